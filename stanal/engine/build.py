@@ -1,0 +1,108 @@
+"""Compile each Stan program once, into a cache folder named by everything that went into it."""
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from cmdstanpy import CmdStanModel
+
+from stanal.engine.cache import cache_folder, discard, locked, scratch_folder
+from stanal.engine.toolchain import Toolchain, activate, find_toolchain
+from stanal.errors import StanError
+from stanal.messages import log
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries the programs inside the package; a checkout has them beside it.
+SOURCES = _PACKAGE / "stan" if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent / "stan"
+_STANC_FLAGS = "--O1"
+_EXTENSION = ".exe" if os.name == "nt" else ""
+
+
+def programs() -> list[str]:
+    return sorted(path.stem for path in SOURCES.glob("*.stan"))
+
+
+def compiled(program: str | Path) -> CmdStanModel:
+    """Load one of our programs by name, or any by path, compiling it if need be."""
+    path = program if isinstance(program, Path) else SOURCES / f"{program}.stan"
+    toolchain = find_toolchain()
+    activate(toolchain)
+    sources = _with_includes(path)
+    recipe = repr((sources, toolchain, _STANC_FLAGS, platform.machine()))
+    folder = cache_folder() / "programs" / f"{path.stem}-{_digest(recipe.encode())[:16]}"
+    executable = folder / (path.stem + _EXTENSION)
+    if not _is_intact(executable):
+        with locked(folder, f"compiling {path.name}"):
+            if not _is_intact(executable):
+                log.info(f"Compiling {path.name} (once, about half a minute)...")
+                _build(sources, toolchain, executable)
+    return CmdStanModel(exe_file=executable)
+
+
+def _with_includes(path: Path) -> dict[str, str]:
+    sources = {path.name: path.read_text(encoding="utf-8")}
+    for name in re.findall(r"^\s*#include\s+(\S+)", sources[path.name], re.MULTILINE):
+        sources[name] = (SOURCES / name).read_text(encoding="utf-8")
+    return sources
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _is_intact(executable: Path) -> bool:
+    """The checksum is written last, so a killed build or a damaged file does not pass."""
+    try:
+        recorded = executable.with_name("sha256").read_bytes()
+        intact = recorded == _digest(executable.read_bytes()).encode()
+    except OSError:
+        return False
+    return intact and os.access(executable, os.X_OK)
+
+
+def _build(sources: dict[str, str], toolchain: Toolchain, executable: Path) -> None:
+    folder = scratch_folder()
+    try:
+        if re.search(r"\s", str(folder)):
+            raise StanError(
+                f"CmdStan cannot compile in '{folder.parent}', because the path has a space. "
+                "Set TMPDIR to a folder without one."
+            )
+        for name, text in sources.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+        _make(toolchain, folder / executable.name)
+        shutil.rmtree(executable.parent, ignore_errors=True)
+        executable.parent.mkdir()
+        shutil.copy(folder / executable.name, executable)
+        executable.with_name("sha256").write_text(_digest(executable.read_bytes()))
+    finally:
+        discard(folder)
+
+
+def _make(toolchain: Toolchain, target: Path) -> None:
+    # cmdstanpy's own compile step changes the working directory of the whole process.
+    flags = f"STANCFLAGS={_STANC_FLAGS} --include-paths={target.parent.as_posix()}"
+    compiler = [f"CXX={toolchain.compiler}"] if toolchain.compiler else []
+    environment = {**os.environ, "TMPDIR": str(target.parent)}
+    environment.pop("MAKEFLAGS", None)  # those of a make that runs us
+    cure = "Check that make and a C++17 compiler work and that the disk is not full."
+    try:
+        result = subprocess.run(
+            [toolchain.make, flags, *compiler, target.as_posix()],
+            cwd=toolchain.cmdstan,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    except OSError as error:
+        raise StanError(f"Cannot run {toolchain.make}: {error.strerror}. {cure}") from error
+    if result.returncode:
+        output = "\n".join(result.stderr.splitlines()[-15:])
+        raise StanError(f"{target.stem}.stan did not compile. {cure} It ended with:\n{output}")

@@ -1,0 +1,112 @@
+"""Run a compiled program, and read what it drew."""
+
+import io
+import logging
+import shutil
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from typing import Any, NamedTuple
+
+import cmdstanpy
+import joblib
+import numpy as np
+
+from stanal.engine.build import compiled
+from stanal.engine.cache import discard, scratch_folder
+from stanal.errors import InputError, StanError
+from stanal.messages import bars_wanted
+
+# Options of `sample` for a run that draws only generated quantities. They undo those of NUTS.
+FIXED_PARAMETERS: dict[str, Any] = {
+    **dict.fromkeys(["iter_warmup", "max_treedepth", "adapt_delta", "metric", "step_size"]),
+    "fixed_param": True,
+    "adapt_engaged": False,
+}
+_STATISTICS = {
+    "lp__": "lp",
+    "accept_stat__": "acceptance_rate",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+    "n_leapfrog__": "n_steps",
+    "divergent__": "diverging",
+    "energy__": "energy",
+}
+
+
+class Draws(NamedTuple):
+    """Arrays that start with (chain, draw). The sampler's statistics have ArviZ's names."""
+
+    variables: dict[str, np.ndarray]
+    statistics: dict[str, np.ndarray]
+
+
+def sample(program: str, data: Mapping[str, Any], **options: Any) -> cmdstanpy.CmdStanMCMC:
+    """Call cmdstanpy's `sample`. The output files are removed with the result, or at exit."""
+    model = compiled(program)
+    folder = scratch_folder()
+    options.setdefault("parallel_chains", min(options["chains"], joblib.cpu_count()))
+    try:
+        cmdstanpy.write_stan_json(str(folder / "data.json"), data)
+        with _hushed(progress := bars_wanted()):
+            fit = model.sample(
+                folder / "data.json",
+                output_dir=folder,
+                show_progress=progress,
+                refresh=10,  # a sampler whose parent was killed ends at its next report
+                **options,
+            )
+        (folder / "data.json").unlink()
+    except BaseException as error:
+        discard(folder)
+        if isinstance(error, RuntimeError | OSError):
+            reason = str(error).split("Command and output files")[0].strip()
+            raise StanError(
+                f"Stan could not sample {program}.stan. Check the priors, and that there is free "
+                f"memory and disk space in {folder.parent}. It said: {reason}"
+            ) from error
+        raise
+    weakref.finalize(fit, shutil.rmtree, folder, ignore_errors=True)
+    return fit
+
+
+def read_draws(fit: Any) -> Draws:
+    """Read a cmdstanpy result. An approximation's draws count as one chain, with no statistics."""
+    if isinstance(fit, cmdstanpy.CmdStanMCMC):
+        with _hushed(False):
+            variables = {
+                name: values.reshape(fit.chains, fit.num_draws_sampling, *values.shape[1:])
+                for name, values in fit.stan_variables().items()
+            }
+        found = fit.method_variables()
+        if "divergent__" not in found or not found["stepsize__"].any():  # fixed_param
+            return Draws(variables, {})
+        statistics = {
+            new: found[old][-fit.num_draws_sampling :].T for old, new in _STATISTICS.items()
+        }
+        statistics["diverging"] = statistics["diverging"].astype(bool)
+        return Draws(variables, statistics)
+    if isinstance(
+        fit, cmdstanpy.CmdStanLaplace | cmdstanpy.CmdStanPathfinder | cmdstanpy.CmdStanVB
+    ):
+        return Draws({name: values[None] for name, values in fit.stan_variables().items()}, {})
+    raise InputError(
+        f"Expected posterior draws from cmdstanpy, not a {type(fit).__name__}. Pass the result "
+        "of sample, pathfinder, laplace_sample or variational."
+    )
+
+
+@contextmanager
+def _hushed(progress: bool) -> Iterator[None]:
+    """Silence cmdstanpy's log, whose findings we report ourselves, and keep stdout for results."""
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger = cmdstanpy.utils.get_logger()
+    with ExitStack() as stack:
+        logger.addFilter(drop)
+        stack.callback(logger.removeFilter, drop)
+        if progress:
+            stack.enter_context(redirect_stdout(io.StringIO()))
+        yield

@@ -1,0 +1,13 @@
+"""What stanal raises and warns about."""
+
+
+class InputError(ValueError):
+    """A file, label or setting cannot be used. The message names the cause and the cure."""
+
+
+class StanError(RuntimeError):
+    """CmdStan could not be found, installed, compiled or run."""
+
+
+class FitWarning(UserWarning):
+    """A fit finished, but is not to be trusted. The message says why, and what to try."""
