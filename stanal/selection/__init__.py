@@ -1,0 +1,17 @@
+"""What to label next, from anyone's posterior draws shaped (draws, items, classes).
+
+The criteria are those of Cuong, Lee, Ye, Chai and Chieu, "Active learning for probabilistic
+hypotheses using the maximum Gibbs error criterion" (NIPS 2013).
+"""
+
+from stanal.selection.gibbs import batch_max_gec, gibbs_error, max_gec, set_gibbs_error
+from stanal.selection.policies import policy_entropy, policy_gibbs_error
+
+__all__ = [
+    "batch_max_gec",
+    "gibbs_error",
+    "max_gec",
+    "policy_entropy",
+    "policy_gibbs_error",
+    "set_gibbs_error",
+]
