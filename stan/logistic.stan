@@ -1,0 +1,80 @@
+/**
+ * Hierarchical logistic regression, in the span of the labelled rows.
+ *
+ * A row's logits are a sum of terms: one shared by all rows, and one for each
+ * grouping of the rows into domains. Each term has normal weights and a normal
+ * intercept, with scales of their own:
+ *
+ *   logit[n] = sum over terms t of (x[n] * weights[t, level[n, t]] + intercept[t, level[n, t]])
+ *
+ * The labels depend on the weights only through the labelled rows' logits,
+ * which are jointly normal. So the program takes a basis in which that normal
+ * is diagonal whatever the scales are,
+ *
+ *   covariance of the logits = basis * diag(loading * scales^2) * basis',
+ *
+ * and samples one coefficient for each column of it, however many features
+ * there are. The remaining directions of the weights keep their prior.
+ */
+data {
+  int<lower=0> N;                          // labelled rows
+  int<lower=2> K;                          // classes
+  int<lower=1> T;                          // terms
+  int<lower=0> R;                          // columns of the basis
+  array[N] int<lower=1, upper=K> y;
+  matrix[N, R] basis;
+  matrix<lower=0>[R, 2 * T] loading;       // on the T weight and T intercept variances
+  matrix[K - 1, K] contrasts;              // from K - 1 free logits to K that sum to zero
+
+  real<lower=0> scale_median;              // lognormal prior of the total weight scale
+  real<lower=0> scale_spread;
+  vector<lower=0>[T] share_prior;          // Dirichlet prior of the terms' shares in it
+  real<lower=0> first_intercept;           // the first term's intercept scale, over the total
+  real<lower=0> other_intercept_median;    // lognormal prior of that ratio in the other terms
+  real<lower=0> other_intercept_spread;
+
+  // These shape the sampler's coordinates, and leave the posterior as it is.
+  vector<lower=0>[R] information;          // what the labels say of a coefficient; 0: little
+  real<lower=0, upper=1> saturation;       // how fast that falls as the total scale grows
+  vector<lower=0>[3] pace;                 // units of the three kinds of scale parameter
+
+  int stamp;                               // handed back, to tell which data a fit is for
+}
+transformed data {
+  array[N] int is_first;
+  for (n in 1 : N) {
+    is_first[n] = y[n] == 1;
+  }
+}
+parameters {
+  real<offset=log(scale_median), multiplier=pace[1]> log_scale;
+  vector<multiplier=pace[2]>[T - 1] share_logit;
+  vector<offset=log(other_intercept_median), multiplier=pace[3]>[T - 1] log_other_intercept;
+  matrix[R, K - 1] z;
+}
+transformed parameters {
+  vector[T] log_share = log_softmax(append_row(0, share_logit));
+  vector[T] weight_scale = exp(log_scale + log_share / 2);
+  vector[T] intercept_scale = exp(log_scale + append_row(log(first_intercept), log_other_intercept));
+}
+model {
+  // coefficient ~ normal(0, sqrt(variance)): non-centred where the labels say
+  // little, and centred where they say much.
+  vector[R] variance = loading * square(append_row(weight_scale, intercept_scale));
+  vector[R] z_variance = 1 + information .* variance * exp(-2 * saturation * (log_scale - log(scale_median)));
+  matrix[R, K - 1] coefficient = diag_pre_multiply(sqrt(variance ./ z_variance), z);
+  target += -0.5 * (sum(rows_dot_self(z) ./ z_variance) + (K - 1) * sum(log(z_variance)));
+
+  log_scale ~ normal(log(scale_median), scale_spread);
+  target += dot_product(share_prior, log_share);  // the Dirichlet, with its Jacobian
+  log_other_intercept ~ normal(log(other_intercept_median), other_intercept_spread);
+
+  if (N > 0 && K == 2) {
+    is_first ~ bernoulli_logit_glm(basis, 0, coefficient[ : , 1] * (contrasts[1, 1] - contrasts[1, 2]));
+  } else if (N > 0) {
+    y ~ categorical_logit_glm(basis, zeros_vector(K), coefficient * contrasts);
+  }
+}
+generated quantities {
+  int stamp_drawn = stamp;
+}

@@ -1,0 +1,99 @@
+"""A table's numeric and categorical columns as predictors."""
+
+import re
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from stanal.errors import InputError
+from stanal.messages import listed
+
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-")
+_MOSTLY = 0.8  # a column with this share of numbers is a numeric column with mistakes in it
+_LOCAL_NUMBER = re.compile(r"[-+]?\d[\d. ]*,[\d,.]+")
+
+
+class ColumnVectorizer(TransformerMixin, BaseEstimator):
+    """Categories become indicators, and so does being missing. Numbers are standardised.
+
+    With `counts`, numbers stay as they are and a missing cell adds nothing.
+    """
+
+    def __init__(self, counts: bool = False) -> None:
+        self.counts = counts
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        frame = _named(X)
+        if not len(frame.columns):
+            raise InputError("There are no columns to predict from. Add some, or use the texts.")
+        self.columns_ = [self._describe(frame[name]) for name in frame.columns]
+        return self
+
+    def transform(self, X: Any) -> sparse.csr_array:
+        frame = _named(X)
+        if absent := [c["name"] for c in self.columns_ if c["name"] not in frame.columns]:
+            raise InputError(f"The model needs the column {listed(absent)}. Add it to the data.")
+        blocks = [_encode(frame[column["name"]], column) for column in self.columns_]
+        return sparse.hstack(blocks, format="csr")
+
+    def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
+        names = []
+        for column in self.columns_:
+            name = column["name"]
+            if "levels" in column:
+                names += [f"{name}={level or '(missing)'}" for level in column["levels"]]
+            else:
+                names += [name, f"{name}=(missing)"][: 1 + column["gaps"]]
+        return np.array(names, dtype=object)
+
+    def _describe(self, cells: pd.Series) -> dict[str, Any]:
+        text = _text(cells)
+        present = text[~text.str.lower().isin(_MISSING)]
+        numeric = pd.to_numeric(present, errors="coerce").notna() | present.str.fullmatch(
+            _LOCAL_NUMBER
+        )
+        if isinstance(cells.dtype, pd.CategoricalDtype) or not numeric.mean() >= _MOSTLY:
+            levels = sorted(set(text) - ({""} if self.counts else set()))
+            return {"name": cells.name, "levels": levels}
+        numbers = _numbers(cells)
+        if self.counts:
+            return {"name": cells.name, "mean": 0.0, "scale": 1.0, "gaps": False}
+        mean, scale = float(np.nanmean(numbers)), float(np.nanstd(numbers))
+        gaps = bool(np.isnan(numbers).any())
+        # Two deviations make a number weigh as much as an even indicator (Gelman, 2008).
+        return {"name": cells.name, "mean": mean, "scale": 2 * scale or 1.0, "gaps": gaps}
+
+
+def _named(X: Any) -> pd.DataFrame:
+    return pd.DataFrame(X).rename(columns=str)
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    return cells.astype(object).where(cells.notna(), "").map(str).astype(str).str.strip()
+
+
+def _numbers(cells: pd.Series) -> np.ndarray:
+    text = _text(cells)
+    missing = text.str.lower().isin(_MISSING).to_numpy()
+    numbers = pd.to_numeric(text.mask(missing), errors="coerce").to_numpy(float, na_value=np.nan)
+    for row in np.flatnonzero(~missing & ~np.isfinite(numbers)):
+        where = cells.index[row] if isinstance(cells.index[row], str) else f"Row {cells.index[row]}"
+        raise InputError(
+            f"{where}: the column {cells.name!r} holds numbers, but {text.iloc[row]!r} is not one. "
+            "Write it like 1234.5, or leave the cell empty."
+        )
+    return numbers
+
+
+def _encode(cells: pd.Series, column: dict[str, Any]) -> sparse.csr_array:
+    if "levels" in column:
+        codes = pd.Index(column["levels"], dtype=object).get_indexer(_text(cells))
+        rows = np.flatnonzero(codes >= 0)
+        shape = (len(cells), len(column["levels"]))
+        return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape)
+    numbers = (_numbers(cells) - column["mean"]) / column["scale"]
+    both = np.column_stack([np.nan_to_num(numbers), np.isnan(numbers)])
+    return sparse.csr_array(both[:, : 1 + column["gaps"]])

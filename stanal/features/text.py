@@ -1,0 +1,43 @@
+"""The default ways to turn texts into vectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+from stanal.errors import InputError
+
+# Chinese, Japanese and Thai put no spaces between words, so each of their characters is a token.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
+_ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
+
+
+def text_vectorizer(kind: str, texts: int) -> Any:
+    min_df = 2 if texts >= _ENOUGH_TO_PRUNE else 1
+    if kind == "counts":
+        return CountVectorizer(token_pattern=_TOKEN, min_df=min_df)
+    return TfidfVectorizer(
+        token_pattern=_TOKEN, min_df=min_df, ngram_range=(1, 2), sublinear_tf=True
+    )
+
+
+def checked_texts(X: Any) -> Sequence[str]:
+    """Take texts from a sequence, or from a frame's only column or the one named 'text'."""
+    if hasattr(X, "columns"):
+        named = [column for column in X.columns if str(column).lower() == "text"]
+        if not named and len(X.columns) != 1:
+            raise InputError(
+                "X has several columns and none is named 'text'. Pass only the column of texts, "
+                "and those in domain_column."
+            )
+        X = X[(named or X.columns)[0]]
+    texts = np.array(X, dtype=object)
+    texts = texts[:, 0] if texts.ndim == 2 and texts.shape[1] == 1 else texts
+    if texts.ndim != 1:
+        raise InputError("With a vectorizer, X must be a list of texts, even if there is only one.")
+    for row, text in enumerate(texts):
+        if not isinstance(text, str | bytes):
+            raise InputError(f"Row {row} of X is {text!r}, not a text. Use '' for a missing text.")
+    return texts.tolist()

@@ -1,0 +1,1 @@
+"""The estimators: data to Stan's data, and draws to predictions."""

@@ -1,0 +1,113 @@
+"""The data for naive_bayes.stan, and what is kept of its draws."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from stanal.engine.sampling import FIXED_PARAMETERS, Draws
+from stanal.models.inputs import UNLABELLED
+from stanal.models.naive_bayes.components import Components, Guess, guess, merge_singles
+from stanal.models.naive_bayes.counts import count
+from stanal.models.posterior import Problem, Training, flat, positive
+
+
+class Notes(NamedTuple):
+    word_prior: np.ndarray
+    components: list[Components]
+    guesses: list[Guess]
+
+
+def pose(training: Training, settings: Mapping[str, Any]) -> Problem:
+    classes = training.classes
+    word_prior = np.full(training.X.shape[1], positive(settings, "word_prior"))
+    each = None if np.ndim(settings["prevalence_prior"]) == 0 else classes
+    prevalence_prior = np.ones(classes) * positive(settings, "prevalence_prior", each)
+    kappa_prior = positive(settings, "kappa_prior", 2)
+    counts = count(training.take(training.y != UNLABELLED))
+    hierarchical = training.pooling == "partial" and training.domains.shape[1] > 0
+    parts = [merge_singles(counts.of_class(k), word_prior) for k in range(classes * hierarchical)]
+    guesses = [guess(part, *kappa_prior) for part in parts]
+    starts = np.cumsum([1] + [len(part.prior) for part in parts])
+    data = {
+        "H": int(hierarchical),
+        "K": classes,
+        "D": len(counts.levels),
+        "labels": counts.labels,
+        "tokens": counts.tokens,
+        "W": int(starts[-1] - 1),
+        "width": np.diff(starts),
+        "singles": _joined(part.singles for part in parts),
+        "C": sum(len(part.cell_count) for part in parts),
+        "cell_component": _joined(
+            part.cell_component + start for part, start in zip(parts, starts, strict=False)
+        ).astype(int),
+        "cell_count": _joined(part.cell_count for part in parts),
+        "prevalence_prior": prevalence_prior,
+        "word_prior": _joined(part.prior for part in parts),
+        "strength_prior": positive(settings, "strength_prior", 2),
+        "kappa_prior": kappa_prior,
+        **{name: _joined(getattr(g, name) for g in guesses) for name in Guess._fields},
+        "prevalence_unit": 1 / np.sqrt(prevalence_prior.mean() + len(counts.levels)),
+    }
+    return Problem(
+        "naive_bayes",
+        data,
+        {} if hierarchical else FIXED_PARAMETERS,
+        Notes(word_prior, parts, guesses),
+    )
+
+
+def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, Any]]:
+    data, notes, found = problem.data, problem.notes, draws.variables
+    total, classes = found["stamp_drawn"].size, data["K"]
+    prevalence = flat(found["prevalence"]) if data["D"] else np.zeros((total, 0, classes))
+    if not data["H"]:
+        return {
+            "prevalence": prevalence,
+            "prevalence_prior": data["prevalence_prior"],
+            "word_prior": notes.word_prior,
+        }, {}
+    gamma_z = np.split(flat(found["gamma_z"]), np.cumsum(data["width"])[:-1], axis=1)
+    moments = [
+        _psi_moments(part, g, z, excess_z)
+        for part, g, z, excess_z in zip(
+            notes.components, notes.guesses, gamma_z, flat(found["excess_z"]).T, strict=True
+        )
+    ]
+    arrays = {
+        "prevalence": prevalence,
+        "mean_prevalence": flat(found["mean_prevalence"]),
+        "strength": flat(found["strength"])[:, 0],
+        "kappa": flat(found["kappa"]),
+        "psi_mean": np.array([mean for mean, _ in moments]),
+        "psi_variance": np.array([variance for _, variance in moments]),
+    }
+    checked = {
+        "kappa": found["kappa"],
+        "the strength": found["strength"],
+        "the mean prevalence": found["mean_prevalence"],
+    }
+    return arrays, checked
+
+
+def _psi_moments(
+    words: Components, g: Guess, z: np.ndarray, excess_z: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every word's posterior mean and variance, splitting the merged component again."""
+    logs = g.gamma_centre + g.gamma_unit * z + np.outer(np.tanh(excess_z / 4), g.gamma_slope)
+    psi = softmax(logs, axis=1)
+    first, second = psi.mean(axis=0), (psi**2).mean(axis=0)
+    size, total = len(words.repeated), words.others.sum()
+    is_repeated = np.zeros(size + len(words.others), dtype=bool)
+    is_repeated[words.repeated] = True
+    mean, square = np.empty(len(is_repeated)), np.empty(len(is_repeated))
+    mean[is_repeated], square[is_repeated] = first[:size], second[:size]
+    mean[~is_repeated] = first[-1] * words.others / total
+    square[~is_repeated] = second[-1] * words.others * (words.others + 1) / (total * (total + 1))
+    return mean, (square - mean**2).clip(0)
+
+
+def _joined(pieces: Iterable[Any]) -> np.ndarray:
+    return np.hstack([np.zeros(0), *pieces])

@@ -1,0 +1,91 @@
+"""What passes between the classifiers' common shell and each model."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from stanal.errors import InputError
+
+
+class Training(NamedTuple):
+    """The rows that a model learns from."""
+
+    X: sparse.csr_array
+    y: np.ndarray  # indices into the classes
+    domains: np.ndarray  # names, shaped (rows, groupings)
+    classes: int
+    pooling: str
+    seed: int
+
+    def take(self, rows: np.ndarray) -> "Training":
+        return self._replace(X=self.X[rows], y=self.y[rows], domains=self.domains[rows])
+
+
+class Problem(NamedTuple):
+    program: str
+    data: dict[str, Any]  # for Stan
+    options: dict[str, Any]  # for cmdstanpy's `sample`
+    notes: Any  # whatever else the model needs to read the draws
+
+
+class Variable(NamedTuple):
+    """Draws of one quantity, shaped (draws, *dims)."""
+
+    dims: tuple[str, ...]
+    values: np.ndarray
+
+
+class Posterior(Protocol):
+    """A fitted model, built from its labelled rows and the arrays that the model file stores."""
+
+    def proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
+        """Predictive probabilities, shaped (items, classes)."""
+
+    def proba_draws(self, X: sparse.csr_array, domains: np.ndarray, picked: np.ndarray) -> Any:
+        """Probabilities under the picked draws, shaped (items, draws, classes)."""
+
+    def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
+        """The hyperparameters, and these domains' intercepts or prevalences."""
+
+    def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
+        """The parameters of these features, in these domains and in all."""
+
+    def log_likelihood(self) -> np.ndarray:
+        """Shaped (draws, labelled rows)."""
+
+
+def flat(values: np.ndarray) -> np.ndarray:
+    """(chain, draw, ...) as (draws, ...)."""
+    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+
+def spread_evenly(available: int, wanted: int) -> np.ndarray:
+    """Indices of draws from all along the chains. They repeat if more are wanted than there are."""
+    return np.arange(wanted) * available // wanted
+
+
+def positive(settings: Mapping[str, Any], name: str, count: int | None = None) -> Any:
+    """A setting that must be one positive number, or `count` of them."""
+    try:
+        values = np.asarray(settings[name], dtype=float)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    shape = () if count is None else (count,)
+    if values.shape != shape or not (np.isfinite(values) & (values > 0)).all():
+        wanted = "a positive number" if count is None else f"{count} positive numbers"
+        raise InputError(f"{name} must be {wanted}, not {settings[name]!r}.")
+    return values.tolist()
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
