@@ -40,6 +40,7 @@ class HierarchicalNaiveBayes(Classifier):
         missing_label: Any = None,
         vectorizer: Any = None,
         domain_column: str | Sequence[str] | None = None,
+        sharing: str = "words",
         word_prior: float = 1.0,
         prevalence_prior: float | Sequence[float] = 1.0,
         kappa_prior: tuple[float, float] = (1.0, 1.5),
@@ -56,6 +57,7 @@ class HierarchicalNaiveBayes(Classifier):
         self.missing_label = missing_label
         self.vectorizer = vectorizer
         self.domain_column = domain_column
+        self.sharing = sharing
         self.word_prior = word_prior
         self.prevalence_prior = prevalence_prior
         self.kappa_prior = kappa_prior

@@ -95,6 +95,22 @@ class NaiveBayesPosterior:
                 result[:, rows] = (X[rows][:, used] @ logs.T).T + np.log(prevalence)
         return result
 
+    def pull(self, domains: np.ndarray) -> np.ndarray:
+        """The shared model's part in each domain's words, shaped (draws, domains)."""
+        levels = row_levels(domains, self.labelled.pooling)
+        tokens = np.array([self.counts.tokens[self.counts.levels == d].sum(axis=0) for d in levels])
+        return (self.kappa[:, None] / (self.kappa[:, None] + tokens)).mean(axis=2)
+
+    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        """What one occurrence adds to each class's logit: (domains, features, classes)."""
+        logs = np.array(
+            [
+                [self._words(level, k).log_mean(features) for k in range(self.labelled.classes)]
+                for level in row_levels(domains, self.labelled.pooling)
+            ]
+        )
+        return (logs - logs.mean(axis=1, keepdims=True)).swapaxes(1, 2)
+
     def _by_level(self, domains: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         levels = row_levels(domains, self.labelled.pooling)
         return ((level, levels == level) for level in np.unique(levels))

@@ -26,6 +26,10 @@ class Words(NamedTuple):
         scale = 1 + prior_variance / mean
         return cls(mean / scale, scale, np.flatnonzero(counts))
 
+    def log_mean(self, features: np.ndarray) -> np.ndarray:
+        mean = self.shape * self.scale
+        return np.log(mean[features] / mean.sum())
+
     def log_marginal(self, X: sparse.csr_array) -> np.ndarray:
         """The Dirichlet-multinomial log probability of each row's words, in a given order."""
         shape, many = self.shape[X.indices], X.data > 1
