@@ -26,7 +26,7 @@ _HOMES = {
     "HierarchicalNaiveBayes": "stanal.models.naive_bayes",
     "load": "stanal.models.loading",
 }
-_MODULES = ("selection",)
+_MODULES = ("evaluation", "plots", "selection", "studies")
 
 
 def __getattr__(name: str) -> Any:

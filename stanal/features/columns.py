@@ -1,6 +1,7 @@
 """A table's numeric and categorical columns as predictors."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -33,9 +34,7 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> sparse.csr_array:
-        frame = _named(X)
-        if absent := [c["name"] for c in self.columns_ if c["name"] not in frame.columns]:
-            raise InputError(f"The model needs the column {listed(absent)}. Add it to the data.")
+        frame = _only(_named(X), [column["name"] for column in self.columns_])
         blocks = [_encode(frame[column["name"]], column) for column in self.columns_]
         return sparse.hstack(blocks, format="csr")
 
@@ -65,6 +64,23 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
         gaps = bool(np.isnan(numbers).any())
         # Two deviations make a number weigh as much as an even indicator (Gelman, 2008).
         return {"name": cells.name, "mean": mean, "scale": 2 * scale or 1.0, "gaps": gaps}
+
+
+def numeric_columns(X: Any, names: Sequence[str]) -> pd.DataFrame:
+    """The named columns of a table of text cells, as numbers."""
+    numbers = _only(X, names).apply(_numbers)
+    for row, column in np.argwhere(numbers.isna().to_numpy()):
+        raise InputError(f"{X.index[row]}: {names[column]!r} is empty, and this model needs it.")
+    return numbers
+
+
+def _only(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The named columns, in any letter case."""
+    found = {name.casefold(): name for name in frame.columns}
+    sources = [name if name in frame.columns else found.get(name.casefold()) for name in names]
+    if absent := [name for name, source in zip(names, sources, strict=True) if source is None]:
+        raise InputError(f"The model needs the column {listed(absent)}. Add it to the data.")
+    return frame[sources].set_axis(list(names), axis=1)
 
 
 def _named(X: Any) -> pd.DataFrame:

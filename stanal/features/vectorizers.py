@@ -41,6 +41,14 @@ def vectorize(vectorizer: Any, X: Any) -> Any:
     return vectorizer.transform(_input_for(vectorizer, X))
 
 
+def vectorizer_names(vectorizer: Any) -> Any:
+    """The names of its features, or None if it is None or hashes them."""
+    try:
+        return vectorizer.get_feature_names_out()
+    except AttributeError:
+        return None
+
+
 def _input_for(vectorizer: Any, X: Any) -> Any:
     first = vectorizer[0] if isinstance(vectorizer, Pipeline) else vectorizer
     return X if isinstance(first, ColumnVectorizer | ColumnTransformer) else checked_texts(X)

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -130,13 +130,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         size, draws = checked_size(size), _draw_count(draws)
         matrix, names = self._rows(X, domains)
         distinct = inputs.first_copies(matrix)
-        candidates = np.flatnonzero(distinct)
-        room = max(_MOST_NUMBERS // (draws * len(self.classes_)), 5 * size)
-        if len(candidates) > room:
-            errors = predictive_gibbs_error(self._proba(matrix[candidates], names[candidates]))
-            candidates = np.sort(candidates[np.argsort(-errors, kind="stable")[:room]])
-        proba = self._proba_draws(matrix[candidates], names[candidates], draws)
-        picks = candidates[batch_max_gec(proba, size, memory=memory)]
+        rows = np.flatnonzero(distinct)
+        rows = shortlist(
+            rows,
+            size,
+            draws * len(self.classes_),
+            lambda: predictive_gibbs_error(self._proba(matrix[rows], names[rows])),
+        )
+        proba = self._proba_draws(matrix[rows], names[rows], draws)
+        picks = rows[batch_max_gec(proba, size, memory=memory)]
         return np.concatenate([picks, np.flatnonzero(~distinct)])[:size]
 
     def to_arviz(self, features: Sequence[str | int] | None = None) -> Any:
@@ -220,15 +222,21 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _rows(self, X: Any, domains: Any) -> tuple[sparse.csr_array, np.ndarray]:
         check_is_fitted(self)
         X, domains = self._split(X, domains)
-        if self.vectorizer_ is None:
-            matrix = self._matrix(X, fitting=False)
-        elif len(X):
-            matrix = self._matrix(vectorize(self.vectorizer_, X), fitting=False)
-        else:
-            matrix = sparse.csr_array((0, self.n_features_in_))
+        matrix = self._features(X)
         return matrix, inputs.match_domains(
             domains, matrix.shape[0], self._domains, self._groupings
         )
+
+    def _features(self, X: Any) -> sparse.csr_array:
+        if self.vectorizer_ is None:
+            return self._matrix(X, fitting=False)
+        if not len(X):
+            return sparse.csr_array((0, self.n_features_in_))
+        return self._matrix(vectorize(self.vectorizer_, X), fitting=False)
+
+    def _was_fitted_on(self, X: Any) -> np.ndarray:
+        """A mask of the rows whose features equal those of a labelled row."""
+        return inputs.row_hashes(self._features(X)).isin(inputs.row_hashes(self._training.X))
 
     def _proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
         proba = np.empty((X.shape[0], len(self.classes_)))
@@ -261,6 +269,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return {**state, "stanfit_": None} if "stanfit_" in state else state
 
 
+def shortlist(
+    rows: np.ndarray, size: int, numbers_each: int, errors: Callable[[], np.ndarray]
+) -> np.ndarray:
+    """All the rows if their draws fit in memory, and otherwise the most uncertain that do."""
+    room = max(_MOST_NUMBERS // numbers_each, 5 * size)
+    if len(rows) <= room:
+        return rows
+    return np.sort(rows[np.argsort(-errors(), kind="stable")[:room]])
+
+
 def _diagnose(checked: dict[str, np.ndarray], draws: Draws) -> Diagnostics:
     if not checked:  # a conjugate model: its draws are exact and independent
         return Diagnostics(1.0, float(draws.variables["stamp_drawn"].size), 0, ())
@@ -271,7 +289,7 @@ def _diagnose(checked: dict[str, np.ndarray], draws: Draws) -> Diagnostics:
 
 
 def _stamp(data: dict[str, Any]) -> int:
-    """A digest that Stan hands back with its draws, short enough to survive any `sig_figs` over 5."""
+    """A digest that Stan hands back with its draws, short enough for six significant figures."""
     return (
         key_of(*(hashlib.sha256(np.asarray(v).tobytes()).hexdigest() for v in data.values()))
         % 10**6

@@ -8,6 +8,7 @@ import numpy as np
 
 from stanal import __version__
 from stanal.errors import InputError
+from stanal.features.vectorizers import vectorizer_names
 from stanal.messages import listed
 from stanal.models.posterior import Variable
 
@@ -76,10 +77,7 @@ def for_arviz(groups: dict[str, "Dataset"]) -> Any:
 
 
 def feature_names(model: "Classifier") -> np.ndarray | None:
-    try:
-        return model.vectorizer_.get_feature_names_out()
-    except AttributeError:  # no vectorizer, or one that hashes
-        return getattr(model, "feature_names_in_", None)
+    return getattr(model, "feature_names_in_", vectorizer_names(model.vectorizer_))
 
 
 def find_features(

@@ -78,7 +78,7 @@ def encode_domains(domains: Any, rows: int) -> tuple[np.ndarray, list[str]]:
     values = np.full(rows, domains) if isinstance(domains, str) else np.array(domains, dtype=object)
     if values.ndim not in (1, 2) or len(values) != rows:
         raise InputError(
-            f"domains must have one entry for each of X's {rows} rows, not the shape {values.shape}."
+            f"domains needs an entry for each of X's {rows} rows, not the shape {values.shape}."
         )
     values = values[:, None] if values.ndim == 1 else values
     if pd.isna(values).any():
@@ -167,6 +167,12 @@ def canonical(X: Any) -> sparse.csr_array:
 
 def first_copies(X: sparse.csr_array) -> np.ndarray:
     """A mask of the rows that equal no earlier row."""
+    return ~row_hashes(X).duplicated()
+
+
+def row_hashes(X: sparse.csr_array) -> pd.Index:
+    columns = X.indices.astype(np.int64)
     spans = zip(X.indptr[:-1], X.indptr[1:], strict=True)
-    hashes = [hash((X.indices[a:b].tobytes(), X.data[a:b].tobytes())) for a, b in spans]
-    return ~pd.Index(hashes).duplicated()
+    return pd.Index(
+        [hash((columns[a:b].tobytes(), X.data[a:b].astype(np.float32).tobytes())) for a, b in spans]
+    )

@@ -52,6 +52,12 @@ class Posterior(Protocol):
     def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
         """The parameters of these features, in these domains and in all."""
 
+    def pull(self, domains: np.ndarray) -> np.ndarray:
+        """How far, from 0 to 1, each domain is pulled to the shared model: (draws, domains)."""
+
+    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        """What each feature adds to the mean logits, shaped (domains, features, classes)."""
+
     def log_likelihood(self) -> np.ndarray:
         """Shaped (draws, labelled rows)."""
 

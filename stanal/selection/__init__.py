@@ -6,11 +6,14 @@ hypotheses using the maximum Gibbs error criterion" (NIPS 2013).
 
 from stanal.selection.gibbs import batch_max_gec, gibbs_error, max_gec, set_gibbs_error
 from stanal.selection.policies import policy_entropy, policy_gibbs_error
+from stanal.selection.strategies import STRATEGIES, pick
 
 __all__ = [
+    "STRATEGIES",
     "batch_max_gec",
     "gibbs_error",
     "max_gec",
+    "pick",
     "policy_entropy",
     "policy_gibbs_error",
     "set_gibbs_error",

@@ -87,6 +87,24 @@ class LogisticPosterior:
             variables["shared_weight"] = Variable(("feature", "class"), shared)
         return variables
 
+    def pull(self, domains: np.ndarray) -> np.ndarray:
+        """The shared term's part in the squared length of what a domain's weights have learned."""
+        rows = self.slopes.rows
+        products = rows.products(rows.X)
+        levels = term_levels(domains, self.labelled.pooling)
+        lengths = np.zeros((levels.shape[1], len(self.every_draw), len(levels)))
+        for term, pulls in enumerate(self.slopes.term_means()):
+            for level in np.unique(levels[:, term]):
+                own = rows.levels[:, term] == level
+                image = np.tensordot(products[np.ix_(own, own)], pulls[own], 1)
+                squares = np.einsum("nsc,nsc->s", image, pulls[own])
+                lengths[term][:, levels[:, term] == level] = squares[:, None]
+        return 1 - lengths[1:].sum(axis=0) / lengths.sum(axis=0).clip(1e-300)
+
+    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        levels = term_levels(domains, self.labelled.pooling)
+        return self.slopes.mean_weights(features, levels) @ self.contrasts
+
     def log_likelihood(self) -> np.ndarray:
         logits = (self.slopes.fitted() + self.intercepts.fitted()) @ self.contrasts
         y = self.labelled.y

@@ -120,7 +120,7 @@ def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, An
 
 
 def _leading(z: np.ndarray, information: np.ndarray, chains: tuple[int, ...]) -> np.ndarray:
-    """A few of the coefficients that the labels say most about; thousands would raise false alarms."""
+    """The few coefficients that the labels say most about; thousands would raise false alarms."""
     picked = z[:, np.argsort(-information)[:4], :2]
     return picked.reshape(*chains, *picked.shape[1:])
 

@@ -159,6 +159,25 @@ class Effect:
                 values[new] += np.tensordot(products[np.ix_(new, known)], pull[known], 1)
             yield values
 
+    def mean_weights(self, features: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """Shaped (rows of levels, features, contrasts)."""
+        columns_of_X, centre = self.rows.X[:, features], self.rows.centre[features]
+        weights = np.zeros((len(levels), len(features), self.coefficients.shape[2]))
+        for term, columns in self._terms():
+            pulls = self.dual[:, columns] @ self._mean_gains[term, columns]
+            for row, same in enumerate(self.rows.same_level(levels, term)):
+                own = pulls * same[:, None]
+                weights[row] += columns_of_X.T @ own - np.outer(centre, own.sum(axis=0))
+        return weights
+
+    def term_means(self) -> list[np.ndarray]:
+        """Each term's mean weights given each draw, as coefficients of the labelled rows."""
+        gains = self.coefficients / (self.loading @ self.scales.T**2)[:, :, None]
+        return [
+            np.tensordot(self.dual[:, columns], gains[columns], 1) * self.scales[:, term, None] ** 2
+            for term, columns in self._terms()
+        ]
+
     def fitted(self) -> np.ndarray:
         """Every draw on the labelled rows."""
         blocks = [columns for term, columns in self._terms() if term % 2 == 0]

@@ -1,0 +1,3 @@
+from stanal.cli import main
+
+main()

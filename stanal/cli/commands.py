@@ -1,0 +1,105 @@
+"""The commands. Each imports what it needs when it runs, so that --help is instant."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from stanal import __version__
+from stanal.cli import options
+from stanal.cli.studies import study
+from stanal.labelling.request import Request
+from stanal.messages import printable
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="stanal %(version)s")
+def stanal() -> None:
+    """Classify and tag texts from few labels, and choose what to label next."""
+
+
+@stanal.command()
+@options.data
+@options.labels
+@options.model
+@click.option("--batch", type=click.IntRange(min=1), default=10, metavar="N", help="[default: 10]")
+@click.option(
+    "--strategy",
+    default="maxgec",
+    metavar="NAME",
+    help="maxgec (the default), gibbs, random, least-confidence, margin, entropy or bald.",
+)
+@click.option("--target", metavar="DOMAIN", help="Pick from this domain only.")
+@click.option("--per-token", is_flag=True, help="For crf: rank sentences by gain per token.")
+@options.table_out
+def select(**given: Any) -> None:
+    """Write the next batch to label."""
+    _run("select", Request(**given))
+
+
+@stanal.command()
+@options.data
+@options.labels
+@options.model
+@click.option("--out", type=options.PATH, required=True, metavar="MODEL.nc", help="The model file.")
+def fit(**given: Any) -> None:
+    """Fit and save a model, and say whether it can be trusted."""
+    _run("fit", Request(**given))
+
+
+@stanal.command()
+@click.argument("model_file", type=options.PATH, metavar="MODEL.nc")
+@options.data
+@options.table_out
+def predict(model_file: Path, **given: Any) -> None:
+    """Predict every row of the data, in order."""
+    _run("predict", Request(**given), model_file)
+
+
+@stanal.command()
+@click.argument("model_file", type=options.PATH, metavar="MODEL.nc")
+@options.data
+@options.labels
+@click.option(
+    "--sigma",
+    type=click.FloatRange(min=0),
+    default=0.0,
+    metavar="S",
+    help="Also give the areas when each probability has a normal error of this size.",
+)
+@click.option(
+    "--against",
+    type=options.PATH,
+    metavar="MODEL.nc",
+    help="Give the chance of beating this model.",
+)
+@options.seed
+@options.table_out
+def evaluate(model_file: Path, **given: Any) -> None:
+    """Score a model on labelled data, by domain, with 95% intervals."""
+    _run("evaluate", Request(**given), model_file)
+
+
+@stanal.command()
+def doctor() -> None:
+    """Check the Stan toolchain, installing and compiling what is missing."""
+    from stanal.engine.doctor import examine
+
+    for line in examine():
+        click.echo(printable(line))
+
+
+stanal.add_command(study)
+
+
+def _run(command: str, request: Request, model_file: Path | None = None) -> None:
+    from stanal.labelling.jobs import job_for, protect
+    from stanal.models.loading import load
+
+    if model_file is None:
+        protect(request)
+        getattr(job_for(request), command)(request)
+    else:
+        protect(request, model_file, *filter(None, [request.against]))
+        model = load(model_file)
+        getattr(job_for(request, model), command)(model, request)

@@ -1,0 +1,120 @@
+"""The options that commands have in common. Their names are the fields of a Request."""
+
+import ast
+import csv
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+PATH = click.Path(path_type=Path)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def names(_: Any, __: Any, value: str | None) -> tuple[str, ...]:
+    """A,B,"C, D" as three names."""
+    cells = next(csv.reader([(value or "").replace("\n", " ")], skipinitialspace=True), [])
+    return tuple(cell.strip() for cell in cells if cell.strip())
+
+
+def counts(_: Any, __: Any, value: str | None) -> tuple[int, ...] | None:
+    try:
+        return None if value is None else tuple(int(part) for part in value.split(","))
+    except ValueError as error:
+        raise click.BadParameter(
+            "give whole numbers with commas between, such as 10,50."
+        ) from error
+
+
+def _settings(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE, as in iter_sampling=2000.")
+        word = text.strip()
+        try:
+            value = ast.literal_eval(word.title() if word in ("true", "false") else word)
+        except (ValueError, SyntaxError):
+            value = word
+        settings[name.strip().replace("-", "_")] = value
+    return settings
+
+
+data = together(
+    click.argument("data", nargs=-1, required=True, type=PATH),
+    click.option("--text", metavar="COLUMN", help="The column of texts.  [default: text]"),
+    click.option("--id", metavar="COLUMN", help="The column of ids; '' for none.  [default: id]"),
+    click.option(
+        "--label", metavar="COLUMN", help="The column of labels; '' for none.  [default: label]"
+    ),
+    click.option(
+        "--domain",
+        metavar="COLUMN",
+        multiple=True,
+        help="A column of domains; repeat for several groupings.  [default: domain]",
+    ),
+    click.option("--domain-per-file", is_flag=True, help="Each file is a domain."),
+    click.option(
+        "--columns", metavar="A,B", callback=names, help="The columns of a file with no header."
+    ),
+    click.option("--encoding", metavar="NAME", help="The data's encoding, if not UTF-8."),
+    click.option(
+        "--tag-column",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="In token files, the column of tags.",
+    ),
+)
+labels = click.option(
+    "--labels",
+    multiple=True,
+    type=PATH,
+    metavar="FILE",
+    help="Labels by id; repeatable, and later files win.",
+)
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="[default: 0]"
+)
+features = together(
+    click.option(
+        "--features",
+        type=click.Choice(["tfidf", "counts", "columns"]),
+        help="[default: tfidf, and counts for naive Bayes]",
+    ),
+    click.option(
+        "--transductive", is_flag=True, help="Naive Bayes learns from unlabelled rows too."
+    ),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        metavar="NAME=VALUE",
+        callback=_settings,
+        help="Any other argument of the estimator; repeatable.",
+    ),
+    seed,
+)
+MODEL = click.Choice(["logistic", "naive-bayes", "crf"])
+pooling = click.option(
+    "--pooling", type=click.Choice(["partial", "complete", "none"]), help="[default: partial]"
+)
+model = together(
+    click.option("--model", type=MODEL, help="[default: logistic, and crf for token files]"),
+    pooling,
+    click.option("--classes", metavar="A,B", callback=names, help="Classes not seen yet."),
+    features,
+)
+table_out = click.option(
+    "--out", type=PATH, metavar="FILE", help="Format by extension.  [default: standard output]"
+)

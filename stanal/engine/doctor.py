@@ -1,0 +1,33 @@
+"""Check the Stan toolchain from end to end, installing and compiling whatever is missing."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import cmdstanpy
+import joblib
+import psutil
+
+from stanal.engine.build import compiled, programs
+from stanal.engine.cache import cache_folder
+from stanal.engine.toolchain import find_toolchain
+
+_BYTES_A_BUILD = 3 << 30
+
+
+def examine() -> Iterator[str]:
+    """Yield a line for each part that works. A part that does not raises StanError."""
+    yield f"cmdstanpy {cmdstanpy.__version__}"
+    yield f"Cache: {cache_folder()}"
+    toolchain = find_toolchain()
+    yield f"CmdStan {toolchain.version}: {toolchain.cmdstan}"
+    yield f"Compiler: {toolchain.compiler or 'the system default'}"
+    workers = max(1, min(joblib.cpu_count(), psutil.virtual_memory().available // _BYTES_A_BUILD))
+    first, *others = programs()
+    # The first build of a CmdStan that we did not install may make files that the rest share.
+    if toolchain.compiler is None:
+        compiled(first)
+    with ThreadPoolExecutor(workers) as pool:
+        for model in pool.map(compiled, [first, *others]):
+            model.exe_info()  # runs it
+            yield f"{model.name}.stan: compiled, and runs"
+    yield "All is well."

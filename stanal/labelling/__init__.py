@@ -1,0 +1,1 @@
+"""The user's pool of texts, its labels, and what each command does with them."""

@@ -1,0 +1,152 @@
+"""Labels from the data and from label files, with one spelling for each class."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from stanal.errors import InputError
+from stanal.files.output import from_text
+from stanal.files.tables import read_table
+from stanal.labelling.pool import Pool
+from stanal.labelling.request import Request
+from stanal.messages import listed, log
+
+_WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)(?:[.,]0*)?")
+
+
+class Labels(NamedTuple):
+    values: np.ndarray  # a class or None for each row of the pool
+    classes: list[str]  # sorted; those declared and those seen
+    skipped: np.ndarray  # rows that an earlier batch offered, and that came back empty
+
+    @property
+    def known(self) -> np.ndarray:
+        return np.not_equal(self.values, None)  # type: ignore[call-overload]
+
+    def take(self, rows: np.ndarray) -> "Labels":
+        return Labels(self.values[rows], self.classes, self.skipped[rows])
+
+
+class Answer(NamedTuple):
+    place: str
+    id: str
+    label: str
+    role: str
+
+
+def gather_labels(pool: Pool, request: Request) -> Labels:
+    """Label files override the data's own labels, and later files override earlier ones."""
+    written, places = pool.labels.copy(), pool.places.copy()
+    offered = np.zeros(len(written), dtype=bool)
+    finder = _Finder(pool.ids if request.labels else ())
+    for path in request.labels:
+        given: dict[int, Answer] = {}
+        for answer in read_answers(path, request):
+            rows = finder.rows(answer)
+            offered[rows] |= bool(answer.role)
+            if not answer.label or not rows:
+                continue
+            earlier = given.setdefault(rows[0], answer)
+            if class_key(earlier.label) != class_key(answer.label):
+                raise InputError(
+                    f"{answer.place}: the id {answer.id!r} is labelled {answer.label!r}, but "
+                    f"{earlier.label!r} at {earlier.place}. Keep one of them."
+                )
+            written[rows], places[rows] = answer.label, answer.place
+        if not given:
+            log.info(f"{path} holds no labels yet. Fill in its label column.")
+    spelling = _spellings(written, request.classes)
+    values = np.array(
+        [spelling[class_key(label)] if label else None for label in written], dtype=object
+    )
+    _flag_surprises(values, places, request.classes)
+    return Labels(values, sorted(spelling.values()), offered & (written == ""))
+
+
+def read_answers(path: Path, request: Request) -> Iterator[Answer]:
+    table = read_table(path, ("id", "label", request.id, request.label))
+    cure = "A label file needs the columns id and label, as `stanal select` writes them."
+    columns = [
+        table.require("id", request.id, cure=cure),
+        table.require("label", request.label, cure=cure),
+        table.find("role"),
+    ]
+    for line, row in zip(table.cells.index, table.cells.to_dict("records"), strict=True):
+        cells = (from_text(row[name].strip()) if name else "" for name in columns)
+        yield Answer(table.where(line), *cells)
+
+
+def class_key(label: str) -> str:
+    """The same for `Spam ` and `spam`, and for `1` and `1.0`."""
+    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    number = _WHOLE_NUMBER.fullmatch(key)
+    return key if not number else number[1].strip("+") + (number[2].lstrip("0") or "0")
+
+
+class _Finder:
+    """Rows by id, even after a spreadsheet has turned `007` into `7`."""
+
+    def __init__(self, ids: Sequence[str] | np.ndarray) -> None:
+        self.exact: defaultdict[str, list[int]] = defaultdict(list)
+        self.loose: defaultdict[str, set[str]] = defaultdict(set)
+        for row, name in enumerate(ids):
+            self.exact[name].append(row)
+            if name[0].isdigit():
+                self.loose[class_key(name)].add(name)
+
+    def rows(self, answer: Answer) -> list[int]:
+        if answer.id in self.exact:
+            return self.exact[answer.id]
+        alike = sorted(self.loose.get(class_key(answer.id), ()))
+        if len(alike) == 1:
+            return self.exact[alike[0]]
+        if not answer.label:
+            return []
+        if alike:
+            raise InputError(
+                f"{answer.place}: the id {answer.id!r} could be {listed(alike)}. Restore it."
+            )
+        raise InputError(
+            f"{answer.place}: the id {answer.id!r} is not in the data. Use the data files, and "
+            "the --id, --text and --domain options, that the batch was selected with."
+        )
+
+
+def _spellings(written: np.ndarray, declared: Sequence[str]) -> dict[str, str]:
+    """For each class, the declared spelling or else the commonest, and of those the shortest."""
+    counts = Counter(label for label in written if label)
+    ranked = sorted(counts, key=lambda label: (-counts[label], len(label), label.swapcase()))
+    spelling: dict[str, str] = {}
+    for label in (*declared, *ranked):
+        spelling.setdefault(class_key(label), label)
+    return spelling
+
+
+def _flag_surprises(values: np.ndarray, places: np.ndarray, declared: Sequence[str]) -> None:
+    counts = Counter(value for value in values if value is not None)
+    if len(counts) > 1000:
+        raise InputError(
+            f"The labels hold {len(counts):,} different classes, such as {listed(counts, 3)}; "
+            "1,000 is the limit. Check --label."
+        )
+    for label in sorted(counts.keys() - set(declared)):
+        settled = [
+            *declared,
+            *(c for c in counts if counts[c] > counts[label] and counts[label] < 4),
+        ]
+        close = [
+            other
+            for other in settled
+            if difflib.SequenceMatcher(None, class_key(label), class_key(other)).ratio() >= 0.85
+            and re.sub(r"\D", "", label) == re.sub(r"\D", "", other)
+        ]
+        if close or declared:
+            doubt = f"may be a typo for {close[0]!r}" if close else "is not among --classes"
+            place = places[np.argmax(values == label)]
+            log.warning(f"Warning: {place}: {label!r} {doubt}. It counts as a class of its own.")
