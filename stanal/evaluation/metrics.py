@@ -1,0 +1,107 @@
+"""Each metric under many weightings of the items at once, which makes a bootstrap quick.
+
+`y` holds class indices, `proba` is shaped (items, classes), and `weights` (weightings, items).
+A metric that a weighting leaves undefined is NaN.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+BINS = 10
+_LEAST = 1e-15  # probability, in the log loss
+
+
+def accuracy(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights @ (proba.argmax(axis=1) == y) / weights.sum(axis=1)
+
+
+def macro_f1(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Over the classes that occur or are predicted."""
+    classes, predicted = proba.shape[1], proba.argmax(axis=1)
+    hits = _totals(weights * (predicted == y), y, classes)
+    sizes = _totals(weights, y, classes) + _totals(weights, predicted, classes)
+    return _mean_where_defined(_ratio(2 * hits, sizes))
+
+
+def log_loss(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights @ -np.log(proba[np.arange(len(y)), y].clip(_LEAST)) / weights.sum(axis=1)
+
+
+def calibration_error(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.abs(calibration_gaps(y, proba, weights)).sum(axis=1)
+
+
+def calibration_gaps(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """In each bin of confidence: accuracy minus confidence, times the bin's share of the items."""
+    confidence = proba.max(axis=1)
+    gaps = weights * ((proba.argmax(axis=1) == y) - confidence)
+    return _totals(gaps, confidence_bins(confidence), BINS) / weights.sum(axis=1, keepdims=True)
+
+
+def confidence_bins(confidence: np.ndarray) -> np.ndarray:
+    return np.minimum((confidence * BINS).astype(int), BINS - 1)
+
+
+def binary_roc_area(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    hits, misses = _by_score(positive, score, weights)
+    above = hits.cumsum(axis=1) - hits / 2  # a tie counts one half
+    return _ratio((misses * above).sum(axis=1), hits.sum(axis=1) * misses.sum(axis=1))
+
+
+def binary_pr_area(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Average precision: the area without interpolation."""
+    hits, misses = _by_score(positive, score, weights)
+    precision = hits.cumsum(axis=1) / (hits + misses).cumsum(axis=1).clip(1e-300)
+    return _ratio((hits * precision).sum(axis=1), hits.sum(axis=1))
+
+
+def one_against_rest(area: Metric) -> Metric:
+    """With two classes the area of the second; with more, the mean over those that occur."""
+
+    def metric(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        areas = [area(y == k, proba[:, k], weights) for k in judged_classes(y, proba)]
+        return _mean_where_defined(np.column_stack(areas))
+
+    return metric
+
+
+def judged_classes(y: np.ndarray, proba: np.ndarray) -> np.ndarray:
+    return np.array([1]) if proba.shape[1] == 2 else np.unique(y)
+
+
+METRICS: dict[str, Metric] = {
+    "accuracy": accuracy,
+    "macro_f1": macro_f1,
+    "log_loss": log_loss,
+    "calibration_error": calibration_error,
+    "roc_area": one_against_rest(binary_roc_area),
+    "pr_area": one_against_rest(binary_pr_area),
+}
+LOWER_IS_BETTER = ("log_loss", "calibration_error")
+
+
+def _by_score(
+    positive: np.ndarray, score: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of the positives, and of the negatives, at each score from the highest down."""
+    values, rank = np.unique(-score, return_inverse=True)
+    both = _totals(weights, rank + len(values) * ~positive, 2 * len(values))
+    return both[:, : len(values)], both[:, len(values) :]
+
+
+def _totals(weights: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    if len(weights) == 1:
+        return np.bincount(group, weights[0], groups)[None]
+    items = np.arange(len(group) + 1)
+    return weights @ sparse.csr_array((np.ones(len(group)), group, items), (len(group), groups))
+
+
+def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    return np.divide(above, below, out=np.full(above.shape, np.nan), where=below > 0)
+
+
+def _mean_where_defined(values: np.ndarray) -> np.ndarray:
+    return _ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))

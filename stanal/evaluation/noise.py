@@ -1,0 +1,164 @@
+"""Areas under the curve when each score was measured with a normal error.
+
+The idea is Bob Carpenter's (LingPipe blog). In every function, `y` is true for the positive items,
+and `scores` has a value for each item, or a row of repeated measurements whose mean is its score.
+`sigma` is the error of one measurement: a number, or, given repeats, "estimate" for their pooled
+deviation or "integrate" for its posterior under the prior 1 / sigma.
+
+A model's posterior draws are no such repeats, because their errors are correlated between items.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from stanal.errors import InputError
+from stanal.evaluation.metrics import Metric, binary_pr_area, binary_roc_area
+
+Sigma = float | Literal["estimate", "integrate"]
+Seed = int | np.random.Generator | None
+_AREAS: dict[str, Metric] = {"roc_area": binary_roc_area, "pr_area": binary_pr_area}
+_PAIRS_AT_ONCE = 1 << 20
+
+
+class Measured(NamedTuple):
+    scores: np.ndarray
+    error: float  # of a score, which is a mean if there are repeats
+    freedom: int | None  # of the error's posterior; None if it is taken as known
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        spread = 1 if self.freedom is None else np.sqrt(self.freedom / rng.chisquare(self.freedom))
+        return self.scores + self.error * spread * rng.standard_normal(len(self.scores))
+
+
+def measurement_error(scores: ArrayLike) -> float:
+    """The deviation of one measurement, pooled over rows of repeated measurements."""
+    values = _numbers(scores)
+    if values.ndim != 2 or values.shape[1] < 2 or not len(values):
+        raise InputError(
+            "Estimating sigma takes repeated measurements, shaped (items, 2 or more repeats), "
+            f"not {values.shape}. Without them, give sigma as a number."
+        )
+    return float(np.sqrt(values.var(axis=1, ddof=1).mean()))
+
+
+def roc_area(y: ArrayLike, scores: ArrayLike, sigma: Sigma = 0.0) -> float:
+    """The expected ROC area, exactly. It is the plain area at sigma 0, and tends to one half."""
+    positive = _positives(y)
+    values, error, freedom = _measured(scores, sigma, len(positive))
+    if error == 0:
+        return float(binary_roc_area(positive, values, np.ones((1, len(values))))[0])
+    high, low = values[positive], values[~positive]
+    total = 0.0
+    for part in np.array_split(high, 1 + len(high) * len(low) // _PAIRS_AT_ONCE):
+        gaps = (part[:, None] - low) / (error * np.sqrt(2))
+        total += (special.ndtr(gaps) if freedom is None else special.stdtr(freedom, gaps)).sum()
+    return total / (len(high) * len(low))
+
+
+def pr_area(
+    y: ArrayLike,
+    scores: ArrayLike,
+    sigma: Sigma = 0.0,
+    *,
+    draws: int = 2000,
+    random_state: Seed = None,
+) -> float:
+    """The expected precision-recall area (average precision), by Monte Carlo."""
+    positive = _positives(y)
+    measured, even = _measured(scores, sigma, len(positive)), np.ones((1, len(positive)))
+    return _expected(
+        lambda rng: binary_pr_area(positive, measured.draw(rng), even)[0],
+        draws if measured.error else 1,
+        random_state,
+    )
+
+
+def probability_better(
+    y: ArrayLike,
+    first: ArrayLike,
+    second: ArrayLike,
+    sigma: Sigma = 0.0,
+    *,
+    metric: str = "roc_area",
+    resample: bool = False,
+    draws: int = 2000,
+    random_state: Seed = None,
+) -> float:
+    """The chance that the first scores have the larger area; a tie counts one half.
+
+    It is the chance on these very items. With `resample`, it is on the population that they were
+    drawn from, by a paired Bayesian bootstrap.
+    """
+    if metric not in _AREAS:
+        raise InputError(f"metric must be 'roc_area' or 'pr_area', not {metric!r}.")
+    positive = _positives(y)
+    systems = [_measured(scores, sigma, len(positive)) for scores in (first, second)]
+
+    def wins(rng: np.random.Generator) -> float:
+        shape = (1, len(positive))
+        weights = rng.standard_exponential(shape) if resample else np.ones(shape)
+        ours, theirs = (_AREAS[metric](positive, s.draw(rng), weights) for s in systems)
+        return chance_above(ours, theirs)
+
+    return _expected(wins, draws, random_state)
+
+
+def chance_above(ours: np.ndarray, theirs: np.ndarray) -> float:
+    lead = (ours - theirs).round(12)
+    lead = lead[np.isfinite(lead)]
+    return float((1 + np.sign(lead)).mean() / 2) if len(lead) else np.nan
+
+
+def _expected(draw: Callable[[np.random.Generator], float], draws: int, seed: Seed) -> float:
+    if not isinstance(draws, int | np.integer) or draws < 1:
+        raise InputError(f"draws must be a whole number, 1 or more, not {draws!r}.")
+    rng = np.random.default_rng(seed)
+    return float(np.mean([draw(rng) for _ in range(draws)]))
+
+
+def _positives(y: ArrayLike) -> np.ndarray:
+    values = np.asarray(y)
+    if values.ndim != 1 or set(values.tolist()) != {0, 1}:
+        raise InputError(
+            "y must hold both True (or 1) for positive items and False (or 0) for the others, "
+            "and nothing else. For named classes, pass y == 'the positive class'."
+        )
+    return values.astype(bool)
+
+
+def _measured(scores: ArrayLike, sigma: Sigma, items: int) -> Measured:
+    values = _numbers(scores)
+    if values.ndim not in (1, 2) or len(values) != items or not values.size:
+        raise InputError(
+            f"scores must be shaped ({items},) or ({items}, repeats), not {values.shape}."
+        )
+    rows = values.reshape(items, -1)
+    repeats = rows.shape[1]
+    error = (
+        measurement_error(values) if sigma in ("estimate", "integrate") else checked_sigma(sigma)
+    )
+    freedom = items * (repeats - 1) if sigma == "integrate" else None
+    return Measured(rows.mean(axis=1), error / np.sqrt(repeats), freedom)
+
+
+def checked_sigma(sigma: object) -> float:
+    if not isinstance(sigma, int | float | np.number) or not 0 <= sigma < np.inf:
+        raise InputError(
+            f"sigma must be a finite number, zero or more, not {sigma!r}. With repeated "
+            "measurements, it can also be 'estimate' or 'integrate'."
+        )
+    return float(sigma)
+
+
+def _numbers(scores: ArrayLike) -> np.ndarray:
+    try:
+        values = np.asarray(scores, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError("scores must be numbers, with as many repeats for every item.") from error
+    if not np.isfinite(values).all():
+        raise InputError("scores holds NaN or infinity. Leave those items out.")
+    return values

@@ -1,0 +1,132 @@
+"""All the metrics with their intervals, overall and by domain."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from stanal.errors import InputError
+from stanal.evaluation.metrics import LOWER_IS_BETTER, METRICS, calibration_gaps
+from stanal.evaluation.noise import Seed, chance_above, checked_sigma
+from stanal.messages import listed
+
+OVERALL = "all"
+_WEIGHTS_AT_ONCE = 1 << 20
+
+
+def scores(
+    y: ArrayLike,
+    proba: ArrayLike,
+    classes: Sequence[Any] | None = None,
+    domains: ArrayLike | None = None,
+    *,
+    level: float = 0.95,
+    resamples: int = 1000,
+    sigma: float = 0.0,
+    rival: ArrayLike | None = None,
+    random_state: Seed = None,
+) -> pd.DataFrame:
+    """A row for each domain and metric: `domain`, `metric`, `value`, `low`, `high` and `n`.
+
+    `classes` names the columns of `proba`; by default they are the sorted labels of `y`. The first
+    rows, whose domain is "all", cover every item. `sigma` adds the areas under a normal error of
+    that size in each probability. `rival`, another system's probabilities, adds the column
+    `beats_rival`: the chance that this system is the better one, by a paired bootstrap.
+    """
+    codes, ours = encoded(y, proba, classes)
+    systems = [ours] if rival is None else [ours, encoded(y, rival, classes)[1]]
+    if not 0 < level < 1 or resamples < 1:
+        raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")
+    groups = [(OVERALL, np.ones(len(codes), dtype=bool))]
+    if domains is not None:
+        names = np.asarray(domains).astype(str)
+        if names.shape != codes.shape:
+            raise InputError(f"domains must be shaped {codes.shape} like y, not {names.shape}.")
+        groups += [(str(name), names == name) for name in np.unique(names)]
+    rng, sigma = np.random.default_rng(random_state), checked_sigma(sigma)
+    return pd.DataFrame(
+        {"domain": name, **row}
+        for name, rows in groups
+        for row in _rows(codes[rows], [p[rows] for p in systems], level, resamples, sigma, rng)
+    )
+
+
+def point_scores(
+    y: np.ndarray, proba: np.ndarray, names: Iterable[str] = METRICS
+) -> dict[str, float]:
+    even = np.ones((1, len(y)))
+    return {name: float(METRICS[name](y, proba, even)[0]) for name in names}
+
+
+def encoded(y: ArrayLike, proba: ArrayLike, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Class indices and probabilities, checked."""
+    labels, values = np.array(y, dtype=object), np.asarray(proba, dtype=float)
+    if labels.ndim != 1 or not len(labels) or pd.isna(labels).any():
+        raise InputError(
+            "y must be a list of labels with none missing. Leave unlabelled items out."
+        )
+    names = sorted(set(labels)) if classes is None else list(classes)
+    if values.shape != (len(labels), len(names)):
+        raise InputError(
+            f"proba must be shaped ({len(labels)}, {len(names)}), for the items and the classes "
+            f"{listed(names)}, not {values.shape}. Name its columns with classes=."
+        )
+    if not (values >= 0).all() or not np.allclose(values.sum(axis=1), 1, atol=1e-3):
+        raise InputError("Each row of proba must hold probabilities that sum to one, and no NaN.")
+    index = {name: code for code, name in enumerate(names)}
+    if unknown := set(labels) - index.keys():
+        raise InputError(
+            f"y holds {listed(unknown)}, which is not among the classes {listed(names)}."
+        )
+    return np.array([index[label] for label in labels]), values
+
+
+def _rows(
+    y: np.ndarray,
+    systems: list[np.ndarray],
+    level: float,
+    resamples: int,
+    sigma: float,
+    rng: np.random.Generator,
+) -> Iterator[dict[str, Any]]:
+    proba, count, seed = systems[0], len(y), rng.integers(2**63)
+
+    def weightings() -> Iterator[np.ndarray]:
+        """The Bayesian bootstrap, which unlike the plain one never loses a rare class."""
+        again, step = np.random.default_rng(seed), max(_WEIGHTS_AT_ONCE // count, 1)
+        for start in range(0, resamples, step):
+            yield again.standard_exponential((min(step, resamples - start), count))
+
+    def row(name: str, value: float, draws: list[np.ndarray]) -> dict[str, Any]:
+        low, high = np.quantile(draws[0], [(1 - level) / 2, (1 + level) / 2])
+        if name == "accuracy":
+            test = stats.binomtest(round(value * count), count)
+            low, high = test.proportion_ci(level, "wilson")
+        if name == "calibration_error":  # resampling only adds to it, so bound its error instead
+            gaps = calibration_gaps(y, proba, np.ones((1, count)))
+            moves = [abs(calibration_gaps(y, proba, w) - gaps).sum(axis=1) for w in weightings()]
+            reach = np.quantile(np.concatenate(moves), level)
+            low, high = max(value - reach, 0), min(value + reach, 1)
+        result = {"metric": name, "value": value, "low": low, "high": high, "n": count}
+        if len(draws) > 1:
+            result["beats_rival"] = chance_above(*draws[:: -1 if name in LOWER_IS_BETTER else 1])
+        return result
+
+    for name, value in point_scores(y, proba).items():
+        metric = METRICS[name]
+        yield row(
+            name, value, [np.concatenate([metric(y, p, w) for w in weightings()]) for p in systems]
+        )
+    for name in ("roc_area", "pr_area") if sigma else ():
+        metric, even = METRICS[name], np.ones((1, count))
+        value = np.mean([metric(y, rng.normal(proba, sigma), even) for _ in range(resamples)])
+        draws = [
+            np.concatenate(
+                [metric(y, rng.normal(p, sigma), w[None]) for ws in weightings() for w in ws]
+            )
+            for p in systems
+        ]
+        yield row(f"noisy_{name}", float(value), draws)

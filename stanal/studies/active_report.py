@@ -1,0 +1,154 @@
+"""The active study in numbers, words and pictures."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanal.plots.drawing import new_figure, tidy
+from stanal.studies.report import Picture, Section, Study, portrait_sections, settings_text
+from stanal.studies.runner import Outcome
+from stanal.studies.splits import Split, describe_splits
+from stanal.studies.summaries import Estimate, curve_area, labels_needed, metric_name
+from stanal.studies.task import Task
+
+_CONDITION = ["setting", "batch"]
+
+
+def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.DataFrame:
+    """For each strategy: `area`, `final` score, `labels_needed`, and its area minus each other's."""
+    rows = []
+    for (setting, batch), part in results[results["metric"] == metric].groupby(
+        _CONDITION, sort=False
+    ):
+        curves = {
+            strategy: own.pivot(index="repeat", columns="labels", values="value")
+            for strategy, own in part.groupby("strategy", sort=False)
+        }
+        areas = {
+            name: curve.apply(lambda row: curve_area(row.index.to_numpy(), row.to_numpy()), axis=1)
+            for name, curve in curves.items()
+        }
+        finals = {name: curve.iloc[:, -1] for name, curve in curves.items()}
+        aim = goal or finals.get("random", min(finals.values(), key=np.mean)).mean()
+        for name, curve in curves.items():
+            needed = labels_needed(curve.columns.to_numpy(), curve.mean().to_numpy(), aim)
+            estimates = {
+                ("area", ""): Estimate.of(areas[name]),
+                ("final", ""): Estimate.of(finals[name]),
+                ("labels_needed", ""): Estimate(needed, np.nan, np.nan),
+                **{("area", o): Estimate.of(areas[name] - areas[o]) for o in curves if o != name},
+            }
+            place = {"setting": setting, "batch": batch, "strategy": name, "goal": aim}
+            rows += [
+                {**place, "measure": measure, "minus": minus, **estimate._asdict()}
+                for (measure, minus), estimate in estimates.items()
+            ]
+    return pd.DataFrame(rows)
+
+
+def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
+    for (setting, batch), part in summary.groupby(_CONDITION, sort=False):
+        found = _lookup(part)
+        names = list(part["strategy"].unique())
+        ranked = sorted(names, key=lambda name: -found[name, "area", ""].mean)
+        ours = "maxgec" if "maxgec" in names else ranked[0]
+        rivals = [name for name in ranked if name not in (ours, "random")][:1]
+        rivals = ["random"] * ("random" in names and ours != "random") + rivals
+        needs = " and ".join(
+            f"{name} {_needs(found[name, 'labels_needed', ''].mean)}"
+            for name in [ours, *rivals[:1]]
+        )
+        sentences = [
+            f"{_condition(setting, batch)}, to reach an {metric_name(metric)} of {part['goal'].iloc[0]:.1%}, {needs}.",
+            f"The mean {metric_name(metric)} of {ours} along its learning curve is {found[ours, 'area', ''].text()}.",
+        ]
+        for rival in rivals:
+            lead = found[ours, "area", rival]
+            who = "random picks" if rival == "random" else f"{rival}, the best other strategy"
+            sentences.append(f"That is {lead.verdict()} {who}: {lead.text(signed=True)} points.")
+        yield " ".join(sentences)
+
+
+def sections(
+    task: Task, splits: list[Split], outcomes: list[Outcome], study: Study, portrayed: str
+) -> list[Section]:
+    result = []
+    for (setting, batch), part in study.results.groupby(_CONDITION, sort=False):
+        summary = study.summary[(study.summary[_CONDITION] == (setting, batch)).all(axis=1)]
+        parts: list[Any] = [
+            Picture(f"curves-{setting}-{batch}", _figure(part, task)),
+            "The area is the mean score along the curve, in points. Labels needed are read from the "
+            "mean curve, with straight lines between its points.",
+            _table(summary),
+        ]
+        result.append(Section(_condition(setting, batch), parts))
+    method = Section(
+        "Method", [describe_splits(task, splits), task.method, settings_text(task.estimators)]
+    )
+    return [*result, *portrait_sections(outcomes, f"after labelling by {portrayed}"), method]
+
+
+def _lookup(part: pd.DataFrame) -> dict[tuple[str, str, str], Estimate]:
+    return {
+        (r.strategy, r.measure, r.minus): Estimate(r.mean, r.low, r.high) for r in part.itertuples()
+    }
+
+
+def _needs(labels: float) -> str:
+    return "does not get there" if np.isnan(labels) else f"needs {labels:.0f} labels"
+
+
+def _condition(setting: str, batch: int) -> str:
+    return {
+        "batch": f"In batches of {batch}",
+        "adaptive": f"One label at a time (scored every {batch})",
+        "non-adaptive": f"With all picks made at the start (scored every {batch})",
+    }[setting]
+
+
+def _table(summary: pd.DataFrame) -> pd.DataFrame:
+    found, rows = _lookup(summary), []
+    for name in summary["strategy"].unique():
+        needed = found[name, "labels_needed", ""].mean
+        row = {"Strategy": name, "Area": found[name, "area", ""].text()}
+        for other in ("random", "maxgec"):
+            if other in set(summary["strategy"]):
+                row[f"Minus {other}"] = (
+                    found[name, "area", other].text(signed=True) if other != name else ""
+                )
+        row["Final score"] = found[name, "final", ""].text()
+        row[f"Labels for {summary['goal'].iloc[0]:.1%}"] = (
+            "not reached" if np.isnan(needed) else f"{needed:.0f}"
+        )
+        rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _figure(part: pd.DataFrame, task: Task) -> Any:
+    panels = [("labels", task.metric)]
+    panels += [(task.cost_unit, task.metric)] if task.cost_unit else [("labels", "log_loss")]
+    figure = new_figure(10, 4)
+    for axes, (across, metric) in zip(figure.subplots(1, 2), panels, strict=True):
+        scale = 1 if metric == "log_loss" else 100
+        for number, (name, own) in enumerate(
+            part[part["metric"] == metric].groupby("strategy", sort=False)
+        ):
+            points = own.groupby("labels")
+            places = points[across].mean()
+            mean, low, high = scale * np.array([Estimate.of(v) for _, v in points["value"]]).T
+            colour = "grey" if name == "random" else f"C{number + (number >= 7)}"  # C7 is grey
+            label = name if (across, metric) == panels[0] else None
+            axes.plot(
+                places, mean, color=colour, linewidth=2.2 if name == "maxgec" else 1.2, label=label
+            )
+            if name in ("maxgec", "random"):
+                axes.fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
+        axes.set(
+            xlabel=f"{task.unit if across == 'labels' else across} labelled".capitalize(),
+            ylabel=metric_name(metric, True),
+        )
+        tidy(axes)
+    figure.legend(loc="outside right upper", frameon=False, fontsize=9)
+    return figure

@@ -1,0 +1,146 @@
+"""Does sharing across domains help?"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.evaluation.table import OVERALL
+from stanal.messages import listed
+from stanal.models.classifier import POOLINGS
+from stanal.models.posterior import whole
+from stanal.studies import domains_report as wording
+from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
+from stanal.studies.runner import Run, carry_out
+from stanal.studies.splits import Split, make_splits, ranks_in_domain, unlabelled
+from stanal.studies.task import Arm, Models, Task, make_task
+
+_SIZES = (10, 25, 50, 100)
+_MOST_LABELS = 800  # in all, for the default sizes
+
+
+def study_domains(
+    X: Any,
+    y: Any,
+    domains: Any,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    models: Models = None,
+    features: Any = None,
+    sizes: Sequence[int] | None = None,
+    target_sizes: Sequence[int] = (0, 5),
+    source_size: int | None = None,
+    targets: int | None = None,
+    repeats: int = 5,
+    test_size: float = 0.3,
+    seed: int = 0,
+    n_jobs: int = -1,
+    scheduler: str | None = None,
+) -> Study:
+    """Compare the three poolings of each model, and scikit-learn, as labels per domain grow.
+
+    Then each domain in turn is new: it gets `target_sizes` labels and the others `source_size`
+    each. `targets` limits how many domains are left out in a repeat. With `out`, results and a
+    report are written to that folder, and a study that was stopped resumes from it.
+    """
+    task = make_task(X, y, domains, models, features)
+    splits = make_splits(task, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
+    names = np.unique(task.cells[task.known])
+    if len(names) < 2:
+        raise InputError(
+            "A domain study needs labelled rows from two or more domains. Name their column with "
+            "--domain, or use --domain-per-file; in Python, pass domains."
+        )
+    room = pd.Series(task.cells[splits[0].pool]).value_counts().reindex(names, fill_value=0)
+    if sizes is None:
+        most = min(room.min(), max(_MOST_LABELS // len(names), _SIZES[1]))
+        sizes = [size for size in _SIZES if size <= most] or [max(int(room.min()), 1)]
+    sizes = _checked_sizes("sizes", sizes, 1, room)
+    if not sizes:
+        raise InputError("sizes is empty. Give one or more numbers of labels for each domain.")
+    [source] = _checked_sizes(
+        "source_size",
+        [sizes[(len(sizes) - 1) // 2] if source_size is None else source_size],
+        1,
+        room,
+    )
+    target_sizes = _checked_sizes("target_sizes", target_sizes, 0, room)
+    turns = len(names) if targets is None else min(whole("targets", targets, 0), len(names))
+
+    runs = []
+    for repeat, split in enumerate(splits):
+        rank, cells = ranks_in_domain(task, split.pool), task.cells[split.pool]
+        for size in sizes:
+            about = {"design": wording.GROWING, "repeat": repeat, "target": "", "labels": size}
+            runs += _runs(task, about, split, rank < size, repeat == 0 and size == sizes[-1])
+        for target in np.roll(names, -repeat * turns)[:turns].tolist():
+            within = split._replace(test=split.test[task.cells[split.test] == target])
+            for size in target_sizes:
+                about = {
+                    "design": wording.LEFT_OUT,
+                    "repeat": repeat,
+                    "target": target,
+                    "labels": size,
+                }
+                runs += _runs(
+                    task, about, within, rank < np.where(cells == target, size, source), False
+                )
+    folder = None if out is None else Path(out)
+    outcomes = carry_out(task, runs, folder, n_jobs, scheduler)
+    results = tidy_results(outcomes)
+    summary = wording.summarise(results)
+    answer = "\n".join([*wording.answer(summary, task.metric), *cautions(outcomes)])
+    study = Study(answer, results, summary, failures_of(outcomes))
+    if folder is not None:
+        sections = wording.sections(task, splits, outcomes, summary, source)
+        write_study(study, "Does sharing across domains help?", sections, folder)
+    return study
+
+
+def fit_and_score(
+    task: Task, arm: Arm, split: Split, labelled: np.ndarray, portray: bool
+) -> dict[str, Any]:
+    learner = task.fit(arm, labelled, unlabelled(split, labelled), split.seed)
+    predictions, cells = learner.predict(split.test), task.cells[split.test]
+    groups = [(OVERALL, np.ones(len(cells), dtype=bool))]
+    if len(names := np.unique(cells).tolist()) > 1:
+        groups += [
+            (f"{name} (domain)" if name == OVERALL else name, cells == name) for name in names
+        ]
+    scores = [
+        {"domain": name, "metric": metric, "value": value, "trusted": learner.trusted}
+        for name, rows in groups
+        for metric, value in task.scores(split.test[rows], predictions[rows]).items()
+    ]
+    return {"scores": scores, "portrait": task.portrait(learner, split.test) if portray else None}
+
+
+def _runs(
+    task: Task, about: dict[str, Any], split: Split, given: np.ndarray, portray: bool
+) -> list[Run]:
+    arms = [
+        Arm(name, pooling, model) for name, model in task.estimators.items() for pooling in POOLINGS
+    ]
+    return [
+        Run(
+            about | {"model": arm.model, "pooling": arm.pooling},
+            fit_and_score,
+            (arm, split, split.pool[given], portray and arm.pooling == "partial"),
+        )
+        for arm in (*arms, *task.baselines)
+    ]
+
+
+def _checked_sizes(name: str, sizes: Sequence[int], least: int, room: pd.Series) -> list[int]:
+    checked = sorted({whole(name, size, least) for size in np.atleast_1d(sizes).tolist()})
+    if checked and checked[-1] > room.min():
+        raise InputError(
+            f"{name} asks for {checked[-1]} labels a domain, but the domain {listed([room.idxmin()])} "
+            f"has only {room.min()} once repeats and test rows are set aside. Ask for fewer, "
+            "lower the test size, or leave that domain out."
+        )
+    return checked

@@ -1,0 +1,149 @@
+"""A study's output: its tables, its figures and one page that needs no other file."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterable, Iterator
+from html import escape
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from stanal import __version__
+from stanal.files.atomic import write_bytes
+from stanal.files.output import write_table
+from stanal.messages import printable
+from stanal.plots import drawing
+from stanal.studies.runner import Outcome
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 62em;
+  margin: 2em auto; padding: 0 1em; }
+.answer { background: #eef4fb; border-left: 4px solid #1f63a8; padding: 0.1em 1em; }
+.wide { overflow-x: auto; }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
+th, td { padding: 0.25em 0.8em; border-bottom: 1px solid #ddd; text-align: left; }
+img { max-width: 100%; }
+"""
+_PORTRAITS = {
+    "pooling": "How far each domain is pulled to the shared model.",
+    "words": "The features that the domains share, and those on which they differ.",
+    "calibration": "Accuracy on the test rows against the probability given to the prediction.",
+}
+
+
+class Study(NamedTuple):
+    answer: str  # in words
+    results: pd.DataFrame  # one score a row
+    summary: pd.DataFrame  # means, paired differences and their intervals
+    failures: list[str]
+
+
+class Picture(NamedTuple):
+    name: str  # of its file
+    figure: Any
+
+
+class Section(NamedTuple):
+    title: str
+    parts: list[str | pd.DataFrame | Picture]
+
+
+def tidy_results(outcomes: Iterable[Outcome]) -> pd.DataFrame:
+    rows = [o.run.about | row for o in outcomes if o.result for row in o.result["scores"]]
+    return pd.DataFrame(rows)
+
+
+def failures_of(outcomes: Iterable[Outcome]) -> list[str]:
+    return [f"{outcome.run}: {outcome.error}" for outcome in outcomes if outcome.error]
+
+
+def cautions(outcomes: list[Outcome]) -> list[str]:
+    """What a reader must know before believing the answer."""
+    notes = []
+    if failed := len(failures_of(outcomes)):
+        notes.append(f"{failed} of {len(outcomes)} runs failed, and are left out of every figure.")
+    if doubted := sum(
+        any(not row["trusted"] for row in o.result["scores"]) for o in outcomes if o.result
+    ):
+        notes.append(
+            f"In {doubted} of {len(outcomes)} runs a fit missed the sampler's checks (the column "
+            "trusted of results.csv). Raise iter_sampling to be sure of them."
+        )
+    return notes
+
+
+def portrait_sections(outcomes: Iterable[Outcome], when: str) -> Iterator[Section]:
+    portraits = [o for o in outcomes if o.result and o.result.get("portrait")]
+    for number, outcome in enumerate(portraits, 1):
+        assert outcome.result is not None
+        parts: list[Any] = [f"From the first repeat, {when}."]
+        for name, facts in outcome.result["portrait"].items():
+            parts += [_PORTRAITS[name], Picture(f"{name}-{number}", getattr(drawing, name)(facts))]
+        yield Section(f"The posterior: {outcome.run.about['model']}", parts)
+
+
+def settings_text(estimators: dict[str, Any]) -> str:
+    named = "; ".join(
+        f"{name} is {' '.join(repr(model).split())}" for name, model in estimators.items()
+    )
+    return f"Made with stanal {__version__}, where {named}."
+
+
+def write_study(study: Study, title: str, sections: list[Section], out: Path) -> None:
+    write_table(study.results, out / "results.csv")
+    write_table(study.summary, out / "summary.csv")
+    if study.failures:
+        sections = [*sections, Section("Failed runs", list(study.failures))]
+    answer = "".join(map(_paragraph, study.answer.split("\n")))
+    body = "".join(
+        f"<h2>{_text(section.title)}</h2>\n" + "".join(_part(part, out) for part in section.parts)
+        for section in sections
+    )
+    page = (
+        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{_text(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
+        f'<h1>{_text(title)}</h1>\n<div class="answer">\n{answer}</div>\n{body}</body>\n</html>\n'
+    )
+    write_bytes(out / "report.html", page.encode())
+
+
+def _part(part: str | pd.DataFrame | Picture, out: Path) -> str:
+    if isinstance(part, str):
+        return _paragraph(part)
+    if isinstance(part, pd.DataFrame):
+        head = "".join(f"<th>{_text(name)}</th>" for name in part.columns)
+        rows = (
+            "".join(f"<td>{_text(cell)}</td>" for cell in row) for row in part.fillna("").to_numpy()
+        )
+        lines = "".join(f"<tr>{row}</tr>\n" for row in (head, *rows))
+        return f'<div class="wide"><table>\n{lines}</table></div>\n'
+    write_bytes(out / f"{part.name}.png", _rendered(part.figure, "png"))
+    # In SVG the words stay text, so the browser can show scripts that Matplotlib's font lacks.
+    source = base64.b64encode(_rendered(part.figure, "svg")).decode()
+    return f'<p><img alt="Figure: {part.name}" src="data:image/svg+xml;base64,{source}"></p>\n'
+
+
+def _rendered(figure: Any, kind: str) -> bytes:
+    import matplotlib
+
+    content = io.BytesIO()
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
+    ):
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure.savefig(
+            content, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else {}
+        )
+    return content.getvalue()
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{_text(text)}</p>\n"
+
+
+def _text(value: object) -> str:
+    return escape(printable(value))

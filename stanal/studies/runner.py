@@ -1,0 +1,177 @@
+"""Carry out a study's runs, here or on a cluster, keeping each result as soon as it is in."""
+
+import json
+import os
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures.process import BrokenProcessPool
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import psutil
+import sklearn
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from stanal import __version__
+from stanal.errors import FitWarning, InputError, StanError
+from stanal.files.atomic import write_bytes
+from stanal.messages import bars_hidden, bars_wanted, log
+from stanal.studies.fingerprint import fingerprint
+from stanal.studies.task import Task
+
+FORMAT = 1  # of the files in runs/
+
+
+class Run(NamedTuple):
+    """`function(task, *arguments)` returns plain values, and depends on nothing else."""
+
+    about: dict[str, Any]  # the columns that tell its results from other runs'
+    function: Callable[..., dict[str, Any]]
+    arguments: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in self.about.items() if value != "")
+
+
+class Outcome(NamedTuple):
+    run: Run
+    result: dict[str, Any] | None
+    error: str | None = None
+
+
+Finished = Iterator[tuple[int, dict[str, Any] | None, str | None]]
+
+
+def carry_out(
+    task: Task, runs: list[Run], out: Path | None, n_jobs: int, scheduler: str | None
+) -> list[Outcome]:
+    """In the order of `runs`. A result is named by a hash of all that went into it."""
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, int) or n_jobs == 0:
+        raise InputError(f"n_jobs must be 1 or more, or -1 for every core, not {n_jobs!r}.")
+    paths = [None] * len(runs) if out is None else _paths(task, runs, out / "runs")
+    outcomes = [Outcome(run, _recall(path)) for run, path in zip(runs, paths, strict=True)]
+    waiting = {i: outcome.run for i, outcome in enumerate(outcomes) if outcome.result is None}
+    done = len(runs) - len(waiting)
+    log.info(f"{len(runs)} runs, of which {done} are already done.")
+    if not waiting:
+        return outcomes
+    finished = _on_cluster(task, waiting, scheduler) if scheduler else _here(task, waiting, n_jobs)
+    with tqdm(total=len(runs), initial=done, unit="run", disable=not bars_wanted()) as bar:
+        for count, (index, result, error) in enumerate(finished, done + 1):
+            outcomes[index] = Outcome(runs[index], result, error)
+            if error:
+                log.warning(f"Warning: a run failed ({runs[index]}): {error}")
+            elif path := paths[index]:
+                write_bytes(path, json.dumps({"format": FORMAT, "result": result}).encode())
+            bar.update()
+            if bar.disable and 20 * count // len(runs) > 20 * (count - 1) // len(runs):
+                log.info(f"{count} of {len(runs)} runs done.")
+    if all(outcome.error for outcome in outcomes):
+        raise InputError(f"Every run of the study failed. The first said: {outcomes[0].error}")
+    return outcomes
+
+
+def _paths(task: Task, runs: list[Run], folder: Path) -> list[Any]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the folder {folder}: {error.strerror}. Choose another."
+        ) from error
+    # The estimators are hashed with the runs that use them, so that adding one redoes no other.
+    corpus = fingerprint({k: v for k, v in vars(task).items() if k not in ("estimators", "method")})
+    common = (FORMAT, __version__, sklearn.__version__, corpus)
+    return [
+        folder / f"{fingerprint((common, run.function.__name__, run.arguments))}.json"
+        for run in runs
+    ]
+
+
+def _recall(path: Path | None) -> dict[str, Any] | None:
+    try:
+        return json.loads(path.read_bytes())["result"] if path else None
+    except (OSError, ValueError, KeyError, TypeError):  # absent or damaged: do it again
+        return None
+
+
+def _attempt(task: Task, index: int, run: Run, parent: int | None = None) -> Any:
+    if parent is not None and parent != os.getpid():
+        _end_with(parent)
+    try:
+        # One thread everywhere, so that rounding, and so each draw, is the same on every backend.
+        with (
+            bars_hidden(),
+            threadpool_limits(1),
+            warnings.catch_warnings(action="ignore", category=FitWarning),
+        ):
+            return index, run.function(task, *run.arguments), None
+    except Exception as error:
+        plain = isinstance(error, InputError | StanError)
+        return index, None, str(error) if plain else f"{type(error).__name__}: {error}"
+
+
+@cache
+def _end_with(parent: int) -> None:
+    """A worker whose study was killed has nobody to hand its result to."""
+
+    def watch() -> None:
+        while psutil.pid_exists(parent):
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _here(task: Task, runs: dict[int, Run], n_jobs: int) -> Finished:
+    def start(indices: list[int]) -> Finished:
+        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        return parallel(joblib.delayed(_attempt)(task, i, runs[i], os.getpid()) for i in indices)
+
+    left = dict.fromkeys(runs)
+    while left:
+        try:
+            for finished in start(list(left)):
+                del left[finished[0]]
+                yield finished
+        except BrokenProcessPool:  # a worker died; whose run killed it shows when they go alone
+            for index in list(left)[: joblib.effective_n_jobs(n_jobs)]:
+                del left[index]
+                try:
+                    yield from start([index])
+                except BrokenProcessPool:
+                    yield index, None, "Its process died, perhaps for want of memory."
+
+
+def _on_cluster(task: Task, runs: dict[int, Run], scheduler: str) -> Finished:
+    try:
+        import distributed
+    except ImportError as error:
+        raise InputError(
+            "A Dask cluster needs the extra 'dask': pip install distributed."
+        ) from error
+    try:
+        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler}. Check the address, as in "
+            "tcp://127.0.0.1:8786, and that the scheduler is running."
+        ) from error
+    with client:
+        if not client.nthreads():
+            log.info("Waiting for the cluster's first worker...")
+            client.wait_for_workers(1)
+        [shared] = client.scatter([task], broadcast=True, hash=False)
+        futures = {
+            client.submit(partial(_attempt, index=index, run=run), shared, pure=False): index
+            for index, run in runs.items()
+        }
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except Exception as error:  # the worker died, or lacks stanal
+                yield futures[future], None, f"{type(error).__name__}: {error}"

@@ -1,0 +1,99 @@
+"""Entity tags: the spans that they mark, and which sequences of them are valid."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+OUTSIDE = "O"
+_TAG = re.compile(r"([BIESLU])-(.+)|([BI])")
+_BILOU = {"L": "E", "U": "S"}
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int  # one past the last token
+    kind: str
+
+
+class Rules(NamedTuple):
+    """Masks over a list of tags."""
+
+    follow: np.ndarray  # [i, j]: tag j may follow tag i
+    open: np.ndarray  # a sentence may start with the tag
+    close: np.ndarray  # a sentence may end with the tag
+
+
+@lru_cache(maxsize=4096)
+def parse(tag: Any) -> tuple[str, str]:
+    """A tag's position (B, I, E, S, or O for any tag that marks no entity) and its kind."""
+    found = _TAG.fullmatch(tag) if isinstance(tag, str) else None
+    if not found:
+        return OUTSIDE, ""
+    return (found[3], "") if found[3] else (_BILOU.get(found[1], found[1]), found[2])
+
+
+def marks_entities(tags: Iterable[Any]) -> bool:
+    """Whether these are entity tags rather than, say, parts of speech."""
+    distinct = set(tags)
+    return distinct <= {"B", "I", OUTSIDE} or any(parse(tag)[1] for tag in distinct)
+
+
+def spans(tags: Sequence[Any]) -> list[Span]:
+    """The entities of one sentence in any scheme. A stray I or E opens one, as in conlleval."""
+    found: list[Span] = []
+    going = None
+    for index, (position, kind) in enumerate(map(parse, tags)):
+        if position in "IE" and kind == going:
+            found[-1] = found[-1]._replace(stop=index + 1)
+        elif position != OUTSIDE:
+            found.append(Span(index, index + 1, kind))
+        going = kind if position in "BI" else None
+    return found
+
+
+def matches(truth: Sequence[Any], predicted: Sequence[Any], entities: bool = True) -> np.ndarray:
+    """How many entities, or else tokens, are right, are true and are predicted."""
+    true, found = (set(spans(t) if entities else enumerate(t)) for t in (truth, predicted))
+    return np.array([len(true & found), len(true), len(found)])
+
+
+def to_iob2(tags: Sequence[Any]) -> list[Any]:
+    result = list(tags)
+    for start, stop, kind in spans(tags):
+        suffix = f"-{kind}" if kind else ""
+        result[start:stop] = [f"B{suffix}"] + [f"I{suffix}"] * (stop - start - 1)
+    return result
+
+
+def rules(tags: Sequence[Any], scheme: str | None) -> Rules:
+    """Without a scheme, every sequence is valid."""
+    anything = np.ones(len(tags), dtype=bool)
+    if scheme is None:
+        return Rules(np.outer(anything, anything), anything, anything)
+    position, kind = np.array([parse(tag) for tag in tags]).T
+    inside = np.isin(position, ["B", "I"])
+    continues = inside[:, None] & (kind[:, None] == kind)
+    needs_previous = position == "B" if scheme == "IOB1" else np.isin(position, ["I", "E"])
+    needs_next = inside & (scheme == "BIOES")
+    follow = np.where(needs_previous, continues, ~needs_next[:, None])
+    return Rules(follow, ~needs_previous, ~needs_next)
+
+
+def find_scheme(sentences: Iterable[Sequence[Any]], tags: Sequence[Any]) -> str | None:
+    """The scheme that all the sentences follow, or None if there is none."""
+    positions = {parse(tag)[0] for tag in tags}
+    code = {tag: index for index, tag in enumerate(tags)}
+    coded = [np.array([code[tag] for tag in sentence]) for sentence in sentences if len(sentence)]
+    for scheme in ["BIOES"] if positions & {"E", "S"} else ["IOB2", "IOB1"]:
+        valid = rules(tags, scheme)
+        if valid.open.any() and all(
+            valid.open[path[0]]
+            and valid.close[path[-1]]
+            and valid.follow[path[:-1], path[1:]].all()
+            for path in coded
+        ):
+            return scheme
+    return None
