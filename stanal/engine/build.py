@@ -19,6 +19,8 @@ _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the programs inside the package; a checkout has them beside it.
 SOURCES = _PACKAGE / "stan" if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent / "stan"
 _STANC_FLAGS = "--O1"
+# What a program draws in: Stan files by `#include`, and at most one `// C++ header: FILE`.
+_INCLUDED = re.compile(r"^\s*(?:#include|// C\+\+ header:)\s+(\S+)", re.MULTILINE)
 _EXTENSION = ".exe" if os.name == "nt" else ""
 
 
@@ -45,7 +47,7 @@ def compiled(program: str | Path) -> CmdStanModel:
 
 def _with_includes(path: Path) -> dict[str, str]:
     sources = {path.name: path.read_text(encoding="utf-8")}
-    for name in re.findall(r"^\s*#include\s+(\S+)", sources[path.name], re.MULTILINE):
+    for name in _INCLUDED.findall(sources[path.name]):
         sources[name] = (SOURCES / name).read_text(encoding="utf-8")
     return sources
 
@@ -75,7 +77,8 @@ def _build(sources: dict[str, str], toolchain: Toolchain, executable: Path) -> N
         for name, text in sources.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
-        _make(toolchain, folder / executable.name)
+        header = next((folder / name for name in sources if name.endswith(".hpp")), None)
+        _make(toolchain, folder / executable.name, header)
         shutil.rmtree(executable.parent, ignore_errors=True)
         executable.parent.mkdir()
         shutil.copy(folder / executable.name, executable)
@@ -84,16 +87,19 @@ def _build(sources: dict[str, str], toolchain: Toolchain, executable: Path) -> N
         discard(folder)
 
 
-def _make(toolchain: Toolchain, target: Path) -> None:
+def _make(toolchain: Toolchain, target: Path, header: Path | None) -> None:
     # cmdstanpy's own compile step changes the working directory of the whole process.
     flags = f"STANCFLAGS={_STANC_FLAGS} --include-paths={target.parent.as_posix()}"
-    compiler = [f"CXX={toolchain.compiler}"] if toolchain.compiler else []
+    settings = [f"CXX={toolchain.compiler}"] if toolchain.compiler else []
+    if header:
+        flags += " --allow-undefined"
+        settings.append(f"USER_HEADER={header.as_posix()}")
     environment = {**os.environ, "TMPDIR": str(target.parent)}
     environment.pop("MAKEFLAGS", None)  # those of a make that runs us
     cure = "Check that make and a C++17 compiler work and that the disk is not full."
     try:
         result = subprocess.run(
-            [toolchain.make, flags, *compiler, target.as_posix()],
+            [toolchain.make, flags, *settings, target.as_posix()],
             cwd=toolchain.cmdstan,
             env=environment,
             stdin=subprocess.DEVNULL,

@@ -6,14 +6,16 @@ from typing import Any
 
 from stanal.errors import InputError
 from stanal.files.model_file import read_model
-from stanal.models.classifier import Classifier
+from stanal.models import saving
+from stanal.models.crf import ChainCRF
+from stanal.models.crf import saving as crf_saving
 from stanal.models.logistic import HierarchicalLogistic
 from stanal.models.naive_bayes import HierarchicalNaiveBayes
-from stanal.models.saving import restore
 
-MODELS: dict[str, type[Classifier]] = {
+MODELS: dict[str, Any] = {
     "logistic": HierarchicalLogistic,
     "naive-bayes": HierarchicalNaiveBayes,
+    "crf": ChainCRF,
 }
 
 
@@ -26,4 +28,5 @@ def load(path: str | os.PathLike[str]) -> Any:
             f"{path} holds a model from stanal {description['stanal_version']} that this version "
             "does not know. Upgrade stanal."
         )
+    restore = crf_saving.restore if kind is ChainCRF else saving.restore
     return restore(kind, description, arrays)

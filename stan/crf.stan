@@ -1,0 +1,71 @@
+/**
+ * A linear-chain conditional random field with normal priors.
+ *
+ * Each emission and transition weight is a sum of terms: one shared by all
+ * sentences, and one for the sentence's domain. The terms' prior scales are
+ * folded into the feature values and into `loading`, so that every weight here
+ * is standard normal. Only features of the tagged sentences have a column, and
+ * features that always occur together share one.
+ */
+functions {
+  #include functions/chain.stanfunctions
+
+  // The model block's other branch, with a hand-written gradient.
+  // C++ header: functions/chain.hpp
+  real fast_log_density(vector z, data vector unit, array[] int stiff, data matrix stiff_factor,
+                        data matrix loading, array[] int tag, array[] int sentence_start,
+                        array[] int domain, array[] int token_start, array[] int column,
+                        data vector value, data matrix may_follow, data vector may_open,
+                        data vector may_close);
+}
+data {
+  int<lower=2> K;                          // tags
+  int<lower=0> S;                          // tagged sentences
+  int<lower=S> N;                          // their tokens
+  int<lower=0> R;                          // columns of features
+  int<lower=0> E;                          // features that are not zero, over all tokens
+  int<lower=1> D;                          // domains
+  int<lower=1> G;                          // terms of the transitions, over all domains
+  array[N] int<lower=1, upper=K> tag;
+  array[S + 1] int<lower=1, upper=N + 1> sentence_start;
+  array[S] int<lower=1, upper=D> domain;
+  array[N + 1] int<lower=1, upper=E + 1> token_start;
+  array[E] int<lower=1, upper=R> column;
+  vector[E] value;
+  matrix<lower=0>[G, D] loading;           // each term's scale in each domain, or 0
+  matrix<lower=0, upper=1>[K, K] may_follow;
+  vector<lower=0, upper=1>[K] may_open;
+  vector<lower=0, upper=1>[K] may_close;
+
+  // These shape the coordinates, and leave the posterior as it is.
+  vector<lower=0>[K * (R + K * G)] unit;   // about each weight's posterior deviation
+  int<lower=0> M;                          // weights that the tags say most about
+  array[M] int<lower=1, upper=K * (R + K * G)> stiff;
+  matrix[M, M] stiff_factor;               // about a root of their posterior covariance
+
+  int<lower=0, upper=1> use_cpp;
+  int stamp;                               // handed back, to tell which data a fit is for
+}
+parameters {
+  vector[K * (R + K * G)] z;
+}
+model {
+  if (use_cpp) {
+    target += fast_log_density(z, unit, stiff, stiff_factor, loading, tag, sentence_start, domain,
+                               token_start, column, value, may_follow, may_open, may_close);
+  } else {
+    // K emission weights for each column, then K * K transition weights for each term.
+    vector[rows(z)] weights = unit .* z;
+    if (M > 0) {
+      weights[stiff] = stiff_factor * z[stiff];
+    }
+    matrix[K * K, D] transitions = to_matrix(tail(weights, K * K * G), K * K, G) * loading;
+
+    weights ~ std_normal();  // linear in z, so there is no Jacobian
+    target += chain_log_likelihood(weights, transitions, tag, sentence_start, domain,
+                                   token_start, column, value, may_follow, may_open, may_close);
+  }
+}
+generated quantities {
+  int stamp_drawn = stamp;
+}

@@ -1,0 +1,106 @@
+"""From Stan's parameters to the scores of any sentence.
+
+Stan has only the combinations of weights that the tagged sentences touch. The rest are zero at the
+mode. In a draw they come from the prior, as a fixed function of the feature and the draw, so that
+sentences with an unseen word in common stay correlated, and no result depends on the other rows.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stanal.features.tokens import ranges
+from stanal.models.crf.design import Columns, Sentences, Training, design, distinct_domains, locate
+from stanal.models.noise import key_of, keyed_normal, paired
+from stanal.selection.sequences import Chains
+from stanal.tags import Rules
+
+_NUMBERS = 1 << 23  # held at once
+
+
+class Weights:
+    """The mode, or some draws. `values` are Stan's standard normal weights: (draws, weights)."""
+
+    def __init__(self, training: Training, columns: Columns, values: np.ndarray, drawn: bool):
+        self.training, self.columns, self.drawn = training, columns, drawn
+        self.count, self.tags = len(values), len(training.rules.open)
+        split = values.shape[1] - len(columns.terms) * self.tags**2
+        self._moves = values[:, split:].reshape(self.count, -1, self.tags**2).swapaxes(0, 1)
+        by_column = values[:, :split].reshape(self.count, split // self.tags, self.tags)
+        self._merging = sparse.csr_array(
+            (columns.part, (np.arange(len(columns.keys)), columns.merged)),
+            (len(columns.keys), split // self.tags),
+        )
+        # A key's weight is its prior noise, plus its part in what the tags add to that.
+        self._learned = by_column.swapaxes(0, 1).copy()
+        if drawn:
+            self._learned -= self._noise(self._merging.T, columns.keys)
+
+    def emissions(self, matrix: sparse.csr_array, keys: np.ndarray) -> np.ndarray:
+        """`matrix` times the weights of `keys`. Shaped (draws, rows, tags)."""
+        found, places = locate(self.columns.keys, keys)
+        merged = matrix[:, found] @ self._merging[places]
+        merged.sort_indices()
+        shape = (self.count, self.tags)
+        scores = merged.astype(self._learned.dtype) @ self._learned.reshape(-1, np.prod(shape))
+        scores = scores.reshape(-1, *shape).astype(float)
+        if self.drawn:
+            scores += self._noise(matrix, keys)
+        return scores.swapaxes(0, 1)
+
+    def transitions(self, terms: dict[int, float]) -> np.ndarray:
+        """The sum of these terms, each times its scale. Shaped (draws, from, to)."""
+        keys = np.array(list(terms))
+        moves = np.zeros((len(keys), self.count, self.tags**2))
+        if self.drawn:
+            moves += paired(self._normal("transition", keys, self.tags**2), self.count)
+        found, places = locate(self.columns.terms, keys)
+        moves[found] = self._moves[places]
+        return np.tensordot(list(terms.values()), moves, 1).reshape(-1, self.tags, self.tags)
+
+    def _noise(self, matrix: sparse.sparray, keys: np.ndarray) -> np.ndarray:
+        """`matrix` times prior draws of the weights of `keys`. Shaped (rows, draws, tags)."""
+        width = -(-self.count // 2) * self.tags
+        by_column, total = matrix.tocsc(), np.zeros((matrix.shape[0], width))
+        step = max(_NUMBERS // 4 // width, 1)
+        for start in range(0, len(keys), step):
+            block = slice(start, start + step)
+            total += by_column[:, block] @ self._normal("emission", keys[block], self.tags).reshape(
+                -1, width
+            )
+        return paired(total.reshape(-1, width // self.tags, self.tags), self.count)
+
+    def _normal(self, kind: str, keys: np.ndarray, width: int) -> np.ndarray:
+        pairs = -(-self.count // 2)
+        noise = keyed_normal(key_of(self.training.seed, kind), keys, pairs * width)
+        return noise.reshape(len(keys), pairs, width)
+
+
+class Part(NamedTuple):
+    sentences: np.ndarray  # which ones
+    tokens: np.ndarray  # and which tokens they have, among those of all the sentences
+    chains: Chains
+
+
+def chains_by_domain(
+    sentences: Sentences, weights: Weights, rules: Rules | None = None
+) -> Iterator[Part]:
+    """The scores of all the sentences, in parts that have one domain and fit in memory."""
+    prior, lengths = weights.training.prior, sentences.rows.lengths
+    rules = weights.training.rules if rules is None else rules
+    cells, domain = distinct_domains(sentences.domains)
+    for index, cell in enumerate(cells):
+        transitions = np.where(rules.follow, weights.transitions(prior.terms(cell)), -np.inf)
+        members = np.flatnonzero(domain == index)
+        members = members[np.argsort(-lengths[members], kind="stable")]
+        load = np.cumsum(lengths[members] * weights.tags + weights.count) * weights.count
+        for picked in np.split(members, np.flatnonzero(np.diff(load // _NUMBERS)) + 1):
+            part = design(sentences.take(picked), prior)
+            emissions = weights.emissions(part.matrix, part.keys)
+            sizes = lengths[picked][lengths[picked] > 0]
+            emissions[:, np.cumsum(sizes) - sizes] += np.where(rules.open, 0, -np.inf)
+            emissions[:, np.cumsum(sizes) - 1] += np.where(rules.close, 0, -np.inf)
+            chains = Chains(emissions, transitions, lengths[picked])
+            yield Part(picked, ranges(lengths, picked), chains)
