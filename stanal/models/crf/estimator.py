@@ -50,6 +50,7 @@ class ChainCRF(BaseEstimator):
     """
 
     diagnostics_: Diagnostics | None
+    _table: dict[str, Any] | None = None  # how the command line read the data
 
     def __init__(
         self,
@@ -199,7 +200,7 @@ class ChainCRF(BaseEstimator):
         """
         size, per_token = checked_size(size), flag("per_token", per_token)
         sentences = self._sentences(X, domains)
-        distinct = inputs.first_copies(sentences)
+        distinct = inputs.first_copies(sentences.rows)
         picks = candidates = np.flatnonzero(distinct)
         if size and len(candidates):
             weights = self._weights(draws)
@@ -302,6 +303,10 @@ class ChainCRF(BaseEstimator):
             raise InputError(f"The model was fitted on {kind}. Give it sentences in that form.")
         names = match_domains(domains, len(lists), self._domains, self._groupings)
         return Sentences(encode(lists), names)
+
+    def _was_fitted_on(self, X: Any) -> np.ndarray:
+        known = inputs.sentence_hashes(self._training.sentences.rows)
+        return np.isin(inputs.sentence_hashes(encode(X)), known)
 
     def _each(
         self, sentences: Sentences, weights: Weights, measure: Callable[..., np.ndarray]

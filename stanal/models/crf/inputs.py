@@ -1,14 +1,15 @@
 """Users' sentences and taggings, checked and put in one form."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
+from stanal.features.tokens import Rows
 from stanal.messages import listed, log
-from stanal.models.crf.design import Sentences
 from stanal.tags import OUTSIDE, find_scheme, marks_entities, parse, to_iob2
 
 Tagging = list[Any]
@@ -113,16 +114,19 @@ def tag_codes(taggings: Iterable[Tagging], classes: np.ndarray) -> np.ndarray:
         ) from None
 
 
-def first_copies(sentences: Sentences) -> np.ndarray:
-    """A mask of the sentences that are not empty, and whose features equal no earlier one's."""
-    rows = sentences.rows
+def sentence_hashes(rows: Rows) -> list[int]:
+    """Equal for sentences with equal features, within one process."""
     token_ends = np.append(0, np.cumsum(rows.lengths))
     ends = np.append(0, np.cumsum(rows.counts))[token_ends]
-    hashes = [
+    return [
         hash((rows.counts[a:b].tobytes(), rows.keys[c:d].tobytes(), rows.values[c:d].tobytes()))
-        for a, b, c, d in zip(token_ends, token_ends[1:], ends, ends[1:], strict=False)
+        for (a, b), (c, d) in zip(pairwise(token_ends), pairwise(ends), strict=True)
     ]
-    return ~pd.Index(hashes).duplicated() & (rows.lengths > 0)
+
+
+def first_copies(rows: Rows) -> np.ndarray:
+    """A mask of the sentences that are not empty, and whose features equal no earlier one's."""
+    return ~pd.Index(sentence_hashes(rows)).duplicated() & (rows.lengths > 0)
 
 
 def _is_sequence(value: Any) -> bool:

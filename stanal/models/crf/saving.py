@@ -40,6 +40,7 @@ def save(model: "ChainCRF", path: Path) -> None:
         "prior": training.prior,
         "seed": training.seed,
         "sampler": model._options,
+        "table": model._table,
         "objective": mode.objective,
         "converged": mode.converged,
     }
@@ -61,6 +62,7 @@ def restore(kind: type["ChainCRF"], description: dict[str, Any], arrays: dict[st
     model.domains_ = np.array(description["domain_names"], dtype=object)
     model._dicts, model._groupings = description["dicts"], description["groupings"]
     model._domains, model.stanfit_ = np.array(description["domains"], dtype=object), None
+    model._table = description["table"]
     rows = Rows(*(arrays[f"rows_{name}"] for name in Rows._fields))
     domains = np.array(description["row_domains"], dtype=object)
     sentences = Sentences(

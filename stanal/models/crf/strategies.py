@@ -21,6 +21,7 @@ _SCORES: dict[str, Callable[[ChainCRF, Any, Any], np.ndarray]] = {
     "least-confidence": _least_confidence,
 }
 STRATEGIES = ("maxgec", *_SCORES, "longest", "random")
+NEED_DRAWS = ("maxgec", "gibbs")  # for the others, the mode is enough
 _PAPER = {
     "passive": "random",
     "segent": "entropy",

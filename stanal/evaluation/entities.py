@@ -1,0 +1,101 @@
+"""Scores of taggings: entities as conlleval counts them, and tokens."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from stanal.errors import InputError
+from stanal.evaluation.noise import Seed
+from stanal.evaluation.table import OVERALL
+from stanal.tags import marks_entities, matches, parse, spans
+
+Taggings = Sequence[Sequence[Any]]
+_RESAMPLES_AT_ONCE = 50
+
+
+def tagging_scores(
+    y: Taggings,
+    predicted: Taggings,
+    domains: ArrayLike | None = None,
+    *,
+    level: float = 0.95,
+    resamples: int = 1000,
+    random_state: Seed = None,
+) -> pd.DataFrame:
+    """A row for each domain and metric: `domain`, `metric`, `value`, `low`, `high` and `n`.
+
+    An entity is right if its type and both its ends are. Intervals are by a Bayesian bootstrap of
+    the `n` sentences. The first rows, whose domain is "all", cover every sentence.
+    """
+    if not 0 < level < 1 or resamples < 1:
+        raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")
+    parts = dict(ratios(y, predicted, by_kind=True))
+    groups = [(OVERALL, np.ones(len(y), dtype=bool))]
+    if domains is not None:
+        names = np.asarray(domains).astype(str)
+        if names.shape != (len(y),):
+            raise InputError(f"domains must name one for each of {len(y)} sentences.")
+        groups += [(str(name), names == name) for name in np.unique(names)]
+    rng, rows = np.random.default_rng(random_state), []
+    for domain, members in groups:
+        counts = np.stack(list(parts.values()))[:, :, members]
+        totals = [
+            counts @ rng.standard_exponential((members.sum(), len(chunk)))
+            for chunk in np.array_split(range(resamples), -(-resamples // _RESAMPLES_AT_ONCE))
+        ]
+        drawn = _divide(*np.concatenate(totals, axis=2).swapaxes(0, 1))
+        values = _divide(*counts.sum(axis=2).T)
+        bounds = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=1)
+        rows += [(domain, *row, members.sum()) for row in zip(parts, values, *bounds, strict=True)]
+    return pd.DataFrame(rows, columns=["domain", "metric", "value", "low", "high", "n"])
+
+
+def point_scores(y: Taggings, predicted: Taggings, entities: bool) -> dict[str, float]:
+    found = ratios(y, predicted, entities=entities)
+    return {name: float(_divide(*counts.sum(axis=1))) for name, counts in found}
+
+
+def ratios(
+    y: Taggings, predicted: Taggings, by_kind: bool = False, entities: bool | None = None
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each metric's name, and its numerator and denominator in each sentence: (2, sentences)."""
+    pairs = _paired(y, predicted)
+    tags = {tag for pair in pairs for tagging in pair for tag in tagging}
+    if marks_entities(tags) if entities is None else entities:
+        right, true, found = np.array([matches(*pair) for pair in pairs]).T
+        yield "entity_f1", np.array([2 * right, true + found])
+        yield "entity_precision", np.array([right, found])
+        yield "entity_recall", np.array([right, true])
+    yield "token_accuracy", np.array([matches(*pair, entities=False)[:2] for pair in pairs]).T
+    if by_kind:
+        marked = [(set(spans(truth)), set(spans(guess))) for truth, guess in pairs]
+        for kind in sorted({parse(tag)[1] for tag in tags} - {""}):
+            counts = [
+                [sum(s.kind == kind for s in some) for some in (a & b, [*a, *b])] for a, b in marked
+            ]
+            yield f"f1_{kind}", (np.array(counts) * [2, 1]).T
+
+
+def _paired(y: Taggings, predicted: Taggings) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+    if len(y) != len(predicted) or not len(y):
+        raise InputError(
+            f"y has {len(y)} sentences and the predictions {len(predicted)}. "
+            "Give as many of each, and at least one."
+        )
+    pairs = list(zip(y, predicted, strict=True))
+    for number, (truth, guess) in enumerate(pairs):
+        if any(tags is None or isinstance(tags, str) for tags in (truth, guess)):
+            raise InputError(f"Sentence {number} has no list of tags. Leave untagged ones out.")
+        if len(truth) != len(guess):
+            raise InputError(
+                f"Sentence {number} has {len(truth)} true tags but {len(guess)} predicted ones."
+            )
+    return pairs
+
+
+def _divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Nothing out of nothing is zero, as in conlleval."""
+    return above / np.where(below > 0, below, 1)

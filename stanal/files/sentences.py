@@ -1,0 +1,96 @@
+"""Read sentences from CoNLL columns or from plain text, one sentence a line."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+from stanal.errors import InputError
+from stanal.files.conll import Line, Sentence, looks_like_columns, parse_columns, split_lines
+from stanal.files.output import from_text
+from stanal.files.text import extension, read_text
+
+COLUMN_FILES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes")
+SPREADSHEETS = (".tsv", ".tab")  # in these, a token that looks like a formula is escaped
+# Chinese and Japanese characters and punctuation, which no spaces separate.
+_UNSPACED = re.compile(
+    "([\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01\uff0c\uff1f\U00020000-\U0003ffff])"
+)
+_CLITIC = re.compile(r"['\u2019](s|m|d|re|ve|ll)$", re.IGNORECASE)
+_NUMBER = re.compile(r"[-.]\d")
+
+
+def read_conll(
+    path: str | os.PathLike[str], *, tag_column: int | None = None, encoding: str | None = None
+) -> tuple[list[list[str]], list[list[str] | None], list[dict[str, str]]]:
+    """Each sentence's tokens, its tags or None, and its comments of the form `# key = value`.
+
+    The file has CoNLL columns or plain text, one sentence a line. Entity tags come back as IOB2.
+    `tag_column` counts from 1; by default it is the last column that holds entity tags.
+    """
+    if tag_column is not None and (not isinstance(tag_column, int) or tag_column < 1):
+        raise InputError(f"tag_column counts from 1, so it cannot be {tag_column!r}.")
+    found = read_sentences(Path(path), tag_column, encoding)
+    return [s.tokens for s in found], [s.tags for s in found], [s.notes for s in found]
+
+
+def read_sentences(
+    path: Path,
+    tag_column: int | None = None,
+    encoding: str | None = None,
+    names: Sequence[str] = (),
+    tagged: bool = True,
+) -> list[Sentence]:
+    """The file is in columns if its name, its looks or the arguments say so."""
+    lines = split_lines(read_text(path, encoding))
+    plain = tag_column is None and not names
+    if (
+        extension(path) in COLUMN_FILES
+        or looks_like_columns(lines)
+        or not (plain or extension(path) == ".txt")
+    ):
+        sentences = parse_columns(lines, path, tag_column, names, tagged)
+        if extension(path) in SPREADSHEETS:
+            return [s._replace(tokens=list(map(from_text, s.tokens))) for s in sentences]
+        return sentences
+    return [from_line(line.text, path, line.number) for line in lines if line.cells]
+
+
+def from_line(text: str, path: Path, number: int, before: Sequence[str] = ()) -> Sentence:
+    tokens = tokenize(text)
+    return Sentence(tokens, None, path, [Line(number, t, [t]) for t in tokens], list(before))
+
+
+def tokenize(text: str) -> list[str]:
+    """Split at spaces, and take punctuation off the ends of words. No character is changed.
+
+    A full stop comes off only at the end of the sentence, so that abbreviations keep theirs.
+    """
+    words = _UNSPACED.sub(r" \1 ", text).split()
+    return [
+        token
+        for index, word in enumerate(words, 1)
+        for token in _split_word(word, last=index == len(words))
+    ]
+
+
+def _split_word(word: str, last: bool) -> list[str]:
+    marks = [unicodedata.category(char)[0] == "P" and char not in "#@_/" for char in word]
+    if all(marks) or _CLITIC.match(word):
+        return [word]
+    start, stop = marks.index(False), len(word) - marks[::-1].index(False)
+    if start and _NUMBER.match(word, start - 1):
+        start -= 1
+    abbreviated = re.fullmatch(r"(\w\.)+\w", word[start:stop]) and word[start].isalpha()
+    within = not last and word[stop:] in (".", ".,")
+    if word[stop : stop + 1] == "." and (abbreviated or within):
+        stop += 1
+    clitic = _CLITIC.search(word, start + 1, stop)
+    cut = clitic.start() if clitic else stop
+    parts = [*_runs(word[:start]), word[start:cut], word[cut:stop], *_runs(word[stop:])]
+    return list(filter(None, parts))
+
+
+def _runs(marks: str) -> list[str]:
+    return [run[0] for run in re.finditer(r"(.)\1*", marks)]
