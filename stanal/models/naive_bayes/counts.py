@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stanal.models.inputs import cell_names
+from stanal.models.inputs import UNLABELLED, cell_names
 from stanal.models.posterior import Training
 
 
 class Counts(NamedTuple):
-    levels: np.ndarray  # the sorted names of the domains that have labels
+    levels: np.ndarray  # the sorted names of the domains that were counted
     labels: np.ndarray  # (domains, classes)
     words: sparse.csr_array  # (domains * classes, features)
 
@@ -22,6 +22,13 @@ class Counts(NamedTuple):
         """Shaped (domains, features)."""
         return self.words[code :: self.labels.shape[1]]
 
+    def of_level(self, level: str) -> tuple[np.ndarray, sparse.csr_array]:
+        """A domain's rows of each class, and their words. Zeros, for one that was not counted."""
+        classes = self.labels.shape[1]
+        for index in np.flatnonzero(self.levels == level):
+            return self.labels[index], self.words[index * classes : (index + 1) * classes]
+        return np.zeros(classes), sparse.csr_array((classes, self.words.shape[1]))
+
 
 def row_levels(domains: np.ndarray, pooling: str) -> np.ndarray:
     return (
@@ -29,11 +36,25 @@ def row_levels(domains: np.ndarray, pooling: str) -> np.ndarray:
     )
 
 
-def count(labelled: Training) -> Counts:
-    levels, codes = np.unique(row_levels(labelled.domains, labelled.pooling), return_inverse=True)
-    rows = len(labelled.y)
+def count(rows: Training, membership: np.ndarray | None = None) -> Counts:
+    """`membership`, shaped (rows, classes), says what each row counts for if not its label."""
+    levels, codes = np.unique(row_levels(rows.domains, rows.pooling), return_inverse=True)
+    if membership is None:
+        members = np.flatnonzero(rows.y != UNLABELLED)
+        classes, weights = rows.y[members], np.ones(len(members))
+    else:
+        members, classes = np.nonzero(membership)
+        weights = membership[members, classes]
     cells = sparse.csr_array(
-        (np.ones(rows), (codes * labelled.classes + labelled.y, np.arange(rows))),
-        shape=(len(levels) * labelled.classes, rows),
+        (weights, (codes[members] * rows.classes + classes, members)),
+        shape=(len(levels) * rows.classes, len(rows.y)),
     )
-    return Counts(levels, cells.sum(axis=1).reshape(-1, labelled.classes), cells @ labelled.X)
+    return Counts(levels, cells.sum(axis=1).reshape(-1, rows.classes), cells @ rows.X)
+
+
+def refilled(X: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((values, X.indices, X.indptr), X.shape)
+
+
+def row_of_cells(X: sparse.csr_array) -> np.ndarray:
+    return np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))

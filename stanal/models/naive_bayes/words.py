@@ -1,11 +1,12 @@
 """What the posterior says of one class's words in one domain."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import gammaln
 
+from stanal.models.naive_bayes.counts import refilled
 from stanal.models.noise import project
 
 
@@ -21,7 +22,7 @@ class Words(NamedTuple):
     seen: np.ndarray  # the columns that have counts
 
     @classmethod
-    def of(cls, counts: np.ndarray, prior_mean: np.ndarray, prior_variance: np.ndarray) -> "Words":
+    def of(cls, counts: np.ndarray, prior_mean: np.ndarray, prior_variance: Any) -> "Words":
         mean = counts + prior_mean
         scale = 1 + prior_variance / mean
         return cls(mean / scale, scale, np.flatnonzero(counts))
@@ -38,7 +39,7 @@ class Words(NamedTuple):
         mean = self.shape * self.scale
         scale = mean @ self.scale / mean.sum()
         total, lengths = mean.sum() / scale, X.sum(axis=1)
-        words = _refilled(X, rising).sum(axis=1) + X @ np.log(self.scale)
+        words = refilled(X, rising).sum(axis=1) + X @ np.log(self.scale)
         return words - lengths * np.log(scale) - gammaln(total + lengths) + gammaln(total)
 
     def log_noise(self, X: sparse.csr_array, own: int, shared: int, count: int) -> np.ndarray:
@@ -52,12 +53,12 @@ class Words(NamedTuple):
             (mean[self.seen] / mean.sum(), self.seen, [0, len(self.seen)]), (1, X.shape[1])
         )
         rows = sparse.vstack([X, centre], format="csr")
-        variance = _trigamma(self.shape[rows.indices] + np.maximum(rows.data, 1))
+        variance = trigamma(self.shape[rows.indices] + np.maximum(rows.data, 1))
         private = 1 / self.scale[rows.indices]
-        noise = project(_refilled(rows, rows.data * np.sqrt(variance * private)), own, count)
+        noise = project(refilled(rows, rows.data * np.sqrt(variance * private)), own, count)
         if (private < 1).any():
             noise += project(
-                _refilled(rows, rows.data * np.sqrt(variance * (1 - private))), shared, count
+                refilled(rows, rows.data * np.sqrt(variance * (1 - private))), shared, count
             )
         return noise[:-1] - X.sum(axis=1)[:, None] * noise[-1]
 
@@ -70,10 +71,6 @@ def log_dirichlet(rng: np.random.Generator, counts: np.ndarray) -> np.ndarray:
     return logs - np.log(np.exp(logs).sum(axis=-1, keepdims=True))
 
 
-def _refilled(X: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((values, X.indices, X.indptr), X.shape)
-
-
-def _trigamma(a: np.ndarray) -> np.ndarray:
+def trigamma(a: np.ndarray) -> np.ndarray:
     """Within 2% from 1 up, and much quicker than SciPy's."""
     return (1 + (0.5 + 1 / (6 * a)) / a) / a

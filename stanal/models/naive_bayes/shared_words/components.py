@@ -1,6 +1,6 @@
 """One class's words as naive_bayes.stan takes them, and a guess at their posterior.
 
-The guess only centres and scales the sampler's coordinates. It follows the Chinese restaurant
+For NUTS, the guess only centres and scales the coordinates. It follows the Chinese restaurant
 view of the Dirichlet-multinomial: of a word's count in a domain, some "tables" were drawn afresh
 from psi, and given those psi is conjugate.
 """
@@ -39,7 +39,7 @@ def merge_singles(counts: sparse.csr_array, prior: np.ndarray) -> Components:
     """`counts` is shaped (domains, features)."""
     many = counts.data > 1
     repeated, cell_component = np.unique(counts.indices[many], return_inverse=True)
-    singles = np.bincount(counts.indices[~many], minlength=len(prior)).astype(float)
+    singles = np.bincount(counts.indices[~many], counts.data[~many], minlength=len(prior))
 
     def merged(values: np.ndarray) -> np.ndarray:
         rest = np.delete(values, repeated)
@@ -84,6 +84,15 @@ def guess(words: Components, minimum: float, shape: float) -> Guess:
     precision = words.prior + words.singles + _by_component(words, firmness)
     change = (digamma(above) - digamma(below) - np.log(above.sum() / below.sum())) / 2
     return Guess(centre, unit, digamma(counts), 1 / np.sqrt(precision), 4 * change, counts.sum())
+
+
+def psi_counts(counts: sparse.csr_array, prior: np.ndarray, kappa: float) -> np.ndarray:
+    """The Dirichlet counts of psi given kappa, with the tables at their expected number."""
+    words = merge_singles(counts, prior)
+    result = np.empty(len(prior))
+    result[words.repeated] = _posterior_counts(words, kappa)[: len(words.repeated)]
+    result[np.delete(np.arange(len(prior)), words.repeated)] = words.others
+    return result
 
 
 def _posterior_counts(words: Components, kappa: float) -> np.ndarray:

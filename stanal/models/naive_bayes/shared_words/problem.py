@@ -1,6 +1,6 @@
 """The data for naive_bayes.stan, and what is kept of its draws."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,33 +8,34 @@ from scipy.special import softmax
 
 from stanal.engine.sampling import FIXED_PARAMETERS, Draws
 from stanal.models.inputs import UNLABELLED
-from stanal.models.naive_bayes.components import Components, Guess, guess, merge_singles
+from stanal.models.naive_bayes import prevalence
 from stanal.models.naive_bayes.counts import count
-from stanal.models.posterior import Problem, Training, flat, positive
+from stanal.models.naive_bayes.settings import Settings
+from stanal.models.naive_bayes.shared_words.components import (
+    Components,
+    Guess,
+    guess,
+    merge_singles,
+)
+from stanal.models.posterior import Problem, Training, flat
 
 
 class Notes(NamedTuple):
-    word_prior: np.ndarray
+    word_prior: np.ndarray | None
     components: list[Components]
     guesses: list[Guess]
 
 
-def pose(training: Training, settings: Mapping[str, Any]) -> Problem:
-    classes = training.classes
-    word_prior = np.full(training.X.shape[1], positive(settings, "word_prior"))
-    each = None if np.ndim(settings["prevalence_prior"]) == 0 else classes
-    prevalence_prior = np.ones(classes) * positive(settings, "prevalence_prior", each)
-    kappa_prior = positive(settings, "kappa_prior", 2)
-    counts = count(training.take(training.y != UNLABELLED))
-    hierarchical = training.pooling == "partial" and training.domains.shape[1] > 0
-    parts = [merge_singles(counts.of_class(k), word_prior) for k in range(classes * hierarchical)]
+def pose(training: Training, settings: Settings) -> Problem:
+    counts, hierarchical = count(training.take(training.y != UNLABELLED)), settings.hierarchical
+    word_prior, kappa_prior = settings.word_prior, settings.kappa_prior
+    parts = []
+    if hierarchical and word_prior is not None:
+        parts = [merge_singles(counts.of_class(k), word_prior) for k in range(training.classes)]
     guesses = [guess(part, *kappa_prior) for part in parts]
     starts = np.cumsum([1] + [len(part.prior) for part in parts])
     data = {
-        "H": int(hierarchical),
-        "K": classes,
-        "D": len(counts.levels),
-        "labels": counts.labels,
+        **prevalence.stan_data(counts, settings),
         "tokens": counts.tokens,
         "W": int(starts[-1] - 1),
         "width": np.diff(starts),
@@ -44,12 +45,9 @@ def pose(training: Training, settings: Mapping[str, Any]) -> Problem:
             part.cell_component + start for part, start in zip(parts, starts, strict=False)
         ).astype(int),
         "cell_count": _joined(part.cell_count for part in parts),
-        "prevalence_prior": prevalence_prior,
         "word_prior": _joined(part.prior for part in parts),
-        "strength_prior": positive(settings, "strength_prior", 2),
         "kappa_prior": kappa_prior,
         **{name: _joined(getattr(g, name) for g in guesses) for name in Guess._fields},
-        "prevalence_unit": 1 / np.sqrt(prevalence_prior.mean() + len(counts.levels)),
     }
     return Problem(
         "naive_bayes",
@@ -61,14 +59,9 @@ def pose(training: Training, settings: Mapping[str, Any]) -> Problem:
 
 def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, Any]]:
     data, notes, found = problem.data, problem.notes, draws.variables
-    total, classes = found["stamp_drawn"].size, data["K"]
-    prevalence = flat(found["prevalence"]) if data["D"] else np.zeros((total, 0, classes))
+    arrays, checked = prevalence.digest(data, draws)
     if not data["H"]:
-        return {
-            "prevalence": prevalence,
-            "prevalence_prior": data["prevalence_prior"],
-            "word_prior": notes.word_prior,
-        }, {}
+        return arrays if notes.word_prior is None else arrays | {"word_prior": notes.word_prior}, {}
     gamma_z = np.split(flat(found["gamma_z"]), np.cumsum(data["width"])[:-1], axis=1)
     moments = [
         _psi_moments(part, g, z, excess_z)
@@ -76,20 +69,12 @@ def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, An
             notes.components, notes.guesses, gamma_z, flat(found["excess_z"]).T, strict=True
         )
     ]
-    arrays = {
-        "prevalence": prevalence,
-        "mean_prevalence": flat(found["mean_prevalence"]),
-        "strength": flat(found["strength"])[:, 0],
+    arrays |= {
         "kappa": flat(found["kappa"]),
         "psi_mean": np.array([mean for mean, _ in moments]),
         "psi_variance": np.array([variance for _, variance in moments]),
     }
-    checked = {
-        "kappa": found["kappa"],
-        "the strength": found["strength"],
-        "the mean prevalence": found["mean_prevalence"],
-    }
-    return arrays, checked
+    return arrays, checked | {"kappa": found["kappa"]}
 
 
 def _psi_moments(

@@ -1,0 +1,82 @@
+/**
+ * Naive Bayes in which each domain has its own background, and domains share
+ * the contrast between classes.
+ *
+ *   words[d, k, v] is proportional to background[d, v] * rate[d, k, v]
+ *   rate[d, k, v] = 1 + shared[k, v] + private[d, k, v]
+ *
+ * The two terms have mean zero and deviations shared_scale and domain_scale,
+ * each times rarity[v]^(exponent / 2), since rarer words differ more.
+ *
+ * The background drops out given each word's count in each domain. What is left
+ * is how that count splits between the classes. In a normal approximation to
+ * the split, both terms integrate out too, and the data are an analysis of
+ * variance: sums of squares, pooled over words that are about as common.
+ *
+ * Prevalences are as in naive_bayes.stan.
+ */
+functions {
+  #include functions/dirichlet.stanfunctions
+}
+data {
+  int<lower=0, upper=1> H;                   // with 0 there is one domain, and no private term
+  int<lower=2> K;                            // classes
+  int<lower=0> D;                            // domains with labels
+  matrix<lower=0>[D, K] labels;              // rows of each class
+
+  int<lower=0> G;                            // groups of squares, each of mean 1 under no contrast
+  vector<lower=0>[G] squares;                // their sum
+  vector<lower=0>[G] freedom;                // and its degrees of freedom
+  vector<lower=0>[G] shared_gain;            // what a unit of each variance adds to that mean
+  vector<lower=0>[G] domain_gain;
+  vector[G] log_rarity;
+
+  vector<lower=0>[K] prevalence_prior;
+  vector<lower=0>[2] strength_prior;         // Pareto: minimum and shape
+  vector[3] prior_mean;                      // of the two log scales and the exponent's logit
+  vector<lower=0>[3] prior_deviation;
+
+  // These shape the sampler's coordinates, and leave the posterior as it is.
+  vector[3] centre;
+  matrix[3, 3] axes;
+  real<lower=0> prevalence_unit;
+
+  int stamp;                                 // handed back, to tell which data a fit is for
+}
+parameters {
+  vector<multiplier=prevalence_unit>[H * (K - 1)] prevalence_logit;
+  vector[H] log_strength_excess;
+  vector[3] z;
+}
+transformed parameters {
+  vector[3] free = centre + axes * z;
+  real shared_scale = exp(free[1]);
+  real domain_scale = H * exp(free[2]);
+  real exponent = inv_logit(free[3]);
+  vector[H] strength = strength_prior[1] + exp(log_strength_excess);
+  vector[H * K] mean_prevalence;
+  if (H) {
+    mean_prevalence = softmax(append_row(prevalence_logit, 0));
+  }
+}
+model {
+  if (H) {
+    // Each prior is followed by the Jacobian of its transform.
+    target += dot_product(prevalence_prior, log(mean_prevalence));
+    target += pareto_lpdf(strength | strength_prior[1], strength_prior[2]) + sum(log_strength_excess);
+    labels ~ class_counts(strength[1] * mean_prevalence);
+  }
+  target += normal_lpdf(free | prior_mean, prior_deviation);
+
+  // Each sum of squares is chi-square, scaled by its mean.
+  vector[G] mean_square = 1 + exp(exponent * log_rarity)
+                              .* (square(shared_scale) * shared_gain + square(domain_scale) * domain_gain);
+  target += -0.5 * (dot_product(freedom, log(mean_square)) + dot_product(squares, inv(mean_square)));
+}
+generated quantities {
+  array[D] vector[K] prevalence;
+  for (d in 1 : D) {
+    prevalence[d] = dirichlet_rng(labels[d]' + (H ? strength[1] * mean_prevalence : prevalence_prior));
+  }
+  int stamp_drawn = stamp;
+}
