@@ -11,6 +11,7 @@
 functions {
   #include functions/dirichlet.stanfunctions
   #include functions/gibbs.stanfunctions
+  // C++ header: functions/gibbs.hpp
 }
 data {
   int<lower=0, upper=1> H;
@@ -31,7 +32,7 @@ data {
   array[U + 1] int<lower=0, upper=C> cells_before;
   array[C] int<lower=1, upper=V> word;
   array[C] int<lower=1> times;
-  real<lower=0, upper=1> unlabelled_weight;  // what one such row counts for to the others
+  real<lower=0, upper=1> weight;             // what one such row counts for to the others
 
   vector<lower=0>[K] prevalence_prior;
   vector<lower=0>[V] word_prior;
@@ -41,20 +42,21 @@ data {
   int<lower=1> warmup;                       // sweeps over the rows
   int<lower=1> draws;
   int<lower=1> digits;                       // labels written as one number, in base K
+  int<lower=0, upper=1> fast;                // whether rows are scored in C++
   int stamp;                                 // handed back, to tell which data a fit is for
 }
 transformed data {
-  int settling = 3;                          // passes over one domain before the next is placed
+  int steps = 8;                             // passes that place one domain's rows
   int rest = 5;                              // sweeps between visits to a row whose label is sure
-  real weight = ceil(unlabelled_weight * 2 ^ 20) / 2 ^ 20;  // so that sums of it are exact
-  int E = D + H;                             // the hierarchy starts from an extra, empty domain
 
-  // Word v of class k in domain d is at ((k - 1) * E + d - 1) * V + v.
-  vector[K * E * V] known = zeros_vector(K * E * V);
-  matrix[K, E] known_tokens = rep_matrix(0, K, E);
+  // Word v of class k in domain d is at ((k - 1) * D + d - 1) * V + v.
+  vector[K * D * V] known = zeros_vector(K * D * V);
+  matrix[K, D] known_tokens = rep_matrix(0, K, D);
+  matrix[V, D] background = rep_matrix(0.5, V, D);  // a domain's words, with a mean of one
   for (c in 1 : L) {
-    known[((known_class[c] - 1) * E + known_domain[c] - 1) * V + known_word[c]] = known_count[c];
+    known[((known_class[c] - 1) * D + known_domain[c] - 1) * V + known_word[c]] = known_count[c];
     known_tokens[known_class[c], known_domain[c]] += known_count[c];
+    background[known_word[c], known_domain[c]] += known_count[c];
   }
   array[U] int domain;
   vector[U] length;
@@ -62,7 +64,11 @@ transformed data {
     for (i in rows_before[d] + 1 : rows_before[d + 1]) {
       domain[i] = d;
       length[i] = sum(times[cells_before[i] + 1 : cells_before[i + 1]]);
+      for (j in cells_before[i] + 1 : cells_before[i + 1]) {
+        background[word[j], d] += times[j];
+      }
     }
+    background[ : , d] = 0.1 + 0.9 * col(background, d) / mean(col(background, d));
   }
 }
 generated quantities {
@@ -71,84 +77,112 @@ generated quantities {
   array[H * draws] vector[K] class_prior;    // strength * mean_prevalence
   int stamp_drawn = stamp;
   {
-    vector[K * E * V] counts = known;
-    matrix[K, E] tokens = known_tokens;
-    matrix[K, E] members = append_col(labels', rep_matrix(0, K, H));
-    vector[K * V] beta = to_vector(rep_matrix(word_prior, K));
-    vector[K] beta_total = rep_vector(sum(word_prior), K);
-    vector[K] alpha = prevalence_prior;
     array[U] int y = rep_array(0, U);        // 0 until the row is placed
     array[U] int sure = rep_array(0, U);
+    vector[K * D * V] counts = zeros_vector(K * D * V);  // these three are of the unlabelled rows
+    matrix[K, D] tokens = rep_matrix(0, K, D);
+    matrix[K, D] members = rep_matrix(0, K, D);
+    vector[K * D * V] base;                  // the prior plus the labelled rows
+    matrix[K, D] base_tokens;
+    matrix[V, K] beta = rep_matrix(word_prior, K);
+    vector[K] alpha = prevalence_prior;
+    matrix[V, K] so_far = rep_matrix(0, V, K);  // with H, the labelled and placed rows of all domains
+    for (k in 1 : H * K) {
+      so_far[ : , k] = to_matrix(segment(known, (k - 1) * D * V + 1, D * V), V, D) * ones_vector(D);
+    }
 
-    // Passes before sweep 1 place and settle one domain after another.
-    for (pass in 1 : D * settling + warmup + draws) {
-      int sweep = pass - D * settling;
-      int d_now = (pass - 1) %/% settling + 1;
-      int placing = sweep < 1 && (pass - 1) % settling == 0;
-      int first = sweep < 1 ? rows_before[d_now] + 1 : 1;
-      int last = sweep < 1 ? rows_before[d_now + 1] : U;
+    for (pass in 1 : D * steps + warmup + draws) {
+      int sweep = pass - D * steps;
+      int first = 1;
+      int last = U;
+      real w = weight;
 
-      if (H && (placing || sweep > 0)) {
+      if (sweep < 1) {
+        // Long rows freeze a chain where it starts, so the start is made with care, one domain
+        // after another. The rows' weight grows from about that of 16 rows, so that the labels lead,
+        // and smoothing follows each class's size, so that no class swallows the others.
+        int d = (pass - 1) %/% steps + 1;
+        first = rows_before[d] + 1;
+        last = rows_before[d + 1];
+        w *= fmin(16.0 / max(last - first + 1, 1), 1) ^ ((d * steps - pass) / (steps - 1.0));
+        vector[K] given = H ? (ones_row_vector(V) * so_far)' : col(known_tokens, d);
+        vector[K] sizes = given + w * col(tokens, d) + 1 + sum(length[first : last]) / max(last - first + 1, 1);
         for (k in 1 : K) {
-          matrix[V, D] own = to_matrix(segment(counts, (k - 1) * E * V + 1, D * V), V, D);
-          vector[V] updated = word_prior + own * ones_vector(D);
-          if (sweep > 0) {
-            updated = population_rng(own, segment(beta, (k - 1) * V + 1, V), word_prior, kappa_prior);
-          } else {
-            updated *= 1 + kappa_prior[1] / sum(updated);
-          }
-          beta[(k - 1) * V + 1 : k * V] = updated;
-          beta_total[k] = sum(updated);
+          int at = ((k - 1) * D + d - 1) * V;
+          base[at + 1 : at + V] = (H ? col(so_far, k) : segment(known, at + 1, V))
+                                  + sqrt(sizes[k] / mean(sizes)) * col(background, d);
+          base_tokens[k, d] = sum(segment(base, at + 1, V));
         }
-        if (sweep > 0) {
-          alpha = population_rng(members, alpha, prevalence_prior, strength_prior);
-        } else {
-          alpha = prevalence_prior * (1 + strength_prior[1] / sum(prevalence_prior));
+      } else if (H || sweep == 1) {
+        for (k in 1 : K) {
+          int at = (k - 1) * D * V;
+          if (H) {
+            if (sweep == 1) {
+              beta[ : , k] = (word_prior + col(so_far, k)) * (1 + kappa_prior[1] / sum(word_prior + col(so_far, k)));
+            }
+            beta[ : , k] = population_rng(to_matrix(segment(known, at + 1, D * V) + w * segment(counts, at + 1, D * V), V, D),
+                                          col(beta, k), word_prior, kappa_prior);
+          }
+          base[at + 1 : at + D * V] = segment(known, at + 1, D * V) + to_vector(rep_matrix(col(beta, k), D));
+          base_tokens[k] = known_tokens[k] + sum(col(beta, k));
+        }
+        if (H) {
+          if (sweep == 1) {
+            alpha *= 1 + strength_prior[1] / sum(alpha);
+          }
+          alpha = population_rng(labels' + w * members, alpha, prevalence_prior, strength_prior);
         }
       }
 
       for (i in shuffled_rng(first, last)) {
-        if (sweep < 1 || !sure[i] || (sweep + i) % rest == 0) {
-          // A domain's rows are placed by what the domains so far have shown, and not by each
-          // other: its own words would pull them all into the class that happened to come first.
-          int d = H && placing ? E : domain[i];
+        if (!sure[i] || (sweep + i) % rest == 0) {
+          int d = domain[i];
+          int from = cells_before[i] + 1;
+          int to = cells_before[i + 1];
           vector[K] logits;
           for (k in 1 : K) {
-            real own = weight * (y[i] == k);
-            real total = (tokens[k, d] - own * length[i]) + beta_total[k];
-            logits[k] = log((members[k, d] - own) + alpha[k]) + lgamma(total) - lgamma(total + length[i])
-                        + log_rising_row(counts, ((k - 1) * E + d - 1) * V, beta, (k - 1) * V, word,
-                                         times, cells_before[i] + 1, cells_before[i + 1], own);
+            int own = y[i] == k;
+            int at = ((k - 1) * D + d - 1) * V;
+            real total = base_tokens[k, d] + w * (tokens[k, d] - own * length[i]);
+            logits[k] = lgamma(total) - lgamma(total + length[i])
+                        + (fast ? fast_log_rising_row(base, w, counts, at, word, times, from, to, own)
+                           : log_rising_row(base, w, counts, at, word, times, from, to, own));
+            if (sweep > 0) {
+              logits[k] += log(alpha[k] + labels[d, k] + w * (members[k, d] - own));
+            }
           }
           vector[K] chance = softmax(logits);
           int drawn = categorical_rng(chance);
-          if (sweep <= warmup) {             // a fixed schedule afterwards keeps the chain exact
+          if (sweep > 0 && sweep <= warmup) {  // a fixed schedule afterwards keeps the chain exact
             sure[i] = drawn == y[i] && chance[drawn] > 1 - 1e-6;
           }
-          if (drawn != y[i]) {
-            for (k in 1 : K) {
-              real change = weight * ((k == drawn) - (k == y[i]));
-              if (change != 0) {
-                int at = ((k - 1) * E + domain[i] - 1) * V;
-                for (j in cells_before[i] + 1 : cells_before[i + 1]) {
-                  counts[at + word[j]] += change * times[j];
-                }
-                tokens[k, domain[i]] += change * length[i];
-                members[k, domain[i]] += change;
+          for (k in 1 : K) {
+            int change = (k == drawn) - (k == y[i]);
+            if (change != 0) {
+              int at = ((k - 1) * D + d - 1) * V;
+              for (j in from : to) {
+                counts[at + word[j]] += change * times[j];
               }
+              tokens[k, d] += change * length[i];
+              members[k, d] += change;
             }
-            y[i] = drawn;
           }
+          y[i] = drawn;
         }
       }
 
+      if (H && sweep < 1 && pass % steps == 0) {
+        for (k in 1 : K) {
+          so_far[ : , k] += w * segment(counts, ((k - 1) * D + pass %/% steps - 1) * V + 1, V);
+        }
+      }
       if (sweep > warmup) {
         int slot = (sweep - warmup - 1) %/% digits + 1;
         for (i in 1 : U) {
           packed[i, slot] = packed[i, slot] * K + y[i] - 1;
         }
         if (H) {
-          kappa[sweep - warmup] = beta_total;
+          kappa[sweep - warmup] = (ones_row_vector(V) * beta)';
           class_prior[sweep - warmup] = alpha;
         }
       }

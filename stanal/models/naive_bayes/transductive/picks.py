@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from stanal.models.classifier import shortlist
 from stanal.models.naive_bayes.transductive.chains import frequencies
 from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
+
+_MOST_NUMBERS = 20_000_000  # in the one-hot draws; beyond that, the surest items are passed over
 
 
 def pick_by_labels(labels: np.ndarray, size: int, memory: float | None = None) -> np.ndarray:
@@ -14,13 +15,10 @@ def pick_by_labels(labels: np.ndarray, size: int, memory: float | None = None) -
     items left, so that a large batch is several small ones that each cover the draws.
     """
     classes = int(labels.max(initial=0)) + 1
-    varying = np.flatnonzero((labels != labels[0]).any(axis=0))
-    left = shortlist(
-        varying,
-        size,
-        len(labels) * classes,
-        lambda: predictive_gibbs_error(frequencies(labels[:, varying], classes)),
-    )
+    left = np.flatnonzero((labels != labels[0]).any(axis=0))
+    errors = predictive_gibbs_error(frequencies(labels[:, left], classes))
+    room = max(_MOST_NUMBERS // (len(labels) * classes), 5 * size)
+    left = np.sort(left[np.argsort(-errors, kind="stable")[:room]])
     picks: list[int] = []
     while len(picks) < size and len(left):
         wanted = size - len(picks) if memory else min(size - len(picks), len(labels))

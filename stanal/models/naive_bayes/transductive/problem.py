@@ -20,7 +20,7 @@ from stanal.models.posterior import Problem, Training, flat, whole
 # Long rows freeze a chain, so many short chains see more of the posterior than a few long ones.
 _FIXED_RUN = {"chains": 10, "iter_warmup": 10, "iter_sampling": 20}
 _HIERARCHICAL_RUN = {"chains": 4, "iter_warmup": 40, "iter_sampling": 150}
-_MOST_COUNTS = 250_000_000  # Stan holds two dense copies
+_MOST_COUNTS = 150_000_000  # Stan holds three dense copies
 _EXACT = 1_000_000  # whole numbers below this survive six significant figures
 
 
@@ -70,13 +70,14 @@ def pose(training: Training, settings: Settings) -> Problem:
         "cells_before": X.indptr,
         "word": column[X.indices[by_count]],
         "times": X.data[by_count].astype(int),
-        "unlabelled_weight": settings.unlabelled_weight,
+        "weight": settings.unlabelled_weight,
         "prevalence_prior": settings.prevalence_prior,
         "word_prior": word_prior,
         "strength_prior": settings.strength_prior,
         "kappa_prior": settings.kappa_prior,
         "warmup": run["iter_warmup"],
         "draws": run["iter_sampling"],
+        "fast": 1,
         "digits": max(int(math.log(_EXACT, classes) - 1e-9), 1),
     }
     # The split into processes decides the seeds, so it must not depend on the machine.
