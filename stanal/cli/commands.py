@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import click
 from stanal import __version__
 from stanal.cli import options
 from stanal.cli.studies import study
+from stanal.errors import InputError
 from stanal.labelling.request import Request
 from stanal.messages import printable
 
@@ -22,18 +24,33 @@ def stanal() -> None:
 @options.data
 @options.labels
 @options.model
-@click.option("--batch", type=click.IntRange(min=1), default=10, metavar="N", help="[default: 10]")
+@click.option("--batch", type=click.IntRange(min=0), default=10, metavar="N", help="[default: 10]")
 @click.option(
     "--strategy",
     default="maxgec",
     metavar="NAME",
-    help="maxgec (the default), gibbs, random, least-confidence, margin, entropy or bald.",
+    help="maxgec (the default), gibbs, random, least-confidence, margin, entropy or bald. "
+    "For crf: maxgec, gibbs, maxgec-map, entropy, least-confidence, longest or random.",
 )
-@click.option("--target", metavar="DOMAIN", help="Pick from this domain only.")
+@options.target
 @click.option("--per-token", is_flag=True, help="For crf: rank sentences by gain per token.")
+@click.option(
+    "--audit",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Add this many rows at random, from which `status` estimates accuracy.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["label-studio", "doccano"]),
+    help="Write the batch for this annotation tool.",
+)
 @options.table_out
 def select(**given: Any) -> None:
     """Write the next batch to label."""
+    if not given["batch"] and not given["audit"]:
+        raise click.BadParameter("give 1 or more, or 0 with --audit.", param_hint="--batch")
     _run("select", Request(**given))
 
 
@@ -78,6 +95,53 @@ def predict(model_file: Path, **given: Any) -> None:
 def evaluate(model_file: Path, **given: Any) -> None:
     """Score a model on labelled data, by domain, with 95% intervals."""
     _run("evaluate", Request(**given), model_file)
+
+
+@stanal.command()
+@options.data
+@options.labels
+@options.model
+@options.target
+@click.option(
+    "--out",
+    type=options.PATH,
+    required=True,
+    metavar="FILE.csv",
+    help="Each answer is added to this file, and a session resumes from it.",
+)
+def label(**given: Any) -> None:
+    """Label in the terminal, one item at a time."""
+    from stanal.cli.terminal import ask, keyboard
+    from stanal.labelling.jobs import require_table
+    from stanal.labelling.live.session import open_session
+
+    request = Request(**given)
+    require_table(request, "label")
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError("`stanal label` needs a terminal. To label in a file, use `select`.")
+    with open_session(request) as session, keyboard() as keys:
+        session.run(lambda question: ask(question, session.classes, keys))
+
+
+@stanal.command()
+@options.data
+@options.labels
+@options.model
+@click.option(
+    "--goal",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="ACCURACY",
+    help="Advise stopping once the accuracy is surely this high, such as 0.9.",
+)
+def status(**given: Any) -> None:
+    """Show progress, accuracy, advice on stopping, and doubtful labels."""
+    from stanal.labelling.jobs import require_table
+    from stanal.labelling.status import status
+
+    request = Request(**given)
+    require_table(request, "status")
+    for text in status(request):
+        click.echo(printable(text))
 
 
 @stanal.command()

@@ -89,8 +89,13 @@ seed = click.option(
 features = together(
     click.option(
         "--features",
-        type=click.Choice(["tfidf", "counts", "columns"]),
+        type=click.Choice(["tfidf", "counts", "embeddings", "columns"]),
         help="[default: tfidf, and counts for naive Bayes]",
+    ),
+    click.option(
+        "--encoder",
+        metavar="NAME",
+        help="For embeddings: a hub name or a folder.  [default: Xenova/all-MiniLM-L6-v2]",
     ),
     click.option(
         "--transductive", is_flag=True, help="Naive Bayes learns from unlabelled rows too."
@@ -115,6 +120,7 @@ model = together(
     click.option("--classes", metavar="A,B", callback=names, help="Classes not seen yet."),
     features,
 )
+target = click.option("--target", metavar="DOMAIN", help="Pick from this domain only.")
 table_out = click.option(
     "--out", type=PATH, metavar="FILE", help="Format by extension.  [default: standard output]"
 )

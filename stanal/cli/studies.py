@@ -95,7 +95,7 @@ def active(model: str | None, **given: Any) -> None:
 def _run(kind: str, models: tuple[str, ...], given: dict[str, Any]) -> None:
     from stanal.studies.requests import run_study
 
-    shared = {field.name for field in fields(Request)} - {"batch"}
+    shared = {field.name for field in fields(Request)} - {"batch", "goal"}
     request = Request(**{name: value for name, value in given.items() if name in shared})
     design = {
         name: None if value == () else value for name, value in given.items() if name not in shared

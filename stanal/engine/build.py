@@ -10,9 +10,10 @@ from pathlib import Path
 
 from cmdstanpy import CmdStanModel
 
-from stanal.engine.cache import cache_folder, discard, locked, scratch_folder
+from stanal.engine.cache import discard, locked, scratch_folder
 from stanal.engine.toolchain import Toolchain, activate, find_toolchain
 from stanal.errors import StanError
+from stanal.folders import cache_folder
 from stanal.messages import log
 
 _PACKAGE = Path(__file__).parent.parent

@@ -1,4 +1,4 @@
-"""The user's cache folder, its locks, and scratch folders that do not outlive their use."""
+"""Locks on the user's cache, and scratch folders that do not outlive their use."""
 
 import os
 import shutil
@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
-import platformdirs
 import psutil
 
 from stanal.errors import StanError
@@ -17,13 +16,6 @@ from stanal.messages import log
 
 _SCRATCH = "stanal-scratch-"
 _ABANDONED_AFTER = 3600  # seconds; a process id alone may belong to another container
-
-
-def cache_folder() -> Path:
-    chosen = os.environ.get("STANAL_CACHE")
-    return (
-        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("stanal")
-    )
 
 
 @contextmanager

@@ -20,12 +20,20 @@ class Diagnostics(NamedTuple):
     ess: float  # the smallest bulk effective sample size
     divergences: int
     problems: tuple[str, ...]  # sentences; none if the fit can be trusted
+    approximate: bool = False  # if so, there were no chains to check
 
     @property
     def trusted(self) -> bool:
         return not self.problems
 
+    @property
+    def good_enough_to_select(self) -> bool:
+        """Picks hardly depend on the scales, which mix slowest, so a short run may fall short."""
+        return self.rhat < 1.2 and self.ess > 15 and self.divergences < 5
+
     def __str__(self) -> str:
+        if self.approximate:
+            return " ".join(["The posterior is a normal approximation, not NUTS.", *self.problems])
         figures = (
             f"R-hat at most {self.rhat:.3f}, at least {self.ess:.0f} effective draws, "
             f"{self.divergences} divergences."

@@ -8,8 +8,8 @@ import joblib
 import psutil
 
 from stanal.engine.build import compiled, programs
-from stanal.engine.cache import cache_folder
 from stanal.engine.toolchain import find_toolchain
+from stanal.folders import cache_folder
 
 _BYTES_A_BUILD = 3 << 30
 

@@ -1,11 +1,13 @@
 """Run a compiled program, and read what it drew."""
 
 import io
+import json
 import logging
 import shutil
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import cmdstanpy
@@ -47,7 +49,7 @@ def sample(program: str, data: Mapping[str, Any], **options: Any) -> cmdstanpy.C
     folder = scratch_folder()
     options.setdefault("parallel_chains", min(options["chains"], joblib.cpu_count()))
     try:
-        cmdstanpy.write_stan_json(str(folder / "data.json"), data)
+        write_data(folder / "data.json", data)
         with _hushed(progress := bars_wanted()):
             fit = model.sample(
                 folder / "data.json",
@@ -68,6 +70,11 @@ def sample(program: str, data: Mapping[str, Any], **options: Any) -> cmdstanpy.C
         raise
     weakref.finalize(fit, shutil.rmtree, folder, ignore_errors=True)
     return fit
+
+
+def write_data(path: Path, data: Mapping[str, Any]) -> None:
+    """Several times as fast as cmdstanpy's writer, which can take longer than a short run."""
+    path.write_text(json.dumps(data, default=lambda array: (1 * array).tolist()))
 
 
 def read_draws(fit: Any) -> Draws:

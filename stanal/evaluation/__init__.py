@@ -1,6 +1,14 @@
 """Scores of anyone's predictions, and how uncertain those scores are."""
 
+from stanal.evaluation.entities import tagging_scores
 from stanal.evaluation.noise import measurement_error, pr_area, probability_better, roc_area
 from stanal.evaluation.table import scores
 
-__all__ = ["measurement_error", "pr_area", "probability_better", "roc_area", "scores"]
+__all__ = [
+    "measurement_error",
+    "pr_area",
+    "probability_better",
+    "roc_area",
+    "scores",
+    "tagging_scores",
+]

@@ -122,11 +122,11 @@ def _rows(
         )
     for name in ("roc_area", "pr_area") if sigma else ():
         metric, even = METRICS[name], np.ones((1, count))
-        value = np.mean([metric(y, rng.normal(proba, sigma), even) for _ in range(resamples)])
+        value = float(np.mean([metric(y, rng.normal(proba, sigma), even) for _ in range(100)]))
         draws = [
             np.concatenate(
                 [metric(y, rng.normal(p, sigma), w[None]) for ws in weightings() for w in ws]
             )
             for p in systems
         ]
-        yield row(f"noisy_{name}", float(value), draws)
+        yield row(f"noisy_{name}", value, draws)

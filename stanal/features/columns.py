@@ -15,6 +15,10 @@ from stanal.messages import listed
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-")
 _MOSTLY = 0.8  # a column with this share of numbers is a numeric column with mistakes in it
 _LOCAL_NUMBER = re.compile(r"[-+]?\d[\d. ]*,[\d,.]+")
+_COMMA_DECIMAL = (
+    "[-+]?([0-9]*|[1-9][0-9]{0,2}([. \xa0\u202f][0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?"
+)
+_POINT_DECIMAL = r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 
 
 class ColumnVectorizer(TransformerMixin, BaseEstimator):
@@ -66,6 +70,20 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
         return {"name": cells.name, "mean": mean, "scale": 2 * scale or 1.0, "gaps": gaps}
 
 
+def with_decimal_points(cells: pd.Series) -> pd.Series:
+    """A column of texts with its commas read as its numbers show them to be meant.
+
+    Where they could be either decimal or thousands marks, as in 1,234, it is left to be refused.
+    """
+    text = _text(cells)
+    present = text[~text.str.lower().isin(_MISSING)]
+    fits = [present.str.fullmatch(pattern).all() for pattern in (_COMMA_DECIMAL, _POINT_DECIMAL)]
+    if fits[0] == fits[1] or not present.str.contains(",").any():
+        return cells
+    marks = str.maketrans(",", ".", ". \xa0\u202f") if fits[0] else str.maketrans("", "", ",")
+    return cells.where(~text.isin(present), text.str.translate(marks)).astype(object)
+
+
 def numeric_columns(X: Any, names: Sequence[str]) -> pd.DataFrame:
     """The named columns of a table of text cells, as numbers."""
     numbers = _only(X, names).apply(_numbers)
@@ -99,7 +117,7 @@ def _numbers(cells: pd.Series) -> np.ndarray:
         where = cells.index[row] if isinstance(cells.index[row], str) else f"Row {cells.index[row]}"
         raise InputError(
             f"{where}: the column {cells.name!r} holds numbers, but {text.iloc[row]!r} is not one. "
-            "Write it like 1234.5, or leave the cell empty."
+            "Write it like 1234.5 (a comma could mark decimals or thousands), or leave it empty."
         )
     return numbers
 

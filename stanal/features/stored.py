@@ -1,5 +1,6 @@
 """Vectorizers as plain JSON values, so that the model file needs no pickle."""
 
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
+from stanal.features.embeddings import Embeddings
+from stanal.features.ngrams import NgramVectorizer
 
-_SIMPLE = {
+_SIMPLE: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         text.CountVectorizer,
@@ -17,6 +20,8 @@ _SIMPLE = {
         text.HashingVectorizer,
         text.TfidfTransformer,
         ColumnVectorizer,
+        Embeddings,
+        NgramVectorizer,
     )
 }
 _CURE = (
@@ -43,6 +48,8 @@ def describe(vectorizer: Any) -> dict[str, Any]:
         description["idf"] = vectorizer.idf_.tolist()
     if hasattr(vectorizer, "columns_"):
         description["columns"] = vectorizer.columns_
+    if hasattr(vectorizer, "learned_"):
+        description["learned"] = vectorizer.learned_
     if kind in (text.TfidfVectorizer, text.TfidfTransformer) and not vectorizer.use_idf:
         transformer = getattr(vectorizer, "_tfidf", vectorizer)
         description["width"] = getattr(transformer, "n_features_in_", None)
@@ -73,12 +80,16 @@ def restore(description: dict[str, Any]) -> Any:
         vectorizer.idf_ = np.array(description["idf"], dtype=settings.get("dtype", float))
     if "columns" in description:
         vectorizer.columns_ = description["columns"]
+    if "learned" in description:
+        vectorizer.adopt(description["learned"])
     return vectorizer
 
 
 def _plain(name: str, value: Any) -> Any:
     if name == "dtype":
         return np.dtype(value).name
+    if isinstance(value, PurePath):
+        return str(value)
     if callable(value) or (name == "input" and value != "content"):
         raise InputError(f"The vectorizer's {name} cannot be saved. {_CURE}")
     return sorted(value) if isinstance(value, set | frozenset) else value

@@ -1,29 +1,23 @@
-"""The default ways to turn texts into vectors."""
+"""What counts as a text, and as a word in it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from stanal.errors import InputError
 
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters is a token.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
+TOKEN = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
 _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
 
 
-def text_vectorizer(kind: str, texts: int) -> Any:
-    min_df = 2 if texts >= _ENOUGH_TO_PRUNE else 1
-    if kind == "counts":
-        return CountVectorizer(token_pattern=_TOKEN, min_df=min_df)
-    return TfidfVectorizer(
-        token_pattern=_TOKEN, min_df=min_df, ngram_range=(1, 2), sublinear_tf=True
-    )
+def fewest_texts(total: int) -> int:
+    """In how many of the texts a word must stand, to be a feature."""
+    return 2 if total >= _ENOUGH_TO_PRUNE else 1
 
 
-def checked_texts(X: Any) -> Sequence[str]:
+def checked_texts(X: Any) -> np.ndarray:
     """Take texts from a sequence, or from a frame's only column or the one named 'text'."""
     if hasattr(X, "columns"):
         named = [column for column in X.columns if str(column).lower() == "text"]
@@ -40,4 +34,4 @@ def checked_texts(X: Any) -> Sequence[str]:
     for row, text in enumerate(texts):
         if not isinstance(text, str | bytes):
             raise InputError(f"Row {row} of X is {text!r}, not a text. Use '' for a missing text.")
-    return texts.tolist()
+    return texts

@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import Pipeline
 
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
-from stanal.features.text import checked_texts, text_vectorizer
+from stanal.features.embeddings import Embeddings
+from stanal.features.ngrams import NgramVectorizer
+from stanal.features.text import TOKEN, checked_texts, fewest_texts
 from stanal.messages import listed
 
-RECIPES = ("tfidf", "counts", "columns")
+RECIPES = ("tfidf", "counts", "embeddings", "columns")
 
 
 def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
@@ -20,15 +24,19 @@ def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
         vectorizer = clone(choice)
     elif choice == "columns":
         vectorizer = ColumnVectorizer(counts)
+    elif choice == "counts":
+        vectorizer = CountVectorizer(
+            token_pattern=TOKEN, min_df=fewest_texts(len(checked_texts(X)))
+        )
     elif choice in RECIPES:
-        vectorizer = text_vectorizer(choice, len(checked_texts(X)))
+        vectorizer = NgramVectorizer() if choice == "tfidf" else Embeddings()
     else:
         raise InputError(
             f"vectorizer must be one of {listed(RECIPES)} or a scikit-learn transformer, "
             f"not {choice!r}."
         )
     try:
-        return vectorizer, vectorizer.fit_transform(_input_for(vectorizer, X))
+        return vectorizer, vectorizer.fit_transform(raw_rows(vectorizer, X))
     except ValueError as error:
         if "empty vocabulary" in str(error) or "no terms remain" in str(error):
             raise InputError(
@@ -38,7 +46,7 @@ def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
 
 
 def vectorize(vectorizer: Any, X: Any) -> Any:
-    return vectorizer.transform(_input_for(vectorizer, X))
+    return vectorizer.transform(raw_rows(vectorizer, X))
 
 
 def vectorizer_names(vectorizer: Any) -> Any:
@@ -49,6 +57,13 @@ def vectorizer_names(vectorizer: Any) -> Any:
         return None
 
 
-def _input_for(vectorizer: Any, X: Any) -> Any:
+def raw_rows(vectorizer: Any, X: Any) -> Any:
+    """X as the vectorizer or recipe takes it: a table, or an array of texts."""
     first = vectorizer[0] if isinstance(vectorizer, Pipeline) else vectorizer
-    return X if isinstance(first, ColumnVectorizer | ColumnTransformer) else checked_texts(X)
+    if first == "columns" or isinstance(first, ColumnVectorizer | ColumnTransformer):
+        return X if hasattr(X, "shape") else np.array(X, dtype=object)
+    return checked_texts(X)
+
+
+def take(X: Any, rows: Any) -> Any:
+    return getattr(X, "iloc", X)[rows]

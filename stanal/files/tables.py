@@ -121,7 +121,7 @@ def _objects(records: list[tuple[int, Any]], path: Path) -> tuple[list[str], lis
         rows.append(
             (number, [_cell(record.get(key, folded.get(fold))) for fold, key in spellings.items()])
         )
-    return list(spellings.values()), rows
+    return list(map(_cell, spellings.values())), rows
 
 
 def _cell(value: Any) -> str:

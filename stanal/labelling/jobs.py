@@ -23,9 +23,21 @@ def job_for(request: Request, model: Any = None) -> ModuleType:
         tagging = type(model).__name__ == "ChainCRF"
     elif request.model is not None:
         tagging = request.model == "crf"
+    elif request.tag_column or request.per_token:
+        tagging = True
     else:
-        tagging = not request.columns and all(map(_holds_tokens, request.data))
+        tagging = not request.columns and (
+            all(map(_holds_tokens, request.data)) or any(map(_holds_tokens, request.labels))
+        )
     return import_module(f"stanal.labelling.{'tagging' if tagging else 'classifying'}")
+
+
+def require_table(request: Request, command: str) -> None:
+    if not job_for(request).__name__.endswith("classifying"):
+        raise InputError(
+            f"`stanal {command}` is for classes, and not for token files. For those, use `select` "
+            "to label and `evaluate` to score."
+        )
 
 
 def protect(request: Request, *other_inputs: Path) -> None:
@@ -73,6 +85,8 @@ def _holds_labels(path: Path, name: str | None) -> bool:
     if extension(path) not in (*TABLES, ".txt", "") or not path.stat().st_size:
         return False
     try:
+        if extension(path) == ".json" and b'"annotations"' in read_bytes(path):  # Label Studio's
+            return True
         table = read_table(path, ("label", name))
         columns = {table.find("label"), table.find(name)} - {None}
     except InputError:  # a table that was mangled while it was filled in is still someone's work

@@ -4,15 +4,14 @@ import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from stanal.errors import InputError
-from stanal.files.output import from_text
-from stanal.files.tables import read_table
+from stanal.labelling.answers import Answer, read_answers
 from stanal.labelling.pool import Pool
 from stanal.labelling.request import Request
 from stanal.messages import listed, log
@@ -24,32 +23,30 @@ class Labels(NamedTuple):
     values: np.ndarray  # a class or None for each row of the pool
     classes: list[str]  # sorted; those declared and those seen
     skipped: np.ndarray  # rows that an earlier batch offered, and that came back empty
+    audit: np.ndarray  # rows of the audit sample
+    order: np.ndarray  # rises with when a label was given; 0 for the data's own
 
     @property
     def known(self) -> np.ndarray:
         return np.not_equal(self.values, None)  # type: ignore[call-overload]
 
     def take(self, rows: np.ndarray) -> "Labels":
-        return Labels(self.values[rows], self.classes, self.skipped[rows])
-
-
-class Answer(NamedTuple):
-    place: str
-    id: str
-    label: str
-    role: str
+        masks = self.skipped[rows], self.audit[rows]
+        return Labels(self.values[rows], self.classes, *masks, self.order[rows])
 
 
 def gather_labels(pool: Pool, request: Request) -> Labels:
     """Label files override the data's own labels, and later files override earlier ones."""
     written, places = pool.labels.copy(), pool.places.copy()
-    offered = np.zeros(len(written), dtype=bool)
+    offered, audit = np.zeros((2, len(written)), dtype=bool)
+    order, clock = np.zeros(len(written), dtype=int), count(1)
     finder = _Finder(pool.ids if request.labels else ())
     for path in request.labels:
         given: dict[int, Answer] = {}
         for answer in read_answers(path, request):
             rows = finder.rows(answer)
             offered[rows] |= bool(answer.role)
+            audit[rows] |= answer.role == "audit"
             if not answer.label or not rows:
                 continue
             earlier = given.setdefault(rows[0], answer)
@@ -59,6 +56,7 @@ def gather_labels(pool: Pool, request: Request) -> Labels:
                     f"{earlier.label!r} at {earlier.place}. Keep one of them."
                 )
             written[rows], places[rows] = answer.label, answer.place
+            order[rows] = order[rows[0]] or next(clock)
         if not given:
             log.info(f"{path} holds no labels yet. Fill in its label column.")
     spelling = _spellings(written, request.classes)
@@ -66,20 +64,7 @@ def gather_labels(pool: Pool, request: Request) -> Labels:
         [spelling[class_key(label)] if label else None for label in written], dtype=object
     )
     _flag_surprises(values, places, request.classes)
-    return Labels(values, sorted(spelling.values()), offered & (written == ""))
-
-
-def read_answers(path: Path, request: Request) -> Iterator[Answer]:
-    table = read_table(path, ("id", "label", request.id, request.label))
-    cure = "A label file needs the columns id and label, as `stanal select` writes them."
-    columns = [
-        table.require("id", request.id, cure=cure),
-        table.require("label", request.label, cure=cure),
-        table.find("role"),
-    ]
-    for line, row in zip(table.cells.index, table.cells.to_dict("records"), strict=True):
-        cells = (from_text(row[name].strip()) if name else "" for name in columns)
-        yield Answer(table.where(line), *cells)
+    return Labels(values, sorted(spelling.values()), offered & (written == ""), audit, order)
 
 
 def class_key(label: str) -> str:

@@ -5,15 +5,17 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
+from stanal.features.columns import with_decimal_points
 from stanal.files.tables import Table, read_table
 from stanal.labelling.request import Request
 from stanal.messages import listed, log
+from stanal.models.inputs import cell_names
 
 NO_DOMAIN = "(none)"
 
@@ -34,6 +36,14 @@ class Pool(NamedTuple):
     def groups(self) -> pd.DataFrame | None:
         """The estimators' `domains` argument."""
         return self.domains if len(self.domains.columns) else None
+
+    def inputs_of(self, rows: Any) -> np.ndarray | pd.DataFrame:
+        return self.texts[rows] if self.predictors is None else self.predictors.iloc[rows]
+
+    def described(self, rows: np.ndarray) -> pd.DataFrame:
+        """The columns that a batch starts with."""
+        domains = "" if self.groups is None else cell_names(self.domains.iloc[rows].to_numpy())
+        return pd.DataFrame({"id": self.ids[rows], "domain": domains, "text": self.texts[rows]})
 
     def take(self, rows: np.ndarray) -> "Pool":
         return Pool(
@@ -135,7 +145,7 @@ def _predictors(table: Table, names: list[str], places: np.ndarray) -> pd.DataFr
             f"{table.path} has no columns to predict from, besides its id, text, domain and "
             "label. Leave out --features columns to use the texts."
         )
-    return table.cells[sorted(names)].set_axis(places)
+    return table.cells[sorted(names)].apply(with_decimal_points).set_axis(places)
 
 
 def _summaries(predictors: pd.DataFrame, texts: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ class Request:
 
     model: str | None = None
     features: str | None = None
+    encoder: str | None = None
     pooling: str | None = None
     transductive: bool = False
     classes: tuple[str, ...] = ()
@@ -36,6 +37,9 @@ class Request:
     strategy: str = "maxgec"
     target: str | None = None
     per_token: bool = False
+    audit: int = 0
+    format: str | None = None  # of the batch: "label-studio" or "doccano"
 
+    goal: float | None = None
     sigma: float = 0.0
     against: Path | None = None

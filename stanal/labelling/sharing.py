@@ -18,7 +18,8 @@ def describe_sharing(model: Any) -> str:
     if "shared_fraction" in variables:
         share = _interval(variables["shared_fraction"].values)
         lines.append(f"The domains share {share} of the variance of their weights.")
-    lines.append("How far each domain is pulled to the shared model (90% interval):")
+    interval = "" if model.diagnostics_.approximate else " (90% interval)"
+    lines.append(f"How far each domain is pulled to the shared model{interval}:")
     names = model.domains_[:_MOST_SHOWN]
     pulls = model._posterior.pull(model._domains[:_MOST_SHOWN])
     width = max(map(len, names))
@@ -32,4 +33,6 @@ def describe_sharing(model: Any) -> str:
 
 def _interval(draws: np.ndarray) -> str:
     low, middle, high = np.quantile(draws, [0.05, 0.5, 0.95])
+    if low == high:  # the approximation holds the scales fixed
+        return f"{middle:.0%}"
     return f"{middle:.0%} ({low:.0%} to {high:.0%})"

@@ -3,11 +3,12 @@
 import hashlib
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
@@ -18,7 +19,7 @@ from stanal.engine.build import compiled
 from stanal.engine.diagnostics import Diagnostics, diagnose
 from stanal.engine.sampling import Draws, read_draws, sample
 from stanal.errors import FitWarning, InputError
-from stanal.features.vectorizers import fit_vectorizer, vectorize
+from stanal.features.vectorizers import fit_vectorizer, raw_rows, take, vectorize
 from stanal.messages import listed
 from stanal.models import export, inputs, saving
 from stanal.models.noise import key_of
@@ -29,13 +30,14 @@ from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
 POOLINGS = ("partial", "complete", "none")
 DRAWS = 200
 _ROWS_AT_ONCE = 10_000
-_MOST_NUMBERS = 20_000_000  # in the draws that `select` holds
+MOST_NUMBERS = 20_000_000  # in the draws that `select` holds
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A subclass stores its arguments, and supplies the three methods that follow."""
+    """A subclass stores its arguments, and supplies the first three methods that follow."""
 
     _counts: ClassVar[bool] = False  # whether features must be whole counts
+    _hurried = False  # whether the fit is only to select by
     pooling: str
     classes: Sequence[Any] | None
     missing_label: Any
@@ -53,10 +55,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _build(self, training: Training, arrays: dict[str, np.ndarray]) -> Posterior:
         raise NotImplementedError
 
+    def _without_stan(self, training: Training) -> tuple[dict[str, Any], Diagnostics] | None:
+        """The arrays to keep and their checks, if an approximation is to stand in for Stan."""
+        return None
+
+    def _hurry(self, fixed: Collection[str]) -> None:
+        """Settle for a fit that is good enough to select by, leaving the `fixed` settings."""
+
     def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
         """Draw the posterior. None, NaN and `missing_label` in `y` mark unlabelled rows."""
         options = self._sampler_options()
-        problem = self._prepare(X, y, domains)
+        everything = self._read(X, y, domains)
+        with threadpool_limits(1):
+            shortcut = self._without_stan(everything)
+        if shortcut is not None:
+            self._adopt(shortcut[0], (1, int(shortcut[1].ess)), {}, shortcut[1])
+            return self._warned()
+        problem = self._posed(everything)
         fit = sample(
             problem.program, problem.data, seed=self._training.seed, **options | problem.options
         )
@@ -67,7 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         The names and meanings of the variables inside are private, and may change.
         """
-        problem = self._prepare(X, y, domains)
+        problem = self._posed(self._read(X, y, domains))
         return compiled(problem.program), dict(problem.data)
 
     def from_stanfit(self, fit: Any) -> Self:
@@ -86,9 +101,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         chains = draws.variables["stamp_drawn"].shape
         self._adopt(arrays, chains, draws.statistics, _diagnose(checked, draws))
         self.stanfit_ = fit
-        if not self.diagnostics_.trusted:
-            warnings.warn(str(self.diagnostics_), FitWarning, stacklevel=3)
-        return self
+        return self._warned()
 
     def predict(self, X: Any, domains: Any = None) -> np.ndarray:
         """The most probable class of each row."""
@@ -97,7 +110,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any, domains: Any = None) -> np.ndarray:
         """Predictive probabilities, with a column for each of `classes_`."""
-        return self._proba(*self._rows(X, domains))
+        return np.vstack([self._proba(*chunk) for chunk in self._chunks(X, domains)])
 
     def sample_proba(self, X: Any, domains: Any = None, draws: int | None = None) -> np.ndarray:
         """Probabilities under each of `draws` (200) posterior draws: (draws, items, classes)."""
@@ -128,18 +141,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
     ) -> np.ndarray:
         """Row numbers to label next, by `batch_max_gec`. Copies of an earlier row come last."""
         size, draws = checked_size(size), _draw_count(draws)
-        matrix, names = self._rows(X, domains)
+        X, names = self._named(X, domains)
+        rows = np.arange(len(names))
+        rows = shortlist(rows, size, draws * len(self.classes_), lambda: self._doubts(X, names))
+        X = take(X, rows)
+        matrix = self._vectors(X)
         distinct = inputs.first_copies(matrix)
-        rows = np.flatnonzero(distinct)
-        rows = shortlist(
-            rows,
-            size,
-            draws * len(self.classes_),
-            lambda: predictive_gibbs_error(self._proba(matrix[rows], names[rows])),
-        )
-        proba = self._proba_draws(matrix[rows], names[rows], draws)
-        picks = rows[batch_max_gec(proba, size, memory=memory)]
-        return np.concatenate([picks, np.flatnonzero(~distinct)])[:size]
+        proba = self._proba_draws(matrix[distinct], names[rows[distinct]], draws)
+        picks = rows[distinct][batch_max_gec(proba, size, memory=memory)]
+        return np.concatenate([picks, rows[~distinct]])[:size]
 
     def to_arviz(self, features: Sequence[str | int] | None = None) -> Any:
         """The posterior for ArviZ, with the weights of `features` (names or column numbers)."""
@@ -151,7 +161,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         saving.save(self, Path(path))
 
-    def _prepare(self, X: Any, y: Any, domains: Any) -> Problem:
+    def _warned(self) -> Self:
+        checks = self.diagnostics_
+        if not (checks.trusted or (self._hurried and checks.good_enough_to_select)):
+            warnings.warn(str(self.diagnostics_), FitWarning, stacklevel=4)
+        return self
+
+    def _read(self, X: Any, y: Any, domains: Any) -> Training:
         if self.pooling not in POOLINGS:
             raise InputError(f"pooling must be one of {listed(POOLINGS)}, not {self.pooling!r}.")
         for stale in ("_posterior", "_problem", "feature_names_in_"):
@@ -159,6 +175,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         X, domains = self._split(X, domains)
         self.vectorizer_ = None
         if self.vectorizer is not None:
+            X, y, domains = self._sampled_rows(raw_rows(self.vectorizer, X), y, domains)
             self.vectorizer_, X = fit_vectorizer(self.vectorizer, X, self._counts)
         matrix = self._matrix(X, fitting=True)
         self.classes_, codes = inputs.encode_labels(
@@ -169,6 +186,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.domains_, self._domains = cells, names[first]
         everything = Training(matrix, codes, names, len(self.classes_), self.pooling, self._seed())
         self._training = everything.take(codes != inputs.UNLABELLED)
+        return everything
+
+    def _sampled_rows(self, X: Any, y: Any, domains: Any) -> tuple[Any, Any, Any]:
+        if len(X) <= inputs.SAMPLED or getattr(self, "transductive", False):
+            return X, y, domains
+        codes = inputs.encode_labels(y, len(X), self.classes, self.missing_label)[1]
+        names, groupings = inputs.encode_domains(domains, len(X))
+        rows = inputs.rows_to_learn_from(codes != inputs.UNLABELLED, names)
+        y = None if y is None else inputs.label_array(y)[rows]
+        return take(X, rows), y, pd.DataFrame(names[rows], columns=groupings)
+
+    def _posed(self, everything: Training) -> Problem:
         with threadpool_limits(1):  # rounding depends on the threads, and NUTS magnifies it
             problem = self._pose(everything)
         problem.data["stamp"] = _stamp(problem.data)
@@ -219,13 +248,40 @@ class Classifier(ClassifierMixin, BaseEstimator):
             inputs.require_counts(matrix)
         return matrix
 
-    def _rows(self, X: Any, domains: Any) -> tuple[sparse.csr_array, np.ndarray]:
+    def _named(self, X: Any, domains: Any) -> tuple[Any, np.ndarray]:
+        """The rows, as a matrix unless they await the vectorizer, and their domains."""
         check_is_fitted(self)
         X, domains = self._split(X, domains)
-        matrix = self._features(X)
-        return matrix, inputs.match_domains(
-            domains, matrix.shape[0], self._domains, self._groupings
-        )
+        X = self._features(X) if self.vectorizer_ is None else raw_rows(self.vectorizer_, X)
+        count = X.shape[0] if self.vectorizer_ is None else len(X)
+        return X, inputs.match_domains(domains, count, self._domains, self._groupings)
+
+    def _rows(self, X: Any, domains: Any) -> tuple[sparse.csr_array, np.ndarray]:
+        X, names = self._named(X, domains)
+        return self._vectors(X), names
+
+    def _chunks(self, X: Any, domains: Any) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
+        """`_rows` in parts, so that the features of a large pool are never all held."""
+        X, names = self._named(X, domains)
+        for part in parts(len(names)):
+            yield self._vectors(take(X, part)), names[part]
+
+    def _vectors(self, X: Any) -> sparse.csr_array:
+        return X if self.vectorizer_ is None else self._features(X)
+
+    def _doubts(self, X: Any, domains: np.ndarray) -> np.ndarray:
+        """Gibbs errors of what `_named` gave, and -1 for a copy of an earlier row."""
+        hashes, errors = [], []
+        for part in parts(len(domains)):
+            matrix = self._vectors(take(X, part))
+            hashes.append(inputs.row_hashes(matrix))
+            errors.append(predictive_gibbs_error(self._proba(matrix, domains[part])))
+        return np.where(pd.Index(np.concatenate(hashes)).duplicated(), -1, np.concatenate(errors))
+
+    def _rough_proba(self, X: Any, domains: Any) -> np.ndarray:
+        """Good enough to tell uncertain rows from the rest, and for some models much quicker."""
+        rough = getattr(self._posterior, "rough_proba", self._posterior.proba)
+        return rough(*self._rows(X, domains))
 
     def _features(self, X: Any) -> sparse.csr_array:
         if self.vectorizer_ is None:
@@ -240,17 +296,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
         proba = np.empty((X.shape[0], len(self.classes_)))
-        for part in _parts(X.shape[0], _ROWS_AT_ONCE):
+        for part in parts(X.shape[0]) if X.shape[0] else ():
             proba[part] = self._posterior.proba(X[part], domains[part])
         return proba
 
     def _proba_draws(self, X: sparse.csr_array, domains: np.ndarray, draws: int) -> np.ndarray:
         picked = spread_evenly(int(np.prod(self._chains)), draws)
         proba = np.empty((draws, X.shape[0], len(self.classes_)))
-        for part in _parts(X.shape[0], _ROWS_AT_ONCE):
-            proba[:, part] = self._posterior.proba_draws(X[part], domains[part], picked).swapaxes(
-                0, 1
-            )
+        for part in parts(X.shape[0]) if X.shape[0] else ():
+            drawn = self._posterior.proba_draws(X[part], domains[part], picked)
+            proba[:, part] = drawn.swapaxes(0, 1)
         return proba
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -273,7 +328,7 @@ def shortlist(
     rows: np.ndarray, size: int, numbers_each: int, errors: Callable[[], np.ndarray]
 ) -> np.ndarray:
     """All the rows if their draws fit in memory, and otherwise the most uncertain that do."""
-    room = max(_MOST_NUMBERS // numbers_each, 5 * size)
+    room = max(MOST_NUMBERS // numbers_each, 5 * size)
     if len(rows) <= room:
         return rows
     return np.sort(rows[np.argsort(-errors(), kind="stable")[:room]])
@@ -300,5 +355,6 @@ def _draw_count(draws: int | None) -> int:
     return DRAWS if draws is None else whole("draws", draws, 1)
 
 
-def _parts(total: int, step: int) -> Iterator[slice]:
-    return (slice(start, start + step) for start in range(0, total, step))
+def parts(rows: int) -> list[slice]:
+    """Chunks of rows to work on at once; for no rows, one that is empty."""
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows or 1, _ROWS_AT_ONCE)]

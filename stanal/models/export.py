@@ -70,7 +70,8 @@ def for_arviz(groups: dict[str, "Dataset"]) -> Any:
     if version("arviz").startswith("0."):
         import arviz
 
-        return arviz.InferenceData(**groups)
+        old: Any = arviz
+        return old.InferenceData(**groups)
     import xarray
 
     return xarray.DataTree.from_dict(groups)

@@ -12,6 +12,7 @@ from stanal.errors import InputError
 from stanal.messages import listed
 
 UNLABELLED = -1
+SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
 
 
 def encode_labels(y: Any, rows: int, declared: Any, missing: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -122,8 +123,19 @@ def cell_names(domains: np.ndarray) -> np.ndarray:
     """One name for each row's combination of domains."""
     if domains.shape[1] == 1:
         return domains[:, 0]
+    if domains.shape[1] == 0:
+        return np.full(len(domains), "all", dtype=object)
     escaped = ([name.replace("/", "//") for name in row] for row in domains)
-    return np.array([" / ".join(row) or "all" for row in escaped], dtype=object)
+    return np.array([" / ".join(row) for row in escaped], dtype=object)
+
+
+def rows_to_learn_from(known: np.ndarray, domains: np.ndarray) -> np.ndarray:
+    """Every row; or, of a large pool, the labelled rows, a sample, and a row of each domain."""
+    if len(known) <= SAMPLED:
+        return np.arange(len(known))
+    kept = known | ~pd.Index(cell_names(domains)).duplicated()
+    kept[np.random.default_rng(0).choice(len(known), SAMPLED, replace=False)] = True
+    return np.flatnonzero(kept)
 
 
 def split_frame(X: Any, columns: str | Sequence[str]) -> tuple[pd.DataFrame, pd.DataFrame]:

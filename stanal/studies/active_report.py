@@ -17,7 +17,7 @@ _CONDITION = ["setting", "batch"]
 
 
 def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.DataFrame:
-    """For each strategy: `area`, `final` score, `labels_needed`, and its area minus each other's."""
+    """Each strategy's `area`, `final` score, `labels_needed`, and area minus each other's."""
     rows = []
     for (setting, batch), part in results[results["metric"] == metric].groupby(
         _CONDITION, sort=False
@@ -60,9 +60,11 @@ def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
             f"{name} {_needs(found[name, 'labels_needed', ''].mean)}"
             for name in [ours, *rivals[:1]]
         )
+        score, goal = metric_name(metric), part["goal"].iloc[0]
+        area = found[ours, "area", ""].text()
         sentences = [
-            f"{_condition(setting, batch)}, to reach an {metric_name(metric)} of {part['goal'].iloc[0]:.1%}, {needs}.",
-            f"The mean {metric_name(metric)} of {ours} along its learning curve is {found[ours, 'area', ''].text()}.",
+            f"{_condition(setting, batch)}, to reach an {score} of {goal:.1%}, {needs}.",
+            f"The mean {score} of {ours} along its learning curve is {area}.",
         ]
         for rival in rivals:
             lead = found[ours, "area", rival]
@@ -79,8 +81,8 @@ def sections(
         summary = study.summary[(study.summary[_CONDITION] == (setting, batch)).all(axis=1)]
         parts: list[Any] = [
             Picture(f"curves-{setting}-{batch}", _figure(part, task)),
-            "The area is the mean score along the curve, in points. Labels needed are read from the "
-            "mean curve, with straight lines between its points.",
+            "The area is the mean score along the curve, in points. Labels needed are read from "
+            "the mean curve, with straight lines between its points.",
             _table(summary),
         ]
         result.append(Section(_condition(setting, batch), parts))

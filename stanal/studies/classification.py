@@ -11,9 +11,10 @@ from sklearn.utils import check_array
 
 from stanal.errors import InputError
 from stanal.evaluation.table import point_scores
+from stanal.features.embeddings import Embeddings
 from stanal.features.text import checked_texts
 from stanal.features.vectorizers import fit_vectorizer, vectorizer_names
-from stanal.labelling.picking import Fitted
+from stanal.labelling.picking import Fitted, cover
 from stanal.labelling.pool import text_keys
 from stanal.messages import listed
 from stanal.models import inputs
@@ -91,6 +92,7 @@ class StanLearner:
             pooling=arm.pooling, classes=list(task.classes), vectorizer=None, random_state=seed
         )
         self.fitted = Fitted(model, self.features.X[self.rows], y, self._domains(self.rows))
+        self.cold = not len(labelled)
         self.trusted = model.diagnostics_.trusted
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
@@ -101,6 +103,8 @@ class StanLearner:
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
         positions = pd.Index(self.rows).get_indexer(candidates)
+        if self.cold and strategy != "random":
+            return self.rows[cover(self.fitted.X, positions, size, rng)]
         return self.rows[self.fitted.choose(positions, size, strategy, rng)]
 
     def _domains(self, rows: np.ndarray) -> np.ndarray | None:
@@ -131,7 +135,10 @@ def make_task(
         else None
         for name, model in named.items()
     }
-    recipes |= {n: "counts" for n, m in named.items() if m._counts and recipes[n] == "tfidf"}
+    fractional = [
+        n for n, r in recipes.items() if r in ("tfidf", "embeddings") or isinstance(r, Embeddings)
+    ]
+    recipes |= {name: "counts" for name in fractional if named[name]._counts}
     # The baselines get the logistic model's features.
     recipes[BASELINE] = next(
         (recipes[n] for n, m in named.items() if not m._counts),

@@ -139,8 +139,8 @@ def _checked_sizes(name: str, sizes: Sequence[int], least: int, room: pd.Series)
     checked = sorted({whole(name, size, least) for size in np.atleast_1d(sizes).tolist()})
     if checked and checked[-1] > room.min():
         raise InputError(
-            f"{name} asks for {checked[-1]} labels a domain, but the domain {listed([room.idxmin()])} "
-            f"has only {room.min()} once repeats and test rows are set aside. Ask for fewer, "
-            "lower the test size, or leave that domain out."
+            f"{name} asks for {checked[-1]} labels a domain, but the domain "
+            f"{listed([room.idxmin()])} has only {room.min()} once repeats and test rows are set "
+            "aside. Ask for fewer, lower the test size, or leave that domain out."
         )
     return checked

@@ -86,9 +86,8 @@ def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
         new = own[own["design"] == LEFT_OUT]
         if len(new):
             labels = new["labels"].min()
-            sentences.append(
-                f"In a new domain with {labels} labels it is {_against(new[new['labels'] == labels])}."
-            )
+            against = _against(new[new["labels"] == labels])
+            sentences.append(f"In a new domain with {labels} labels it is {against}.")
         yield " ".join(sentences)
 
 
@@ -121,7 +120,7 @@ def sections(
     method = [describe_splits(task, splits), task.method]
     if task.baselines:
         method.append(
-            "The baselines are scikit-learn's logistic regression on the logistic model's features. "
+            "The baselines are scikit-learn's logistic regression on the same features. "
             "Its C is chosen by five-fold cross-validation on the training labels: for accuracy "
             "where predictions are scored, and for log loss where probabilities are. The best "
             "baseline is the one with the best mean test score at each size, which favours it."

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from stanal.errors import InputError
+from stanal.features.embeddings import Embeddings
 from stanal.labelling.jobs import build_estimator, job_for
 from stanal.labelling.request import Request
 from stanal.models.loading import MODELS
@@ -24,8 +25,9 @@ def run_study(
         both = kind == "domains" and request.features != "columns"
         models = ("crf",) if tagging else ("logistic", "naive-bayes") if both else ("logistic",)
     estimators = _estimators(request, models)
+    features = Embeddings(request.encoder) if request.encoder else request.features
     arguments = {name: value for name, value in design.items() if value is not None}
-    arguments |= {"out": request.out, "features": request.features, "seed": request.seed}
+    arguments |= {"out": request.out, "features": features, "seed": request.seed}
     if kind == "domains":
         return study_domains(**job.corpus(request), models=estimators, **arguments)
     return study_active(**job.corpus(request), model=estimators, **arguments)

@@ -27,20 +27,13 @@ class LeftOut(NamedTuple):
     variance: np.ndarray  # (rows,)
 
 
-def find_stretch(
-    logits: np.ndarray, root: np.ndarray, split: int, y: np.ndarray, sparse: bool
-) -> np.ndarray:
-    """The two factors that best predict each label from the others, under their prior.
-
-    `logits` is shaped (rows, draws, contrasts), and its prior covariance is `root @ root.T`, with
-    the intercepts' columns from `split` on.
-    """
+def find_stretch(left_out: LeftOut, y: np.ndarray, sparse: bool) -> np.ndarray:
+    """The two factors that best predict each label from the others, under their prior."""
     if len(y) < 2:
         return np.ones(2)
-    left_out = leave_one_out(logits, root, split, y)
     damping = moderation(left_out.variance)[:, None]
     parts = np.stack([left_out.mean - left_out.intercept, left_out.intercept]) / damping
-    parts = parts @ contrasts(logits.shape[2] + 1)
+    parts = parts @ contrasts(parts.shape[2] + 1)
     # On text, the prior expects the weights' mean to be right as it stands, with no damping.
     expected = np.log(damping.mean()) * len(y) / (len(y) + _HALF_TRUSTED) if sparse else 0.0
 
@@ -59,13 +52,15 @@ def leave_one_out(logits: np.ndarray, root: np.ndarray, split: int, y: np.ndarra
 
     Given the other rows' logits, a row's own is normal and can be integrated out. Weights without
     that step would have no finite variance, since each row has words of its own.
+
+    `logits` is shaped (rows, draws, contrasts), and its prior covariance is `root @ root.T`, with
+    the intercepts' columns from `split` on.
     """
     rows, draws, free = logits.shape
     vectors, singular, _ = np.linalg.svd(root, full_matrices=False)
     jitter = 1e-2
-    shrunk = vectors * (
-        singular**2 / (singular**2 + jitter)
-    )  # precision = (I - shrunk V') / jitter
+    # The precision is (I - shrunk @ vectors.T) / jitter.
+    shrunk = vectors * (singular**2 / (singular**2 + jitter))
 
     def precision_times(values: np.ndarray) -> np.ndarray:
         return (values - shrunk @ (vectors.T @ values)) / jitter
@@ -80,9 +75,7 @@ def leave_one_out(logits: np.ndarray, root: np.ndarray, split: int, y: np.ndarra
 
     damped = means @ contrasts(free + 1) / moderation(own_variance)[:, None, None]
     surprise = -special.log_softmax(damped, axis=2)[np.arange(rows), :, y]
-    weights = np.minimum(
-        special.softmax(surprise, axis=1), draws**-0.5
-    )  # truncated (Ionides, 2008)
+    weights = special.softmax(surprise, axis=1).clip(max=draws**-0.5)  # after Ionides (2008)
     weights /= weights.sum(axis=1, keepdims=True)
     mean = np.einsum("ns,nsc->nc", weights, means)
     scatter = np.einsum("ns,nsc->n", weights, (means - mean[:, None]) ** 2) / free

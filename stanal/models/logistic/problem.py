@@ -7,15 +7,13 @@ import numpy as np
 from scipy import optimize, special
 
 from stanal.engine.sampling import Draws
-from stanal.messages import log
 from stanal.models.inputs import UNLABELLED
-from stanal.models.logistic.calibration import find_stretch
+from stanal.models.logistic.calibration import find_stretch, leave_one_out
+from stanal.models.logistic.priors import centre_and_spread, read_priors
 from stanal.models.logistic.span import Block, find_blocks
 from stanal.models.logistic.terms import contrasts, labelled_rows
-from stanal.models.posterior import Problem, Training, flag, flat, positive
+from stanal.models.posterior import Problem, Training, flat
 
-_ENOUGH_TO_CENTRE = 10  # labelled rows; with fewer, all the rows give the centre and the spread
-_SLOW = 4e6  # multiplications a gradient at which a fit takes a minute or so
 _PACE = (0.35, 1.2, 1.2)
 
 
@@ -29,18 +27,9 @@ class Notes(NamedTuple):
 
 
 def pose(training: Training, settings: Mapping[str, Any]) -> Problem:
-    median, deviation = positive(settings, "scale_prior", 2)
-    shared, private = positive(settings, "share_prior", 2)
-    first, other, other_deviation = positive(settings, "intercept_prior", 3)
-    calibrate = flag("calibrate", settings["calibrate"])
     labelled = training.take(training.y != UNLABELLED)
     count, classes = len(labelled.y), training.classes
-    if count * min(count, training.X.shape[1]) * (classes - 1) > _SLOW:
-        log.info(
-            f"With {count:,} labels and {classes} classes this fit will take minutes or longer: "
-            "its time grows with the classes and the square of the labels. Naive Bayes is quicker."
-        )
-    centre, spread = _centre_and_spread(labelled.X if count >= _ENOUGH_TO_CENTRE else training.X)
+    centre, spread = centre_and_spread(training)
     feature_rows, intercept_rows = labelled_rows(labelled, centre)
     weights, intercepts = _joined(find_blocks(feature_rows)), _joined(find_blocks(intercept_rows))
     basis = np.hstack([weights.basis / spread, intercepts.basis])
@@ -51,14 +40,14 @@ def pose(training: Training, settings: Mapping[str, Any]) -> Problem:
             np.pad(intercepts.loading, [(0, 0), (terms, 0)]),
         ]
     )
-    shares = np.array([shared] + [private] * (terms - 1))
-    typical = median**2 * np.concatenate(
-        [shares / shares.sum(), [first**2], [other**2] * (terms - 1)]
-    )
+    priors = read_priors(settings, terms)
+    typical, shares = priors.typical_variances(), priors.shares
     # With as many weights as labels the logits saturate, and the labels fix only their direction.
     saturation = min(1.0, len(weights.loading) / max(count, 1))
     curvature = _curvature_at_mode(basis * np.sqrt(loading @ typical), labelled.y, classes)
-    curvature /= 1 + curvature * saturation * median**2 / 2
+    curvature /= 1 + curvature * saturation * priors.scale_median**2 / 2
+    share_spread = np.sqrt(1 / shares[0] + 1 / shares[-1])
+    widths = [priors.scale_spread, 2 * share_spread, 2 * priors.other_intercept_spread]
     data = {
         "N": count,
         "K": classes,
@@ -68,19 +57,17 @@ def pose(training: Training, settings: Mapping[str, Any]) -> Problem:
         "basis": basis,
         "loading": loading,
         "contrasts": contrasts(classes),
-        "scale_median": median,
-        "scale_spread": deviation,
+        "scale_median": priors.scale_median,
+        "scale_spread": priors.scale_spread,
         "share_prior": shares,
-        "first_intercept": first,
-        "other_intercept_median": other,
-        "other_intercept_spread": other_deviation,
+        "first_intercept": priors.first_intercept,
+        "other_intercept_median": priors.other_intercept_median,
+        "other_intercept_spread": priors.other_intercept_spread,
         "information": curvature @ basis**2,
         "saturation": saturation,
-        "pace": np.minimum(
-            _PACE, [deviation, 2 * np.sqrt(1 / shared + 1 / private), 2 * other_deviation]
-        ),
+        "pace": np.minimum(_PACE, widths),
     }
-    notes = Notes(centre, spread, weights, intercepts, calibrate, feature_rows.dense is None)
+    notes = Notes(centre, spread, weights, intercepts, priors.calibrate, feature_rows.dense is None)
     return Problem("logistic", data, {}, notes)
 
 
@@ -106,10 +93,11 @@ def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, An
         "intercept_coefficients": coefficients[split:].astype(np.float32, order="C"),
     }
     if notes.calibrate:
-        root = data["basis"] * np.sqrt(variance.mean(axis=0))
-        arrays["stretch"] = find_stretch(
-            np.tensordot(data["basis"], coefficients, 1), root, split, data["y"] - 1, notes.sparse
-        )
+        arrays["stretch"] = np.ones(2)
+    if notes.calibrate and data["N"]:
+        logits, y = np.tensordot(data["basis"], coefficients, 1), data["y"] - 1
+        left_out = leave_one_out(logits, data["basis"] * np.sqrt(variance.mean(axis=0)), split, y)
+        arrays["stretch"] = find_stretch(left_out, y, notes.sparse)
     checked = {
         "the weights' scales": found["weight_scale"],
         "the intercepts' scales": found["intercept_scale"],
@@ -123,14 +111,6 @@ def _leading(z: np.ndarray, information: np.ndarray, chains: tuple[int, ...]) ->
     """The few coefficients that the labels say most about; thousands would raise false alarms."""
     picked = z[:, np.argsort(-information)[:4], :2]
     return picked.reshape(*chains, *picked.shape[1:])
-
-
-def _centre_and_spread(X: Any) -> tuple[np.ndarray, float]:
-    centre = X.sum(axis=0) / X.shape[0]
-    absent = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
-    squares = ((X.data - centre[X.indices]) ** 2).sum() + absent @ centre**2
-    spread = np.sqrt(squares / X.shape[0])
-    return centre, float(spread) if spread > 1e-12 * abs(centre).max() else 1.0
 
 
 def _joined(blocks: list[Block]) -> Block:

@@ -1,9 +1,7 @@
 """Normal weights on any number of features, seen through the span of the labelled rows.
 
-A row's value is a sum over terms of `(x - centre) @ weights[term, level]`, where `levels` gives
-each row's level in each term as a 64-bit key. The labelled rows' values have the covariance
-`sum(scale[term]**2 * kernel[term])`. `find_blocks` makes that diagonal for Stan, and `Effect`
-carries the sampled coefficients to other rows.
+The labelled rows' values have the covariance `sum(scale[term]**2 * kernel[term])`. `find_blocks`
+makes that diagonal for Stan, and `Effect` carries the sampled coefficients to other rows.
 """
 
 from collections.abc import Iterator
@@ -14,40 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from stanal.models.noise import key_of, paired, project
+from stanal.models.logistic.rows import Rows
+from stanal.models.noise import paired
 
 _NULL = 1e-10  # eigenvalues below this fraction of the largest are rounding error
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The labelled rows, and the point from which all rows are measured."""
-
-    X: sparse.csr_array
-    levels: np.ndarray  # (rows, terms)
-    centre: np.ndarray
-
-    @cached_property
-    def dense(self) -> np.ndarray | None:
-        """The centred rows, if they are mostly non-zero anyway."""
-        full = self.X.nnz * 4 >= self.X.shape[0] * self.X.shape[1]
-        return self.X.toarray() - self.centre if full else None
-
-    def products(self, X: sparse.csr_array, centred: bool = False) -> np.ndarray:
-        """Inner products of centred rows, shaped (rows of X, labelled rows)."""
-        if self.dense is not None:
-            products, offsets = X @ self.dense.T, self.dense @ self.centre
-        else:
-            products = (X @ self.X.T).toarray() - (X @ self.centre)[:, None]
-            offsets = self.X @ self.centre - self.centre @ self.centre
-        return products if centred else products - offsets
-
-    def squared_lengths(self, X: sparse.csr_array) -> np.ndarray:
-        lengths = X.power(2).sum(axis=1) - 2 * (X @ self.centre) + self.centre @ self.centre
-        return lengths.clip(0)
-
-    def same_level(self, levels: np.ndarray, term: int) -> np.ndarray:
-        return levels[:, term, None] == self.levels[:, term]
 
 
 class Block(NamedTuple):
@@ -142,12 +110,16 @@ class Effect:
         """
         scales, rows = self.scales[picked], X.shape[0]
         both = sparse.vstack([X, self.rows.X], format="csr")
-        to_centre = np.arange(both.shape[0]) >= (rows if centred else 0)
+        both_levels = np.vstack([levels, self.rows.levels])
+        is_centred = np.arange(both.shape[0]) < (rows if centred else 0)
         gap = self.coefficients[:, picked].astype(float)
+        shape = (-(-len(picked) // 2), gap.shape[2])
         priors = []
         for term, columns in self._terms():
-            keys = np.concatenate([levels[:, term], self.rows.levels[:, term]])
-            prior = self._prior(both, to_centre, keys, term, len(picked)) * scales[:, term, None]
+            noise = self.rows.noise(
+                both, both_levels, term, self.seed, shape[0] * shape[1], is_centred
+            )
+            prior = paired(noise.reshape(-1, *shape), len(picked)) * scales[:, term, None]
             gap[columns] -= np.tensordot(self.dual[:, columns].T, prior[rows:], 1)
             priors.append(prior[:rows])
         gap /= (self.loading @ scales.T**2)[:, :, None]
@@ -159,17 +131,6 @@ class Effect:
                 values[new] += np.tensordot(products[np.ix_(new, known)], pull[known], 1)
             yield values
 
-    def mean_weights(self, features: np.ndarray, levels: np.ndarray) -> np.ndarray:
-        """Shaped (rows of levels, features, contrasts)."""
-        columns_of_X, centre = self.rows.X[:, features], self.rows.centre[features]
-        weights = np.zeros((len(levels), len(features), self.coefficients.shape[2]))
-        for term, columns in self._terms():
-            pulls = self.dual[:, columns] @ self._mean_gains[term, columns]
-            for row, same in enumerate(self.rows.same_level(levels, term)):
-                own = pulls * same[:, None]
-                weights[row] += columns_of_X.T @ own - np.outer(centre, own.sum(axis=0))
-        return weights
-
     def term_means(self) -> list[np.ndarray]:
         """Each term's mean weights given each draw, as coefficients of the labelled rows."""
         gains = self.coefficients / (self.loading @ self.scales.T**2)[:, :, None]
@@ -178,38 +139,20 @@ class Effect:
             for term, columns in self._terms()
         ]
 
-    def fitted(self) -> np.ndarray:
-        """Every draw on the labelled rows."""
-        blocks = [columns for term, columns in self._terms() if term % 2 == 0]
-        return np.sum(
-            [
-                np.tensordot(np.linalg.pinv(self.dual[:, c]).T, self.coefficients[c], 1)
-                for c in blocks
-            ],
-            axis=0,
-        )
-
-    def _prior(
-        self, X: sparse.csr_array, to_centre: np.ndarray, levels: np.ndarray, term: int, draws: int
-    ) -> np.ndarray:
-        """Centred rows times standard normal weights."""
-        shape = (-(-draws // 2), self.coefficients.shape[2])
-        noise = np.empty((X.shape[0], *shape))
-        centre = sparse.csr_array(self.rows.centre[None])
-        for level in np.unique(levels):
-            members = levels == level
-            rows = sparse.vstack([X[members], centre], format="csr")
-            values = project(rows, key_of(self.seed, term, level), shape[0] * shape[1])
-            noise[members] = (values[:-1] - to_centre[members, None] * values[-1]).reshape(
-                -1, *shape
-            )
-        return paired(noise, draws)
+    def fitted(self, part: slice) -> np.ndarray:
+        """Every draw on some of the labelled rows."""
+        return np.tensordot(self._basis[part], self.coefficients, 1)
 
     def _terms(self) -> Iterator[tuple[int, np.ndarray]]:
         """Each term, with a mask of its block's columns."""
         for term in range(self.scales.shape[1]):
             first = term - term % 2
-            yield term, self.loading[:, first : first + 2].any(axis=1)
+            yield term, self.loading[:, first : first + 2].sum(axis=1) > 0
+
+    @cached_property
+    def _basis(self) -> np.ndarray:
+        blocks = [columns for term, columns in self._terms() if term % 2 == 0]
+        return np.hstack([np.linalg.pinv(self.dual[:, columns]).T for columns in blocks])
 
     @cached_property
     def _mean_gains(self) -> np.ndarray:

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from stanal.models.inputs import cell_names
-from stanal.models.logistic.span import Rows
+from stanal.models.logistic.rows import Rows
 from stanal.models.noise import key_of
 from stanal.models.posterior import Training
 

@@ -1,0 +1,50 @@
+# Each target does all of its own set-up. The first run also installs CmdStan, if there is none.
+PYTHON ?= python3
+BIN := .venv/bin
+NEW := .venv-arviz1
+
+.PHONY: demo test lint test-arviz1 clean
+
+demo: .venv/installed
+	rm -rf build/demo && mkdir -p build/demo
+	$(BIN)/stanal select examples/reviews.csv --classes pos,neg --batch 20 --out build/demo/round1.csv
+	$(BIN)/python examples/answer.py build/demo/round1.csv
+	$(BIN)/stanal select examples/reviews.csv --labels build/demo/round1.csv --batch 20 --out build/demo/round2.csv
+	$(BIN)/python examples/answer.py build/demo/round2.csv
+	$(BIN)/stanal fit examples/reviews.csv --labels build/demo/round1.csv --labels build/demo/round2.csv --out build/demo/model.nc
+	$(BIN)/stanal predict build/demo/model.nc examples/reviews.csv --out build/demo/predictions.csv
+	head -n 5 build/demo/predictions.csv
+
+test: lint
+	$(BIN)/stanal doctor
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(MAKE) test-arviz1
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ArviZ 1.x needs Python 3.12, so it gets an environment of its own, with stanal from a wheel.
+test-arviz1: .venv/dev-installed $(NEW)/created
+	rm -rf build/wheel && $(BIN)/python -m pip wheel -q --no-deps -w build/wheel .
+	$(NEW)/bin/python -m pip install -q build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
+	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
+	$(NEW)/bin/pytest -q -o pythonpath= tests/models/test_arviz.py tests/models/test_saving.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/dev-installed: .venv/installed
+	$(BIN)/python -m pip install -q -e ".[dev]"
+	touch $@
+
+$(NEW)/created: | .venv/installed
+	$(BIN)/python .ci/newer_python.py $(NEW)
+	touch $@
+
+clean:
+	rm -rf .venv $(NEW) build

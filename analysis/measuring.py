@@ -1,0 +1,68 @@
+"""What the scripts share: their arguments, their result tables, and timing a whole process."""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from corpora import RESULTS
+
+STANAL = [sys.executable, "-m", "stanal"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # with its children's
+    peak_mb: float  # of the largest process
+    messages: str
+
+
+def arguments(description: str, corpora: bool = True) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    if corpora:
+        parser.add_argument("corpora", type=Path, help="the folder of corpora")
+    work = Path("build") / Path(sys.argv[0]).stem
+    parser.add_argument("--work", type=Path, default=work, help="for files made on the way")
+    parser.add_argument("--jobs", type=int, default=-1, help="runs at once, where there are many")
+    given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    return given
+
+
+def publish(table: pd.DataFrame | list[dict], name: str) -> None:
+    table = pd.DataFrame(table).round(4)
+    RESULTS.mkdir(exist_ok=True)
+    table.to_csv(RESULTS / f"{name}.csv", index=False)
+    print(table.to_string(index=False))
+
+
+def run(*command: object) -> Cost:
+    start = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+        messages = process.stderr.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(messages)
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes, messages)
+
+
+def figures(cost: Cost) -> dict[str, float]:
+    return {name: round(getattr(cost, name), 1) for name in Cost._fields[:3]}
+
+
+def partly_labelled(frame: pd.DataFrame, labels: int, seed: int = 0) -> pd.DataFrame:
+    """Shuffled, with ids, and with the labels of all but the first rows moved to `truth`."""
+    frame = frame.sample(frac=1, random_state=seed, ignore_index=True)
+    shown = frame["label"].where(np.arange(len(frame)) < labels)
+    return frame.assign(id="r" + frame.index.astype(str), truth=frame["label"], label=shown)
+
+
+def write_pool(frame: pd.DataFrame, path: Path) -> Path:
+    frame[["id", "domain", "text", "label"]].to_csv(path, index=False, lineterminator="\r\n")
+    return path

@@ -1,0 +1,141 @@
+"""The default tf-idf: words and pairs of words, and for short texts runs of characters too.
+
+It gives what scikit-learn's TfidfVectorizer does with the same tokens, several times as fast: pairs
+are counted as integers, and each distinct word is cut into runs only once.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.feature_extraction.text import CountVectorizer
+
+from stanal.features.text import TOKEN, fewest_texts
+
+SHORT = 300  # characters in the median text; in longer texts, runs cost much and add little
+_RUNS = (2, 5)
+
+
+class _Tokens(NamedTuple):
+    rows: np.ndarray  # the text that each token is in
+    codes: np.ndarray  # its index in `distinct`
+    distinct: np.ndarray
+
+
+class NgramVectorizer(TransformerMixin, BaseEstimator):
+    """Model files name this class, so a change to its features needs a new one."""
+
+    def fit(self, X: Sequence[str], y: None = None) -> Self:
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Sequence[str], y: None = None) -> sparse.csr_array:
+        texts, least = _lowered(X), fewest_texts(len(X))
+        tokens = _tokens(map(re.compile(TOKEN).findall, texts), sort=True)
+        rows, pairs = _pairs(tokens.rows, tokens.codes, len(tokens.distinct))
+        pair_codes, pairs = pd.factorize(pairs, sort=True)
+        words, kept = _common(_counts(*tokens[:2], len(texts), len(tokens.distinct)), least)
+        both, kept_pairs = _common(_counts(rows, pair_codes, len(texts), len(pairs)), least)
+        first, second = np.searchsorted(kept, np.divmod(pairs[kept_pairs], len(tokens.distinct)))
+        blocks, runs = [sparse.hstack([words, both], format="csr")], np.array([])
+        if np.median([len(text) for text in texts]) <= SHORT and any(map(str.strip, texts)):
+            counter = _run_counter(None)
+            counts, kept_runs = _common(_run_counts(texts, counter), least)
+            blocks, runs = [*blocks, counts], counter.get_feature_names_out()[kept_runs]
+        frequencies = np.concatenate([_frequencies(block) for block in blocks])
+        if not len(frequencies):
+            raise ValueError("empty vocabulary")
+        self.adopt(
+            {
+                "words": tokens.distinct[kept].tolist(),
+                "pairs": (first * len(kept) + second).tolist(),
+                "runs": runs.tolist(),
+                "frequencies": frequencies.tolist(),
+                "texts": len(texts),
+            }
+        )
+        return self._weighted(blocks)
+
+    def adopt(self, learned: dict[str, Any]) -> None:
+        """Take up what `fit` learned, as plain values."""
+        self.learned_ = learned
+        self._words = pd.Index(learned["words"], dtype=object)
+        self._pairs = pd.Index(learned["pairs"], dtype=np.int64)
+        self._runs = _run_counter(learned["runs"]) if learned["runs"] else None
+        self._idf = 1 + np.log((1 + learned["texts"]) / (1 + np.array(learned["frequencies"])))
+
+    def transform(self, X: Sequence[str]) -> sparse.csr_array:
+        texts, width = _lowered(X), len(self._words)
+        tokens = _tokens(map(re.compile(TOKEN).findall, texts))
+        codes = self._words.get_indexer(tokens.distinct)[tokens.codes]
+        rows, pairs = _pairs(tokens.rows, codes, width)
+        parts = [
+            _counts(tokens.rows, codes, len(texts), width),
+            _counts(rows, self._pairs.get_indexer(pairs), len(texts), len(self._pairs)),
+        ]
+        runs = [] if self._runs is None else [_run_counts(texts, self._runs)]
+        return self._weighted([sparse.hstack(parts, format="csr"), *runs])
+
+    def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
+        """A run of characters stands in brackets, with a space where a word begins or ends."""
+        words = self.learned_["words"]
+        pairs = (divmod(pair, len(words)) for pair in self.learned_["pairs"])
+        names = [*words, *(f"{words[a]} {words[b]}" for a, b in pairs)]
+        return np.array([*names, *(f"[{run}]" for run in self.learned_["runs"])], dtype=object)
+
+    def _weighted(self, blocks: list[sparse.csr_array]) -> sparse.csr_array:
+        """Logarithmic counts times idf. The blocks share each row's unit length equally."""
+        start = 0
+        for block in blocks:
+            block.sort_indices()
+            block.data = (1 + np.log(block.data)) * self._idf[start:][block.indices]
+            lengths = np.sqrt(block.power(2).sum(axis=1) * len(blocks))
+            block.data /= np.repeat(lengths, np.diff(block.indptr))
+            start += block.shape[1]
+        return sparse.hstack(blocks, format="csr")
+
+
+def _lowered(texts: Sequence[str | bytes]) -> list[str]:
+    return [(text.decode() if isinstance(text, bytes) else text).lower() for text in texts]
+
+
+def _tokens(texts: Iterable[list[str]], sort: bool = False) -> _Tokens:
+    lists = list(texts)
+    codes, distinct = pd.factorize(np.fromiter(chain.from_iterable(lists), object), sort=sort)
+    return _Tokens(np.repeat(np.arange(len(lists)), list(map(len, lists))), codes, distinct)
+
+
+def _pairs(rows: np.ndarray, codes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row of each pair of known neighbours, and one integer for the pair."""
+    valid = (rows[1:] == rows[:-1]) & (codes[1:] >= 0) & (codes[:-1] >= 0)
+    return rows[1:][valid], (codes[:-1] * width + codes[1:])[valid]
+
+
+def _counts(rows: np.ndarray, codes: np.ndarray, height: int, width: int) -> sparse.csr_array:
+    known = codes >= 0
+    places = (rows[known].astype(np.int32), codes[known].astype(np.int32))
+    return sparse.csr_array((np.ones(known.sum()), places), (height, width))
+
+
+def _frequencies(counts: sparse.csr_array) -> np.ndarray:
+    return np.bincount(counts.indices, minlength=counts.shape[1])
+
+
+def _common(counts: sparse.csr_array, least: int) -> tuple[sparse.csr_array, np.ndarray]:
+    kept = np.flatnonzero(_frequencies(counts) >= least)
+    return counts[:, kept], kept
+
+
+def _run_counter(runs: list[str] | None) -> CountVectorizer:
+    return CountVectorizer(analyzer="char_wb", ngram_range=_RUNS, lowercase=False, vocabulary=runs)
+
+
+def _run_counts(texts: list[str], counter: CountVectorizer) -> sparse.csr_array:
+    rows, codes, distinct = _tokens(map(str.split, texts))
+    count = counter.fit_transform if counter.vocabulary is None else counter.transform
+    return _counts(rows, codes, len(texts), len(distinct)) @ sparse.csr_array(count(distinct))

@@ -1,0 +1,1 @@
+"""Labelling in the terminal, one item at a time: the adaptive setting."""

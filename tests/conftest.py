@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from threadpoolctl import threadpool_limits
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """The tests run side by side, a core each."""
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    if not os.environ.get("STANAL_CORPORA"):
+        pytest.skip("STANAL_CORPORA does not name the folder of real corpora")
+    return Path(os.environ["STANAL_CORPORA"])
+
+
+@pytest.fixture(scope="session")
+def reviews():
+    """The model-written example with all its labels, shuffled. Copy it before changing it."""
+    frame = pd.read_csv(EXAMPLES / "reviews.csv").merge(pd.read_csv(EXAMPLES / "answers.csv"))
+    return frame.sample(frac=1, random_state=0, ignore_index=True).astype(object)
+
+
+@pytest.fixture(scope="session")
+def word_counts():
+    """A function that simulates counts, labels and domain names."""
+
+    def simulate(rows=60, classes=2, words=30, domains=3, seed=0):
+        rng = np.random.default_rng(seed)
+        y, domain = np.arange(rows) % classes, rng.integers(domains, size=rows)
+        topics = rng.dirichlet(np.ones(words), classes)
+        return rng.multinomial(15, topics[y]), y, np.array([f"d{d}" for d in domain])
+
+    return simulate
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """A function that runs `stanal` in this process, in an empty folder."""
+    from stanal.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        finished = Finished(ended.value.code, *capsys.readouterr())
+        assert finished.status == status, finished.err
+        return finished
+
+    return run

@@ -1,0 +1,38 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from stanal import InputError
+from stanal.features.columns import ColumnVectorizer, with_decimal_points
+
+
+def test_numbers_categories_and_gaps():
+    frame = pd.DataFrame({"age": ["10", "30", "NA"], "town": ["a", "", "b"]})
+    vectorizer = ColumnVectorizer().fit(frame)
+    names = ["age", "age=(missing)", "town=(missing)", "town=a", "town=b"]
+    assert vectorizer.get_feature_names_out().tolist() == names
+    expected = [[-0.5, 0, 0, 1, 0], [0.5, 0, 1, 0, 0], [0, 1, 0, 0, 1]]
+    assert vectorizer.transform(frame).toarray() == pytest.approx(np.array(expected))
+    new = vectorizer.transform(pd.DataFrame({"TOWN": ["c"], "Age": [20]}))
+    assert not new.toarray().any()
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (["1,5", "2", ""], ["1.5", "2", ""]),
+        (["1.234,5", "1,234", "n/a"], ["1234.5", "1.234", "n/a"]),
+        (["1,234.5", "1,234"], ["1234.5", "1234"]),
+        (["0,125", "1,250"], ["0.125", "1.250"]),
+        (["1,234", "12"], ["1,234", "12"]),
+        (["red, dark", "1,5"], ["red, dark", "1,5"]),
+    ],
+)
+def test_commas_are_read_as_the_column_shows(written, meant):
+    assert with_decimal_points(pd.Series(written, dtype=object)).tolist() == meant
+
+
+@pytest.mark.parametrize("odd", ["1,234", "12 kg", "inf"])
+def test_a_doubtful_number_is_named(odd):
+    with pytest.raises(InputError, match=f"Row 5.*'size'.*'{odd}'"):
+        ColumnVectorizer().fit(pd.DataFrame({"size": ["1", "2", "3", "4", "5", odd]}))

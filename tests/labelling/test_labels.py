@@ -1,0 +1,92 @@
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from stanal import InputError
+from stanal.labelling.request import Request
+from stanal.labelling.work import Work
+
+DATA = "id,text,label\n007,one,Spam \n008,two,\n=9,three,\nd,four,spam\ne,five,\n"
+
+
+@pytest.fixture
+def work(cli):
+    def read(*label_files, data=DATA, **options):
+        Path("data.csv").write_text(data)
+        paths = [Path(f"labels{number}.csv") for number in range(len(label_files))]
+        for path, content in zip(paths, label_files, strict=True):
+            path.write_text(content)
+        return Work(Request((Path("data.csv"),), tuple(paths), **options))
+
+    return read
+
+
+def labels(work):
+    return dict(zip(work.pool.ids, work.labels.values, strict=True))
+
+
+def test_a_batch_comes_back_partly_filled_reordered_and_corrected(work):
+    found = work("id,label,role\ne,,query\n'=9,1.0,query\n8,ham,query\n", "LABEL;ID\n1;008\n;d\n")
+    assert labels(found) == {"007": "spam", "008": "1", "=9": "1", "d": "spam", "e": None}
+    assert [found.pool.ids[rows].tolist() for rows in found.candidates()] == [[], ["e"]]
+
+
+def test_classes_that_look_like_something_else_survive(work):
+    assert work("id,label\n007,NA\n008,0\n=9,-1\nd,None\n").classes == ["-1", "0", "NA", "None"]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("id,label\nzz,ham\n", "labels0.csv, line 2: the id 'zz' is not in the data"),
+        (
+            "id,label\ne,ham\ne,spam\n",
+            "line 3: the id 'e' is labelled 'spam', but 'ham' at.*line 2",
+        ),
+        ("text,label\none,ham\n", "needs the columns id and label"),
+    ],
+)
+def test_a_faulty_label_file_is_named(work, content, words):
+    with pytest.raises(InputError, match=words):
+        work(content)
+
+
+def test_a_likely_typo_is_flagged(work, capsys):
+    work("id,label\n007,Positive\n008,positive\nd,Postive\ne,negative\n")
+    [warning] = capsys.readouterr().err.splitlines()
+    assert "line 4: 'Postive' may be a typo for 'positive'" in warning
+
+
+def test_made_ids_are_the_stored_format(work):
+    found = work(data="domain,text\na,Some  text\nb,Some text\na,Some text\n")
+    assert sorted(found.pool.ids) == ["t3c316efe7b88", "tafbdfaa2c876", "tafbdfaa2c876-2"]
+
+
+def test_an_id_for_two_texts_is_refused(work):
+    with pytest.raises(InputError, match=r"line 3: the id 'a' is also that of data\.csv, line 2"):
+        work(data="id,text\na,one\na,two\n")
+
+
+def test_a_workbook_goes_out_and_comes_back(cli, work):
+    work()
+    cli("select", "data.csv", "--classes", "spam,ham", "--out", "batch.xlsx")
+    book = openpyxl.load_workbook("batch.xlsx")
+    for row in book.active.iter_rows(min_row=2):
+        row[3].value = {"008": "HAM", "=9": 1.0}.get(row[0].value)
+    book.save("batch.xlsx")
+    found = Work(Request((Path("data.csv"),), (Path("batch.xlsx"),), classes=("ham",)))
+    assert labels(found) == {"007": "spam", "008": "ham", "=9": "1", "d": "spam", "e": None}
+    assert "holds labels" in cli("select", "data.csv", "--out", "batch.xlsx", status=1).err
+
+
+def test_real_files_lose_no_row(corpora):
+    def counts(pattern, **options):
+        found = Work(Request(tuple(corpora.glob(pattern)), domain_per_file=True, **options))
+        assert len(found.classes) in (2, 77)
+        return sorted(found.pool.domains.value_counts())
+
+    assert counts("sentiment_sentences/*_labelled.txt", columns=("text", "label")) == [1000] * 3
+    assert counts("sms_spam/SMSSpamCollection", columns=("label", "text")) == [5574]
+    assert counts("youtube_spam/*.csv", text="content", label="class") == [350, 350, 370, 438, 448]
+    assert counts("banking77/*.csv", label="category") == [3080, 10003]

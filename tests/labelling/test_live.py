@@ -1,0 +1,139 @@
+"""`stanal label`, in a real pseudo-terminal."""
+
+import re
+import resource
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pexpect
+import psutil
+import pytest
+
+from stanal.cli.terminal import class_keys
+from stanal.labelling.live.picker import Picker, reweighted
+from stanal.labelling.request import Request
+from stanal.labelling.work import Work
+
+
+@pytest.fixture
+def start(pool):
+    started = []
+
+    def spawn(*options):
+        command = ["-m", "stanal", "label", "pool.csv", "--out", "mine.csv", *options]
+        started.append(pexpect.spawn(sys.executable, command, encoding="utf-8", timeout=120))
+        return started[-1]
+
+    yield spawn
+    for terminal in started:
+        terminal.close(force=True)
+
+
+def shown(terminal, key=None):
+    """The id of the next item, once it waits for an answer."""
+    if key:
+        terminal.send(key)
+    terminal.expect(r"labelled \| (\w+)")
+    name = terminal.match[1]
+    terminal.expect(r"\x1b\[K\? ")
+    return name
+
+
+def saved():
+    return (
+        pd.read_csv("mine.csv", dtype=str, keep_default_na=False)[["id", "label"]]
+        .to_numpy()
+        .tolist()
+    )
+
+
+def test_label_skip_undo_kill_and_resume(pool, start):
+    pool(6)
+    terminal = start()
+    first = shown(terminal)
+    second = shown(terminal, "xp")
+    assert saved() == [[first, "pos"]]
+    third = shown(terminal, "s")
+    shown(terminal, "p")
+    assert shown(terminal, "u") == third
+    fourth = shown(terminal, "N")
+    expected = [[first, "pos"], [second, ""], [third, "neg"]]
+    other = start()
+    other.expect("Another `stanal label` is writing")
+    terminal.kill(9)
+    terminal.wait()
+    assert saved() == expected
+    assert fourth not in (first, second, third)
+
+    terminal = start()
+    terminal.expect("8 labelled")
+    fifth = shown(terminal)
+    shown(terminal, "p")
+    helpers = psutil.Process(terminal.pid).children(recursive=True)
+    terminal.send("q")
+    terminal.expect("1 new labels")
+    assert terminal.wait() == 0
+    assert saved() == [*expected, [fifth, "pos"]]
+    assert fifth not in (first, second, third)
+    assert not psutil.wait_procs(helpers, 5)[1]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_search_a_full_disk_and_text_that_stays_text(pool, reviews, start):
+    pool(rows=reviews[:30].assign(text="=\x1b]0;title\x07" + reviews.text[:30]))
+    classes = [
+        f"{verb} {thing}"
+        for verb in ("lost", "new", "late")
+        for thing in ("card", "pin", "phone", "bill")
+    ]
+    terminal = start("--classes", ",".join(classes), "--set", "method=approximate")
+    first = shown(terminal)
+    assert r"=\x1b]0;title\x07" in terminal.before
+    second = shown(terminal, "pix\x7fn new\r")
+    limits = resource.prlimit(terminal.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(
+        terminal.pid, resource.RLIMIT_FSIZE, (Path("mine.csv").stat().st_size + 5, limits[1])
+    )
+    terminal.send("\r")
+    terminal.expect("that was not saved")
+    assert shown(terminal) == second
+    assert saved() == [[first, "new pin"]]
+    resource.prlimit(terminal.pid, resource.RLIMIT_FSIZE, limits)
+    shown(terminal, "bill\x1b[B\r")
+    terminal.sendintr()
+    assert "Traceback" not in terminal.read()
+    assert saved() == [[first, "new pin"], [second, "lost bill"]]
+    assert pd.read_csv("mine.csv").text.str.startswith("'=").all()
+    assert not list(Path().glob("*.part"))
+
+
+def test_it_needs_a_terminal_and_classes(cli, pool):
+    pool()
+    assert "needs a terminal" in cli("label", "pool.csv", "--out", "mine.csv", status=1).err
+
+
+def test_reweighting_is_bayes_rule():
+    draws = np.random.default_rng(0).dirichlet([2, 2, 2], size=(300, 4))
+    joint = np.einsum("d,d,dik->ik", draws[:, 1, 2], draws[:, 3, 0], draws)
+    assert reweighted(draws, [1, 3], [2, 0]) == pytest.approx(joint / joint.sum(1, keepdims=True))
+
+
+def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(pool):
+    pool(10)
+    picker = Picker(Work(Request((Path("pool.csv"),), settings={"method": "approximate"})))
+    row, _ = picker.next({})
+    assert len({picker.next({row: label})[0] for label in ("pos", "neg", "")}) > 1
+    picker.learn({row: "pos"})
+    while not picker.snapshot.answers and picker.trouble is None:
+        picker._worker.join(0.05)
+    picker.close()
+    assert picker.snapshot.answers == {row: "pos"}
+    assert row not in picker.snapshot.rows
+
+
+def test_keys_are_initials_or_digits():
+    assert class_keys(["0", "1"]) == {"0": "0", "1": "1"}
+    assert class_keys(["ham", "spam"]) == {"1": "ham", "2": "spam"}
+    assert not class_keys(re.findall("..", "a1a2a3a4a5a6a7a8a9b1"))

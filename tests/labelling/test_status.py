@@ -1,0 +1,96 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from stanal.labelling.batch import audit_sample
+from stanal.labelling.request import Request
+from stanal.labelling.stopping import Audit, Evidence, advice
+from stanal.labelling.work import Work
+
+QUICK = ["--set", "method=approximate"]
+
+
+def test_the_audit_sample_is_uniform_over_all_rows(pool, reviews):
+    pool(15, reviews[:30])
+    work, hits = Work(Request((Path("pool.csv"),))), np.zeros(30)
+    for seed in range(600):
+        work.request = Request((), seed=seed)
+        hits[audit_sample(work, 5)] += 1
+    assert hits.sum() == 3000
+    assert stats.chisquare(hits).pvalue > 0.01
+
+
+def test_audit_labels_judge_the_fit_and_never_shape_it(cli, pool, answer):
+    pool(60)
+    assert "Accuracy: unknown" in cli("status", "pool.csv", *QUICK).out
+    cli("select", "pool.csv", "--batch=5", "--audit=80", *QUICK, "--out=a.csv")
+    written = pd.read_csv("a.csv")
+    audit = written[written.role == "audit"]
+    assert (len(audit), written.id.nunique()) == (80, 85)
+    assert 5 < audit.label.notna().sum() < 30  # rows that had a label already keep it
+    assert audit.suggestion.isna().all()
+    batch, options, found = answer("a.csv"), ["pool.csv", "--labels=a.csv", *QUICK], []
+    for _ in range(2):
+        figures = re.search(
+            r"Accuracy: (.*)% \(90% interval (.*)% to (.*)%\), on 80", cli("status", *options).out
+        )
+        found.append((*map(float, figures.groups()), cli("select", *options).out))
+        swapped = batch.label.map({"pos": "neg", "neg": "pos"})
+        batch.assign(label=batch.label.where(batch.role == "query", swapped)).to_csv("a.csv")
+    (right, low, high, picks), (wrong, _, _, same_picks) = found
+    assert 70 < low < right <= high
+    assert right + wrong == pytest.approx(100, abs=0.11)
+    assert picks == same_picks
+    cli("select", *options, "--batch=0", "--audit=20", "--out=b.csv")
+    assert len({*pd.read_csv("b.csv").id, *audit.id}) == 100
+
+
+@pytest.mark.parametrize("model", [QUICK, ["--model=naive-bayes", "--set=iter_sampling=50"]])
+def test_counts_and_a_planted_mistake(cli, pool, reviews, model):
+    rows = reviews.copy()
+    mistake = rows.index[rows.text.str.contains("awful|dreadful") & (rows.label == "neg")][0]
+    rows.loc[mistake, "label"] = "pos"
+    pool(200, rows)
+    out = cli("status", "pool.csv", *model).out
+    books = rows[:200].query("domain == 'books'").label.value_counts()
+    assert re.search(rf"books +{books['neg']} +{books['pos']} +{100 - books.sum()}\n", out)
+    assert f"{rows.id[mistake]}  given pos, but neg" in out
+
+
+@pytest.mark.parametrize("labels", [0, 1, 3])
+def test_with_next_to_no_labels(cli, pool, labels):
+    pool(labels)
+    assert "Advice: go on" in cli("status", "pool.csv", *QUICK).out
+
+
+BOTH = np.arange(100) % 2
+SETTLED = Evidence({"a": 50, "b": 50}, 900, BOTH, BOTH, BOTH, 20, Audit(90, 100, 55))
+
+
+@pytest.mark.parametrize(
+    ("change", "goal", "words"),
+    [
+        ({}, None, "you can stop.*changed 0.0%"),
+        ({"before": np.arange(100) % 3}, None, "go on.*still learning"),
+        ({"before": np.arange(100) % 3}, 0.8, "you can stop.*goal of 80%"),
+        ({}, 0.9, "go on.*larger audit"),
+        ({}, 0.99, "you can stop.*out of reach"),
+        ({"audit": None}, None, "go on.*audit sample"),
+        ({"audit": Audit(95, 100, 95)}, 0.5, "go on.*no better than"),
+        ({"predicted": np.zeros(100)}, 0.5, "go on.*predicts one class"),
+        ({"counts": {"a": 98, "b": 2}}, 0.5, "go on.*fewer than 5 labels of 'b'"),
+    ],
+)
+def test_advice(change, goal, words):
+    assert re.search(words, advice(SETTLED._replace(**change), goal))
+
+
+def test_the_interval_covers_at_every_true_accuracy():
+    bounds = np.array([Audit(right, 40, 0).interval() for right in range(41)])
+    for truth in np.linspace(0.5, 0.995, 50):
+        inside = (bounds[:, 0] <= truth) & (truth <= bounds[:, 1])
+        assert stats.binom.pmf(np.arange(41), 40, truth) @ inside >= 0.9

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from scipy import sparse, special, stats
+
+import stanal
+from stanal import HierarchicalLogistic, InputError
+from stanal.models.logistic.kernels import Kernel
+from stanal.models.logistic.rows import Rows
+from stanal.models.logistic.sites import log_average
+
+pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
+
+
+@pytest.mark.parametrize("density", [0.05, 0.9])
+def test_products_are_those_of_the_plain_matrices(density):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((40, 60), density=density, format="csr", rng=rng)
+    levels, centre, pulls = rng.integers(4, size=(40, 1)), rng.random(60), rng.random((30, 3))
+    levels[-1] = 9
+    rows, centred = Rows(X[:30], levels[:30], centre), X.toarray() - centre
+    plain = centred @ centred[:30].T * (levels == levels[:30].T)
+    assert Kernel(rows, 0) @ pulls == pytest.approx(plain[:30] @ pulls, rel=1e-4)
+    assert rows.carry(X, levels, 0, pulls) == pytest.approx(plain @ pulls)
+
+
+@pytest.mark.parametrize("variance", [0.1, 4, 60])
+def test_a_labels_slope_and_curvature_equal_quadrature(variance):
+    means, grid = np.linspace(-3, 6, 901), np.linspace(-8, 8, 2001)
+    logs = np.log(special.expit(means[:, None] + variance**0.5 * grid) @ stats.norm.pdf(grid))
+    slope, curvature = log_average(means, np.full(901, variance))
+    assert slope[1:-1] == pytest.approx(np.gradient(logs, 0.01)[1:-1], abs=2e-3)
+    assert curvature[1:-1] == pytest.approx(-np.diff(logs, 2) / 0.01**2, abs=5e-3)
+
+
+@pytest.mark.parametrize(("classes", "pooling"), [(2, "partial"), (2, "none"), (5, "complete")])
+def test_it_agrees_with_nuts(word_counts, classes, pooling):
+    X, y, domains = word_counts(400, classes, words=300)
+    y = np.where(np.arange(400) % 7, y, (y + 1) % classes)
+    found = []
+    for method in ("nuts", "approximate"):
+        model = HierarchicalLogistic(pooling, method=method, calibrate=False, random_state=0)
+        model.set_params(iter_sampling=300).fit(X[:90], y[:90], domains[:90])
+        found.append(model.sample_proba(X, domains, draws=600))
+    exact, rough = (draws[:, 90:].mean(axis=0) for draws in found)
+    assert abs(exact - rough).mean() < 0.025
+    assert stats.spearmanr((exact**2).sum(axis=1), (rough**2).sum(axis=1))[0] > 0.9
+    for rows in (slice(90), slice(90, None)):
+        spreads = [draws[:, rows].std(axis=0).mean() for draws in found]
+        assert spreads[1] == pytest.approx(spreads[0], rel=0.2 if rows.start else 0.9)
+
+
+@pytest.mark.parametrize(("shared", "low", "high"), [(0.95, 0.85, 1), (0.1, 0, 0.45)])
+def test_it_learns_how_much_is_shared(shared, low, high):
+    rng = np.random.default_rng(0)
+    X, domains = rng.normal(size=(1000, 40)) / 40**0.5, rng.integers(4, size=1000)
+    weights = shared**0.5 * rng.normal(size=40) + (1 - shared) ** 0.5 * rng.normal(size=(4, 40))
+    y = rng.random(1000) < special.expit(8 * (X * weights[domains]).sum(axis=1))
+    model = HierarchicalLogistic(method="approximate", random_state=0).fit(X, y, domains)
+    assert low < model.to_arviz().posterior["shared_fraction"].mean() < high
+    assert model.diagnostics_.trusted
+
+
+def test_it_takes_over_says_so_and_can_be_overruled(word_counts, monkeypatch, capsys, tmp_path):
+    X, y, domains = word_counts(60, 3)
+    monkeypatch.setattr("stanal.models.logistic._MOST_WORK", 100)
+    model = HierarchicalLogistic(iter_sampling=20, random_state=0).fit(X, y, domains)
+    assert "approximation takes over" in capsys.readouterr().err
+    assert model.stanfit_ is None
+    model.save(tmp_path / "model.nc")
+    loaded, draws = stanal.load(tmp_path / "model.nc"), model.sample_proba(X, domains)
+    assert "approximation" in str(loaded.diagnostics_)
+    assert loaded.sample_proba(X[[7, 2]], domains[[7, 2]]) == pytest.approx(draws[:, [7, 2]])
+    assert loaded.to_arviz([0, 1]).posterior["weight"].shape == (1, 200, 3, 2, 3)
+    assert model.set_params(method="nuts").fit(X, y, domains).stanfit_ is not None
+    with pytest.raises(InputError, match="method must be"):
+        model.set_params(method="laplace").fit(X, y)
+
+
+@pytest.mark.parametrize("labels", [1, 2, 30])
+@pytest.mark.parametrize("X", [np.ones((30, 2)), np.eye(30), 1e6 + np.arange(30.0)[:, None]])
+def test_degenerate_data(X, labels):
+    y = [0] * labels + [None] * (30 - labels)
+    model = HierarchicalLogistic(method="approximate", classes=[0, 1], random_state=0).fit(X, y)
+    assert model.predict_proba(X)[0, 0] > 0.5
+    assert model.diagnostics_.trusted

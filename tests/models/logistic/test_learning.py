@@ -1,0 +1,116 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, special
+
+from stanal import HierarchicalLogistic, InputError
+from stanal.evaluation import scores
+from stanal.models.logistic.calibration import leave_one_out
+from stanal.models.logistic.terms import term_levels
+
+
+def simulate(shared, private, rows=500, features=12, seed=0):
+    """Rows of length about one, with a column of domains for each scale in `private`."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, features)) / np.sqrt(features)
+    domains = rng.integers(5, size=(rows, len(private)))
+
+    def weights(scale, *shape):
+        raw = rng.normal(size=(*shape, features))
+        return scale * raw / np.sqrt((raw**2).mean())
+
+    total = weights(shared) + sum(weights(s, 5)[d] for s, d in zip(private, domains.T, strict=True))
+    return X, rng.random(rows) < special.expit((X * total).sum(axis=1)), domains
+
+
+def interval(draws):
+    return np.quantile(draws, [0.005, 0.995])
+
+
+@pytest.mark.parametrize(("shared", "private"), [(4, 1.5), (1.5, 4)], ids=["alike", "differing"])
+def test_the_scales_are_recovered(shared, private):
+    X, y, domains = simulate(shared, [private])
+    model = HierarchicalLogistic(scale_prior=(4, 0.7), share_prior=(1, 1), random_state=0).fit(
+        X, y, domains
+    )
+    posterior = model.to_arviz().posterior
+    for name, truth in [("shared_scale", shared), ("domain_scale", private)]:
+        low, high = interval(posterior[name])
+        assert low < truth < high
+    assert ((posterior["shared_fraction"] > 0.5) == (shared > private)).mean() > 0.95
+    pull = np.median(model._posterior.pull(model._domains))
+    assert pull > 0.7 if shared > private else pull < 0.4
+    assert model.diagnostics_.trusted
+
+
+def test_each_grouping_learns_its_own_scale():
+    X, y, domains = simulate(2, [0.3, 4], rows=700)
+    frame = pd.DataFrame(domains, columns=["language", "product"])
+    model = HierarchicalLogistic(iter_sampling=300, random_state=0).fit(X, y, frame)
+    scale = model.to_arviz().posterior["domain_scale"]
+    assert (scale.sel(grouping="product") > 1.5 * scale.sel(grouping="language")).mean() > 0.95
+    swapped = frame[["product", "language"]]
+    assert (model.predict_proba(X, swapped) == model.predict_proba(X, frame)).all()
+    with pytest.raises(InputError, match="fitted on 2"):
+        model.predict(X, frame["product"])
+
+
+def test_the_units_of_the_features_do_not_matter():
+    X, y, domains = simulate(4, [1], rows=150)
+    first, second = (
+        HierarchicalLogistic(random_state=0).fit(given, y, domains).predict_proba(given, domains)
+        for given in (X, 1e4 * X + 1e6)
+    )
+    assert abs(first - second).mean() < 0.02
+
+
+def test_the_closed_form_moments_are_those_of_the_draws(word_counts):
+    X, y, domains = word_counts(60, 3, 200)
+    model = HierarchicalLogistic(iter_sampling=1500, random_state=0).fit(
+        X[:40], y[:40], domains[:40]
+    )
+    effect, rows = model._posterior.slopes, sparse.csr_array(X[35:], dtype=float)
+    levels = term_levels(domains[35:, None], "partial")
+    mean, variance = effect.mean_and_variance(rows, levels)
+    draws = effect.draws(rows, levels, np.arange(3000))
+    assert (abs(draws.mean(axis=1) - mean).max(axis=1) < 0.1 * np.sqrt(variance)).all()
+    assert draws.var(axis=1).mean(axis=1) == pytest.approx(variance, rel=0.15)
+    evidence = model._posterior.evidence(np.arange(5), model._domains)
+    weights = model.to_arviz(range(5)).posterior["weight"]
+    assert abs(weights.mean(["chain", "draw"]) - evidence).max() < 0.1 * weights.std()
+
+
+def test_leaving_one_out_agrees_with_fitting_without_it():
+    """The fits are exact: prior draws of the logits, weighted by the labels."""
+    rng = np.random.default_rng(0)
+    root = np.hstack([rng.normal(size=(6, 2)), 1.5 * np.eye(6), np.ones((6, 1))])
+    y = np.array([0, 1, 1, 0, 1, 1])
+    z = rng.normal(size=(400_000, 9))
+    logits = z @ root.T
+    likelihood = special.expit(logits * (1 - 2 * y))
+    total = likelihood.prod(axis=1)
+    found = leave_one_out(
+        logits[rng.choice(len(z), 20_000, p=total / total.sum())].T[:, :, None], root, 8, y
+    )
+    weights = total[:, None] / likelihood
+    weights /= weights.sum(axis=0)
+    mean = (weights * logits).sum(axis=0)
+    assert found.mean[:, 0] == pytest.approx(mean, abs=0.06)
+    assert found.intercept[:, 0] == pytest.approx(z[:, 8] @ weights, abs=0.06)
+    assert found.variance == pytest.approx((weights * (logits - mean) ** 2).sum(axis=0), rel=0.1)
+
+
+def test_calibration_leaves_a_right_model_nearly_alone():
+    X, y, _ = simulate(4, [0], rows=3000, features=40)
+    losses = []
+    for calibrate in (True, False):
+        model = HierarchicalLogistic(calibrate=calibrate, random_state=0).fit(X[:200], y[:200])
+        table = scores(y[200:], model.predict_proba(X[200:]), resamples=1).set_index("metric")
+        losses.append(table.value["log_loss"])
+    assert losses[0] < losses[1] + 0.015
+
+
+@pytest.mark.parametrize("bad", [{"scale_prior": 8}, {"share_prior": (0, 1)}, {"calibrate": "no"}])
+def test_bad_priors_are_named(bad):
+    with pytest.raises(InputError, match=next(iter(bad))):
+        HierarchicalLogistic(**bad).fit(np.eye(2), [0, 1])
