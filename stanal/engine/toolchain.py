@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import cmdstanpy
 
-from stanal.engine.cache import cache_folder, locked
+from stanal.engine.cache import locked
 from stanal.errors import StanError
+from stanal.folders import cache_folder
 from stanal.messages import bars_wanted, log
 
 OLDEST = (2, 37)

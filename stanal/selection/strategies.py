@@ -9,7 +9,7 @@ from scipy.special import entr
 from stanal.selection.checks import checked_draws, checked_size
 from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
 
-MEMORY = 6  # how many earlier picks the strategy "maxgec" keeps in mind
+MEMORY = 24  # how many earlier picks the strategy "maxgec" keeps in mind
 
 
 def _margin(draws: np.ndarray) -> np.ndarray:

@@ -1,0 +1,145 @@
+"""Labels needed to match word tf-idf, logistic regression and margin sampling at 500 labels."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+from audit_coverage import stanal
+from corpora import RESULTS, load
+from matplotlib.figure import Figure
+from measuring import arguments, publish
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+
+from stanal import HierarchicalLogistic
+from stanal.selection import pick
+
+CORPORA = ["banking77", "sentiment_sentences", "youtube_spam", "20newsgroups"]
+PAIR = ["comp.sys.mac.hardware", "comp.windows.x"]
+RECIPES = ["tfidf", "embeddings", "embeddings+tfidf"]
+BUDGET, BATCH, REPEATS = 500, 20, 4
+
+
+def corpus(folder: Path, name: str) -> pd.DataFrame:
+    frame = load(folder, name).drop_duplicates("text")
+    frame = frame[frame["label"].isin(PAIR)] if name == "20newsgroups" else frame
+    return frame.sample(min(len(frame), 4500), random_state=0, ignore_index=True)
+
+
+def split(rows: int, seed: int) -> list[np.ndarray]:
+    """The test rows, and the pool in a random order."""
+    return np.split(np.random.default_rng(seed).permutation(rows), [rows // 3])
+
+
+def peer_curve(X, y: np.ndarray, seed: int) -> Iterator[float]:
+    test, pool = split(len(y), seed)
+    labelled = pool[:BATCH]
+    while True:
+        used = X[:, np.unique(X[labelled].nonzero()[1])]  # other columns' weights would be zero
+        model = LogisticRegression(C=100, max_iter=300).fit(used[labelled], y[labelled])
+        yield model.score(used[test], y[test])
+        rest = pool[~np.isin(pool, labelled)]
+        top = np.sort(model.predict_proba(used[rest]), axis=1)[:, -2:]
+        labelled = np.append(labelled, rest[np.argsort(top[:, 1] - top[:, 0])[:BATCH]])
+
+
+def our_curve(X, frame: pd.DataFrame, recipe: str, seed: int, work: Path) -> Iterator[float]:
+    """The first batch is the command's; the rest repeat its steps on features made once."""
+    y, (test, pool) = frame["label"].to_numpy(), split(len(frame), seed)
+    frame.loc[pool, ["text"]].to_csv(work / "pool.csv", index_label="id", lineterminator="\r\n")
+    options = ["--features", recipe, "--batch", BATCH, "--seed", seed, "--out", work / "first.csv"]
+    stanal("select", work / "pool.csv", *options)
+    labelled, classes = pd.read_csv(work / "first.csv")["id"].to_numpy(), sorted(set(y))
+    method = "approximate" if len(classes) > 2 else "nuts"
+    model = HierarchicalLogistic(classes=classes, method=method, random_state=seed)
+    model.set_params(chains=1, iter_warmup=40, iter_sampling=300)
+    while True:
+        yield model.fit(X[labelled], y[labelled]).score(X[test], y[test])
+        rest = pool[~np.isin(pool, labelled)]
+        room = 100_000 // len(classes)
+        if len(rest) > room:
+            rest = rest[np.argsort(-model.gibbs_error(X[rest]))[:room]]
+        labelled = np.append(
+            labelled, rest[pick(model.sample_proba(X[rest]), BATCH, "maxgec", seed)]
+        )
+
+
+def mean_curve(curves: list[Iterator[float]], goal: float = np.inf) -> list[float]:
+    """Up to the budget, or until it reaches the goal."""
+    means = []
+    for scores in islice(zip(*curves, strict=True), BUDGET // BATCH):
+        means.append(float(np.mean(scores)))
+        if means[-1] >= goal:
+            break
+    return means
+
+
+def needed(curve: list[float], goal: float) -> float:
+    """By a straight line between rounds; infinite if the budget is not enough."""
+    scores = np.array([0, *curve])
+    if scores.max() < goal:
+        return np.inf
+    last = int(np.argmax(scores >= goal))
+    return BATCH * np.interp(goal, scores[last - 1 : last + 1], [last - 1, last])
+
+
+def word_peer(frame: pd.DataFrame) -> list[float]:
+    """Words alone or with pairs: whichever ends higher on the test rows, which favours the peer."""
+    y, curves = frame["label"].to_numpy(), []
+    for longest in (1, 2):
+        X = TfidfVectorizer(ngram_range=(1, longest), sublinear_tf=True).fit_transform(
+            frame["text"]
+        )
+        curves.append(mean_curve([peer_curve(X, y, seed) for seed in range(REPEATS)]))
+    return max(curves, key=lambda curve: curve[-1])
+
+
+def with_our_features(frame: pd.DataFrame, recipe: str, goal: float, work: Path) -> dict:
+    prior = HierarchicalLogistic(vectorizer=recipe, classes=[0, 1]).fit(frame["text"], None)
+    X, y = prior.vectorizer_.transform(frame["text"]), frame["label"].to_numpy()
+    return {
+        "peer": mean_curve([peer_curve(X, y, seed) for seed in range(REPEATS)], goal),
+        "stanal": mean_curve([our_curve(X, frame, recipe, s, work) for s in range(REPEATS)], goal),
+    }
+
+
+def draw(table: pd.DataFrame) -> None:
+    figure = Figure(figsize=(8, 3.6), layout="constrained")
+    axes = figure.subplots()
+    arms = {
+        ("peer", "words"): ("scikit-learn, word tf-idf, margin sampling", "0.7"),
+        ("peer", RECIPES[-1]): ("the same with stanal's features", "#8db7e0"),
+        ("stanal", RECIPES[-1]): (f"stanal, --features {RECIPES[-1]}", "#1f63a8"),
+    }
+    for place, (arm, (name, colour)) in enumerate(arms.items()):
+        part = table[(table[["learner", "features"]] == arm).all(axis=1)]
+        rows, labels = np.arange(len(part)) + 0.27 * (place - 1), part["labels"]
+        bars = axes.barh(rows, labels.clip(upper=BUDGET), 0.25, color=colour, label=name)
+        axes.bar_label(bars, [f"{n:.0f}" if n <= BUDGET else "more" for n in labels], padding=3)
+    names = [f"{row.corpus}\nto reach {row.goal:.1%}" for row in part.itertuples()]
+    axes.set_yticks(range(len(names)), names)
+    axes.set(xlabel="Labels needed", xlim=(0, 1.08 * BUDGET), ylim=(len(names) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(RESULTS / "label_savings.png", dpi=100)
+
+
+if __name__ == "__main__":
+    given, rows = arguments(__doc__), []
+    remembered = joblib.Memory(given.work, verbose=0).cache  # so that a stopped run resumes
+    for name in CORPORA:
+        frame = corpus(given.corpora, name)
+        curves = {("peer", "words"): remembered(word_peer)(frame)}
+        goal = curves["peer", "words"][-1]
+        for recipe in RECIPES:
+            found = remembered(with_our_features)(frame, recipe, goal, given.work)
+            curves |= {(learner, recipe): curve for learner, curve in found.items()}
+        for (learner, features), curve in curves.items():
+            arm = {"corpus": name, "learner": learner, "features": features, "goal": goal}
+            rows.append(arm | {"labels": round(needed(curve, goal), 0), "best": max(curve)})
+            print(rows[-1], flush=True)
+    publish(rows, "label_savings")
+    draw(pd.DataFrame(rows))

@@ -1,0 +1,79 @@
+"""Whole processes that are stopped, starved or crowded."""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+import stanal
+
+
+@pytest.fixture
+def start(tmp_path, reviews):
+    folder = tmp_path / "my work"
+    (folder / "temporary files").mkdir(parents=True)
+    reviews.assign(label=reviews.label[:20]).to_csv(folder / "my pool.csv", index=False)
+
+    def run(command, *options, largest_file=resource.RLIM_INFINITY):
+        return subprocess.Popen(
+            [sys.executable, "-m", "stanal", command, "my pool.csv", *options],
+            cwd=folder,
+            env=os.environ | {"TMPDIR": str(folder / "temporary files")},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    run.folder = folder
+    run.files = lambda: (
+        {path.name for path in folder.rglob("*")} - {"my pool.csv", "temporary files"}
+    )
+    return run
+
+
+@pytest.mark.parametrize("signal", [2, 9, 15])
+def test_a_stopped_fit_leaves_nothing_behind(start, signal):
+    process = start("fit", "--set", "iter_sampling=10000000", "--out", "model.nc")
+    while process.poll() is None and not any(name.endswith(".csv") for name in start.files()):
+        time.sleep(0.05)
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert children
+    process.send_signal(signal)
+    assert "Traceback" not in process.communicate()[1]
+    left = psutil.wait_procs(children, 20)[1]
+    assert not [child for child in left if child.status() != psutil.STATUS_ZOMBIE]
+    if signal == 9:  # the next run clears up
+        assert start("select").wait() == 0
+    assert not start.files()
+
+
+@pytest.mark.parametrize(
+    ("method", "words"), [("nuts", "disk space"), ("approximate", "Nothing was")]
+)
+def test_a_full_disk_keeps_the_old_model(start, method, words):
+    (start.folder / "model.nc").write_text("old")
+    stanal.HierarchicalLogistic().stan_problem([[0], [1]], [0, 1])  # compiles, if need be
+    process = start("fit", "--set", f"method={method}", "--out", "model.nc", largest_file=50_000)
+    message = process.communicate()[1]
+    assert (process.returncode, "Traceback" in message) == (1, False)
+    assert words in message
+    assert (start.folder / "model.nc").read_text() == "old"
+    assert start.files() == {"model.nc"}
+
+
+def test_eight_runs_at_once_agree(start):
+    [batch] = {process.communicate()[0] for process in [start("select") for _ in range(8)]}
+    assert len(batch.splitlines()) == 11
+    assert not start.files()
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "stanal", "--help"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "select" in finished.stdout
+    assert "numpy" not in finished.stderr

@@ -1,0 +1,130 @@
+"""Finding CmdStan and the compile cache, with a stand-in for make that takes no time."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from stanal import StanError
+from stanal.engine import toolchain
+
+MAKE = """#!/bin/sh
+for target; do :; done
+echo started >> "$BUILDS"
+echo half > "$target"
+[ -n "$FAIL" ] && { echo "$FAIL" >&2; exit 2; }
+sleep "${PAUSE:-0.5}"
+printf '#!/bin/sh\\necho stan_version_major = 2\\n' > "$target"
+chmod +x "$target"
+"""
+BUILD = "from stanal.engine.build import compiled; print(compiled('logistic').exe_file)"
+
+
+def fake_cmdstan(folder, version="2.38.0"):
+    (folder / "bin").mkdir(parents=True)
+    (folder / "bin/stanc").touch()
+    (folder / "makefile").write_text(f"CMDSTAN_VERSION := {version}\n")
+    return folder
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """One with no CmdStan, and an empty cache whose path has a space."""
+    (tmp_path / "make").write_text(MAKE)
+    (tmp_path / "make").chmod(0o755)
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.delenv("CMDSTAN", raising=False)
+    places = {"HOME": "home", "STANAL_CACHE": "a cache", "MAKE": "make", "TMPDIR": "tmp"}
+    for name, place in (places | {"BUILDS": "builds"}).items():
+        monkeypatch.setenv(name, str(tmp_path / place))
+    return tmp_path
+
+
+@pytest.fixture
+def build(machine, monkeypatch):
+    monkeypatch.setenv("CMDSTAN", str(fake_cmdstan(machine / "cmdstan")))
+
+    def start(*arguments, **settings):
+        command = [sys.executable, *(arguments or ["-c", BUILD])]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, env=os.environ | settings, **pipes)
+
+    return start
+
+
+def builds(machine):
+    return len((machine / "builds").read_text().split()) if (machine / "builds").exists() else 0
+
+
+def test_one_build_serves_all_until_it_is_damaged(machine, build):
+    [path] = {process.communicate()[0].strip() for process in [build() for _ in range(3)]}
+    assert Path(path).is_relative_to(machine / "a cache")
+    assert builds(machine) == 1
+    Path(path).write_text("#!/bin/sh\n")
+    assert "Compiling logistic.stan" in build().communicate()[1]
+    assert builds(machine) == 2
+    assert not list((machine / "tmp").iterdir())
+
+
+@pytest.mark.parametrize("signal", [2, 9, 15])
+def test_a_stopped_build_is_not_taken_for_whole(machine, build, signal):
+    process = build("-m", "stanal", "doctor", PAUSE="600")
+    while not builds(machine) and process.poll() is None:
+        time.sleep(0.05)
+    time.sleep(0.2)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal)
+    assert "Traceback" not in process.communicate()[1]
+    left = psutil.wait_procs(children, 20)[1]
+    assert not [child for child in left if child.status() != psutil.STATUS_ZOMBIE]
+    assert "stan_version" in Path(build().communicate()[0].strip()).read_text()
+    assert not list((machine / "tmp").iterdir())
+
+
+def test_a_failed_build_says_why(build):
+    process = build("-m", "stanal", "doctor", FAIL="No space left on device")
+    message = process.communicate()[1]
+    assert process.returncode == 1
+    assert "did not compile" in message
+    assert message.endswith("No space left on device\n")
+
+
+def test_a_cache_that_cannot_be_written_is_named(machine, build):
+    (machine / "a cache").touch()
+    assert "Set STANAL_CACHE" in build("-m", "stanal", "doctor").communicate()[1]
+
+
+def test_which_cmdstan_is_taken(machine, monkeypatch):
+    monkeypatch.setenv("STANAL_INSTALL", "0")
+    with pytest.raises(StanError, match="STANAL_INSTALL=0 forbids"):
+        toolchain.find_toolchain()
+    fake_cmdstan(machine / "home/.cmdstan/cmdstan-2.37.0", "2.37.0")
+    assert toolchain.find_toolchain().version == "2.37.0"
+    for folder, words in [
+        (machine, "not hold"),
+        (fake_cmdstan(machine / "a", "2.30.1"), "too old"),
+    ]:
+        monkeypatch.setenv("CMDSTAN", str(folder))
+        with pytest.raises(StanError, match=words):
+            toolchain.find_toolchain()
+
+
+def test_an_install_that_broke_off_is_done_again(machine, monkeypatch):
+    failures = [ConnectionError("no route to host")]
+
+    async def fetch(prefix, downloads, progress):
+        fake_cmdstan(prefix / "bin/cmdstan", "2.39.0")
+        if failures:
+            raise failures.pop()
+
+    monkeypatch.setenv("STANAL_CACHE", str(machine / "cache"))
+    monkeypatch.setattr(toolchain, "_fetch", fetch)
+    with pytest.raises(StanError, match=r"no route to host.*Check the network"):
+        toolchain.find_toolchain()
+    assert toolchain.find_toolchain().version == "2.39.0"
+    monkeypatch.setattr(toolchain, "_fetch", None)
+    assert toolchain.find_toolchain().cmdstan.is_relative_to(machine / "cache")

@@ -1,0 +1,13 @@
+"""A quick simulation-based calibration."""
+
+import pandas as pd
+
+from analysis.logistic_calibration import WRONG, ranks, uniformity
+
+
+def test_true_values_rank_uniformly_among_the_draws():
+    assert uniformity(pd.DataFrame([ranks(seed) for seed in range(40)])).min() > 0.002
+
+
+def test_a_wrong_prior_is_caught():
+    assert uniformity(pd.DataFrame([ranks(seed, WRONG) for seed in range(20)]))["scale"] < 0.002

@@ -1,0 +1,174 @@
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, stats
+from sklearn.linear_model import LogisticRegression
+
+from stanal import HierarchicalLogistic, InputError
+from stanal.selection import STRATEGIES
+from stanal.studies import study_active, study_domains
+from stanal.studies.active import Plan, simulate
+from stanal.studies.baselines import TunedLogistic
+from stanal.studies.splits import make_splits
+from stanal.studies.summaries import Estimate, curve_area, labels_needed
+from stanal.studies.task import Arm, make_task
+
+QUICK = {"logistic": HierarchicalLogistic(method="approximate")}
+SMALL = {"strategies": ["maxgec", "random"], "budget": 20, "repeats": 2, "n_jobs": 1}
+
+
+@pytest.fixture
+def active(reviews):
+    def run(y=reviews.label, **design):
+        return study_active(reviews.text, y, reviews.domain, **{"model": QUICK} | SMALL | design)
+
+    return run
+
+
+def test_the_domain_study_from_the_command_line(cli, reviews):
+    reviews.replace({"books": "<script>books"}).to_csv("data.csv")
+    design = ["--sizes=5,30", "--target-sizes=0", "--targets=1", "--repeats=2", "--jobs=1"]
+    short = ["--set=chains=1", "--set=iter_warmup=30", "--set=iter_sampling=40"]
+    answer = cli("study", "domains", "data.csv", *design, *short, "--out=study").out
+    results = pd.read_csv("study/results.csv").query("metric == 'accuracy' and domain == 'all'")
+    assert results.groupby(["model", "pooling"]).size().tolist() == [6] * 9
+    means = results.query("labels == 30").groupby(["model", "pooling"]).value.mean()
+    assert means["logistic", "partial"] > means["logistic", "complete"]  # the domains disagree
+    page = Path("study/report.html").read_text()
+    assert answer.split(".")[0] in page[: page.index("<h2>")]
+    assert "<script" not in page
+    assert all(source.startswith("data:") for source in re.findall('(?:src|href)="(.*?)"', page))
+    assert {"growing", "left-out", "words-1", "pooling-2"} <= {
+        p.stem for p in Path("study").glob("*.png")
+    }
+
+
+def test_every_strategy_and_setting(active):
+    study = active(
+        strategies=None,
+        setting=["batch", "adaptive", "non-adaptive"],
+        batch=2,
+        budget=13,
+        repeats=1,
+    )
+    curves = study.results.query("metric == 'log_loss'").pivot_table(
+        "value", ["setting", "strategy"], "labels"
+    )
+    assert curves.shape == (3 * len(STRATEGIES), 3)
+    assert curves[10].nunique() == 1  # every arm starts from the same labels
+    assert curves.xs("random", level="strategy")[13].nunique() == 1
+    assert curves.xs("maxgec", level="strategy")[13].nunique() > 1
+
+
+def test_nothing_is_learned_from_test_labels_and_repeats_never_cross(reviews):
+    both = pd.concat([reviews, reviews.assign(text=reviews.text.str.upper())])
+    task = make_task(both.text, both.label, both.domain, QUICK, None)
+    [split] = make_splits(task, 1, 0.3, 0)
+    texts = both.text.str.lower().to_numpy()
+    assert not set(texts[split.test]) & set(texts[split.pool])
+    run = (
+        Arm("logistic", "partial", QUICK["logistic"]),
+        split,
+        Plan("batch", 5, "maxgec", 5, 20),
+        False,
+    )
+    before = simulate(task, *run)
+    unseen = ~np.isin(np.arange(600), before["picks"])
+    task.y[unseen] = 1 - task.y[unseen]
+    after = simulate(task, *run)
+    assert after["picks"] == before["picks"]
+    assert after["scores"][-6]["value"] == pytest.approx(1 - before["scores"][-6]["value"])
+
+
+def test_results_are_reused_only_when_nothing_changed(active, reviews, tmp_path, capsys):
+    def done(**design):
+        study = active(out=tmp_path, **design)
+        return study, int(re.search(r"of which (\d+)", capsys.readouterr().err)[1])
+
+    first, _ = done()
+    next((tmp_path / "runs").iterdir()).write_text('{"form')
+    again, count = done()
+    assert (count, again.results.equals(first.results)) == (3, True)
+    assert done(y=["neg" if reviews.label[0] == "pos" else "pos", *reviews.label[1:]])[1] == 0
+    assert (
+        done(model={"logistic": HierarchicalLogistic(method="approximate", calibrate=False)})[1]
+        == 0
+    )
+
+
+def test_a_killed_study_resumes(cli, reviews):
+    reviews.to_csv("data.csv")
+    words = [
+        "study",
+        "active",
+        "data.csv",
+        "--set=method=approximate",
+        "--budget=20",
+        "--out=study",
+    ]
+    words += ["--repeats=6", "--strategy=maxgec", "--strategy=random"]
+    process = subprocess.Popen([sys.executable, "-m", "stanal", *words, "--jobs=2"])
+    while process.poll() is None and len(list(Path("study/runs").glob("*.json"))) < 2:
+        time.sleep(0.02)
+    process.kill()
+    process.wait()
+    kept = {path: path.stat().st_mtime_ns for path in Path("study/runs").glob("*.json")}
+    assert f"12 runs, of which {len(kept)} are" in cli(*words, "--jobs=1").err
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+    assert len(kept) >= 2
+
+
+def test_a_failed_run_is_reported_and_the_rest_go_on(active, monkeypatch, tmp_path):
+    monkeypatch.setattr("stanal.labelling.picking.pick", lambda *_: 1 / 0)
+    study = active(out=tmp_path)
+    assert len(study.failures) == 2
+    assert "2 of 4 runs failed" in study.answer
+    assert set(study.results.strategy) == {"random"}
+    assert "ZeroDivisionError" in (tmp_path / "report.html").read_text()
+
+
+def test_joblib_and_dask_give_the_serial_results(active):
+    distributed = pytest.importorskip("distributed")
+    model = {"logistic": HierarchicalLogistic(chains=1, iter_warmup=20, iter_sampling=30)}
+    serial = active(model=model).results
+    assert active(model=model, n_jobs=2).results.equals(serial)
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, dashboard_address=None
+    ) as cluster:
+        assert active(model=model, scheduler=cluster.scheduler_address).results.equals(serial)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_baseline_is_scikit_learns_fit_on_copied_features(word_counts, classes):
+    X, y, domains = word_counts(90, classes)
+    X, cells = sparse.csr_array(X / 5.0), pd.factorize(domains)[0]
+    ours = TunedLogistic(X[:60], y[:60], cells[:60], classes, "pooled + per-domain")
+    wide = sparse.hstack([X, *(X * (cells == cell)[:, None] for cell in range(3))], format="csr")
+    plain = LogisticRegression(C=ours.grid[ours.choices[1]], tol=1e-9, max_iter=9999)
+    expected = plain.fit(wide[:60], y[:60]).predict_proba(wide[60:])
+    assert ours.predict(X[60:], cells[60:])[:, 1] == pytest.approx(expected, abs=0.02)
+
+
+def test_summaries():
+    labels, scores = np.array([10, 20, 40]), np.array([0.5, 0.7, 0.9])
+    assert curve_area(labels, scores) == pytest.approx((10 * 0.6 + 20 * 0.8) / 30)
+    assert [labels_needed(labels, scores, goal) for goal in (0.4, 0.8)] == pytest.approx([10, 30])
+    assert np.isnan(labels_needed(labels, scores, 0.95))
+    assert Estimate.of(scores)[1:] == pytest.approx(
+        stats.ttest_1samp(scores, 0).confidence_interval()
+    )
+
+
+def test_impossible_designs_are_named(active, reviews):
+    with pytest.raises(InputError, match="at most the 210"):
+        active(budget=500)
+    with pytest.raises(InputError, match="has only 70"):
+        study_domains(reviews.text, reviews.label, reviews.domain, sizes=[99])
+    with pytest.raises(InputError, match="two or more domains"):
+        study_domains(reviews.text, reviews.label, None)
