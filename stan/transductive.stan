@@ -120,8 +120,10 @@ generated quantities {
             if (sweep == 1) {
               beta[ : , k] = (word_prior + col(so_far, k)) * (1 + kappa_prior[1] / sum(word_prior + col(so_far, k)));
             }
-            beta[ : , k] = population_rng(to_matrix(segment(known, at + 1, D * V) + w * segment(counts, at + 1, D * V), V, D),
-                                          col(beta, k), word_prior, kappa_prior);
+            // These have names because stanc --O1 would work an argument out at each of its uses.
+            matrix[V, D] seen = to_matrix(segment(known, at + 1, D * V) + w * segment(counts, at + 1, D * V), V, D);
+            vector[V] before = col(beta, k);
+            beta[ : , k] = population_rng(seen, before, word_prior, kappa_prior);
           }
           base[at + 1 : at + D * V] = segment(known, at + 1, D * V) + to_vector(rep_matrix(col(beta, k), D));
           base_tokens[k] = known_tokens[k] + sum(col(beta, k));
@@ -130,7 +132,8 @@ generated quantities {
           if (sweep == 1) {
             alpha *= 1 + strength_prior[1] / sum(alpha);
           }
-          alpha = population_rng(labels' + w * members, alpha, prevalence_prior, strength_prior);
+          matrix[K, D] seen = labels' + w * members;
+          alpha = population_rng(seen, alpha, prevalence_prior, strength_prior);
         }
       }
 
