@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stanal.errors import InputError
+from stanal.files.output import as_text, from_text
 from stanal.tags import OUTSIDE, parse, to_iob2
 
 DOCUMENT = "-DOCSTART-"
 _UNTAGGED = ("_", "?")
-_NOTE = re.compile(r"#\s*([\w. -]+?)\s*=\s+(.*)")
+_NOTE = re.compile(r"# *+([^=\t]++)=\s(.*)", re.DOTALL)
+_OPENS = re.compile(r"# *(sent_)?id =")  # this comment starts a sentence, blank line or none
+_QUOTED = re.compile(r'"(?:[^"]|"")++"')
+_COMMA_TAG = re.compile(r'[,;]"?(O|[BIES]-[^,;]+)"?$')
 _INDEX = re.compile(r"\d+([-.]\d+)?")
 _TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "entity"}
@@ -30,24 +34,28 @@ class Sentence(NamedTuple):
     path: Path
     lines: list[Line]  # one for each token
     before: list[str]  # the comments and document marks above it
+    origin: str = ""  # its place, if its file has no lines to count
 
     def place(self, token: int = 0) -> str:
-        return f"{self.path}, line {self.lines[token].number}"
+        return self.origin or f"{self.path}, line {self.lines[token].number}"
 
     @property
     def notes(self) -> dict[str, str]:
         """The comments of the form `# key = value`."""
         found = filter(None, map(_NOTE.fullmatch, self.before))
-        return {note[1].casefold(): note[2].strip() for note in found}
+        return {note[1].strip().casefold(): note[2].strip() for note in found}
 
 
-def split_lines(text: str) -> list[Line]:
+def split_lines(text: str, spreadsheet: bool = False) -> list[Line]:
     """Cells lie between tabs, or on a line with no tab, between spaces."""
     lines = []
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
         line = line.removeprefix("\ufeff").strip(" \t")
         cells = [cell.strip(" ") for cell in line.split("\t" if "\t" in line else " ")]
-        lines.append(Line(number, line, list(filter(None, cells)) if line.strip() else []))
+        cells = [cell for cell in cells if cell] if line.strip() else []
+        if spreadsheet and (cells := list(map(_from_cell, cells))):
+            line = "\t".join(cells) if "\t" in line else _from_cell(line)
+        lines.append(Line(number, line, cells))
     return lines
 
 
@@ -57,7 +65,11 @@ def looks_like_columns(lines: Sequence[Line]) -> bool:
     if not rows:
         return False
     # In running text, 'o' and 'e-mail' are words.
-    marked = (any(c[0].isupper() and _is_entity_tag(c) for c in row.cells[1:]) for row in rows)
+    marked = (
+        any(c[0].isupper() and _is_entity_tag(c) for c in row.cells[len(row.cells) != 2 :])
+        or (len(row.cells) == 1 and bool(_COMMA_TAG.search(row.text)))
+        for row in rows
+    )
     if 2 * sum(marked) > len(rows):
         return True
     gaps = sum(not line.cells for line in lines[rows[0].number : rows[-1].number])
@@ -73,6 +85,7 @@ def parse_columns(
     tagged: bool = True,
 ) -> list[Sentence]:
     """`tag_column` counts from 1, and `names` may name the columns. Unless `tagged`, no tags."""
+    _refuse_commas(lines, path)
     first = next((line for line in lines if line.cells), None)
     heads = set() if first is None else {cell.casefold() for cell in first.cells}
     if first and heads & _TOKEN_NAMES and heads & _TAG_NAMES:
@@ -89,7 +102,8 @@ def parse_columns(
     numbered = width > 2 and all(block[0].cells[0][0] in "01" for _, block in blocks)
     numbered = numbered and all(_INDEX.fullmatch(row[0]) for row in rows)
     token_at = _named(names, _TOKEN_NAMES, width, path)
-    token_at = int(numbered) if token_at is None else token_at
+    tags_first = width == 2 and _mostly_tags(rows, 0) and not _mostly_tags(rows, 1)
+    token_at = int(numbered or tags_first) if token_at is None else token_at
     tag_at = _named(names, _TAG_NAMES, width, path) if tag_column is None else tag_column - 1
     if tag_at is None:
         tag_at = _find_tags(rows, width, token_at)
@@ -131,16 +145,30 @@ def as_iob2(sentences: list[Sentence], entities: bool = False) -> list[Sentence]
     ]
 
 
-def format_columns(blocks: Iterable[tuple[Sequence[str], Sequence[str]]]) -> bytes:
-    """Each block is the lines above a sentence, and those of its tokens."""
-    return "".join("\n".join([*before, *rows, "", ""]) for before, rows in blocks).encode()
+def format_columns(blocks: Iterable[Sequence[str]], spreadsheet: bool = False) -> bytes:
+    """Each block is a sentence's lines. For a spreadsheet, each cell is made to stay text."""
+    lines = [line for block in blocks for line in (*block, "")]
+    if spreadsheet:
+        lines = ["\t".join(map(_as_cell, line.split("\t"))) for line in lines]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def _as_cell(text: str) -> str:
+    return '"' + as_text(text).replace('"', '""') + '"' if '"' in text else as_text(text)
+
+
+def _from_cell(cell: str) -> str:
+    return from_text(cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell)
 
 
 def _blocks(lines: Sequence[Line], width: int) -> Iterator[tuple[list[str], list[Line]]]:
     before: list[str] = []
     block: list[Line] = []
     for line in [*lines, Line(0, "", [])]:
-        if line.cells and _is_comment(line, width, bool(block)):
+        if line.cells and _is_comment(line, width, block):
+            if block and _OPENS.match(line.text):
+                yield before, block
+                before, block = [], []
             before.append(line.text)
         elif line.cells and line.cells[0] != DOCUMENT:
             block.append(line)
@@ -152,7 +180,7 @@ def _blocks(lines: Sequence[Line], width: int) -> Iterator[tuple[list[str], list
                 before += [line.text, ""]
 
 
-def _is_comment(line: Line, width: int, within: bool) -> bool:
+def _is_comment(line: Line, width: int, block: list[Line]) -> bool:
     """A token may start with # too. Then its line has the shape of a token's."""
     if line.text[0] != "#":
         return False
@@ -160,9 +188,10 @@ def _is_comment(line: Line, width: int, within: bool) -> bool:
         return True
     if "\t" in line.text or width == len(line.cells) == 1:
         return False
-    if len(line.cells) == width and (within or any(map(_is_entity_tag, line.cells[1:]))):
+    among_spaced = bool(block) and "\t" not in block[-1].text
+    if len(line.cells) == width and (among_spaced or any(map(_is_entity_tag, line.cells[1:]))):
         return False
-    return line.text.startswith("# ") or not (within or line.text[1:2].isalnum())
+    return line.text.startswith("# ") or not (block or line.text[1:2].isalnum())
 
 
 def _is_whole(block: list[Line], width: int) -> bool:
@@ -191,11 +220,25 @@ def _named(names: Sequence[str], wanted: set[str], width: int, path: Path) -> in
 
 def _find_tags(rows: list[list[str]], width: int, token_at: int) -> int:
     """The last column of entity tags; failing that CoNLL-U's parts of speech, or the last."""
-    for column in range(width - 1, token_at, -1):
-        counts = Counter(row[column] for row in rows)
-        if 2 * sum(count for tag, count in counts.items() if _is_entity_tag(tag)) > len(rows):
-            return column
-    return _CONLLU_TAGS if token_at and width == _CONLLU_WIDTH else width - 1
+    others = [column for column in reversed(range(width)) if column != token_at] or [0]
+    plain = _CONLLU_TAGS if token_at and width == _CONLLU_WIDTH else others[0]
+    return next((column for column in others if _mostly_tags(rows, column)), plain)
+
+
+def _mostly_tags(rows: list[list[str]], column: int) -> bool:
+    counts = Counter(row[column] for row in rows)
+    return 2 * sum(count for tag, count in counts.items() if _is_entity_tag(tag)) > len(rows)
+
+
+def _refuse_commas(lines: Sequence[Line], path: Path) -> None:
+    """Otherwise each token would be read with its tag attached, and nothing would be tagged."""
+    rows = [line for line in lines if line.text.strip(",;") and line.text.lstrip('"')[:1] != "#"]
+    joined = [line for line in rows if len(line.cells) == 1 and _COMMA_TAG.search(line.text)]
+    if 2 * len(joined) > len(rows):
+        raise InputError(
+            f"{path}, line {joined[0].number}: {joined[0].text[:60]!r} has a comma or semicolon "
+            "before its tag. Save the file with tabs between the columns."
+        )
 
 
 def _with_tags(sentence: Sentence, column: int) -> Sentence:

@@ -3,12 +3,11 @@
 import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from stanal.errors import InputError
 from stanal.files.conll import Line, Sentence, looks_like_columns, parse_columns, split_lines
-from stanal.files.output import from_text
 from stanal.files.text import extension, read_text
 
 COLUMN_FILES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes")
@@ -43,23 +42,29 @@ def read_sentences(
     tagged: bool = True,
 ) -> list[Sentence]:
     """The file is in columns if its name, its looks or the arguments say so."""
-    lines = split_lines(read_text(path, encoding))
+    lines = split_lines(read_text(path, encoding), extension(path) in SPREADSHEETS)
     plain = tag_column is None and not names
     if (
         extension(path) in COLUMN_FILES
         or looks_like_columns(lines)
         or not (plain or extension(path) == ".txt")
     ):
-        sentences = parse_columns(lines, path, tag_column, names, tagged)
-        if extension(path) in SPREADSHEETS:
-            return [s._replace(tokens=list(map(from_text, s.tokens))) for s in sentences]
-        return sentences
-    return [from_line(line.text, path, line.number) for line in lines if line.cells]
+        return parse_columns(lines, path, tag_column, names, tagged)
+    split = ((tokenize(line.text), line.number) for line in lines)
+    return [from_tokens(tokens, path, number) for tokens, number in split if tokens]
 
 
-def from_line(text: str, path: Path, number: int, before: Sequence[str] = ()) -> Sentence:
-    tokens = tokenize(text)
-    return Sentence(tokens, None, path, [Line(number, t, [t]) for t in tokens], list(before))
+def from_tokens(
+    tokens: list[str], path: Path, place: int | str, notes: Mapping[str, str] | None = None
+) -> Sentence:
+    """An untagged sentence of a file without columns. `place` is its line, or says where it is."""
+    number, origin = (place, "") if isinstance(place, int) else (0, place)
+    lines = [Line(number, token, [token]) for token in tokens]
+    return Sentence(tokens, None, path, lines, comments(notes or {}), origin)
+
+
+def comments(notes: Mapping[str, str]) -> list[str]:
+    return [" ".join(f"# {key} = {value}".split()) for key, value in notes.items() if value]
 
 
 def tokenize(text: str) -> list[str]:
@@ -67,7 +72,7 @@ def tokenize(text: str) -> list[str]:
 
     A full stop comes off only at the end of the sentence, so that abbreviations keep theirs.
     """
-    words = _UNSPACED.sub(r" \1 ", text).split()
+    words = _UNSPACED.sub(r" \1 ", text.replace("\ufeff", "")).split()
     return [
         token
         for index, word in enumerate(words, 1)

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
+from stanal.files import annotation_spans
 from stanal.files.conll import Sentence, as_iob2, looks_like_columns, split_lines
-from stanal.files.sentences import SPREADSHEETS, from_line, read_sentences
-from stanal.files.tables import TABLES
+from stanal.files.sentences import SPREADSHEETS, from_tokens, read_sentences, tokenize
+from stanal.files.tables import JSON_LINES, TABLES
 from stanal.files.text import extension, read_text
 from stanal.labelling.pool import NO_DOMAIN, content_id, file_names, read_pool, text_keys
 from stanal.labelling.request import Request
@@ -56,6 +57,10 @@ class TaggedPool(NamedTuple):
         return np.array([bool(tags) for tags in self.tags], dtype=bool)
 
     @property
+    def tagged_tokens(self) -> int:
+        return sum(len(tags) for tags in self.tags if tags)
+
+    @property
     def keys(self) -> np.ndarray:
         return text_keys([item.text for item in self.items])
 
@@ -73,12 +78,15 @@ class TaggedPool(NamedTuple):
 def read_items(request: Request, tagged: bool = True) -> TaggedPool:
     """The data files' sentences, in order."""
     files = [_read_file(path, request, tagged and request.label != "") for path in request.data]
+    for path, sentences in zip(request.data, files, strict=True):
+        if not sentences:
+            raise InputError(f"{path} holds no sentences. Check the path, or leave the file out.")
     everything = [sentence for sentences in files for sentence in sentences]
     keys = list(request.domain)
     if not (keys or request.domain_per_file) and any("domain" in s.notes for s in everything):
         keys = ["domain"]
     for key in keys:
-        if everything and all(_note(sentence, key) == NO_DOMAIN for sentence in everything):
+        if all(_note(sentence, key) == NO_DOMAIN for sentence in everything):
             raise InputError(
                 f"No sentence of {request.data[0]} has a comment '# {key} = ...' to name its "
                 "domain. Add such comments, check --domain, or use --domain-per-file."
@@ -101,12 +109,17 @@ def labelled_items(request: Request) -> tuple[TaggedPool, list[str]]:
         by_text[item.text].append(row)
     for path in request.labels:
         given: dict[int, Sentence] = {}
-        for answer in _read_answers(path, pool.groupings):
-            sentence = answer.sentence
-            rows = by_id[sentence.notes.get("id", "")] or by_id[answer.id]
+        count = len(items)
+        for sentence in _read_answers(path, pool):
+            answer = Item(sentence, tuple(_note(sentence, key) for key in pool.groupings))
+            named = by_id[sentence.notes.get("id", "")]
+            rows = [row for row in named if items[row].text == answer.text] or by_id[answer.id]
             rows = rows or (by_text[answer.text] if NO_DOMAIN in answer.domain else [])
+            if named and not rows:
+                rows, sentence = named, _restored(sentence, items[named[0]].sentence)
+            if not (rows or sentence.tags):
+                continue
             if not rows:  # it brings its own tokens, so it can be learned from all the same
-                log.info(f"{sentence.place()}: this sentence is not in the data. It is added.")
                 rows = by_id[answer.id] = [len(items)]
                 items.append(answer)
             offered.add(items[rows[0]].id)
@@ -121,6 +134,12 @@ def labelled_items(request: Request) -> tuple[TaggedPool, list[str]]:
             for row in rows:  # untagged copies stay so, or one answer would count many times
                 if row == rows[0] or items[row].sentence.tags:
                     items[row] = items[row]._replace(sentence=sentence)
+        if added := items[count:]:
+            more = f" and {len(added) - 1} more are" if added[1:] else " is"
+            log.warning(
+                f"Warning: {added[0].sentence.place()}: this sentence{more} not in the data, "
+                "but will count as tagged all the same."
+            )
     sentences, classes = _with_one_spelling([item.sentence for item in items], request.classes)
     items = [item._replace(sentence=new) for item, new in zip(items, sentences, strict=True)]
     return TaggedPool(items, pool.groupings, frozenset(offered)), classes
@@ -135,10 +154,44 @@ def is_untouched(sentence: Sentence) -> bool:
     return sentence.notes.get(CHECK) == fingerprint(sentence.tokens, sentence.tags or ())
 
 
+def read_tagged(path: Path, pool: TaggedPool | None = None) -> list[Sentence]:
+    """Columns, or an annotation tool's export, whose texts are split as they are in `pool`."""
+    if extension(path) not in (*JSON_LINES, ".json"):
+        if extension(path) in TABLES and extension(path) not in SPREADSHEETS:
+            raise InputError(
+                f"{path} is a table, which cannot hold the tags of sentences. Pass CoNLL columns, "
+                "or an export of Label Studio (JSON) or doccano (JSONL)."
+            )
+        return read_sentences(path)
+    known = {" ".join(tokens): tokens for tokens in pool.tokens} if pool else {}
+    sentences = []
+    for answer in annotation_spans.read_answers(path):
+        ours = answer.text.split() if answer.notes["id"] else tokenize(answer.text)
+        if tokens := known.get(answer.text, ours):
+            tokens, tags = annotation_spans.tag_tokens(answer, tokens)
+            sentences.append(
+                from_tokens(tokens, path, answer.place, answer.notes)._replace(tags=tags)
+            )
+    return sentences
+
+
+def _restored(answer: Sentence, original: Sentence) -> Sentence:
+    """A spreadsheet rewrites numbers and dates, and a person may mend a word. The tags hold."""
+    same = sum(a == b for a, b in zip(answer.tokens, original.tokens, strict=False))
+    if len(answer.tokens) != len(original.tokens) or 2 * same + 2 < len(original.tokens):
+        raise InputError(
+            f"{answer.place()}: these are not the tokens of the sentence with this id, which is at "
+            f"{original.place()}. Put back any line that was lost, and take out any blank line "
+            "within the sentence; or delete its id to add it as a new sentence."
+        )
+    log.info(f"{answer.place()}: some tokens differ from the data's, which are kept.")
+    return answer._replace(tokens=original.tokens)
+
+
 def _read_file(path: Path, request: Request, tagged: bool) -> list[Sentence]:
     kind = extension(path)
     if kind in TABLES and not request.tag_column:
-        lines = split_lines(read_text(path, request.encoding)) if kind in SPREADSHEETS else []
+        lines = split_lines(read_text(path, request.encoding), True) if kind in SPREADSHEETS else []
         if not looks_like_columns(lines):
             return _read_table(path, request)
     return read_sentences(path, request.tag_column, request.encoding, request.columns, tagged)
@@ -146,25 +199,29 @@ def _read_file(path: Path, request: Request, tagged: bool) -> list[Sentence]:
 
 def _read_table(path: Path, request: Request) -> list[Sentence]:
     """Each row's text as an untagged sentence."""
-    rows = read_pool(replace(request, data=(path,), label="", id="", domain_per_file=False))
-    notes = [
-        [f"# {key} = {' '.join(name.split())}" for key, name in zip(rows.domains, row, strict=True)]
-        for row in rows.domains.to_numpy()
-    ]
-    pairs = zip(rows.texts, notes, strict=True)
-    return [from_line(text, path, 0, before) for text, before in pairs if text.strip()]
+    rows = read_pool(replace(request, data=(path,), label="", domain_per_file=False))
+    sentences = []
+    for name, text, domain, place in zip(
+        rows.ids, rows.texts, rows.domains.to_numpy(), rows.places, strict=True
+    ):
+        notes = {"sent_id": name, **dict(zip(rows.domains, domain, strict=True))}
+        if tokens := tokenize(text):
+            sentences.append(from_tokens(tokens, path, place, notes))
+        else:
+            log.info(f"{place}: the text is empty, so there is nothing to tag.")
+    return sentences
 
 
-def _read_answers(path: Path, groupings: list[str]) -> list[Item]:
-    sentences = read_sentences(path)
+def _read_answers(path: Path, pool: TaggedPool) -> list[Sentence]:
+    sentences = read_tagged(path, pool)
     if not any(sentence.tags for sentence in sentences):
-        log.info(f"{path} holds no tags yet. Put a tag after each token, with a tab between.")
+        log.info(f"{path} holds no tags, so it adds nothing.")
     elif all(map(is_untouched, sentences)):
         log.warning(
             f"Warning: no tag in {path} differs from what was suggested. They all count as "
             "checked; if they are not, correct the file first."
         )
-    return [Item(s, tuple(_note(s, key) for key in groupings)) for s in sentences]
+    return sentences
 
 
 def _note(sentence: Sentence, key: str) -> str:

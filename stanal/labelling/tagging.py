@@ -1,29 +1,17 @@
 """The commands' work on sentences to tag."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from stanal.errors import InputError
-from stanal.files.conll import DOCUMENT, Sentence, format_columns
-from stanal.files.output import as_text, check_table_path, emit, write_table
-from stanal.files.sentences import SPREADSHEETS, read_sentences
-from stanal.files.tables import TABLES
-from stanal.files.text import extension, read_bytes
+from stanal.files.output import check_table_path, write_table
+from stanal.labelling import tagged_output
 from stanal.labelling.jobs import build_estimator
 from stanal.labelling.labels import class_key
 from stanal.labelling.request import Request
-from stanal.labelling.tagged_pool import (
-    CHECK,
-    Item,
-    TaggedPool,
-    fingerprint,
-    is_untouched,
-    labelled_items,
-    read_items,
-)
+from stanal.labelling.tagged_pool import TaggedPool, labelled_items, read_items
 from stanal.messages import listed, log
 from stanal.models.crf import ChainCRF
 from stanal.models.crf.sharing import describe_sharing
@@ -32,12 +20,19 @@ from stanal.models.inputs import cell_names
 from stanal.tags import OUTSIDE, to_iob2
 
 _MOST_SAMPLED = 2_000  # tagged tokens; beyond them, a run that can be checked takes over a minute
+_SLOW_DRAWS = 20_000  # and beyond these, so do the draws for one batch
 
 
 def select(request: Request) -> None:
     strategy = strategy_name(request.strategy)
-    _check_columns_path(request.out, replacing_tags=False)
+    if request.audit:
+        raise InputError(
+            "--audit is for classes. For a test set, tag a batch from --strategy random, keep it "
+            "out of the fit, and pass it to `stanal evaluate`."
+        )
+    tagged_output.check_batch_path(request)
     pool, classes = _sorted_pool(request)
+    tagged_output.check_classes(classes, request)
     model = _estimator(request, classes)
     fresh, skipped = _candidates(pool, request.target)
     rng = np.random.default_rng([request.seed, int(pool.known.sum())])
@@ -45,6 +40,8 @@ def select(request: Request) -> None:
     if informed and len(fresh) + len(skipped):
         log.info(f"{_progress(pool)} Fitting...")
         model.fit(pool.tokens, pool.tags, pool.groups)
+        if strategy in NEED_DRAWS and pool.tagged_tokens > _SLOW_DRAWS:
+            log.info("Sampling will take minutes. --strategy maxgec-map needs only this fit.")
     elif strategy not in ("random", "longest"):  # the prior alone would ask for the longest
         log.info(f"{_progress(pool)} With nothing to learn from yet, the batch is random.")
         strategy = "random"
@@ -64,18 +61,11 @@ def select(request: Request) -> None:
         tags = model.predict(batch.tokens, batch.groups)
         draws = None if strategy in NEED_DRAWS else "mode"
         errors = model.gibbs_error(batch.tokens, batch.groups, draws)
-    rows_out = zip(batch.items, tags, errors, strict=True)
-    blocks = [_offer(item, batch.groupings, *rest, request.out) for item, *rest in rows_out]
-    emit(format_columns(blocks), request.out)
-    if request.out and picks:
-        log.info(
-            f"Wrote {len(picks)} sentences to {request.out}. Correct their tags, delete any "
-            "sentence that you do not check, and pass the file back with --labels."
-        )
+    tagged_output.write_batch(batch, tags, errors, classes, request)
 
 
 def fit(request: Request) -> None:
-    _protect_tags(request.out, replacing_tags=False)
+    tagged_output.protect_tags(request.out)
     pool, classes = _sorted_pool(request)
     if len(classes) < 2:
         seen = f"only the tag {classes[0]!r}" if pool.known.any() else "no tags"
@@ -87,8 +77,7 @@ def fit(request: Request) -> None:
     log.info(f"{_progress(pool)} Fitting...")
     model.fit(pool.tokens, pool.tags, pool.groups)
     log.info(f"The mode's objective is {model.objective_:,.1f}, with {len(classes)} tags.")
-    tagged = sum(len(tags) for tags in pool.tags if tags)
-    if tagged <= _MOST_SAMPLED or "iter_sampling" in request.settings:
+    if pool.tagged_tokens <= _MOST_SAMPLED or "iter_sampling" in request.settings:
         if model.sample_posterior().diagnostics_.trusted:  # if not, it has warned
             log.info(model.diagnostics_)
     else:
@@ -103,18 +92,18 @@ def fit(request: Request) -> None:
 
 
 def predict(model: ChainCRF, request: Request) -> None:
-    _check_columns_path(request.out, replacing_tags=True)
+    tagged_output.check_columns_name(request.out)
     pool = read_items(_as_fitted(model, request), tagged=False)
-    pairs = zip(pool.items, _predicted(model, pool), strict=True)
-    blocks = [_with_column(item.sentence, tags, request.out) for item, tags in pairs]
-    emit(format_columns(blocks), request.out)
+    tagged_output.write_predictions(pool, _predicted(model, pool), request.out)
 
 
 def evaluate(model: ChainCRF, request: Request) -> None:
     from stanal.evaluation.entities import tagging_scores
 
     check_table_path(request.out)
-    _protect_tags(request.out, replacing_tags=False)
+    tagged_output.protect_tags(request.out)
+    if request.sigma or request.against:
+        raise InputError("--sigma and --against are for classes. Evaluate each tagger by itself.")
     pool, _ = labelled_items(_as_fitted(model, request))
     pool = pool.take(np.flatnonzero(pool.known))
     if not pool.items:
@@ -136,8 +125,6 @@ def evaluate(model: ChainCRF, request: Request) -> None:
 def corpus(request: Request) -> dict[str, Any]:
     """The arguments that a study takes from the files."""
     pool, _ = labelled_items(request)
-    if not pool.items:
-        raise InputError(f"{request.data[0]} holds no sentences. Check the path.")
     return {"X": pool.tokens, "y": pool.tags, "domains": pool.groups}
 
 
@@ -149,8 +136,11 @@ def _sorted_pool(request: Request) -> tuple[TaggedPool, list[str]]:
 
 
 def _estimator(request: Request, classes: list[str]) -> Any:
-    if request.features:
-        raise InputError("--features is for tables. Tokens always get the default features.")
+    if request.features or request.encoder:
+        raise InputError(
+            "--features and --encoder are for classes. Tokens get the default features here; "
+            "in Python, you can give your own."
+        )
     return build_estimator(ChainCRF, request, classes=classes)
 
 
@@ -172,33 +162,6 @@ def _candidates(pool: TaggedPool, target: str | None) -> tuple[np.ndarray, np.nd
     return rows[~skipped], rows[skipped]
 
 
-def _offer(
-    item: Item, groupings: list[str], tags: list[str], error: float | None, out: Path | None
-) -> tuple[list[str], list[str]]:
-    tokens = item.sentence.tokens
-    notes = {"id": item.id, **dict(zip(groupings, item.domain, strict=True))}
-    notes |= {"text": " ".join(tokens)} | ({} if error is None else {"gibbs_error": f"{error:.4f}"})
-    notes[CHECK] = fingerprint(tokens, tags)
-    before = [f"# {key} = {' '.join(value.split())}" for key, value in notes.items()]
-    return before, [_line(cells, "\t", out) for cells in zip(tokens, tags, strict=True)]
-
-
-def _with_column(sentence: Sentence, tags: list[str], out: Path | None) -> tuple[Any, list[str]]:
-    spaced = " " in sentence.lines[0].text and "\t" not in sentence.lines[0].text
-    gap = " " if spaced and not (out and extension(out) in SPREADSHEETS) else "\t"
-    before = [
-        gap.join([*line.split(), OUTSIDE]) if line.startswith(DOCUMENT) else line
-        for line in sentence.before
-        if not line.startswith(f"# {CHECK} =")  # these are predictions, and no one's work
-    ]
-    pairs = zip(sentence.lines, tags, strict=True)
-    return before, [_line([*line.cells, tag], gap, out) for line, tag in pairs]
-
-
-def _line(cells: Any, gap: str, out: Path | None) -> str:
-    return gap.join(map(as_text, cells) if out and extension(out) in SPREADSHEETS else cells)
-
-
 def _as_fitted(model: ChainCRF, request: Request) -> Request:
     """Fill in the domain options that the model was fitted with."""
     if model._dicts:
@@ -215,8 +178,6 @@ def _as_fitted(model: ChainCRF, request: Request) -> Request:
 
 
 def _predicted(model: ChainCRF, pool: TaggedPool) -> list[list[str]]:
-    if not pool.items:
-        return []
     if pool.groups is None and len(model.domains_) > 1:
         raise InputError(
             f"The model has the domains {listed(model.domains_)}, but the data name none. Put a "
@@ -228,28 +189,6 @@ def _predicted(model: ChainCRF, pool: TaggedPool) -> list[list[str]]:
             log.info(f"The model has not seen the domain {listed(new)}, and tags it as a new one.")
     taggings = model.predict(pool.tokens, pool.groups)
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
-
-
-def _check_columns_path(out: Path | None, replacing_tags: bool) -> None:
-    if out and extension(out) in TABLES and extension(out) not in SPREADSHEETS:
-        raise InputError(
-            f"Tags are written as CoNLL columns, which {out} would not be taken for. "
-            "End the name in .conll, or in .tsv for a spreadsheet."
-        )
-    _protect_tags(out, replacing_tags)
-
-
-def _protect_tags(out: Path | None, replacing_tags: bool) -> None:
-    """Never overwrite a corrected batch, nor other tags unless they may be older predictions."""
-    if out is None or not out.is_file():
-        return
-    is_batch = f"# {CHECK} =".encode() in read_bytes(out).replace(b"\0", b"")
-    try:
-        worked_on = any(s.tags and not is_untouched(s) for s in read_sentences(out))
-    except InputError:  # a batch that was mangled while it was corrected is still someone's work
-        worked_on = is_batch
-    if worked_on and (is_batch or not replacing_tags):
-        raise InputError(f"--out {out} holds tags, which would be lost. Choose another name.")
 
 
 def _progress(pool: TaggedPool) -> str:

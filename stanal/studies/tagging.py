@@ -16,6 +16,8 @@ from stanal.models.crf.strategies import STRATEGIES, pick_sentences
 from stanal.models.inputs import cell_names, encode_domains
 from stanal.studies.task import Arm
 
+_PER_TOKEN = "-per-token"
+
 
 @dataclass
 class TaggingTask:
@@ -30,7 +32,7 @@ class TaggingTask:
 
     unit = "sentences"
     cost_unit = "tokens"
-    strategies = STRATEGIES
+    strategies = (*STRATEGIES, f"maxgec-map{_PER_TOKEN}")
     baselines = ()
 
     def __post_init__(self) -> None:
@@ -74,7 +76,8 @@ class Tagger:
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
         X, domains = self.task.inputs(candidates)
-        return candidates[pick_sentences(self.model, X, domains, size, strategy, rng)]
+        name, per_token = strategy.removesuffix(_PER_TOKEN), strategy.endswith(_PER_TOKEN)
+        return candidates[pick_sentences(self.model, X, domains, size, name, rng, per_token)]
 
 
 def make_task(

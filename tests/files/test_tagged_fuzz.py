@@ -1,0 +1,138 @@
+"""Seeded damage to token files and exports. STANAL_FUZZ sets how many cases each test tries."""
+
+import json
+import os
+import random
+from contextlib import suppress
+
+import pytest
+
+from stanal import InputError
+from stanal.files.sentences import tokenize
+from stanal.labelling.request import Request
+from stanal.labelling.tagged_output import write_batch
+from stanal.labelling.tagged_pool import labelled_items
+from stanal.tags import to_iob2
+
+CASES = int(os.environ.get("STANAL_FUZZ", "80"))
+PIECES = [
+    *"\t\n\r #=\"',;_?-.10OBIo\x00\x1b\x1f\x85\xa0\u2028\ufeff😀東é",
+    *[
+        "\n\n",
+        "# id = ",
+        "# a = ",
+        "-DOCSTART-",
+        "B-",
+        "I-X",
+        "S-x",
+        "1-2",
+        "word",
+        "tag",
+        '""',
+        "'s",
+    ],
+]
+COLUMNS = (
+    "-DOCSTART-\tO\n\n# domain = a\nAna\tB-X\nRuiz\tI-X\nleft\tO\n\n# id = 4\nOslo\tB-Y\n#\tO\n"
+)
+ODD = [
+    None,
+    True,
+    -1,
+    3,
+    1.5,
+    10**30,
+    "",
+    " ",
+    "a b",
+    "\ud800",
+    [],
+    {},
+    [[]],
+    [0, 1, "X"],
+    {"a": 1},
+]
+VALUE = {"start": 0, "end": 3, "labels": ["X"], "text": "Ana"}
+EXPORTS = [
+    [
+        {
+            "data": {"text": "Ana left"},
+            "annotations": [{"result": [{"type": "labels", "value": VALUE}]}],
+        }
+    ],
+    [{"text": "Ana left", "stanal_id": "t", "domain": "a", "label": [VALUE]}],
+    [{"text": "Ana left", "label": [[0, 3, "X"], [4, 6, "Y"]]}],
+    [{"text": "Ana left", "entities": [{"start_offset": 0, "end_offset": 3, "label": "X"}]}],
+]
+
+
+def check(request):
+    """It is refused with a message, or every sentence is whole and valid."""
+    with suppress(InputError):
+        pool, classes = labelled_items(request)
+        for tokens, tags in zip(pool.tokens, pool.tags, strict=True):
+            assert tokens
+            assert all(tokens)
+            assert tags is None or (len(tags) == len(tokens) and set(tags) <= set(classes))
+        "".join([*classes, *(name for item in pool.items for name in item.domain)]).encode()
+
+
+def damaged(value, rng):
+    if not isinstance(value, list | dict) or not value or rng.random() < 0.1:
+        return rng.choice(ODD)
+    copy = value.copy()
+    key = rng.choice(list(copy) if isinstance(copy, dict) else range(len(copy)))
+    if rng.random() < 0.1:
+        del copy[key]
+    else:
+        copy[key] = damaged(copy[key], rng)
+    return copy
+
+
+@pytest.mark.parametrize("name", ["a.conll", "a.txt", "a.tsv"])
+def test_damaged_columns(tmp_path, name):
+    (tmp_path / "pool.txt").write_text("Ana Ruiz left\n")
+    for case in range(CASES):
+        rng = random.Random(case)
+        text = COLUMNS.replace("\t", rng.choice("\t "))
+        for _ in range(rng.randint(1, 5)):
+            at = rng.randrange(len(text) + 1)
+            text = text[:at] + rng.choice(PIECES) + text[at + rng.choice([0, 0, 1, 3, 30]) :]
+        (tmp_path / name).write_bytes(text.encode())
+        check(Request((tmp_path / name,), tag_column=rng.choice([None, None, 2])))
+        check(Request((tmp_path / "pool.txt",), (tmp_path / name,)))
+
+
+def test_damaged_exports(tmp_path):
+    (tmp_path / "pool.txt").write_text("Ana left\n")
+    for case in range(4 * CASES):
+        rng = random.Random(case)
+        (tmp_path / "a.json").write_text(json.dumps(damaged(rng.choice(EXPORTS), rng)))
+        check(Request((tmp_path / "pool.txt",), (tmp_path / "a.json",)))
+
+
+@pytest.mark.parametrize(
+    ("name", "tool"), [("a.conll", None), ("a.tsv", None), ("a.jsonl", "doccano")]
+)
+def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
+    data, out = tmp_path / "pool.txt", tmp_path / name
+    for case in range(CASES):
+        rng = random.Random(case)
+        pieces = [piece for piece in PIECES if not set(piece) & set("\n\r\0")]
+        line = " ".join("".join(rng.choices(pieces, k=rng.randint(1, 2))) for _ in range(3))
+        assert "".join(tokenize(line)) == "".join(line.replace("\ufeff", "").split())
+        data.write_bytes(f"Here is one.\n{line}\nHere is one more.\n".encode())
+        pool, _ = labelled_items(Request((data,)))
+        tags = [to_iob2(rng.choices(["O", "B-X", "I-X"], k=len(s))) for s in pool.tokens]
+        write_batch(pool, tags, [0.5] * len(tags), [], Request((data,), out=out, format=tool))
+        back, _ = labelled_items(Request((data,), (out,)))
+        assert (back.tokens, back.tags) == (pool.tokens, tags), line
+
+
+@pytest.mark.parametrize(
+    "line", ["#" + " " * 10**5, "a\t" + '"' * 10**5, "a." * 10**5, ",B-" * 10**4]
+)
+def test_long_lines_do_not_hang(tmp_path, line):
+    for name in ("a.conll", "a.txt", "a.tsv"):
+        (tmp_path / name).write_text(f"{line}x\n")
+        check(Request((tmp_path / name,)))

@@ -1,0 +1,234 @@
+"""From raw sentences to a tagger, at the command line."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import stanal
+from stanal import read_conll
+from stanal.tags import spans, to_iob2
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+RAW, ANSWERS, TEST = (
+    EXAMPLES / f"sentences{end}" for end in (".txt", "_answers.conll", "_test.conll")
+)
+TRUTH = {" ".join(x): y for x, y in zip(*read_conll(ANSWERS)[:2], strict=True)}
+START = ("select", RAW, "--model", "crf", "--classes", "PER,LOC,ORG")
+QUICK = ("--set", "iter_sampling=8", "--set", "chains=1")
+BY_MODE = ("--strategy", "maxgec-map")
+
+
+def correct(name):
+    tags = iter([tag for tokens in read_conll(name)[0] for tag in TRUTH[" ".join(tokens)]])
+    lines = [line.split("\t") for line in Path(name).read_text("utf-8").splitlines()]
+    text = "".join(f"{c[0]}\t{next(tags)}\n" if c[1:] else f"{c[0]}\n" for c in lines)
+    Path(name).write_text(text, "utf-8")
+
+
+def ids(name):
+    return [notes["id"] for notes in read_conll(name)[2]]
+
+
+def true_spans(text):
+    tokens = text.split()
+    return [
+        [len(" ".join([*tokens[:start], ""])), len(" ".join(tokens[:stop])), kind]
+        for start, stop, kind in spans(TRUTH[text])
+    ]
+
+
+@pytest.fixture
+def first(cli):
+    cli(*START, "--out", "1.conll")
+    correct("1.conll")
+    return Path("1.conll")
+
+
+@pytest.fixture(scope="module")
+def model_file(tmp_path_factory):
+    """Fitted in Python, on BIOES tags."""
+    X = [["Ana", "Ruiz", "left", "Köln"], ["to", "Oslo"]]
+    y = [["B-PER", "E-PER", "O", "S-LOC"], ["O", "S-LOC"]]
+    path = tmp_path_factory.mktemp("tagger") / "model.nc"
+    stanal.ChainCRF().fit(X, y).save(path)
+    return path
+
+
+def test_from_raw_sentences_to_a_tagger(cli, first):
+    cli("select", RAW, "--labels", first, "--out", "2.conll")
+    assert len({*ids(first), *ids("2.conll")}) == 20
+    assert all(0 < float(notes["gibbs_error"]) <= 1 for notes in read_conll("2.conll")[2])
+    correct("2.conll")
+    said = cli("fit", RAW, "--labels", first, "--labels", "2.conll", *QUICK, "--out", "m.nc").err
+    assert "120 sentences, 20 tagged" in said
+    assert "R-hat" in said
+    cli("predict", "m.nc", TEST, "--out", "tagged.conll")
+    X, predicted, _ = read_conll("tagged.conll")
+    assert (X, read_conll("tagged.conll", tag_column=2)[1]) == read_conll(TEST)[:2]
+    table = pd.read_csv(io.StringIO(cli("evaluate", "m.nc", TEST).out))
+    assert table.value[0] == round(stanal.load("m.nc").score(*read_conll(TEST)[:2]), 4) > 0.8
+    assert predicted == stanal.load("m.nc").predict(X)
+    assert "fitted on 20 of these 120" in cli("evaluate", "m.nc", ANSWERS).err
+
+
+def test_the_order_of_the_data_and_copies_change_no_pick(cli, first):
+    Path("mixed.txt").write_text("\n".join(RAW.read_text("utf-8").splitlines()[::-1] * 2), "utf-8")
+    picks = [cli("select", data, "--labels", first, *BY_MODE).out for data in (RAW, "mixed.txt")]
+    assert picks[0] == picks[1]
+
+
+def test_per_token_picks_shorter_sentences(cli, first):
+    whole, each = (
+        cli("select", RAW, "--labels", first, *BY_MODE, *more).out for more in ([], ["--per-token"])
+    )
+    assert each.count("\t") < whole.count("\t")
+
+
+def test_predictions_keep_the_columns_and_end_in_iob2(cli, model_file):
+    text = "-DOCSTART- -X- O\n\n# note\nAna NNP x\nRuiz NNP x\nleft VBD x\nKöln NNP x\n"
+    Path("a.conll").write_bytes(text.encode("latin-1"))
+    assert cli("predict", model_file, "a.conll").out == (
+        "-DOCSTART- -X- O O\n\n# note\n"
+        "Ana NNP x B-PER\nRuiz NNP x I-PER\nleft VBD x O\nKöln NNP x B-LOC\n\n"
+    )
+    Path("a.csv").write_text("id,text\n007,to Oslo\n8,\n")
+    done = cli("predict", model_file, "a.csv")
+    assert done.out == "# sent_id = 007\nto\tO\nOslo\tB-LOC\n\n"
+    assert "a.csv, line 3: the text is empty" in done.err
+
+
+def test_domains_by_file_and_a_target(cli):
+    blocks = ANSWERS.read_text("utf-8").split("\n\n")
+    Path("news.conll").write_text("\n\n".join(blocks[:6]), "utf-8")
+    Path("chat.txt").write_text("Hello from Oslo.\nAna says hi!\n")
+    Path("mail.txt").write_text("Dear Tom,\n")
+    data = ("news.conll", "chat.txt", "mail.txt")
+    given = (*data, "--model", "crf", "--domain-per-file")
+    cli("select", *given, "--target", "chat", *BY_MODE, "--out", "1.conll")
+    assert [notes["domain"] for notes in read_conll("1.conll")[2]] == ["chat"] * 2
+    said = cli("fit", *given, "--labels", "1.conll", *QUICK, "--out", "m.nc").err
+    assert "no tag in 1.conll differs" in said
+    assert "shared weights' part in each domain's scores: chat" in said
+    assert "news,entity_f1" in cli("evaluate", "m.nc", *data).out
+    assert "not seen the domain 'sentences_test'" in cli("predict", "m.nc", TEST).err
+
+
+def test_a_batch_survives_a_spreadsheet(cli):
+    Path("a.txt").write_text('Ana paid "007" , =1+1 @Oslo\n')
+    cli("select", "a.txt", *START[2:], "--out", "1.tsv")
+    with open("1.tsv", newline="") as file:
+        rows = list(csv.reader(file, delimiter="\t"))
+    assert [row[0] for row in rows[3:-1]] == [
+        "Ana",
+        "paid",
+        '"',
+        "007",
+        '"',
+        ",",
+        "'=1+1",
+        "'@Oslo",
+    ]
+    rows[3][1], rows[6][0] = "b-per", "7"
+    with open("1.tsv", "w", newline="", encoding="utf-16") as file:
+        csv.writer(file, delimiter="\t").writerows([*row, "", ""][:2] for row in rows)
+    said = cli("fit", "a.txt", *START[2:], "--labels", "1.tsv", *QUICK, "--out", "m.nc").err
+    assert "1 sentences, 1 tagged" in said
+    assert "some tokens differ from the data's, which are kept" in said
+    assert "Ana\tB-PER" in cli("predict", "m.nc", "a.txt").out
+
+
+def test_slips_in_a_batch_are_named(cli, first):
+    lines = first.read_text("utf-8").splitlines(keepends=True)
+
+    def run(changed, status):
+        Path("x.conll").write_text("".join(changed), "utf-8")
+        return cli(*START, "--labels", "x.conll", "--strategy", "random", status=status).err
+
+    assert "x.conll, line 4: these are not the tokens" in run([*lines[:5], *lines[6:]], 1)
+    assert "x.conll, line 4: these are not the tokens" in run([*lines[:6], "\n", *lines[6:]], 1)
+    assert "line 4: 'PRE' may be a typo for 'PER'" in run([*lines[:3], "A\tB-PRE\n", *lines[4:]], 0)
+    assert "has other tags at" in run([*lines, *lines[:3], "A\tB-PER\n", *lines[4:]], 1)
+    assert "this sentence is not in the data" in run([*lines, "Lima\tB-LOC\n"], 0)
+
+
+def test_no_output_replaces_tags(cli, first, model_file):
+    before = first.read_bytes()
+    shutil.copy(TEST, "gold.conll")
+    for command in (START, ("predict", model_file, RAW), ("fit", ANSWERS)):
+        assert "would be lost" in cli(*command, "--out", first, status=1).err
+    for command in (START, ("predict", model_file, RAW)):
+        assert "would be lost" in cli(*command, "--out", "gold.conll", status=1).err
+    assert (first.read_bytes(), Path("gold.conll").read_bytes()) == (before, TEST.read_bytes())
+    for _ in range(2):
+        cli(*START, "--out", "untouched.conll")
+        cli("predict", model_file, RAW, "--out", "same.conll")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((*START, "--out", "a.csv"), "End the name in .conll"),
+        ((*START, "--strategy", "margin"), "a strategy is one of"),
+        ((*START, "--audit", "5"), "--audit is for classes"),
+        ((*START, "--features", "tfidf"), "are for classes"),
+        ((*START, "--target", "x"), "is not a domain"),
+        ((*START, "--domain", "genre"), "has a comment '# genre"),
+        ((*START, "--labels", EXAMPLES / "answers.csv"), "is a table"),
+        ((*START, "--format", "doccano"), "ends in .jsonl"),
+        ((*START[:4], "--format", "doccano", "--out", "a.jsonl"), "needs entity types"),
+        (("fit", RAW, "--model", "crf", "--out", "m.nc"), "Found no tags"),
+        (("select", "empty.conll"), "holds no sentences"),
+    ],
+)
+def test_mistakes_get_a_cure(cli, arguments, message):
+    Path("empty.conll").touch()
+    assert message in cli(*arguments, status=1).err
+
+
+def test_label_studio_and_doccano_give_what_columns_do(cli, first):
+    cli(*START, "--format", "label-studio", "--out", "1.json")
+    cli(*START, "--format", "doccano", "--out", "1.jsonl")
+    tasks = json.loads(Path("1.json").read_bytes())
+    rows = list(map(json.loads, Path("1.jsonl").read_bytes().splitlines()))
+    assert [t["data"]["stanal_id"] for t in tasks] == [r["stanal_id"] for r in rows] == ids(first)
+    assert "holds no tags" in cli(*START, "--labels", "1.json").err
+    for task, row in zip(tasks, rows, strict=True):
+        row["label"] = true_spans(row["text"])
+        values = [{"start": a, "end": b, "labels": [kind]} for a, b, kind in row["label"]]
+        task["annotations"] = [{"result": [{"type": "labels", "value": v} for v in values]}]
+    Path("1.json").write_text(json.dumps(tasks[::-1]))
+    Path("1.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    outputs = {cli(*START, *BY_MODE, "--labels", name).out for name in (first, "1.json", "1.jsonl")}
+    assert len(outputs) == 1
+    for tool, name in [("label-studio", "1.json"), ("doccano", "1.jsonl")]:
+        assert "would be lost" in cli(*START, "--format", tool, "--out", name, status=1).err
+
+
+def test_suggestions_reach_label_studio_under_the_configurations_names(cli, first):
+    again = (*START, *BY_MODE, "--labels", first)
+    cli(*again, "--out", "2.conll")
+    cli(*again, "--format", "label-studio", "--out", "2.json")
+    labels, text = ElementTree.parse("2.xml").getroot()
+    assert [label.get("value") for label in labels] == ["LOC", "ORG", "PER"]
+    X, y, _ = read_conll("2.conll")
+    for task, tokens, tags in zip(json.loads(Path("2.json").read_bytes()), X, y, strict=True):
+        shown = task["data"][text.get("value").removeprefix("$")]
+        results = [result for each in task["predictions"] for result in each["result"]]
+        assert tags == to_iob2(tags)
+        assert [
+            (shown[r["value"]["start"] : r["value"]["end"]], *r["value"]["labels"]) for r in results
+        ] == [(" ".join(tokens[start:stop]), kind) for start, stop, kind in spans(tags)]
+        assert {(r["from_name"], r["to_name"]) for r in results} == {
+            (labels.get("name"), text.get("name"))
+        }
+    Path("3.xml").write_text("<data/>")
+    assert (
+        "would replace 3.xml"
+        in cli(*again, "--format", "label-studio", "--out", "3.json", status=1).err
+    )
