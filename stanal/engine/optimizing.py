@@ -1,6 +1,5 @@
 """Find the mode of a compiled program."""
 
-import json
 import shutil
 import weakref
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ import numpy as np
 
 from stanal.engine.build import compiled
 from stanal.engine.cache import discard, scratch_folder
-from stanal.engine.sampling import _hushed
+from stanal.engine.sampling import _hushed, write_data
 from stanal.errors import StanError
 
 
@@ -27,8 +26,7 @@ def optimize(program: str, data: Mapping[str, Any], **options: Any) -> Mode:
     model = compiled(program)
     folder = scratch_folder()
     try:
-        # Several times as fast as cmdstanpy's writer, which would take longer than the search.
-        (folder / "data.json").write_text(json.dumps(data, default=lambda array: array.tolist()))
+        write_data(folder / "data.json", data)
         with _hushed(False):
             fit = model.optimize(
                 folder / "data.json",

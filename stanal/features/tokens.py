@@ -9,7 +9,7 @@ import math
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -33,11 +33,16 @@ class Rows(NamedTuple):
 
 def token_features(tokens: Sequence[str]) -> list[dict[str, float]]:
     """The default features of each token of a sentence. Add your own to these dicts."""
+    if isinstance(tokens, str) or not all(isinstance(token, str) for token in tokens):
+        raise InputError("token_features takes one sentence, as a list of texts.")
+    return [dict.fromkeys(names, 1.0) for names in _names(tokens)]
+
+
+def _names(tokens: Sequence[str]) -> Iterator[tuple[str, ...]]:
     words = [_EDGE, *map(_normal, tokens), _EDGE]
     shapes = [_EDGE, *map(_shape, tokens), _EDGE]
-    result = []
     for i, token in enumerate(tokens, 1):
-        names = [
+        yield (
             *_own_features(token),
             f"word-1:{words[i - 1]}",
             f"word+1:{words[i + 1]}",
@@ -46,9 +51,7 @@ def token_features(tokens: Sequence[str]) -> list[dict[str, float]]:
             f"shape-1,0,+1:{shapes[i - 1]}|{shapes[i]}|{shapes[i + 1]}",
             f"word-1,shape:{words[i - 1]}|{shapes[i]}",
             f"shape,word+1:{shapes[i]}|{words[i + 1]}",
-        ]
-        result.append(dict.fromkeys(names, 1.0))
-    return result
+        )
 
 
 @lru_cache(maxsize=1 << 16)
@@ -113,40 +116,50 @@ def ranges(sizes: np.ndarray, picked: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=1 << 13)  # a study reads the same pool in every round
 def _encode_tokens(tokens: tuple[str, ...]) -> Rows:
-    return _encode_dicts(token_features(tokens), 0)
+    by_token = list(_names(tokens))
+    names = list(chain.from_iterable(by_token))
+    return _rows(list(map(len, by_token)), names, np.ones(len(names)))
 
 
 def _encode_dicts(tokens: Sequence[Any], number: int) -> Rows:
-    counts, names, values = [], [], []
+    counts: list[int] = []
+    names: list[str] = []
+    values: list[Any] = []
     for position, token in enumerate(tokens):
+        before = len(names)
         try:
             if isinstance(token, str):
                 raise TypeError("it is a text among feature dicts")
-            pairs = list(_flatten(token, ""))
+            _flatten(token, "", names, values)
         except TypeError as error:
             raise InputError(
                 f"Token {position} of sentence {number} cannot be used: {error}. A sentence is a "
                 "list of texts, or of dicts from a feature's name to a text or a finite number."
             ) from None
-        counts.append(len(pairs))
-        names += [name for name, _ in pairs]
-        values += [value for _, value in pairs]
+        counts.append(len(names) - before)
+    return _rows(counts, names, np.array(values, float))
+
+
+def _rows(counts: list[int], names: list[str], values: np.ndarray) -> Rows:
     keys = np.fromiter(map(feature_key, names), np.int64, len(names))
-    return Rows(np.array([len(counts)]), np.array(counts, int), keys, np.array(values, float))
+    return Rows(np.array([len(counts)]), np.array(counts, int), keys, values)
 
 
-def _flatten(features: Any, prefix: str) -> Iterator[tuple[str, float]]:
+def _flatten(features: Any, prefix: str, names: list[str], values: list[Any]) -> None:
     """Names and values as python-crfsuite makes them: {'word': 'a'} is 'word:a' with value 1."""
     if isinstance(features, list | tuple | set | frozenset):
-        yield from ((f"{prefix}{name}", 1.0) for name in sorted(map(str, features)))
+        names += [f"{prefix}{name}" for name in sorted(map(str, features))]
+        values += [1.0] * len(features)
         return
     if not isinstance(features, dict | Mapping):
         raise TypeError(f"{prefix.removesuffix(':') or 'it'} is {features!r}")
     for name, value in features.items():
         if isinstance(value, str):
-            yield f"{prefix}{name}:{value}", 1.0
+            names.append(f"{prefix}{name}:{value}")
+            values.append(1.0)
         elif isinstance(value, _NUMBERS) and math.isfinite(value):
             if value:
-                yield f"{prefix}{name}", float(value)
+                names.append(f"{prefix}{name}")
+                values.append(value)
         else:
-            yield from _flatten(value, f"{prefix}{name}:")
+            _flatten(value, f"{prefix}{name}:", names, values)

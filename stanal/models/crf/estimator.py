@@ -166,7 +166,8 @@ class ChainCRF(BaseEstimator):
         pairs = [(a, b) for a, b in zip(truth, predicted, strict=True) if a]
         if not pairs:
             raise InputError("y holds no tags to score against.")
-        right, true, found = sum(entity_tags.matches(a, b, bool(self.scheme_)) for a, b in pairs)
+        counts = [entity_tags.matches(a, b, bool(self.scheme_)) for a, b in pairs]
+        right, true, found = np.sum(counts, axis=0)
         return float(2 * right / max(true + found, 1))
 
     def entropy(self, X: Any, domains: Any = None) -> np.ndarray:
@@ -273,6 +274,7 @@ class ChainCRF(BaseEstimator):
 
     def _sample(self, length: int) -> runs.Run:
         options = self._options | {"iter_sampling": length}
+        runs.check_size(len(self._found.weights), length * options["chains"])
         return runs.draw(self._posed(), self._found.weights, self._training.seed, options)
 
     def _keep(self, run: runs.Run, checked: bool) -> None:

@@ -14,6 +14,8 @@ from stanal.models.crf.weights import Weights, chains_by_domain
 from stanal.models.posterior import positive, spread_evenly, whole
 from stanal.selection import sequences
 
+_MOST_DRAWN = 300_000_000  # numbers in one run; each takes about 30 bytes on its way from Stan
+
 
 class Mode(NamedTuple):
     columns: Columns
@@ -52,6 +54,15 @@ def sampler_options(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(delta, float) or not 0 < delta < 1:
         raise InputError(f"adapt_delta must lie between 0 and 1, not {delta!r}.")
     return {name: whole(name, settings[name], 1) for name in names} | {"adapt_delta": delta}
+
+
+def check_size(weights: int, draws: int) -> None:
+    if weights * draws > _MOST_DRAWN:
+        raise InputError(
+            f"{draws:,} draws of this model's {weights:,} weights would not fit in memory. Ask for "
+            f"at most {_MOST_DRAWN // weights:,} in all (chains times iter_sampling, or draws), or "
+            'select by the mode alone: draws="mode", or --strategy maxgec-map.'
+        )
 
 
 def draw(problem: Problem, mode: np.ndarray, seed: int, options: dict[str, Any]) -> Run:

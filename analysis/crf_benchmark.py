@@ -1,0 +1,140 @@
+"""The tagger's speed beside CRFsuite, the worth of 50 draws, and a fit on all of CoNLL-2003.
+
+    python analysis/crf_benchmark.py CORPORA [--parts mode,draws,whole]
+
+Needs python-crfsuite. Each measurement has a new process, so nothing is cached but the compiled
+program. CPU seconds and memory include CmdStan's process. About six minutes on one core.
+"""
+
+import argparse
+import os
+import resource
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pycrfsuite
+from scipy.stats import spearmanr
+
+from stanal import ChainCRF, read_conll, token_features
+
+RESULTS = Path(__file__).parent / "results"
+TAGGED, POOL, REPEATS = 500, 1928, 5
+
+
+def alone(function, *arguments, **options):
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *arguments, **options).result()
+
+
+@contextmanager
+def timed():
+    row, cpu, wall = {}, sum(os.times()[:4]), time.perf_counter()
+    yield row
+    row.update(cpu_seconds=sum(os.times()[:4]) - cpu, wall_seconds=time.perf_counter() - wall)
+
+
+def peak_gigabytes():
+    """This process's peak plus its largest child's, as if they had come at one time."""
+    kinds = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    return sum(resource.getrusage(kind).ru_maxrss for kind in kinds) * 1024 / 1e9
+
+
+def our_mode(X, y):
+    with timed() as row:
+        model = ChainCRF(constrained=False).fit(X, y)
+    return row | {"objective": model.objective_}
+
+
+def crfsuite_mode(X, y, every_pair=True, steps=None):
+    """With every pair of a feature and a tag, it is the same model as ours."""
+    settings = {"c1": 0, "c2": 1 / (2 * ChainCRF().scale ** 2)}
+    settings |= {f"feature.possible_{kind}": every_pair for kind in ("states", "transitions")}
+    with tempfile.TemporaryDirectory() as folder, timed() as row:
+        trainer = pycrfsuite.Trainer("lbfgs", verbose=False)
+        trainer.set_params(settings | ({"max_iterations": steps} if steps else {}))
+        for features, tags in zip(X, y, strict=True):
+            trainer.append(features, tags)
+        trainer.train(f"{folder}/model")
+    losses = [step["loss"] for step in trainer.logparser.iterations]
+    return row | {"objective": losses[-1], "losses": losses}
+
+
+def mode(X, y):
+    X, y = [token_features(tokens) for tokens in X[:TAGGED]], y[:TAGGED]
+    rows = []
+    for _ in range(REPEATS):
+        ours, theirs = alone(our_mode, X, y), alone(crfsuite_mode, X, y)
+        steps = 1 + int(np.sum(np.array(theirs["losses"]) > ours["objective"]))
+        rows += [
+            {"run": "stanal"} | ours,
+            {"run": "CRFsuite"} | theirs,
+            {"run": "CRFsuite, stopped at stanal's objective"}
+            | alone(crfsuite_mode, X, y, steps=steps),
+            {"run": "CRFsuite, with weights for seen pairs only"}
+            | alone(crfsuite_mode, X, y, every_pair=False),
+        ]
+    return pd.DataFrame(rows).drop(columns="losses").groupby("run", sort=False).median()
+
+
+def errors(X, y, draws, check=False, **settings):
+    with timed() as row:
+        model = ChainCRF(**settings).fit(X[:TAGGED], y[:TAGGED])
+        if check:
+            print(model.sample_posterior().diagnostics_)
+        found = model.gibbs_error(X[TAGGED : TAGGED + POOL], draws=draws)
+    return row | {"peak_gigabytes": peak_gigabytes(), "errors": found}
+
+
+def draws(X, y):
+    quick = {"chains": 1, "iter_warmup": 15, "max_treedepth": 4}
+    long = {"iter_warmup": 100, "iter_sampling": 150, "check": True}
+    runs = {
+        "50 draws": alone(errors, X, y, 50, random_state=0),
+        "50 draws, as in crf_active.py": alone(errors, X, y, 50, random_state=1, **quick),
+        "the mode alone": alone(errors, X, y, "mode"),
+        "long run": alone(errors, X, y, 300, random_state=2, **long),
+    }
+    reference = runs["long run"]["errors"]
+    for row in runs.values():
+        row["rank_correlation"] = spearmanr(row.pop("errors"), reference).statistic
+    return pd.DataFrame(runs).T
+
+
+def whole(folder):
+    with timed() as row:
+        model = ChainCRF().fit(*read_conll(folder / "eng.train.gz")[:2])
+    row["peak_gigabytes"] = peak_gigabytes()
+    for name in ("testa", "testb"):
+        row[f"f1_{name}"] = 100 * model.score(*read_conll(folder / f"eng.{name}.gz")[:2])
+    return pd.DataFrame([row], ["eng.train"])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("corpora", type=Path)
+    parser.add_argument("--parts", default="mode,draws,whole")
+    arguments = parser.parse_args()
+    folder = arguments.corpora / "conll2003"
+    X, y, _ = read_conll(folder / "eng.train.gz")
+    rows = np.random.default_rng(0).permutation(len(X))[: TAGGED + POOL]
+    X, y = [X[row] for row in rows], [y[row] for row in rows]
+    ChainCRF().fit(X[:5], y[:5])  # compiles the program, if need be
+    parts = {
+        "mode": lambda: mode(X, y),
+        "draws": lambda: draws(X, y),
+        "whole": lambda: alone(whole, folder),
+    }
+    for name in arguments.parts.split(","):
+        table = parts[name]().round(3)
+        print(table.to_string())
+        table.to_csv(RESULTS / f"crf_benchmark_{name}.csv", index_label="run")
+
+
+if __name__ == "__main__":
+    main()
