@@ -46,8 +46,8 @@ def textbook_program(work: Path) -> cmdstanpy.CmdStanModel:
     source = work / "textbook_logistic.stan"
     if not source.exists():
         shutil.copy(Path(__file__).with_name(source.name), source)
-    compilers = Path(cmdstanpy.cmdstan_path()).parent.glob("*-conda-*++")
-    options = {"CXX": str(path) for path in compilers if path.name.endswith("-c++")}
+    compiler = next(Path(cmdstanpy.cmdstan_path()).parent.glob("*-conda-*-c++"), None)
+    options = {"CXX": str(compiler)} if compiler else {}
     return cmdstanpy.CmdStanModel(stan_file=source, stanc_options={"O1": True}, cpp_options=options)
 
 

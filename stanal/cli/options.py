@@ -89,7 +89,7 @@ seed = click.option(
 features = together(
     click.option(
         "--features",
-        type=click.Choice(["tfidf", "counts", "embeddings", "columns"]),
+        type=click.Choice(["tfidf", "counts", "embeddings", "embeddings+tfidf", "columns"]),
         help="[default: tfidf, and counts for naive Bayes]",
     ),
     click.option(

@@ -6,7 +6,9 @@ import platform
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
+from shlex import quote
 
 from cmdstanpy import CmdStanModel
 
@@ -68,13 +70,8 @@ def _is_intact(executable: Path) -> bool:
 
 
 def _build(sources: dict[str, str], toolchain: Toolchain, executable: Path) -> None:
-    folder = scratch_folder()
+    folder = scratch_folder(_place_to_build())
     try:
-        if re.search(r"\s", str(folder)):
-            raise StanError(
-                f"CmdStan cannot compile in '{folder.parent}', because the path has a space. "
-                "Set TMPDIR to a folder without one."
-            )
         for name, text in sources.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
@@ -88,10 +85,23 @@ def _build(sources: dict[str, str], toolchain: Toolchain, executable: Path) -> N
         discard(folder)
 
 
+def _place_to_build() -> Path:
+    for place in (Path(tempfile.gettempdir()), cache_folder(), Path("/tmp")):
+        if not re.search(r"\s", str(place)) and os.access(place, os.W_OK):
+            return place
+    raise StanError(
+        f"CmdStan cannot compile in '{tempfile.gettempdir()}', because the path has a space. "
+        "Set TMPDIR to a folder without one."
+    )
+
+
 def _make(toolchain: Toolchain, target: Path, header: Path | None) -> None:
     # cmdstanpy's own compile step changes the working directory of the whole process.
     flags = f"STANCFLAGS={_STANC_FLAGS} --include-paths={target.parent.as_posix()}"
-    settings = [f"CXX={toolchain.compiler}"] if toolchain.compiler else []
+    settings = []
+    if toolchain.compiler:  # conda's build, whose makefiles leave these two unquoted
+        headers = toolchain.cmdstan.parent.parent / "include"
+        settings = [f"CXX={quote(toolchain.compiler)}", f"CXXFLAGS_TBB=-I {quote(str(headers))}"]
     if header:
         flags += " --allow-undefined"
         settings.append(f"USER_HEADER={header.as_posix()}")

@@ -1,21 +1,23 @@
 """Locks on the user's cache, and scratch folders that do not outlive their use."""
 
+import json
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import filelock
-import psutil
 
+from stanal.engine import watchdog
 from stanal.errors import StanError
 from stanal.messages import log
 
 _SCRATCH = "stanal-scratch-"
-_ABANDONED_AFTER = 3600  # seconds; a process id alone may belong to another container
 
 
 @contextmanager
@@ -39,21 +41,34 @@ def locked(target: Path, activity: str) -> Iterator[None]:
         lock.release()
 
 
-def scratch_folder() -> Path:
-    """Make a temporary folder for the caller to remove; clear those of killed processes."""
-    for folder in Path(tempfile.gettempdir()).glob(_SCRATCH + "*"):
-        with suppress(OSError, ValueError):
-            owner = int(folder.name.removeprefix(_SCRATCH).split("-")[0])
-            idle = time.time() - folder.stat().st_mtime
-            if idle > _ABANDONED_AFTER and not psutil.pid_exists(owner):
-                shutil.rmtree(folder)
-    return Path(tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-"))
+def scratch_folder(parent: Path | None = None) -> Path:
+    """Make a temporary folder for the caller to remove. If it cannot, the watchdog will."""
+    folder = Path(tempfile.mkdtemp(prefix=f"{_SCRATCH}{os.getpid()}-", dir=parent)).absolute()
+    with suppress(OSError):
+        pipe = _watchdog(os.getpid()).stdin
+        assert pipe is not None
+        pipe.write(json.dumps(str(folder)).encode() + b"\n")
+    return folder
 
 
 def discard(folder: Path) -> None:
     """Remove a scratch folder, first ending any of our child processes that still work in it."""
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            if any(folder.name in word for word in child.cmdline()):
-                child.kill()
+    watchdog.end_processes(folder.name, os.getpid())
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def end_stan() -> None:
+    """End every sampler and compiler that this process has started, from whichever thread."""
+    watchdog.end_processes(f"{_SCRATCH}{os.getpid()}-", os.getpid())
+
+
+@cache
+def _watchdog(process: int) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", watchdog.__file__],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,  # out of reach of Ctrl-C
+    )

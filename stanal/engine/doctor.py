@@ -8,6 +8,7 @@ import joblib
 import psutil
 
 from stanal.engine.build import compiled, programs
+from stanal.engine.cache import end_stan
 from stanal.engine.toolchain import find_toolchain
 from stanal.folders import cache_folder
 
@@ -27,7 +28,11 @@ def examine() -> Iterator[str]:
     if toolchain.compiler is None:
         compiled(first)
     with ThreadPoolExecutor(workers) as pool:
-        for model in pool.map(compiled, [first, *others]):
-            model.exe_info()  # runs it
-            yield f"{model.name}.stan: compiled, and runs"
+        try:
+            for model in pool.map(compiled, [first, *others]):
+                model.exe_info()  # runs it
+                yield f"{model.name}.stan: compiled, and runs"
+        finally:  # after Ctrl-C or a failure, do not wait for the other builds
+            pool.shutdown(wait=False, cancel_futures=True)
+            end_stan()
     yield "All is well."

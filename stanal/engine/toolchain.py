@@ -4,10 +4,11 @@ import asyncio
 import os
 import re
 import shutil
+from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cmdstanpy
 
@@ -78,11 +79,6 @@ def _install(prefix: Path) -> None:
             f"CmdStan was not found, and STANAL_INSTALL=0 forbids installing it. "
             f"Unset STANAL_INSTALL, {_OWN_CMDSTAN}."
         )
-    if re.search(r"\s", str(prefix)):
-        raise StanError(
-            f"CmdStan cannot compile under '{prefix.parent}', because the path has a space. "
-            f"Set STANAL_CACHE to a folder without one, {_OWN_CMDSTAN}."
-        )
     log.info(
         f"Installing CmdStan {INSTALLED} and a C++ compiler from conda-forge into {prefix} "
         "(once: about 210 MB to download, 1 GB on disk). "
@@ -92,8 +88,7 @@ def _install(prefix: Path) -> None:
     for leftover in (prefix, downloads):  # the prefix cannot be moved, so it is made in place
         shutil.rmtree(leftover, ignore_errors=True)
     try:
-        with ThreadPoolExecutor(1) as worker:  # asyncio.run refuses a notebook's own thread
-            worker.submit(asyncio.run, _fetch(prefix, downloads, bars_wanted())).result()
+        _run(_fetch(prefix, downloads, bars_wanted()))
     except Exception as error:  # rattler's exceptions have no common base
         raise StanError(
             f"Could not install CmdStan from conda-forge ({error}). Check the network and the "
@@ -101,7 +96,26 @@ def _install(prefix: Path) -> None:
         ) from error
     finally:
         shutil.rmtree(downloads, ignore_errors=True)
+    _escape_spaces(prefix)
     (prefix / "complete").touch()
+
+
+def _escape_spaces(prefix: Path) -> None:
+    """conda writes the prefix into the compiler's link command as it is."""
+    for specs in prefix.glob("lib/gcc/*/*/specs"):
+        specs.write_bytes(
+            specs.read_bytes().replace(bytes(prefix), bytes(prefix).replace(b" ", rb"\ "))
+        )
+
+
+def _run(work: Coroutine[Any, Any, None]) -> None:
+    """In a thread, since a notebook's own thread has a loop already. Ctrl-C cancels it."""
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as worker:
+        task = loop.create_task(work)
+        try:
+            worker.submit(loop.run_until_complete, task).result()
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
 
 
 async def _fetch(prefix: Path, downloads: Path, progress: bool) -> None:

@@ -29,7 +29,8 @@ class Embeddings(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any = None, y: None = None) -> Self:
         encoder = open_encoder(str(self.encoder))
-        self.adopt({"source": encoder.source, "revision": encoder.revision, "sum": encoder.digest})
+        found = {"source": encoder.source, "revision": encoder.revision, "sum": encoder.digest}
+        self.adopt({**found, "width": len(encoder.encode(["a"])[0])})
         return self
 
     def adopt(self, learned: dict[str, Any]) -> None:
@@ -43,15 +44,18 @@ class Embeddings(TransformerMixin, BaseEstimator):
                 f"The encoder {encoder.source} is not the one that the model was fitted with. "
                 "Restore its files, or fit the model again."
             )
-        keys = [hashlib.sha256(json.dumps(text).encode()).digest()[:16] for text in X]
+        keys = [hashlib.sha256(json.dumps(str(text)).encode()).digest()[:16] for text in X]
         vectors = _vectors(encoder, dict(zip(keys, X, strict=True)))
-        return np.array([vectors[key] for key in keys], dtype=float)
+        return np.array([vectors[key] for key in keys], float).reshape(-1, self.learned_["width"])
+
+    def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
+        return np.array([f"(embedding {n})" for n in range(self.learned_["width"])], dtype=object)
 
 
 def _vectors(encoder: Encoder, texts: dict[bytes, str]) -> dict[bytes, np.ndarray]:
     path = cache_folder() / "embeddings" / f"{encoder.digest[:24]}.sqlite"
     vectors = _recall(path, list(texts))
-    missing = [key for key in texts if key not in vectors]
+    missing = sorted((key for key in texts if key not in vectors), key=lambda key: len(texts[key]))
     if len(missing) > _STEP:
         log.info(f"Encoding {len(missing):,} texts with {encoder.source} (once for each text)...")
     hidden = len(missing) <= _STEP or not bars_wanted()

@@ -5,8 +5,9 @@ import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from stanal.messages import log
 _NETWORKS = ("onnx/model.onnx", "model.onnx")
 _POOLING = "1_Pooling/config.json"
 _LONGEST = 256  # tokens, where the tokenizer sets no limit of its own
+_AT_ONCE = 512  # tokens
 _CHARACTERS_A_TOKEN = 40  # far more than any has; the rest of a text need not be tokenized
 
 
@@ -39,19 +41,40 @@ class Encoder:
         return digest.hexdigest()
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """Each text runs alone on one thread, so that its vector never depends on the others."""
+        """Only texts of equal length run together. Padding would change how each is rounded."""
         try:
+            tokens = [self._tokenize(text) for text in texts]
+            order = sorted(range(len(texts)), key=lambda row: len(tokens[row]))
+            batches = []
+            for length, group in groupby(order, lambda row: len(tokens[row])):
+                ids = np.array([tokens[row] for row in group], dtype=np.int64)
+                batches += np.array_split(ids, min(1 + len(ids) * length // _AT_ONCE, len(ids)))
             with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-                return list(pool.map(self._embed, texts))
+                vectors = np.vstack(list(pool.map(partial(self._embed, self._session), batches)))
         except Exception as error:  # the two libraries' errors have no common base
             raise InputError(
                 f"The encoder {self.source} does not run ({error}). Use a BERT-style sentence "
                 "encoder exported to ONNX; if this is one, download it again."
             ) from error
+        return list(vectors[np.argsort(order)])
+
+    def _embed(self, session: Any, ids: np.ndarray) -> np.ndarray:
+        feeds = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
+        states = session.run(None, {i.name: feeds[i.name] for i in session.get_inputs()})[0]
+        if states.ndim == 3:  # a state for each token
+            states = states[:, : 1 if self.first_token else None].sum(axis=1)
+        return (states / np.linalg.norm(states, axis=1, keepdims=True).clip(1e-30)).astype("f4")
 
     @cached_property
-    def _embed(self) -> Callable[[str], np.ndarray]:
+    def _session(self) -> Any:
         import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        return onnxruntime.InferenceSession(self.network, options, ["CPUExecutionProvider"])
+
+    @cached_property
+    def _tokenize(self) -> Callable[[str], list[int]]:
         import tokenizers
 
         recipe = json.loads(self.tokenizer.read_bytes())
@@ -60,20 +83,12 @@ class Encoder:
         recipe |= {"padding": None, "truncation": {**limit, "max_length": longest}}
         tokenizer: Any = tokenizers.Tokenizer.from_str(json.dumps(recipe))
         tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # from 1.0
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        session = onnxruntime.InferenceSession(self.network, options, ["CPUExecutionProvider"])
-        wanted = [given.name for given in session.get_inputs()]
 
-        def embed(text: str) -> np.ndarray:
+        def tokenize(text: str) -> list[int]:
             start = " ".join(text.split())[: longest * _CHARACTERS_A_TOKEN]
-            ids = np.array([tokenizer.encode(start.encode(errors="replace").decode()).ids], "i8")
-            feeds = {"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids}
-            states = np.atleast_2d(session.run(None, {name: feeds[name] for name in wanted})[0][0])
-            vector = states[: 1 if self.first_token else None].sum(axis=0)
-            return (vector / (np.linalg.norm(vector) or 1)).astype(np.float32)
+            return list(tokenizer.encode(start.encode(errors="replace").decode()).ids)
 
-        return embed
+        return tokenize
 
 
 @lru_cache(2)

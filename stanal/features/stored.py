@@ -24,6 +24,7 @@ _SIMPLE: dict[str, Any] = {
         NgramVectorizer,
     )
 }
+_UNION_SETTINGS = ("transformer_weights", "verbose_feature_names_out")
 _CURE = (
     "A model file holds no code. Use scikit-learn's text vectorizers without functions of your "
     "own, alone or in a Pipeline or FeatureUnion, or vectorize the texts before you fit."
@@ -37,7 +38,8 @@ def describe(vectorizer: Any) -> dict[str, Any]:
         return {"kind": "Pipeline", "parts": [[n, describe(part)] for n, part in vectorizer.steps]}
     if kind is FeatureUnion:
         parts = [[name, describe(part)] for name, part in vectorizer.transformer_list]
-        return {"kind": "FeatureUnion", "parts": parts, "weights": vectorizer.transformer_weights}
+        settings = {name: getattr(vectorizer, name) for name in _UNION_SETTINGS}
+        return {"kind": "FeatureUnion", "parts": parts, **settings}
     if kind not in _SIMPLE.values():
         raise InputError(f"A {kind.__name__} cannot be saved. {_CURE}")
     settings = {name: _plain(name, value) for name, value in vectorizer.get_params().items()}
@@ -61,7 +63,7 @@ def restore(description: dict[str, Any]) -> Any:
         parts = [(name, restore(part)) for name, part in description["parts"]]
         if description["kind"] == "Pipeline":
             return Pipeline(parts)
-        return FeatureUnion(parts, transformer_weights=description["weights"])
+        return FeatureUnion(parts, **{name: description[name] for name in _UNION_SETTINGS})
     settings = dict(description["settings"])
     if settings.get("input", "content") != "content":  # it would open the files that texts name
         raise InputError(f"A vectorizer that reads files cannot be loaded. {_CURE}")

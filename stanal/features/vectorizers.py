@@ -6,16 +6,17 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
-from stanal.features.embeddings import Embeddings
+from stanal.features.embeddings import DEFAULT, Embeddings
 from stanal.features.ngrams import NgramVectorizer
 from stanal.features.text import TOKEN, checked_texts, fewest_texts
 from stanal.messages import listed
 
-RECIPES = ("tfidf", "counts", "embeddings", "columns")
+ENCODED = ("embeddings", "embeddings+tfidf")
+RECIPES = ("tfidf", "counts", *ENCODED, "columns")
 
 
 def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
@@ -29,7 +30,7 @@ def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
             token_pattern=TOKEN, min_df=fewest_texts(len(checked_texts(X)))
         )
     elif choice in RECIPES:
-        vectorizer = NgramVectorizer() if choice == "tfidf" else Embeddings()
+        vectorizer = NgramVectorizer() if choice == "tfidf" else with_encoder(choice, DEFAULT)
     else:
         raise InputError(
             f"vectorizer must be one of {listed(RECIPES)} or a scikit-learn transformer, "
@@ -43,6 +44,13 @@ def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
                 "The texts share no words to learn from. Check that the right column holds them."
             ) from error
         raise
+
+
+def with_encoder(recipe: str, encoder: str) -> Any:
+    if recipe == "embeddings":
+        return Embeddings(encoder)
+    parts = [("embeddings", Embeddings(encoder)), ("tfidf", NgramVectorizer())]
+    return FeatureUnion(parts, verbose_feature_names_out=False)
 
 
 def vectorize(vectorizer: Any, X: Any) -> Any:

@@ -9,8 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from stanal.errors import InputError
-from stanal.features.embeddings import Embeddings
-from stanal.features.vectorizers import fit_vectorizer, vectorize
+from stanal.features.vectorizers import ENCODED, fit_vectorizer, vectorize, with_encoder
 from stanal.labelling.jobs import build_estimator
 from stanal.labelling.labels import class_key, gather_labels
 from stanal.labelling.picking import Fitted
@@ -120,10 +119,10 @@ def recipe(request: Request) -> Any:
             f"Naive Bayes needs whole counts, which --features {name} does not give. "
             "Use --features counts, or --model logistic."
         )
-    if request.encoder and name != "embeddings":
+    if request.encoder and name not in ENCODED:
         raise InputError(f"--encoder is for --features embeddings, and not {name}. Drop one.")
     if request.encoder:
-        return Embeddings(request.encoder)
+        return with_encoder(str(name), request.encoder)
     return name or ("counts" if counts else "tfidf")
 
 

@@ -13,7 +13,7 @@ from stanal.errors import InputError
 from stanal.evaluation.table import point_scores
 from stanal.features.embeddings import Embeddings
 from stanal.features.text import checked_texts
-from stanal.features.vectorizers import fit_vectorizer, vectorizer_names
+from stanal.features.vectorizers import ENCODED, fit_vectorizer, vectorizer_names
 from stanal.labelling.picking import Fitted, cover
 from stanal.labelling.pool import text_keys
 from stanal.messages import listed
@@ -135,10 +135,12 @@ def make_task(
         else None
         for name, model in named.items()
     }
-    fractional = [
-        n for n, r in recipes.items() if r in ("tfidf", "embeddings") or isinstance(r, Embeddings)
-    ]
-    recipes |= {name: "counts" for name in fractional if named[name]._counts}
+    # Naive Bayes cannot read what is meant for the logistic model.
+    recipes |= {
+        name: "counts"
+        for name, model in named.items()
+        if model._counts and not model.vectorizer and _gives_fractions(features)
+    }
     # The baselines get the logistic model's features.
     recipes[BASELINE] = next(
         (recipes[n] for n, m in named.items() if not m._counts),
@@ -180,6 +182,11 @@ def _estimator(name: str, model: Any) -> Classifier:
     if model.domain_column is not None:
         raise InputError("Give a study its domains as an argument, and not by domain_column.")
     return model
+
+
+def _gives_fractions(recipe: Any) -> bool:
+    parts = dict(getattr(recipe, "transformer_list", [("", recipe)])).values()
+    return any(part in ("tfidf", *ENCODED) or isinstance(part, Embeddings) for part in parts)
 
 
 def _holds_texts(X: Any) -> bool:

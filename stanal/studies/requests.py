@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from stanal.errors import InputError
-from stanal.features.embeddings import Embeddings
 from stanal.labelling.jobs import build_estimator, job_for
 from stanal.labelling.request import Request
+from stanal.labelling.work import recipe
 from stanal.models.loading import MODELS
 from stanal.studies.active import study_active
 from stanal.studies.domains import study_domains
@@ -25,7 +25,7 @@ def run_study(
         both = kind == "domains" and request.features != "columns"
         models = ("crf",) if tagging else ("logistic", "naive-bayes") if both else ("logistic",)
     estimators = _estimators(request, models)
-    features = Embeddings(request.encoder) if request.encoder else request.features
+    features = recipe(replace(request, model=None)) if request.encoder else request.features
     arguments = {name: value for name, value in design.items() if value is not None}
     arguments |= {"out": request.out, "features": features, "seed": request.seed}
     if kind == "domains":

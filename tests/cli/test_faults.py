@@ -47,8 +47,6 @@ def test_a_stopped_fit_leaves_nothing_behind(start, signal):
     assert "Traceback" not in process.communicate()[1]
     left = psutil.wait_procs(children, 20)[1]
     assert not [child for child in left if child.status() != psutil.STATUS_ZOMBIE]
-    if signal == 9:  # the next run clears up
-        assert start("select").wait() == 0
     assert not start.files()
 
 

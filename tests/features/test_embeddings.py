@@ -10,6 +10,7 @@ from onnx import helper
 import stanal
 from stanal import Embeddings, InputError
 from stanal.features import encoder
+from stanal.features.embeddings import DEFAULT
 
 WORDS = ["[UNK]", "good", "fine", "bad", "poor"]
 TABLE = np.array([[0, 0, 1], [1, 0, 0], [1, 0.1, 0], [0, 1, 0], [0.1, 1, 0]], dtype="f4")
@@ -63,16 +64,17 @@ def test_the_cache_saves_work_and_changes_nothing(folder, tmp_path, monkeypatch)
     monkeypatch.setattr(encoder.Encoder, "encode", lambda e, t: encoded.extend(t) or encode(e, t))
     first = Embeddings(folder).fit_transform(texts)
     assert (Embeddings(folder).fit_transform([*texts, "fine"])[:3] == first).all()
-    assert encoded == ["good", "bad", "fine"]
+    assert encoded == ["a", "bad", "good", "a", "fine"]  # a fit asks for one, to learn the width
     next((tmp_path / "cache/embeddings").iterdir()).write_bytes(b"damaged" * 999)
     for _ in range(2):
         assert (Embeddings(folder).fit_transform(texts) == first).all()
-    assert len(encoded) == 5
+    assert encoded.count("good") == 2
 
 
-def test_the_model_file_records_its_encoder(folder, cli):
+@pytest.mark.parametrize("recipe", ["embeddings", "embeddings+tfidf"])
+def test_the_model_file_records_its_encoder(folder, cli, recipe):
     pd.DataFrame({"text": WORDS[1:], "label": ["pos", "", "neg", ""]}).to_csv("data.csv")
-    cli("fit", "data.csv", "--encoder", folder, "--out", "model.nc")
+    cli("fit", "data.csv", "--features", recipe, "--encoder", folder, "--out", "model.nc")
     assert stanal.load("model.nc").predict(["fine", "poor"]).tolist() == ["pos", "neg"]
     write_encoder(folder, TABLE[::-1].copy())
     assert "not the one" in cli("predict", "model.nc", "data.csv", status=1).err
@@ -93,3 +95,8 @@ def test_the_default_encoder_knows_meaning(corpora):
     """It is downloaded, so it runs only where the real corpora do."""
     vectors = Embeddings().fit_transform(["I lost my card", "My card is missing", "Nice weather"])
     assert vectors[0] @ vectors[1] > 0.6 > 0.3 > vectors[0] @ vectors[2]
+    texts, model = (
+        [f"Order {number} is late" for number in range(30)],
+        encoder.open_encoder(DEFAULT),
+    )
+    assert np.array_equal(model.encode(texts), [model.encode([text])[0] for text in texts])

@@ -4,14 +4,13 @@ import logging
 import threading
 import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import psutil
 from scipy import special
 
+from stanal.engine.cache import end_stan
 from stanal.errors import FitWarning
 from stanal.labelling.picking import cover
 from stanal.labelling.work import Work
@@ -86,9 +85,7 @@ class Picker:
         self._closed = True
         self._wanted.set()
         while self._worker and self._worker.is_alive():
-            for child in psutil.Process().children(recursive=True):  # Stan, or its compiler
-                with suppress(psutil.Error):
-                    child.kill()
+            end_stan()
             self._worker.join(0.1)
         log.removeFilter(_in_main_thread)
 

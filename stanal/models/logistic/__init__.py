@@ -16,7 +16,7 @@ from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.posterior import Posterior, Problem, Training
 
 _METHODS = ("auto", "nuts", "approximate")
-_MOST_WORK, _MOST_WORK_TO_SELECT = 1e7, 1.2e6  # multiplications in a gradient, for "auto"
+_MOST_WORK, _MOST_WORK_TO_SELECT = 4e6, 1.2e6  # multiplications in a gradient, for "auto"
 _SHORT_RUN = {"iter_warmup": 40, "iter_sampling": 150}
 
 
@@ -28,7 +28,7 @@ class HierarchicalLogistic(Classifier):
     pooling : "partial", "complete" (one model) or "none" (one for each domain).
     classes : classes that `y` may not show yet.
     missing_label : a value of `y` that means unlabelled, as None and NaN do.
-    vectorizer : "tfidf", "counts", "embeddings", "columns" or a transformer, to take raw data.
+    vectorizer : a recipe such as "tfidf" or "embeddings", or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
     scale_prior : median and log-scale deviation of the standard deviation of a typical logit.
     share_prior : Dirichlet counts of the shared term and of each grouping in that variance.
