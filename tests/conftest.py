@@ -1,4 +1,6 @@
 import os
+import signal
+import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,13 @@ def one_thread():
     """The tests run side by side, a core each."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible():
+    """A run in the background ignores Ctrl-C, and would hand that on to the commands it tests."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

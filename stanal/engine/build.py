@@ -109,17 +109,18 @@ def _make(toolchain: Toolchain, target: Path, header: Path | None) -> None:
     environment.pop("MAKEFLAGS", None)  # those of a make that runs us
     cure = "Check that make and a C++17 compiler work and that the disk is not full."
     try:
-        result = subprocess.run(
+        # Not subprocess.run: on Ctrl-C that ends make alone, and `discard` would miss the compiler.
+        make = subprocess.Popen(
             [toolchain.make, flags, *settings, target.as_posix()],
             cwd=toolchain.cmdstan,
             env=environment,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
             errors="replace",
         )
     except OSError as error:
         raise StanError(f"Cannot run {toolchain.make}: {error.strerror}. {cure}") from error
-    if result.returncode:
-        output = "\n".join(result.stderr.splitlines()[-15:])
+    output = "\n".join(make.communicate()[1].splitlines()[-15:])
+    if make.returncode:
         raise StanError(f"{target.stem}.stan did not compile. {cure} It ended with:\n{output}")

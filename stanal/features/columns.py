@@ -10,14 +10,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from stanal.errors import InputError
-from stanal.messages import listed
+from stanal.features.text import folded
+from stanal.messages import listed, log
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-")
 _MOSTLY = 0.8  # a column with this share of numbers is a numeric column with mistakes in it
 _LOCAL_NUMBER = re.compile(r"[-+]?\d[\d. ]*,[\d,.]+")
-_COMMA_DECIMAL = (
-    "[-+]?([0-9]*|[1-9][0-9]{0,2}([. \xa0\u202f][0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?"
-)
+_COMMA_DECIMAL = "[-+]?([0-9]*|[1-9][0-9]{0,2}([. ][0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?"
 _POINT_DECIMAL = r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 
 
@@ -54,11 +53,16 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
 
     def _describe(self, cells: pd.Series) -> dict[str, Any]:
         text = _text(cells)
-        present = text[~text.str.lower().isin(_MISSING)]
+        present = text[~text.isin(_MISSING)]
         numeric = pd.to_numeric(present, errors="coerce").notna() | present.str.fullmatch(
             _LOCAL_NUMBER
         )
         if isinstance(cells.dtype, pd.CategoricalDtype) or not numeric.mean() >= _MOSTLY:
+            if not numeric.all() and present.str.match(r"\W*\d").mean() > 0.5:
+                log.warning(
+                    f"Warning: the column {cells.name!r} is read as categories, because "
+                    f"{present[~numeric].iloc[0]!r} is not a plain number."
+                )
             levels = sorted(set(text) - ({""} if self.counts else set()))
             return {"name": cells.name, "levels": levels}
         numbers = _numbers(cells)
@@ -76,11 +80,11 @@ def with_decimal_points(cells: pd.Series) -> pd.Series:
     Where they could be either decimal or thousands marks, as in 1,234, it is left to be refused.
     """
     text = _text(cells)
-    present = text[~text.str.lower().isin(_MISSING)]
+    present = text[~text.isin(_MISSING)]
     fits = [present.str.fullmatch(pattern).all() for pattern in (_COMMA_DECIMAL, _POINT_DECIMAL)]
     if fits[0] == fits[1] or not present.str.contains(",").any():
         return cells
-    marks = str.maketrans(",", ".", ". \xa0\u202f") if fits[0] else str.maketrans("", "", ",")
+    marks = str.maketrans(",", ".", ". ") if fits[0] else str.maketrans("", "", ",")
     return cells.where(~text.isin(present), text.str.translate(marks)).astype(object)
 
 
@@ -106,12 +110,14 @@ def _named(X: Any) -> pd.DataFrame:
 
 
 def _text(cells: pd.Series) -> pd.Series:
-    return cells.astype(object).where(cells.notna(), "").map(str).astype(str).str.strip()
+    written = cells.astype(object).where(cells.notna(), "").map(str)
+    plain = {cell: folded(cell).replace("\u2212", "-") for cell in written.unique()}
+    return written.map(plain).astype(str)
 
 
 def _numbers(cells: pd.Series) -> np.ndarray:
     text = _text(cells)
-    missing = text.str.lower().isin(_MISSING).to_numpy()
+    missing = text.isin(_MISSING).to_numpy()
     numbers = pd.to_numeric(text.mask(missing), errors="coerce").to_numpy(float, na_value=np.nan)
     for row in np.flatnonzero(~missing & ~np.isfinite(numbers)):
         where = cells.index[row] if isinstance(cells.index[row], str) else f"Row {cells.index[row]}"

@@ -5,6 +5,7 @@ are counted as integers, and each distinct word is cut into runs only once.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -101,7 +102,8 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
 
 
 def _lowered(texts: Sequence[str | bytes]) -> list[str]:
-    return [(text.decode() if isinstance(text, bytes) else text).lower() for text in texts]
+    decoded = (text.decode() if isinstance(text, bytes) else text for text in texts)
+    return [unicodedata.normalize("NFC", text).lower() for text in decoded]
 
 
 def _tokens(texts: Iterable[list[str]], sort: bool = False) -> _Tokens:

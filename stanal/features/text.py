@@ -1,5 +1,6 @@
 """What counts as a text, and as a word in it."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,20 @@ from stanal.errors import InputError
 
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters is a token.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-TOKEN = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
+_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # accents and vowel signs
+_WORD = rf"[^\W{_UNSPACED}]+(?:[{_MARKS}]+[^\W{_UNSPACED}]*)*"
+TOKEN = rf"[{_UNSPACED}]|{_WORD}|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
 _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
 
 
 def fewest_texts(total: int) -> int:
     """In how many of the texts a word must stand, to be a feature."""
     return 2 if total >= _ENOUGH_TO_PRUNE else 1
+
+
+def folded(text: str) -> str:
+    """The same for texts that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\ufeff", "").casefold().split())
 
 
 def checked_texts(X: Any) -> np.ndarray:

@@ -65,8 +65,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             ) from error
         log.info(f"{path} is not UTF-8 (line {line}), so it is read as Windows-1252.")
         text = content.decode("cp1252", "replace")
-    if "\0" in text[:1000]:
+    if text[:1000].count("\0") > len(text[:1000]) / 20:
         raise InputError(
             f"{path} is not a text file, or is UTF-16 without a byte-order mark. {cure}"
         )
-    return text
+    return text.replace("\0", "")  # the padding of some database exports

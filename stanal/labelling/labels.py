@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import count
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stanal.errors import InputError
+from stanal.features.text import folded
 from stanal.labelling.answers import Answer, read_answers
 from stanal.labelling.pool import Pool
 from stanal.labelling.request import Request
@@ -69,7 +69,7 @@ def gather_labels(pool: Pool, request: Request) -> Labels:
 
 def class_key(label: str) -> str:
     """The same for `Spam ` and `spam`, and for `1` and `1.0`."""
-    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    key = folded(label)
     number = _WHOLE_NUMBER.fullmatch(key)
     return key if not number else number[1].strip("+") + (number[2].lstrip("0") or "0")
 

@@ -100,7 +100,7 @@ def cover(X: Any, candidates: np.ndarray, size: int, rng: np.random.Generator) -
     else:
         points = points.toarray()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows
-        clusters = KMeans(size, random_state=seed).fit(points)
+        clusters = KMeans(size, n_init=3, random_state=seed).fit(points)
     distances = np.linalg.norm(points - clusters.cluster_centers_[clusters.labels_], axis=1)
     order = np.lexsort((distances, -np.bincount(clusters.labels_)[clusters.labels_]))
     picks = rows[order[~pd.Index(clusters.labels_[order]).duplicated()]]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from stanal.errors import InputError
 from stanal.features.columns import with_decimal_points
+from stanal.features.text import folded
 from stanal.files.tables import Table, read_table
 from stanal.labelling.request import Request
 from stanal.messages import listed, log
@@ -75,7 +76,10 @@ def read_pool(request: Request) -> Pool:
     )
     if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
         log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
-    return pool._replace(ids=_complete_ids(pool))
+    spelled = pool.domains.assign(
+        **{name: _one_spelling(pool.domains[name]) for name in pool.domains}
+    )
+    return pool._replace(ids=_complete_ids(pool), domains=spelled)
 
 
 def file_names(paths: Sequence[Path]) -> list[str]:
@@ -88,8 +92,19 @@ def file_names(paths: Sequence[Path]) -> list[str]:
 
 def text_keys(texts: Sequence[str] | np.ndarray) -> np.ndarray:
     """Equal numbers for texts that differ only in letter case and spacing."""
-    folded = [" ".join(text.replace("\ufeff", "").casefold().split()) for text in texts]
-    return pd.factorize(np.array(folded, dtype=object))[0]
+    digests = (
+        hashlib.blake2b(folded(text).encode(errors="replace"), digest_size=8) for text in texts
+    )
+    return pd.factorize(np.frombuffer(b"".join(d.digest() for d in digests), np.uint64))[0]
+
+
+def _one_spelling(names: pd.Series) -> pd.Series:
+    """`Books` and `books` are one domain, under the commoner spelling."""
+    counts = Counter(names)
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        chosen.setdefault(folded(name), name)
+    return names.map({name: chosen[folded(name)] for name in counts}).astype(object)
 
 
 def _read_file(path: Path, name: str, request: Request) -> Pool:

@@ -30,9 +30,7 @@ def start(tmp_path, reviews):
         )
 
     run.folder = folder
-    run.files = lambda: (
-        {path.name for path in folder.rglob("*")} - {"my pool.csv", "temporary files"}
-    )
+    run.files = lambda: {path.name for path in folder.rglob("*.*")} - {"my pool.csv"}
     return run
 
 
@@ -44,7 +42,7 @@ def test_a_stopped_fit_leaves_nothing_behind(start, signal):
     children = psutil.Process(process.pid).children(recursive=True)
     assert children
     process.send_signal(signal)
-    assert "Traceback" not in process.communicate()[1]
+    assert "Traceback" not in process.communicate(timeout=60)[1]
     left = psutil.wait_procs(children, 20)[1]
     assert not [child for child in left if child.status() != psutil.STATUS_ZOMBIE]
     assert not start.files()

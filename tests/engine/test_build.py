@@ -18,7 +18,7 @@ echo started >> "$BUILDS"
 echo half > "$target"
 [ -n "$FAIL" ] && { echo "$FAIL" >&2; exit 2; }
 sleep "${PAUSE:-0.5}"
-printf '#!/bin/sh\\necho stan_version_major = 2\\n' > "$target"
+printf '#!/bin/sh\\necho stan_version_major = 2\\necho stan_version_minor = 38\\n' > "$target"
 chmod +x "$target"
 """
 BUILD = "from stanal.engine.build import compiled; print(compiled('logistic').exe_file)"
@@ -78,7 +78,7 @@ def test_a_stopped_build_is_not_taken_for_whole(machine, build, signal):
     time.sleep(0.2)
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal)
-    assert "Traceback" not in process.communicate()[1]
+    assert "Traceback" not in process.communicate(timeout=60)[1]
     left = psutil.wait_procs(children, 20)[1]
     assert not [child for child in left if child.status() != psutil.STATUS_ZOMBIE]
     assert "stan_version" in Path(build().communicate()[0].strip()).read_text()

@@ -15,6 +15,13 @@ def test_numbers_categories_and_gaps():
     assert vectorizer.transform(frame).toarray() == pytest.approx(np.array(expected))
     new = vectorizer.transform(pd.DataFrame({"TOWN": ["c"], "Age": [20]}))
     assert not new.toarray().any()
+    typed = pd.DataFrame({"age": ["\u221210", "\uff13\uff10"], "town": ["A ", "\uff42"]})
+    assert vectorizer.transform(typed).toarray().tolist() == [[-1.5, 0, 0, 1, 0], [0.5, 0, 0, 0, 1]]
+
+
+def test_numbers_with_units_are_not_taken_for_categories_silently(capsys):
+    ColumnVectorizer().fit(pd.DataFrame({"weight": ["1 kg", "2 kg", "3"], "town": "a"}))
+    assert "'weight' is read as categories, because '1 kg'" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

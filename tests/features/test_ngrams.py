@@ -38,6 +38,11 @@ def test_text_without_spaces_is_learned():
     assert model.score(texts[20:], y[20:]) == 1
 
 
+def test_words_keep_their_marks():
+    names = NgramVectorizer().fit(["अच्छी किताब cafe\u0301"]).get_feature_names_out()
+    assert {"अच्छी", "किताब", "café"} <= set(names)
+
+
 @pytest.mark.parametrize("recipe", ["tfidf", "counts"])
 def test_texts_without_words_are_refused(recipe):
     with pytest.raises(InputError, match="no words"):

@@ -45,6 +45,7 @@ SAVED = {
     "excel.csv": "sep=;\n" + delimited(";"),
     "capitals.CSV": delimited(rows=[[" ID", "Text", "LABEL "], *ROWS]),
     "padded.csv": delimited(rows=[[*row, "", ""] for row in (HEADER, *ROWS)]),
+    "export.csv": delimited().replace("null", "null\0"),
     "packed.csv.gz": gzip.compress(delimited().encode()),
     "lines.jsonl": "\n\n".join(map(json.dumps, OBJECTS)),
     "array.json": json.dumps(OBJECTS, indent=2),

@@ -63,6 +63,11 @@ def test_made_ids_are_the_stored_format(work):
     assert sorted(found.pool.ids) == ["t3c316efe7b88", "tafbdfaa2c876", "tafbdfaa2c876-2"]
 
 
+def test_a_domain_has_one_spelling(work):
+    found = work(data="domain,text\nbooks,a\nBooks,b\nbooks ,c\n")
+    assert found.pool.domains["domain"].tolist() == ["books"] * 3
+
+
 def test_an_id_for_two_texts_is_refused(work):
     with pytest.raises(InputError, match=r"line 3: the id 'a' is also that of data\.csv, line 2"):
         work(data="id,text\na,one\na,two\n")

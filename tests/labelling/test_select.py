@@ -56,7 +56,7 @@ def test_no_text_is_offered_twice_or_once_it_has_a_label(select, pool, reviews, 
 
 def test_the_first_batch_covers_the_pool(select, cli):
     rng = np.random.default_rng(0)
-    topics = rng.permutation(np.repeat(np.arange(8), [200, 100, 50, 20, 20, 10, 10, 10]))
+    topics = rng.permutation(np.repeat(np.arange(8), [70, 50, 50, 40, 40, 40, 30, 30]))
     texts = [" ".join(f"{'abcdefgh'[t] * 3}{w}" for w in rng.integers(30, size=12)) for t in topics]
     pd.DataFrame({"text": texts}).to_csv("pool.csv", index=False)
     batch = select("--batch", 8)

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -69,6 +69,8 @@ def open_journal(path: Path) -> Iterator[Journal]:
         yield Journal(path)
     finally:
         lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
 
 
 def _line(cells: list[str]) -> bytes:
