@@ -78,7 +78,7 @@ def sections(
 ) -> list[Section]:
     result = []
     for (setting, batch), part in study.results.groupby(_CONDITION, sort=False):
-        summary = study.summary[(study.summary[_CONDITION] == (setting, batch)).all(axis=1)]
+        summary = study.summary.groupby(_CONDITION).get_group((setting, batch))
         parts: list[Any] = [
             Picture(f"curves-{setting}-{batch}", _figure(part, task)),
             "The area is the mean score along the curve, in points. Labels needed are read from "

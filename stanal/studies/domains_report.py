@@ -88,7 +88,7 @@ def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
             labels = new["labels"].min()
             against = _against(new[new["labels"] == labels])
             sentences.append(f"In a new domain with {labels} labels it is {against}.")
-        yield " ".join(sentences)
+        yield from sentences
 
 
 def sections(
@@ -210,6 +210,8 @@ def _figure(part: pd.DataFrame, metrics: list[str], axis: str) -> Any:
         axes.set(xlabel=axis, ylabel=metric_name(metric, True))
         if metric == "log_loss" and means["mean"].max() > 4 * means["mean"].min():
             axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(lambda x, _: f"{x:g}" * (f"{x:e}"[0] in "235"))
             axes.set_ylim(0.8 * means["mean"].min(), 1.25 * means["mean"].max())
         tidy(axes)
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)

@@ -38,8 +38,8 @@ def test_the_domain_study_from_the_command_line(cli, reviews):
     answer = cli("study", "domains", "data.csv", *design, *short, "--out=study").out
     results = pd.read_csv("study/results.csv").query("metric == 'accuracy' and domain == 'all'")
     assert results.groupby(["model", "pooling"]).size().tolist() == [6] * 9
-    means = results.query("labels == 30").groupby(["model", "pooling"]).value.mean()
-    assert means["logistic", "partial"] > means["logistic", "complete"]  # the domains disagree
+    means = results.query("labels == 5").groupby(["model", "pooling"]).value.mean()
+    assert means["logistic", "partial"] > means["logistic", "none"]
     page = Path("study/report.html").read_text()
     assert answer.split(".")[0] in page[: page.index("<h2>")]
     assert "<script" not in page

@@ -105,14 +105,15 @@ class LogisticPosterior:
         return variables
 
     def pull(self, domains: np.ndarray) -> np.ndarray:
-        """The shared term's part in the squared length of what a domain's weights have learned."""
+        """The length of the shared term's learned weights, over that of all a domain's terms."""
         rows, levels = self.slopes.rows, term_levels(domains, self.labelled.pooling)
         lengths = []
         for term, pulls in enumerate(self.slopes.term_means()):
             columns = pulls.reshape(len(pulls), pulls.shape[1] * pulls.shape[2])
             image = rows.within_levels(term, columns).reshape(pulls.shape)
             lengths.append(rows.same_level(levels, term) @ np.einsum("nsc,nsc->ns", image, pulls))
-        return (1 - np.sum(lengths[1:], axis=0) / np.sum(lengths, axis=0).clip(1e-300)).T
+        norms = np.sqrt(np.clip(lengths, 0, None))
+        return (1 - norms[1:].sum(axis=0) / norms.sum(axis=0).clip(1e-300)).T
 
     def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
         units, levels = self._units(features, domains)

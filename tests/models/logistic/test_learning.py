@@ -39,7 +39,7 @@ def test_the_scales_are_recovered(shared, private):
         assert low < truth < high
     assert ((posterior["shared_fraction"] > 0.5) == (shared > private)).mean() > 0.95
     pull = np.median(model._posterior.pull(model._domains))
-    assert pull > 0.7 if shared > private else pull < 0.4
+    assert pull > 0.65 if shared > private else pull < 0.45
     assert model.diagnostics_.trusted
 
 
