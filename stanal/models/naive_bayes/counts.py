@@ -49,7 +49,8 @@ def count(rows: Training, membership: np.ndarray | None = None) -> Counts:
         (weights, (codes[members] * rows.classes + classes, members)),
         shape=(len(levels) * rows.classes, len(rows.y)),
     )
-    return Counts(levels, cells.sum(axis=1).reshape(-1, rows.classes), cells @ rows.X)
+    words = (cells @ rows.X).tocsc().tocsr()  # sorts its indices, which fixes how sums round
+    return Counts(levels, cells.sum(axis=1).reshape(-1, rows.classes), words)
 
 
 def refilled(X: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:

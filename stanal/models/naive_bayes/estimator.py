@@ -170,6 +170,16 @@ class HierarchicalNaiveBayes(Classifier):
         picks = pick_by_labels(self._label_draws(draws)[:, fresh], size, memory)
         return np.concatenate([fresh[picks], rows[copies]])[:size]
 
+    def _proba_counting_once(self, X: Any, domains: Any = None) -> np.ndarray:
+        """As `predict_proba`, but a transductive fit's unlabelled rows get their sampled shares."""
+        if not isinstance(self._posterior, TransductivePosterior):
+            return self.predict_proba(X, domains)
+        posterior, (matrix, names) = self._posterior, self._rows(X, domains)
+        own = posterior.find(matrix, names)
+        proba = posterior.membership[own]
+        proba[own < 0] = self._proba(matrix[own < 0], names[own < 0])
+        return proba
+
     def _label_draws(self, draws: int | None) -> np.ndarray:
         labels = self._sampled().label_draws()
         if draws is None:
@@ -193,7 +203,7 @@ class HierarchicalNaiveBayes(Classifier):
         return Classifier._sampler_options(filled)
 
     def _pose(self, training: Training) -> Problem:
-        settings = read_settings(self.get_params(deep=False), training)
+        settings = read_settings(self.get_params(deep=False), training, self._hurried)
         return _VARIANTS[settings.program].pose(training, settings)
 
     def _digest(self, problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -205,10 +215,11 @@ class HierarchicalNaiveBayes(Classifier):
         if "label_draws" in arrays:
             return TransductivePosterior(stored.restore(arrays, training, self._domains), arrays)
         if "exponent" in arrays:
-            texts = (
-                stored.restore(arrays, training, self._domains) if "background" in arrays else None
+            if "background" not in arrays:
+                return ContrastPosterior(training, arrays)
+            return ContrastPosterior(
+                training, arrays, stored.restore(arrays, training, self._domains)
             )
-            return ContrastPosterior(training, arrays, texts)
         return WordsPosterior(training, arrays)
 
     def _adopt(

@@ -27,9 +27,10 @@ class Settings(NamedTuple):
     strength_prior: list[float]
     scale_priors: np.ndarray  # the shared one's and the domains', as rows
     run: dict[str, int]  # those of chains, iter_warmup and iter_sampling that were given
+    hurried: bool  # whether the fit is only to select by
 
 
-def read_settings(given: Mapping[str, Any], everything: Training) -> Settings:
+def read_settings(given: Mapping[str, Any], everything: Training, hurried: bool) -> Settings:
     hierarchical = everything.pooling == "partial" and everything.domains.shape[1] > 0
     program = _program(given, hierarchical)
     weight = _share(given, "unlabelled_weight")
@@ -59,6 +60,7 @@ def read_settings(given: Mapping[str, Any], everything: Training) -> Settings:
         positive(given, "strength_prior", 2),
         np.array([positive(given, f"{name}_scale_prior", 2) for name in ("shared", "domain")]),
         {name: given[name] for name in run if given[name] is not None},
+        hurried,
     )
 
 

@@ -32,8 +32,9 @@ class Rates(NamedTuple):
 
 class ContrastPosterior(NaiveBayesPosterior):
     def __init__(
-        self, labelled: Training, arrays: dict[str, np.ndarray], texts: Training | None
+        self, labelled: Training, arrays: dict[str, np.ndarray], texts: Training | None = None
     ) -> None:
+        """`texts` has a row for each domain: the words of all its rows, labelled or not."""
         self.splits, self.texts = Splits.of(labelled), texts
         super().__init__(labelled, arrays, self.splits.counts)
         shared, own, exponent = (np.median(arrays[name]) for name in SCALES)
@@ -162,7 +163,7 @@ class ContrastPosterior(NaiveBayesPosterior):
         rows = self.texts.X[row_levels(self.texts.domains, self.texts.pooling) == level]
         if not rows.nnz:
             return own
-        seen, share = self.splits.discounted(rows).sum(axis=0), self.arrays["background"][0]
+        seen, share = rows.sum(axis=0), self.arrays["background"][0]
         return (1 - share) * own + share * seen / seen.sum()
 
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, sparse, special
 
 from stanal.engine.sampling import Draws
-from stanal.models.inputs import UNLABELLED
+from stanal.models.inputs import UNLABELLED, cell_names
 from stanal.models.naive_bayes import prevalence, rows
 from stanal.models.naive_bayes.contrast.splits import Splits, dispersion
 from stanal.models.naive_bayes.contrast.squares import Squares, sums_of_squares
@@ -36,7 +36,8 @@ def pose(training: Training, settings: Settings) -> Problem:
     }
     texts = {}
     if settings.background:
-        texts = rows.as_arrays(training) | {"background": np.array([settings.background])}
+        texts = rows.as_arrays(_by_domain(training, splits))
+        texts["background"] = np.array([settings.background])
     return Problem("contrast", data, _RUN | settings.run, texts)
 
 
@@ -44,6 +45,14 @@ def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, An
     arrays, checked = prevalence.digest(problem.data, draws)
     arrays |= problem.notes | {name: flat(draws.variables[name]) for name in SCALES}
     return arrays, checked | {name: draws.variables[name] for name in SCALES}
+
+
+def _by_domain(everything: Training, splits: Splits) -> Training:
+    """The rows of each domain added up, as one unlabelled row."""
+    _, first, codes = np.unique(cell_names(everything.domains), True, True)
+    members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    X, y = members @ splits.discounted(everything.X), np.full(len(first), UNLABELLED)
+    return everything._replace(X=X, y=y, domains=everything.domains[first])
 
 
 def _coordinates(

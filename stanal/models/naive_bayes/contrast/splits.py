@@ -80,7 +80,6 @@ def _concentration(labelled: Training, raw: Counts) -> float:
     usable = (lengths > 1) & (others > 0)
     if not usable.any():
         return 1e8
-    raw.words.sort_indices()
     elsewhere = raw.words[cell[rows], X.indices] - X.data
     within = refilled(X, X.data * (X.data - 1)).sum(axis=1)[usable]
     between = refilled(X, X.data * elsewhere).sum(axis=1)[usable]

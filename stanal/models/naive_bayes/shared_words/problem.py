@@ -19,6 +19,8 @@ from stanal.models.naive_bayes.shared_words.components import (
 )
 from stanal.models.posterior import Problem, Training, flat
 
+_HURRIED_RUN = {"iter_warmup": 40, "iter_sampling": 100}
+
 
 class Notes(NamedTuple):
     word_prior: np.ndarray | None
@@ -49,12 +51,9 @@ def pose(training: Training, settings: Settings) -> Problem:
         "kappa_prior": kappa_prior,
         **{name: _joined(getattr(g, name) for g in guesses) for name in Guess._fields},
     }
-    return Problem(
-        "naive_bayes",
-        data,
-        {} if hierarchical else FIXED_PARAMETERS,
-        Notes(word_prior, parts, guesses),
-    )
+    run = _HURRIED_RUN | settings.run if settings.hurried else {}
+    options = run if hierarchical else FIXED_PARAMETERS
+    return Problem("naive_bayes", data, options, Notes(word_prior, parts, guesses))
 
 
 def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, Any]]:

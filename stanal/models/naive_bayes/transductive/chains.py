@@ -18,6 +18,11 @@ class GibbsDiagnostics(Diagnostics):
     """R-hat and effective size are those of the hyperparameters, and NaN if there are none."""
 
     disagreement: float  # the share of unlabelled rows on which the oddest chain differs
+    labels_hold: bool  # whether the chains agree about them, and the unlabelled rows do no harm
+
+    @property
+    def good_enough_to_select(self) -> bool:
+        return self.labels_hold
 
     def __str__(self) -> str:
         figures = []
@@ -103,5 +108,5 @@ def check_chains(arrays: dict[str, np.ndarray]) -> GibbsDiagnostics:
             "them: label more rows, raise chains, or lower unlabelled_weight."
         )
     result = GibbsDiagnostics(found.rhat, found.ess, 0, (*problems, *found.problems))
-    result.disagreement = differing
+    result.disagreement, result.labels_hold = differing, not problems
     return result

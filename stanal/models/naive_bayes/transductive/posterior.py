@@ -3,9 +3,10 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
-from stanal.models.inputs import UNLABELLED
+from stanal.models.inputs import UNLABELLED, cell_names, row_hashes
 from stanal.models.marginals import with_mean
 from stanal.models.naive_bayes.counts import Counts, count, row_levels
 from stanal.models.naive_bayes.shared_words.components import psi_counts
@@ -17,6 +18,7 @@ from stanal.models.posterior import Training, Variable, flat, spread_evenly
 
 _MOST_STATES = 200  # label vectors that a prediction averages over
 _BUDGET = 3_000_000  # numbers in their counts, if that leaves one for each chain
+_OVERHEAD = 15_000  # numbers that could be worked on in the time that one more class takes
 
 
 class TransductivePosterior:
@@ -33,6 +35,17 @@ class TransductivePosterior:
         labels = np.tile(self.everything.y.astype(self.sampled.dtype), (len(self.sampled), 1))
         labels[:, self.unlabelled] = self.sampled
         return labels
+
+    def find(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
+        """For each row, an unlabelled one of the fit with its words and domain, or -1."""
+
+        def keys(X: sparse.csr_array, domains: np.ndarray) -> pd.MultiIndex:
+            return pd.MultiIndex.from_arrays([row_hashes(X), cell_names(domains)])
+
+        rows = np.flatnonzero(self.unlabelled)
+        own = keys(self.everything.X[rows], self.everything.domains[rows])
+        first = ~own.duplicated()
+        return np.append(rows[first], -1)[own[first].get_indexer(keys(X, domains))]
 
     def margins(self, rows: np.ndarray) -> np.ndarray:
         """How far these rows' best class leads, in logits. It ranks rows that the draws do not."""
@@ -90,7 +103,7 @@ class TransductivePosterior:
     @cached_property
     def _states(self) -> list[WordsPosterior]:
         X, chains = self.everything.X, len(self.arrays["label_draws"])
-        affordable = _BUDGET // (X.nnz + self.mean_counts.labels.size * X.shape[1])
+        affordable = _BUDGET // (X.nnz + self.mean_counts.labels.size * (X.shape[1] + _OVERHEAD))
         wanted = min(max(affordable // chains, 1) * chains, _MOST_STATES, len(self.sampled))
         return [self._state(draw) for draw in spread_evenly(len(self.sampled), wanted)]
 

@@ -19,7 +19,12 @@ from stanal.models.posterior import Problem, Training, flat, whole
 
 # Long rows freeze a chain, so many short chains see more of the posterior than a few long ones.
 _FIXED_RUN = {"chains": 10, "iter_warmup": 10, "iter_sampling": 20}
+_HURRIED_RUN = {"chains": 4, "iter_warmup": 10, "iter_sampling": 25}
+# The hyperparameters mix slowly, so a small problem runs several sweeps for each draw kept.
 _HIERARCHICAL_RUN = {"chains": 4, "iter_warmup": 40, "iter_sampling": 150}
+_MOST_THINNING = 8
+_WORK = 1_500_000  # of those sweeps together, in words visited
+_SAMPLED = ("kappa", "class_prior")
 _MOST_COUNTS = 150_000_000  # Stan holds three dense copies
 _EXACT = 1_000_000  # whole numbers below this survive six significant figures
 
@@ -28,11 +33,11 @@ class Notes(NamedTuple):
     everything: Training
     settings: Settings
     order: np.ndarray  # for each of Stan's unlabelled rows, its place among ours
+    thinning: int
 
 
 def pose(training: Training, settings: Settings) -> Problem:
-    defaults = _HIERARCHICAL_RUN if settings.hierarchical else _FIXED_RUN
-    run = {name: whole(name, value, 1) for name, value in (defaults | settings.run).items()}
+    run, thinning = _run(training, settings)
     known, classes = count(training), training.classes
     used = np.flatnonzero(np.bincount(training.X.indices, minlength=training.X.shape[1]))
     column = np.zeros(training.X.shape[1], dtype=int)
@@ -87,14 +92,13 @@ def pose(training: Training, settings: Settings) -> Problem:
         "parallel_chains": min(processes, joblib.cpu_count()),
         "iter_sampling": run["chains"] // processes,
     }
-    return Problem(
-        "transductive", data, FIXED_PARAMETERS | options, Notes(training, settings, order)
-    )
+    notes = Notes(training, settings, order, thinning)
+    return Problem("transductive", data, FIXED_PARAMETERS | options, notes)
 
 
 def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, Any]]:
-    everything, settings, order = problem.notes
-    labels = _unpacked(problem.data, draws)[:, :, np.argsort(order)]
+    everything, settings, order, thinning = problem.notes
+    labels = _unpacked(problem.data, draws)[:, ::thinning, np.argsort(order)]
     arrays = {
         **rows.as_arrays(everything),
         "word_prior": settings.word_prior,
@@ -102,15 +106,33 @@ def digest(problem: Problem, draws: Draws) -> tuple[dict[str, Any], dict[str, An
         "unlabelled_weight": np.array([settings.unlabelled_weight]),
     }
     if settings.hierarchical:
-        arrays |= {name: flat(draws.variables[name]) for name in ("kappa", "class_prior")}
+        arrays |= {name: flat(draws.variables[name])[:, ::thinning] for name in _SAMPLED}
     for members, renamed in list(alignments(labels, everything, settings.prevalence_prior)):
         for chain, names in enumerate(renamed):
             labels[chain][:, members] = names[labels[chain][:, members]]
-            for name in ("kappa", "class_prior") if settings.hierarchical else ():
+            for name in _SAMPLED if settings.hierarchical else ():
                 arrays[name][chain] = arrays[name][chain][:, np.argsort(names)]
     arrays["label_draws"] = labels
     arrays["left_out"] = compare_left_out(TransductivePosterior(everything, arrays))
     return arrays, {}
+
+
+def _run(training: Training, settings: Settings) -> tuple[dict[str, int], int]:
+    """How many chains and sweeps, and one in how many of those is kept."""
+    thinning = 1
+    if not settings.hierarchical:
+        run = _FIXED_RUN
+    elif settings.hurried:
+        run = _HURRIED_RUN
+    else:
+        rows, features = training.X.shape
+        work = training.X.sum() + 30 * rows + 12 * training.classes * features
+        thinning = int(np.clip(_WORK // work, 1, _MOST_THINNING))
+        run = {
+            n: size * (1 if n == "chains" else thinning) for n, size in _HIERARCHICAL_RUN.items()
+        }
+    checked = {name: whole(name, value, 1) for name, value in (run | settings.run).items()}
+    return checked, 1 if "iter_sampling" in settings.run else thinning
 
 
 def _unpacked(data: dict[str, Any], draws: Draws) -> np.ndarray:
