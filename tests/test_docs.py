@@ -52,4 +52,6 @@ def test_every_option_is_documented():
             yield from options(inner)
 
     text = "".join(page.read_text() for page in PAGES)
-    assert {option for option in options(stanal) if option not in text} <= {"--version"}
+    assert {option for option in options(stanal) if not re.search(rf"{option}(?![\w-])", text)} <= {
+        "--version"
+    }

@@ -157,13 +157,6 @@ stanal.add_command(study)
 
 
 def _run(command: str, request: Request, model_file: Path | None = None) -> None:
-    from stanal.labelling.jobs import job_for, protect
-    from stanal.models.loading import load
+    from stanal.labelling.jobs import run
 
-    if model_file is None:
-        protect(request)
-        getattr(job_for(request), command)(request)
-    else:
-        protect(request, model_file, *filter(None, [request.against]))
-        model = load(model_file)
-        getattr(job_for(request, model), command)(model, request)
+    run(command, request, model_file)

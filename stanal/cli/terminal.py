@@ -49,12 +49,18 @@ def keyboard() -> Iterator[Iterator[str]]:
 
 
 def class_keys(classes: Sequence[str]) -> dict[str, str]:
-    """Initials if they tell the classes apart, and else digits. Empty if there are too many."""
+    """Initials if they tell the classes apart, and else digits. Empty if there are too many.
+
+    Where a class starts as a number does, a digit is the key of that class alone.
+    """
     initials = [name[0].lower() for name in classes]
-    distinct = len(set(initials) - set(_LETTERS)) == len(classes) and "".join(initials).isascii()
-    if len(classes) > 9 and not (distinct and len(classes) == 10):
+    if len(classes) > 10:
         return {}
-    return dict(zip(initials if distinct else "123456789", classes, strict=False))
+    if any(name[0] in "+-0123456789" for name in classes):
+        letters = iter("abcdefghij")
+        return {name if name in set("0123456789") else next(letters): name for name in classes}
+    distinct = len(set(initials) - set(_LETTERS)) == len(classes) and "".join(initials).isascii()
+    return dict(zip(initials if distinct else "1234567890", classes, strict=False))
 
 
 def matching(typed: str, likeliest: Sequence[str]) -> list[str]:

@@ -54,6 +54,11 @@ def diagnose(quantities: Mapping[str, np.ndarray], divergences: int = 0) -> Diag
         return Diagnostics(
             np.nan, 0, divergences, ("There are too few draws to check: raise iter_sampling.",)
         )
+    if not all(np.isfinite(chains).all() for _, chains in series):
+        problem = (
+            "Some draws are not numbers: put the features on like scales, or narrow the priors."
+        )
+        return Diagnostics(np.nan, 0, divergences, (problem,))
     series = [(name, chains) for name, chains in series if np.ptp(chains) > 0]
     total = max(values.shape[0] * values.shape[1] for values in quantities.values())
     worst_rhat, unsettled = max(((rhat(c), name) for name, c in series), default=(1.0, ""))

@@ -45,13 +45,17 @@ def scores(
         names = np.asarray(domains).astype(str)
         if names.shape != codes.shape:
             raise InputError(f"domains must be shaped {codes.shape} like y, not {names.shape}.")
-        groups += [(str(name), names == name) for name in np.unique(names)]
+        groups += [(domain_title(name), names == name) for name in np.unique(names).tolist()]
     rng, sigma = np.random.default_rng(random_state), checked_sigma(sigma)
     return pd.DataFrame(
         {"domain": name, **row}
         for name, rows in groups
         for row in _rows(codes[rows], [p[rows] for p in systems], level, resamples, sigma, rng)
     )
+
+
+def domain_title(name: str) -> str:
+    return f"{name} (domain)" if name == OVERALL else name
 
 
 def point_scores(
@@ -93,12 +97,14 @@ def _rows(
     rng: np.random.Generator,
 ) -> Iterator[dict[str, Any]]:
     proba, count, seed = systems[0], len(y), rng.integers(2**63)
+    more_y, more_systems = _with_unseen(y, systems)
+    shapes = np.append(np.ones(count), np.full(len(more_y) - count, 2 / (len(more_y) - count)))
 
     def weightings() -> Iterator[np.ndarray]:
         """The Bayesian bootstrap, which unlike the plain one never loses a rare class."""
         again, step = np.random.default_rng(seed), max(_WEIGHTS_AT_ONCE // count, 1)
         for start in range(0, resamples, step):
-            yield again.standard_exponential((min(step, resamples - start), count))
+            yield again.standard_gamma(shapes, (min(step, resamples - start), len(shapes)))
 
     def row(name: str, value: float, draws: list[np.ndarray]) -> dict[str, Any]:
         low, high = np.quantile(draws[0], [(1 - level) / 2, (1 + level) / 2])
@@ -107,9 +113,10 @@ def _rows(
             low, high = test.proportion_ci(level, "wilson")
         if name == "calibration_error":  # resampling only adds to it, so bound its error instead
             gaps = calibration_gaps(y, proba, np.ones((1, count)))
-            moves = [abs(calibration_gaps(y, proba, w) - gaps).sum(axis=1) for w in weightings()]
-            reach = np.quantile(np.concatenate(moves), level)
+            moved = (calibration_gaps(more_y, more_systems[0], w) for w in weightings())
+            reach = np.quantile(abs(np.vstack(list(moved)) - gaps).sum(axis=1), level)
             low, high = max(value - reach, 0), min(value + reach, 1)
+        low, high = np.minimum(low, value), np.maximum(high, value)
         result = {"metric": name, "value": value, "low": low, "high": high, "n": count}
         if len(draws) > 1:
             result["beats_rival"] = chance_above(*draws[:: -1 if name in LOWER_IS_BETTER else 1])
@@ -117,16 +124,32 @@ def _rows(
 
     for name, value in point_scores(y, proba).items():
         metric = METRICS[name]
-        yield row(
-            name, value, [np.concatenate([metric(y, p, w) for w in weightings()]) for p in systems]
-        )
+        # An added miss at a probability of nearly zero would swamp the log loss.
+        least = 0.01 * (name == "log_loss") * (np.arange(len(more_y)) >= count)[:, None]
+        draws = [
+            np.concatenate([metric(more_y, p.clip(least), w) for w in weightings()])
+            for p in more_systems
+        ]
+        yield row(name, value, draws)
     for name in ("roc_area", "pr_area") if sigma else ():
         metric, even = METRICS[name], np.ones((1, count))
         value = float(np.mean([metric(y, rng.normal(proba, sigma), even) for _ in range(100)]))
         draws = [
             np.concatenate(
-                [metric(y, rng.normal(p, sigma), w[None]) for ws in weightings() for w in ws]
+                [metric(more_y, rng.normal(p, sigma), w[None]) for ws in weightings() for w in ws]
             )
-            for p in systems
+            for p in more_systems
         ]
         yield row(f"noisy_{name}", value, draws)
+
+
+def _with_unseen(y: np.ndarray, systems: list[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Add a hit and a miss for each class, so that a small sample is never taken as certain.
+
+    They get the weight of two items in all. Where one system hits, its rival misses.
+    """
+    classes, widened = np.unique(y), []
+    for order, proba in zip((1, -1), systems, strict=False):
+        ends = proba[:, classes].argmax(axis=0), proba[:, classes].argmin(axis=0)
+        widened.append(np.vstack([proba, proba[np.concatenate(ends[::order])]]))
+    return np.concatenate([y, classes, classes]), widened

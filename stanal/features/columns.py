@@ -82,6 +82,17 @@ def with_decimal_points(cells: pd.Series) -> pd.Series:
     text = _text(cells)
     present = text[~text.isin(_MISSING)]
     fits = [present.str.fullmatch(pattern).all() for pattern in (_COMMA_DECIMAL, _POINT_DECIMAL)]
+    dotted = present[present.str.contains(".", regex=False)]
+    if (
+        fits[0]
+        and len(dotted) < len(present)
+        and dotted.str.fullmatch(r".*\.\d\d0").sum() > 1
+        and fits[1]
+    ):
+        log.warning(
+            f"Warning: in the column {cells.name!r}, the point of {dotted.iloc[0]} is read as a "
+            "decimal point. If it marks thousands, remove it."
+        )
     if fits[0] == fits[1] or not present.str.contains(",").any():
         return cells
     marks = str.maketrans(",", ".", ". ") if fits[0] else str.maketrans("", "", ",")

@@ -14,6 +14,7 @@ import pandas as pd
 
 from stanal.errors import InputError
 from stanal.files.output import emit
+from stanal.files.text import read_bytes
 from stanal.messages import listed, log
 
 ID = "stanal_id"
@@ -25,13 +26,16 @@ def check_path(tool: str, path: Path | None) -> None:
         raise InputError(
             f"--format {tool} needs --out with a name that ends in {_EXTENSIONS[tool]}."
         )
+    beside = path.with_suffix(".xml")
+    if tool == "label-studio" and beside.is_file() and not read_bytes(beside).startswith(b"<View"):
+        raise InputError(f"The configuration would replace {beside}. Choose another --out.")
 
 
 def write_batch(table: pd.DataFrame, classes: Sequence[str], tool: str, path: Path | None) -> None:
     assert path is not None
     rows = table.to_dict("records")
     if tool == "doccano":
-        items = [{**_carried(row), "label": [row["label"]] * bool(row["label"])} for row in rows]
+        items = [{**_carried(row), "label": []} for row in rows]
         emit("".join(json.dumps(item) + "\n" for item in items).encode(), path)
         return
     emit(json.dumps([_task(row) for row in rows], indent=1).encode(), path)
@@ -76,16 +80,11 @@ def _carried(row: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _task(row: dict[Any, Any]) -> dict[str, Any]:
-    def result(label: str) -> list[dict[str, Any]]:
-        names = {"from_name": "label", "to_name": "text", "type": "choices"}
-        return [{**names, "value": {"choices": [label]}}]
-
-    task: dict[str, Any] = {"data": _carried(row)}
-    if row["label"]:
-        task["annotations"] = [{"result": result(row["label"])}]
-    if row["suggestion"]:
-        task["predictions"] = [{"score": row["probability"], "result": result(row["suggestion"])}]
-    return task
+    if row["role"] != "query" or not row["suggestion"]:
+        return {"data": _carried(row)}
+    result = {"from_name": "label", "to_name": "text", "type": "choices"}
+    guess = [{**result, "value": {"choices": [row["suggestion"]]}}]
+    return {"data": _carried(row), "predictions": [{"score": row["probability"], "result": guess}]}
 
 
 def _configuration(classes: Sequence[str]) -> bytes:

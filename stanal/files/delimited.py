@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from stanal.errors import InputError
@@ -15,8 +15,8 @@ _LONGEST_CELL = 2**31 - 1
 
 def parse_delimited(
     text: str, path: Path, wanted: Collection[str], columns: Sequence[str] | None, tabs: bool
-) -> tuple[list[str], list[Record]]:
-    """Return the header and the rows. `wanted` names, in lower case, tell a header from a title."""
+) -> tuple[list[str], list[Record], list[str]]:
+    """The header, the rows, and any doubts. `wanted` names, in lower case, mark the header."""
     csv.field_size_limit(_LONGEST_CELL)
     lines = io.StringIO(text, newline=None).readlines()  # unlike splitlines, only at \r and \n
     delimiters = sorted(_DELIMITERS, key=lambda d: (d == "\t") != tabs)
@@ -30,7 +30,33 @@ def parse_delimited(
         header, start = (tops[delimiter] or [[]])[position], position + 1
     if len(header) == 1:
         delimiter = "\x1f"  # in a file of one column, a comma is text
-    return header, _rows(lines, start, delimiter, len(header), path)
+    rows = _rows(lines, start, delimiter, len(header), path)
+    return header, rows, list(_doubts(lines, start, delimiter, len(header), rows))
+
+
+def _doubts(
+    lines: list[str], start: int, delimiter: str, width: int, rows: list[Record]
+) -> Iterator[str]:
+    """What is valid as it was read, but may well be a slip."""
+    if any(line.strip(_DELIMITERS + " \n") for line in lines[: max(start - 1, 0)]):
+        yield f"line {start}: this is taken as the header, and the lines above it as a title."
+    merged = [
+        (first, first + breaks)
+        for first, cells in rows
+        if (breaks := "".join(cells).count("\n"))
+        and all(line.count(delimiter) == width - 1 for line in lines[first - 1 : first + breaks])
+    ]
+    if merged:
+        yield (
+            f"lines {merged[0][0]} to {merged[0][1]}: quotes make these one row, though each could "
+            f"be a row itself ({len(merged)} such). If a quote there is part of a text, remove it."
+        )
+    short = [number for number, cells in rows if len(cells) < width and "".join(cells).strip()]
+    if 0 < len(short) <= len(rows) / 2:
+        yield (
+            f"line {short[0]}: the last cell is missing, and counts as empty ({len(short)} such). "
+            "If a text goes on in the next line, put double quotes around it."
+        )
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
@@ -43,7 +69,8 @@ def _rank(wanted: Collection[str]) -> Callable[[Sequence[str]], tuple[int, int]]
     def rank(cells: Sequence[str]) -> tuple[int, int]:
         names = {cell.strip().casefold() for cell in cells} - {""}
         known = sum(name in wanted for name in names)
-        return known, len(names) if known else min(len(names), 2)
+        width = max((n for n, cell in enumerate(cells, 1) if cell.strip()), default=0)
+        return known, width if known else min(len(names), 2)
 
     return rank
 

@@ -13,10 +13,11 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.files.delimited import TITLE_LINES, Record, find_header, parse_delimited
 from stanal.files.text import extension, read_bytes, read_text
-from stanal.messages import listed
+from stanal.messages import listed, log
 
 JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".tab", ".json", *JSON_LINES, ".xlsx", ".parquet")
+UNREAD = (".xls", ".ods", ".numbers")
 
 
 class Table(NamedTuple):
@@ -55,6 +56,7 @@ def read_table(
     wanted: Iterable[str | None] = (),
     columns: Sequence[str] | None = None,
     encoding: str | None = None,
+    quiet: bool = False,
 ) -> Table:
     """`wanted` column names tell the header from title rows; `columns` stands for no header."""
     names = {name.casefold() for name in wanted if name}
@@ -63,14 +65,18 @@ def read_table(
         header, rows = _worksheet(path, names, columns)
     elif kind == ".parquet":
         header, rows = _parquet(path)
-    elif kind in (".xls", ".ods", ".numbers"):
+    elif kind in UNREAD:
         raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
     else:
         text = read_text(path, encoding)
         if kind in (*JSON_LINES, ".json") or (kind not in TABLES and text.startswith('{"')):
             header, rows = _objects(json_records(text, path), path)
         else:
-            header, rows = parse_delimited(text, path, names, columns, kind not in (".csv", ""))
+            header, rows, doubts = parse_delimited(
+                text, path, names, columns, kind not in (".csv", "")
+            )
+            for doubt in () if quiet else doubts:
+                log.warning(f"Warning: {path}, {doubt}")
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
     width = len(header)
@@ -167,6 +173,8 @@ def _worksheet(
     if columns:
         return list(columns), list(enumerate(rows, 1))
     top = find_header(rows[:TITLE_LINES], wanted)
+    if any(map(any, rows[:top])):
+        log.info(f"{path}: the header is row {top + 1}, and the rows above it count as a title.")
     return rows[top], list(enumerate(rows[top + 1 :], top + 2))
 
 

@@ -47,6 +47,14 @@ def read_bytes(path: Path) -> bytes:
     return unpacked.getvalue()
 
 
+def unless_utf8(path: Path, encoding: str | None) -> str | None:
+    """The data's encoding, for a label file that was saved in it and not left as it was written."""
+    try:
+        return None if encoding is None or read_bytes(path).decode() else encoding
+    except UnicodeDecodeError:
+        return encoding
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """Follow a byte-order mark, or else `encoding`, or else try UTF-8 and then Windows-1252."""
     content = read_bytes(path)

@@ -61,9 +61,9 @@ def audit_sample(work: Work, size: int) -> np.ndarray:
         return np.zeros(0, dtype=int)
     stream = np.random.SeedSequence(work.request.seed, spawn_key=[1])
     order = np.random.default_rng(stream).permutation(np.flatnonzero(work.readable))
-    audited = work.labels.audit[order]
-    unanswered = audited & ~work.copies(work.labels.known)[order]
-    return np.concatenate([order[unanswered], order[~audited]])[:size]
+    earlier = order[work.labels.audit[order]]
+    unanswered = earlier[pd.isna(work.labels_by_text(earlier))]
+    return np.concatenate([unanswered, order[~work.labels.audit[order]]])[:size]
 
 
 def _check(request: Request) -> None:
@@ -94,5 +94,5 @@ def _query_table(work: Work, rows: np.ndarray, proba: np.ndarray) -> pd.DataFram
 
 def _audit_table(work: Work, rows: np.ndarray) -> pd.DataFrame:
     """It has no suggestions, which would sway the answers that judge them."""
-    labels = [label or "" for label in work.labels_by_text(rows)]
-    return _table(work, rows, "audit").assign(label=labels)
+    notes = np.where(pd.isna(work.labels_by_text(rows)), "", "(labelled already; leave it blank)")
+    return _table(work, rows, "audit").assign(suggestion=notes)

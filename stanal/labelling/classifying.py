@@ -9,6 +9,7 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.evaluation import scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns
+from stanal.features.text import folded
 from stanal.files.output import check_table_path, write_table
 from stanal.labelling import batch
 from stanal.labelling.labels import class_key, gather_labels
@@ -30,6 +31,8 @@ def select(request: Request) -> None:
 def fit(request: Request) -> None:
     work = Work(request)
     pool, labels = work.pool, work.labels
+    if not len(pool.ids):
+        raise InputError(f"{request.data[0]} has no rows to fit on. Check the file.")
     if len(labels.classes) < 2:
         seen = f"only the class {listed(labels.classes)}" if labels.classes else "no labels"
         raise InputError(
@@ -78,11 +81,7 @@ def evaluate(model: Any, request: Request) -> None:
     pool, truth = pool.take(np.flatnonzero(labels.known)), labels.values[labels.known]
     classes = [*request.classes, *sorted(set(truth) - set(request.classes))]
     proba = np.pad(predicted(model, pool), [(0, 0), (0, len(classes) - len(request.classes))])
-    if seen := int(model._was_fitted_on(_model_inputs(model, pool)).sum()):
-        log.warning(
-            f"Warning: the model was fitted on {seen} of these {len(truth)} rows, so the scores "
-            "flatter it. Evaluate on a random sample that was kept out of the fit."
-        )
+    _warn_if_seen(model, pool, "the model")
     domains = None if pool.groups is None else cell_names(pool.domains.to_numpy())
     rival = None if request.against is None else _rival_proba(given, labels.known, classes)
     table = scores(
@@ -130,14 +129,23 @@ def predicted(model: Any, pool: Pool) -> np.ndarray:
             "Add a domain column, or use --domain or --domain-per-file."
         )
     if pool.groups is not None and model._groupings:
+        known = set(model._domains.ravel())
+        spelled = {folded(name): name for name in sorted(known)}
+        names = set(pool.domains.to_numpy().ravel()) - known
+        pool = pool._replace(
+            domains=pool.domains.replace({n: spelled.get(folded(n), n) for n in names})
+        )
         new = sorted(set(cell_names(pool.domains.to_numpy())) - set(model.domains_))
         if new:
             log.info(
                 f"The model has not seen the domain {listed(new)}, and predicts it as a new one."
             )
-    return model.set_params(domain_column=None).predict_proba(
-        _model_inputs(model, pool), pool.groups
+    model.set_params(domain_column=None)
+    # A transductive fit has counted its own rows' words already.
+    proba = (
+        model._proba_counting_once if getattr(model, "transductive", False) else model.predict_proba
     )
+    return proba(_model_inputs(model, pool), pool.groups)
 
 
 def _rival_proba(request: Request, rows: np.ndarray, classes: list[str]) -> np.ndarray:
@@ -149,8 +157,17 @@ def _rival_proba(request: Request, rows: np.ndarray, classes: list[str]) -> np.n
         raise InputError(f"--against needs a classifier of the same classes: {listed(classes)}.")
     proba = np.zeros((rows.sum(), len(classes)))
     pool = read_pool(as_fitted(rival, request)).take(np.flatnonzero(rows))
+    _warn_if_seen(rival, pool, str(request.against))
     proba[:, [wanted.index(key) for key in keys]] = predicted(rival, pool)
     return proba
+
+
+def _warn_if_seen(model: Any, pool: Pool, name: str) -> None:
+    if seen := int(model._was_fitted_on(_model_inputs(model, pool)).sum()):
+        log.warning(
+            f"Warning: {name} was fitted on {seen} of these {len(pool.ids)} rows, so the scores "
+            "flatter it. Evaluate on a random sample that was kept out of the fit."
+        )
 
 
 def _model_inputs(model: Any, pool: Pool) -> Any:

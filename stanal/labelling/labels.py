@@ -4,10 +4,12 @@ import difflib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from stanal.errors import InputError
 from stanal.features.text import folded
@@ -40,15 +42,17 @@ def gather_labels(pool: Pool, request: Request) -> Labels:
     written, places = pool.labels.copy(), pool.places.copy()
     offered, audit = np.zeros((2, len(written)), dtype=bool)
     order, clock = np.zeros(len(written), dtype=int), count(1)
-    finder = _Finder(pool.ids if request.labels else ())
+    finder = _Finder(pool)
     for path in request.labels:
         given: dict[int, Answer] = {}
+        before = written.copy()
         for answer in read_answers(path, request):
             rows = finder.rows(answer)
             offered[rows] |= bool(answer.role)
             audit[rows] |= answer.role == "audit"
             if not answer.label or not rows:
                 continue
+            finder.check_text(answer, rows[0])
             earlier = given.setdefault(rows[0], answer)
             if class_key(earlier.label) != class_key(answer.label):
                 raise InputError(
@@ -57,6 +61,9 @@ def gather_labels(pool: Pool, request: Request) -> Labels:
                 )
             written[rows], places[rows] = answer.label, answer.place
             order[rows] = order[rows[0]] or next(clock)
+        changed = [r for r in given if before[r] and class_key(before[r]) != class_key(written[r])]
+        if changed:
+            log.info(f"{path} changes the earlier labels of {listed(pool.ids[changed], 3)}.")
         if not given:
             log.info(f"{path} holds no labels yet. Fill in its label column.")
     spelling = _spellings(written, request.classes)
@@ -77,20 +84,38 @@ def class_key(label: str) -> str:
 class _Finder:
     """Rows by id, even after a spreadsheet has turned `007` into `7`."""
 
-    def __init__(self, ids: Sequence[str] | np.ndarray) -> None:
-        self.exact: defaultdict[str, list[int]] = defaultdict(list)
-        self.loose: defaultdict[str, set[str]] = defaultdict(set)
-        for row, name in enumerate(ids):
-            self.exact[name].append(row)
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.ids = pool, pd.Index(pool.ids, dtype=object)
+        self.numbers = np.arange(len(pool.ids))
+
+    @cached_property
+    def loose(self) -> dict[str, set[str]]:
+        spellings = defaultdict(set)
+        for name in self.ids:
             if name[0].isdigit():
-                self.loose[class_key(name)].add(name)
+                spellings[class_key(name)].add(name)
+        return spellings
+
+    @cached_property
+    def ids_by_text(self) -> dict[str, str]:
+        return dict(zip(map(folded, self.pool.texts), self.ids, strict=True))
+
+    def check_text(self, answer: Answer, row: int) -> None:
+        """A text that was cut or garbled does no harm, but that of another row shows a mix-up."""
+        text = folded(answer.text)
+        if text and text != folded(self.pool.texts[row]) and text in self.ids_by_text:
+            raise InputError(
+                f"{answer.place}: the id is {answer.id!r}, but the text is that of "
+                f"{self.ids_by_text[text]!r}. If one column was sorted alone, or the data's ids "
+                "have changed, restore the ids; to go by ids alone, delete the text column."
+            )
 
     def rows(self, answer: Answer) -> list[int]:
-        if answer.id in self.exact:
-            return self.exact[answer.id]
+        if answer.id in self.ids:
+            return self.numbers[self.ids.get_loc(answer.id)].ravel().tolist()
         alike = sorted(self.loose.get(class_key(answer.id), ()))
         if len(alike) == 1:
-            return self.exact[alike[0]]
+            return self.rows(answer._replace(id=alike[0]))
         if not answer.label:
             return []
         if alike:

@@ -58,7 +58,7 @@ class Pool(NamedTuple):
 
 
 def read_pool(request: Request) -> Pool:
-    if request.domain_per_file and len(set(request.data)) < len(request.data):
+    if len({path.resolve() for path in request.data}) < len(request.data):
         raise InputError("A data file is named twice. Name each once.")
     parts = [
         _read_file(path, name, request)
@@ -133,6 +133,9 @@ def _read_file(path: Path, name: str, request: Request) -> Pool:
     if request.features == "columns":
         text_column = column(request.text, "text")
         taken = {id_column, label_column, text_column, *found.values()}
+        taken |= {
+            table.find(name) for name in ("id", "text", "label") if getattr(request, name) == ""
+        }
         predictors = _predictors(table, [c for c in cells.columns if c not in taken], places)
         texts = _summaries(predictors, stripped(text_column))
     else:

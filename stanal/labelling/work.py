@@ -15,7 +15,7 @@ from stanal.labelling.labels import class_key, gather_labels
 from stanal.labelling.picking import Fitted
 from stanal.labelling.pool import Pool, read_pool, text_keys
 from stanal.labelling.request import Request
-from stanal.messages import listed
+from stanal.messages import listed, log
 from stanal.models.inputs import canonical, cell_names, rows_to_learn_from
 from stanal.models.loading import MODELS
 
@@ -29,7 +29,11 @@ class Work:
         self.request, self.recipe = request, recipe(request)
         pool = read_pool(request)
         labels = gather_labels(pool, request)
-        order = np.argsort(pool.ids, kind="stable")
+        order = np.argsort(~labels.known, kind="stable")
+        order = order[np.argsort(pool.ids[order], kind="stable")]
+        if (again := pd.Index(pool.ids[order], dtype=object).duplicated()).any():
+            log.info(f"{again.sum()} rows repeat the id and text of another, and count once.")
+        order = order[~again]
         self.pool, self.labels = pool.take(order), labels.take(order)
         self.classes = sorted([*labels.classes, *_UNSEEN[len(labels.classes) :]])
         self.estimator()  # a mistake in the options shows before any work is done
@@ -41,7 +45,6 @@ class Work:
     def fitted(self, y: np.ndarray, **given: Any) -> Fitted:
         """A fit that is good enough to select by."""
         model = self.estimator(**given)
-        model._hurried = True
         model._hurry(self.request.settings)
         return Fitted(model, self.features, y, self.pool.groups)
 
@@ -52,6 +55,9 @@ class Work:
 
     @cached_property
     def keys(self) -> np.ndarray:
+        """Equal for copies of a text. Rows with equal predictors are still different cases."""
+        if self.pool.predictors is not None:
+            return np.arange(len(self.pool.ids))
         return text_keys(self.pool.texts)
 
     @cached_property
@@ -79,10 +85,11 @@ class Work:
         return rows[~skipped], rows[skipped]
 
     def labels_by_text(self, rows: np.ndarray) -> np.ndarray:
-        """Each row's own label, or else that of a copy of its text, or else None."""
+        """Each row's own label, or else that of a copy of its text in its domain, or else None."""
         known, own = self.labels.known, self.labels.values
-        by_text = dict(zip(self.keys[known], own[known], strict=True))
-        return np.array([own[row] or by_text.get(self.keys[row]) for row in rows], dtype=object)
+        keys = self.keys + len(own) * pd.factorize(cell_names(self.pool.domains.to_numpy()))[0]
+        by_text = dict(zip(keys[known], own[known], strict=True))
+        return np.array([own[row] or by_text.get(keys[row]) for row in rows], dtype=object)
 
     def progress(self) -> str:
         classes, counts = self.labels.classes, Counter(self.labels.values[self.labels.known])

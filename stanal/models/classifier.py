@@ -61,6 +61,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _hurry(self, fixed: Collection[str]) -> None:
         """Settle for a fit that is good enough to select by, leaving the `fixed` settings."""
+        self._hurried = True
 
     def fit(self, X: Any, y: Any, domains: Any = None) -> Self:
         """Draw the posterior. None, NaN and `missing_label` in `y` mark unlabelled rows."""
@@ -124,6 +125,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         known = inputs.is_labelled(labels, self.missing_label)
         if not known.any():
             raise InputError("y holds no labels to score against.")
+        if not set(labels[known]) & set(self.classes_):
+            raise InputError(
+                f"y holds {listed(set(labels[known]), 3)}, but the classes are "
+                f"{listed(self.classes_)}. Give labels of the same type."
+            )
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(np.average(predicted[known] == labels[known], weights=weights))
 
@@ -218,7 +224,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _seed(self) -> int:
         if isinstance(self.random_state, np.random.Generator):
             return int(self.random_state.integers(2**31 - 1))
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+        try:
+            return int(check_random_state(self.random_state).randint(2**31 - 1))
+        except ValueError as error:
+            raise InputError(
+                f"random_state must be a whole number, 0 to 2**32 - 1, not {self.random_state!r}."
+            ) from error
 
     def _sampler_options(self) -> dict[str, Any]:
         settings = self.get_params(deep=False)
@@ -340,6 +351,10 @@ def _diagnose(checked: dict[str, np.ndarray], draws: Draws) -> Diagnostics:
     if not draws.statistics:
         problem = "Its draws come from an approximation, which cannot be checked: compare with fit."
         return Diagnostics(np.nan, np.nan, 0, (problem,))
+    if not np.ptp(draws.statistics["lp"], axis=1).all() and draws.statistics["lp"].shape[1] > 1:
+        return Diagnostics(
+            np.nan, 1, 0, ("A chain never moved: raise iter_warmup and adapt_delta.",)
+        )
     return diagnose(checked, int(draws.statistics["diverging"].sum()))
 
 

@@ -39,6 +39,8 @@ def encode_labels(y: Any, rows: int, declared: Any, missing: Any) -> tuple[np.nd
 
 def label_array(y: Any) -> np.ndarray:
     """Objects, so that NaN among strings does not become the class 'nan'."""
+    if isinstance(y, np.ndarray) and y.dtype.kind == "U":  # where NumPy has made it that already
+        y = np.where(y == "nan", None, y.astype(object))  # type: ignore[call-overload]
     return column_or_1d(
         np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, dtype=object),
         warn=True,
@@ -47,8 +49,9 @@ def label_array(y: Any) -> np.ndarray:
 
 def is_labelled(labels: np.ndarray, missing: Any) -> np.ndarray:
     known = ~pd.isna(labels)
-    if not pd.isna(missing):
-        known[known] = labels[known] != missing
+    # An array of strings holds -1 as "-1".
+    for mark in ("", *([] if pd.isna(missing) else [missing, str(missing)])):
+        known[known] = labels[known] != mark
     return known
 
 

@@ -14,7 +14,7 @@ from stanal.studies import active_report as wording
 from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
 from stanal.studies.runner import Run, carry_out
 from stanal.studies.splits import Split, make_splits, unlabelled
-from stanal.studies.task import Arm, Models, Task, make_task
+from stanal.studies.task import Arm, Models, Task, make_task, score_rows
 
 SETTINGS = ("batch", "adaptive", "non-adaptive")
 _BUDGET = 200
@@ -118,10 +118,7 @@ def simulate(task: Task, arm: Arm, split: Split, plan: Plan, portray: bool) -> d
                 {task.cost_unit: int(task.costs[labelled].sum())} if task.cost_unit else {}
             )
             found = task.scores(split.test, learner.predict(split.test))
-            scores += [
-                point | {"metric": m, "value": v, "trusted": learner.trusted}
-                for m, v in found.items()
-            ]
+            scores += [point | row for row in score_rows(learner, found)]
         if len(order) == count < plan.budget:
             candidates = split.pool[~np.isin(split.pool, order)]
             size = min(ahead, plan.budget - count)

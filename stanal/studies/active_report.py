@@ -33,11 +33,10 @@ def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.Data
         finals = {name: curve.iloc[:, -1] for name, curve in curves.items()}
         aim = goal or finals.get("random", min(finals.values(), key=np.mean)).mean()
         for name, curve in curves.items():
-            needed = labels_needed(curve.columns.to_numpy(), curve.mean().to_numpy(), aim)
             estimates = {
                 ("area", ""): Estimate.of(areas[name]),
                 ("final", ""): Estimate.of(finals[name]),
-                ("labels_needed", ""): Estimate(needed, np.nan, np.nan),
+                ("labels_needed", ""): _needed(curve, aim),
                 **{("area", o): Estimate.of(areas[name] - areas[o]) for o in curves if o != name},
             }
             place = {"setting": setting, "batch": batch, "strategy": name, "goal": aim}
@@ -46,6 +45,22 @@ def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.Data
                 for (measure, minus), estimate in estimates.items()
             ]
     return pd.DataFrame(rows)
+
+
+def _needed(curves: pd.DataFrame, goal: float) -> Estimate:
+    """On the mean curve, with a bootstrap interval over the repeats. NaN is "not reached"."""
+    labels, scores = curves.columns.to_numpy(), curves.to_numpy()
+    resamples = np.random.default_rng(0).integers(len(scores), size=(400, len(scores)))
+    draws = np.sort([labels_needed(labels, scores[rows].mean(axis=0), goal) for rows in resamples])
+    low, high = draws[[10, 389]] if len(scores) > 2 else (np.nan, np.nan)
+    return Estimate(labels_needed(labels, scores.mean(axis=0), goal), low, high)
+
+
+def _needed_text(needed: Estimate) -> str:
+    if np.isnan(needed.mean):
+        return "not reached"
+    high = "more" if np.isnan(needed.high) else f"{needed.high:.0f}"
+    return f"{needed.mean:.0f}" + f" ({needed.low:.0f} to {high})" * (not np.isnan(needed.low))
 
 
 def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
@@ -82,7 +97,8 @@ def sections(
         parts: list[Any] = [
             Picture(f"curves-{setting}-{batch}", _figure(part, task)),
             "The area is the mean score along the curve, in points. Labels needed are read from "
-            "the mean curve, with straight lines between its points.",
+            "the mean curve, with straight lines between its points, and bootstrapped over the "
+            "repeats.",
             _table(summary),
         ]
         result.append(Section(_condition(setting, batch), parts))
@@ -113,7 +129,6 @@ def _condition(setting: str, batch: int) -> str:
 def _table(summary: pd.DataFrame) -> pd.DataFrame:
     found, rows = _lookup(summary), []
     for name in summary["strategy"].unique():
-        needed = found[name, "labels_needed", ""].mean
         row = {"Strategy": name, "Area": found[name, "area", ""].text()}
         for other in ("random", "maxgec"):
             if other in set(summary["strategy"]):
@@ -121,9 +136,8 @@ def _table(summary: pd.DataFrame) -> pd.DataFrame:
                     found[name, "area", other].text(signed=True) if other != name else ""
                 )
         row["Final score"] = found[name, "final", ""].text()
-        row[f"Labels for {summary['goal'].iloc[0]:.1%}"] = (
-            "not reached" if np.isnan(needed) else f"{needed:.0f}"
-        )
+        goal = f"Labels for {summary['goal'].iloc[0]:.1%}"
+        row[goal] = _needed_text(found[name, "labels_needed", ""])
         rows.append(row)
     return pd.DataFrame(rows)
 

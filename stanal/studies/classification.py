@@ -94,6 +94,7 @@ class StanLearner:
         self.fitted = Fitted(model, self.features.X[self.rows], y, self._domains(self.rows))
         self.cold = not len(labelled)
         self.trusted = model.diagnostics_.trusted
+        self.approximate = model.diagnostics_.approximate
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
         proba = self.fitted.model.predict_proba(self.features.X[rows], self._domains(rows))
@@ -127,6 +128,8 @@ class BaselineLearner:
 def make_task(
     X: Any, y: Any, domains: Any, models: dict[str, Any] | None, features: Any
 ) -> ClassificationTask:
+    if y is None or not len(y):
+        raise InputError("A study needs labelled rows, and there are none. Check the label column.")
     raw = features is not None or _holds_texts(X)
     named = {name: _estimator(name, m) for name, m in (models or dict.fromkeys(_NAMED)).items()}
     recipes = {
@@ -161,11 +164,13 @@ def make_task(
             del named[name], matrices[name]  # naive Bayes was only a default, and cannot read these
     rows = matrices[BASELINE].X.shape[0]
     missing = next(iter(named.values())).missing_label
-    if y is None or not inputs.is_labelled(inputs.label_array(y), missing).any():
+    if not inputs.is_labelled(inputs.label_array(y), missing).any():
         raise InputError("A study needs labelled rows, and there are none. Check the label column.")
     classes, codes = inputs.encode_labels(y, rows, None, missing)
     names, _ = inputs.encode_domains(domains, rows)
-    if _holds_texts(X) and features != "columns":
+    if features == "columns":  # rows with equal predictors are still different cases
+        keys = np.arange(rows)
+    elif _holds_texts(X):
         keys = text_keys(checked_texts(X))
     else:
         keys = pd.factorize(inputs.row_hashes(matrices[BASELINE].X))[0]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.evaluation.table import OVERALL
+from stanal.evaluation.table import OVERALL, domain_title
 from stanal.messages import listed
 from stanal.models.classifier import POOLINGS
 from stanal.models.posterior import whole
@@ -17,7 +17,7 @@ from stanal.studies import domains_report as wording
 from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
 from stanal.studies.runner import Run, carry_out
 from stanal.studies.splits import Split, make_splits, ranks_in_domain, unlabelled
-from stanal.studies.task import Arm, Models, Task, make_task
+from stanal.studies.task import Arm, Models, Task, make_task, score_rows
 
 _SIZES = (10, 25, 50, 100)
 _MOST_LABELS = 800  # in all, for the default sizes
@@ -108,13 +108,11 @@ def fit_and_score(
     predictions, cells = learner.predict(split.test), task.cells[split.test]
     groups = [(OVERALL, np.ones(len(cells), dtype=bool))]
     if len(names := np.unique(cells).tolist()) > 1:
-        groups += [
-            (f"{name} (domain)" if name == OVERALL else name, cells == name) for name in names
-        ]
+        groups += [(domain_title(name), cells == name) for name in names]
     scores = [
-        {"domain": name, "metric": metric, "value": value, "trusted": learner.trusted}
+        {"domain": name, **row}
         for name, rows in groups
-        for metric, value in task.scores(split.test[rows], predictions[rows]).items()
+        for row in score_rows(learner, task.scores(split.test[rows], predictions[rows]))
     ]
     return {"scores": scores, "portrait": task.portrait(learner, split.test) if portray else None}
 

@@ -149,7 +149,7 @@ def _verdict(growing: pd.DataFrame) -> str:
         return " and ".join(where) or "not clearly different"
 
     if growing["low"].isna().all():
-        return "one repeat cannot tell whether sharing helps."
+        return "so few repeats cannot tell whether sharing helps."
     rows = growing[growing["minus"] == "none"]
     helps, hurts = (rows["low"] > 0).any(), (rows["high"] < 0).any()
     opening = [

@@ -71,6 +71,8 @@ def cautions(outcomes: list[Outcome]) -> list[str]:
             f"In {doubted} of {len(outcomes)} runs a fit missed the sampler's checks (the column "
             "trusted of results.csv). Raise iter_sampling to be sure of them."
         )
+    if any(row["approximate"] for o in outcomes if o.result for row in o.result["scores"]):
+        notes.append("Some fits are approximations, not NUTS (the column approximate).")
     return notes
 
 

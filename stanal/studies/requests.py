@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from stanal.errors import InputError
-from stanal.labelling.jobs import build_estimator, job_for
+from stanal.labelling.jobs import build_estimator, is_tagging, job_for
 from stanal.labelling.request import Request
 from stanal.labelling.work import recipe
 from stanal.models.loading import MODELS
@@ -18,9 +18,9 @@ def run_study(
 ) -> Study:
     """`design` holds the study function's own arguments; None leaves one at its default."""
     request = replace(request, model=models[0] if models else None)
-    job = job_for(request)
+    tagging = is_tagging(request)
+    job = job_for(tagging)
     _check_folder(request)
-    tagging = job.__name__.endswith("tagging")
     if not models:
         both = kind == "domains" and request.features != "columns"
         models = ("crf",) if tagging else ("logistic", "naive-bayes") if both else ("logistic",)

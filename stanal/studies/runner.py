@@ -83,13 +83,17 @@ def _paths(task: Task, runs: list[Run], folder: Path) -> list[Any]:
         raise InputError(
             f"Cannot make the folder {folder}: {error.strerror}. Choose another."
         ) from error
-    # The estimators are hashed with the runs that use them, so that adding one redoes no other.
-    corpus = fingerprint({k: v for k, v in vars(task).items() if k not in ("estimators", "method")})
-    common = (FORMAT, __version__, sklearn.__version__, corpus)
-    return [
-        folder / f"{fingerprint((common, run.function.__name__, run.arguments))}.json"
+    # Estimators and their features are hashed with the runs that use them, so that adding a model
+    # redoes no other.
+    corpus = {k: v for k, v in vars(task).items() if k not in ("estimators", "method")}
+    by_model = corpus.pop("features") if isinstance(corpus.get("features"), dict) else {}
+    features = {name: fingerprint(value) for name, value in by_model.items()}
+    common = (FORMAT, __version__, sklearn.__version__, fingerprint(corpus))
+    recipes = [
+        (common, features.get(run.about["model"]), run.function.__name__, run.arguments)
         for run in runs
     ]
+    return [folder / f"{fingerprint(recipe)}.json" for recipe in recipes]
 
 
 def _recall(path: Path | None) -> dict[str, Any] | None:

@@ -21,6 +21,8 @@ class Estimate(NamedTuple):
         present = present[np.isfinite(present)]
         if len(present) < 2:
             return cls(present[0] if len(present) else np.nan, np.nan, np.nan)
+        if np.ptp(present) < 1e-12 and len(present) < 5:  # a tie by chance, and no certainty
+            return cls(present.mean(), np.nan, np.nan)
         reach = stats.t.ppf(0.975, len(present) - 1) * present.std(ddof=1) / np.sqrt(len(present))
         return cls(present.mean(), present.mean() - reach, present.mean() + reach)
 

@@ -59,6 +59,11 @@ class Task(Protocol):
         """Plain values for those of `plots.drawing`'s pictures that apply, by their names."""
 
 
+def score_rows(learner: Learner, found: dict[str, float]) -> list[dict[str, Any]]:
+    fit = {"trusted": learner.trusted, "approximate": getattr(learner, "approximate", False)}
+    return [{"metric": metric, "value": value, **fit} for metric, value in found.items()]
+
+
 def make_task(
     X: Any, y: Any, domains: Any, models: Models, features: Any, single: bool = False
 ) -> Task:

@@ -44,6 +44,16 @@ def test_intervals_cover_the_population_value():
     assert np.mean([truth.between(t.low, t.high) for t in tables], axis=0).min() > 0.85
 
 
+def test_a_small_sample_is_not_taken_as_certain():
+    y, proba = np.arange(20) % 2, np.tile([[0.9, 0.1], [0.1, 0.9]], (10, 1))
+    rival = np.vstack([proba[:1, ::-1], proba[1:]])
+    table = scores(y, proba, domains=["all"] * 20, rival=rival, random_state=0)
+    assert table.domain.unique().tolist() == ["all", "all (domain)"]
+    table = table[:6].set_index("metric")
+    assert table.low[["macro_f1", "roc_area", "pr_area"]].max() < 0.92
+    assert table.beats_rival["accuracy"] == pytest.approx(stats.beta.sf(0.5, 2, 1), abs=0.05)
+
+
 def test_noisy_areas_equal_simulation():
     rng = np.random.default_rng(0)
     y = np.arange(30) % 3 == 0

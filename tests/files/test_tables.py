@@ -86,6 +86,23 @@ def test_stray_quotes_swallow_no_rows(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("content", "rows", "words"),
+    [
+        ('id,text,label\n1,"Great,pos\n2,dull,neg\n3,12",pos\n', 1, "lines 2 to 4: quotes"),
+        ('text\n"one\ntwo"\nthree\n', 2, "lines 2 to 3: quotes"),
+        ("id,text,label\n1,a,x\n2,b,x\n3,first\nsecond,x\n", 4, "line 4: the last cell"),
+        ("Reviews\nid,text\n1,a\n", 1, "line 2: this is taken as the header"),
+        (",text\n0,hello\n1,Text\n2,more\n", 3, ""),
+        (delimited(), 4, ""),
+    ],
+)
+def test_a_likely_slip_is_named(tmp_path, capsys, content, rows, words):
+    assert len(read(tmp_path, "a.csv", content)) == rows
+    message = capsys.readouterr().err
+    assert words in message if words else not message
+
+
+@pytest.mark.parametrize(
     ("name", "content", "words"),
     [
         ("a.csv", "", "is empty"),

@@ -44,6 +44,7 @@ def test_classes_that_look_like_something_else_survive(work):
             "id,label\ne,ham\ne,spam\n",
             "line 3: the id 'e' is labelled 'spam', but 'ham' at.*line 2",
         ),
+        ("id,text,label\ne,two,ham\n", "the id is 'e', but the text is that of '008'"),
         ("text,label\none,ham\n", "needs the columns id and label"),
     ],
 )
@@ -54,7 +55,8 @@ def test_a_faulty_label_file_is_named(work, content, words):
 
 def test_a_likely_typo_is_flagged(work, capsys):
     work("id,label\n007,Positive\n008,positive\nd,Postive\ne,negative\n")
-    [warning] = capsys.readouterr().err.splitlines()
+    note, warning = capsys.readouterr().err.splitlines()
+    assert "changes the earlier labels of '007', 'd'" in note
     assert "line 4: 'Postive' may be a typo for 'positive'" in warning
 
 
@@ -66,6 +68,20 @@ def test_made_ids_are_the_stored_format(work):
 def test_a_domain_has_one_spelling(work):
     found = work(data="domain,text\nbooks,a\nBooks,b\nbooks ,c\n")
     assert found.pool.domains["domain"].tolist() == ["books"] * 3
+
+
+def test_a_repeated_row_counts_once_and_a_named_column_wins(work):
+    data = "id,text,gold\na,one,\na,one,x\nb,two,\n"
+    found = work("id,text,label,gold\nb,tw...,auto,y\n", data=data, label="gold")
+    assert found.labels.values.tolist() == ["x", "y"]
+
+
+@pytest.mark.parametrize("saved_as", ["cp1251", "utf-8"])
+def test_label_files_may_keep_the_datas_encoding(cli, saved_as):
+    Path("data.csv").write_text("id,text,label\na,да,да\nb,нет,\n", "cp1251")
+    Path("more.csv").write_text("id,label\nb,нет\n", saved_as)
+    request = Request((Path("data.csv"),), (Path("more.csv"),), encoding="cp1251")
+    assert Work(request).classes == ["да", "нет"]
 
 
 def test_an_id_for_two_texts_is_refused(work):

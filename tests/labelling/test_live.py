@@ -1,6 +1,5 @@
 """`stanal label`, in a real pseudo-terminal."""
 
-import re
 import resource
 import sys
 from pathlib import Path
@@ -136,4 +135,5 @@ def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(pool):
 def test_keys_are_initials_or_digits():
     assert class_keys(["0", "1"]) == {"0": "0", "1": "1"}
     assert class_keys(["ham", "spam"]) == {"1": "ham", "2": "spam"}
-    assert not class_keys(re.findall("..", "a1a2a3a4a5a6a7a8a9b1"))
+    assert class_keys(["-1", "1", "10", "2"]) == {"a": "-1", "1": "1", "b": "10", "2": "2"}
+    assert not class_keys(list("abcdefghijk"))

@@ -114,6 +114,27 @@ def test_columns_with_gaps_and_two_groupings(cli, select):
     assert ((found.prediction == "big") == (size > 0)).mean() > 0.88
 
 
+def test_equal_predictors_are_different_cases_and_ignored_columns_predict_nothing(select):
+    pd.DataFrame({"id": range(40), "x": ["a", "b"] * 20, "label": ["p", "q", "", ""] * 10}).to_csv(
+        "pool.csv", index=False
+    )
+    batch = select("--features=columns", *QUICK)
+    assert (len(batch), set(batch.text[:2])) == (10, {"x=a", "x=b"})
+    assert set(select("--features=columns", "--id=", "--label=").text) == {"x=a", "x=b"}
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.jsonl"])
+def test_our_own_output_can_be_written_again(cli, pool, reviews, name):
+    pool(20)
+    cli("fit", "pool.csv", *QUICK, "--out=m.nc")
+    for _ in range(2):
+        cli("select", "pool.csv", *QUICK, "--out", name)
+        cli("predict", "m.nc", "pool.csv", "--out", name)
+    before = cli("predict", "m.nc", "pool.csv").out
+    pool(rows=reviews.assign(domain=reviews.domain.str.title()))
+    assert cli("predict", "m.nc", "pool.csv").out == before
+
+
 def test_label_studio_out_and_back(cli, pool, select):
     pool(10)
     options = ["--classes", "pos,neg,<odd> & co", *QUICK]
@@ -168,6 +189,11 @@ def test_doccano_out_and_back(cli, pool):
     [
         (["--out", "pool.csv"], "one of the input files"),
         (["--out", "done.csv"], "holds labels"),
+        (["--out", "other.csv"], "did not write"),
+        (["--out", "other.ods"], "did not write"),
+        (["--out", "other.json", "--format", "label-studio"], "would replace other.xml"),
+        (["./pool.csv"], "named twice"),
+        (["--set", "random_state=-1"], "random_state must be"),
         (["--out", "nowhere/b.csv"], "no folder"),
         (["--out", "b.docx"], "Cannot tell a format"),
         (["--text", "body"], "no column 'body'"),
@@ -184,6 +210,8 @@ def test_doccano_out_and_back(cli, pool):
 def test_a_mistake_gets_one_message_and_harms_no_file(cli, pool, options, words):
     pool(5)
     Path("done.csv").write_text("id;Label\nr001;neg\n")
+    for name in ("other.csv", "other.ods", "other.xml"):
+        Path(name).write_text("review,stars\ngood,5\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert words in cli("select", "pool.csv", *options, status=1).err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -31,8 +31,9 @@ def test_audit_labels_judge_the_fit_and_never_shape_it(cli, pool, answer):
     written = pd.read_csv("a.csv")
     audit = written[written.role == "audit"]
     assert (len(audit), written.id.nunique()) == (80, 85)
-    assert 5 < audit.label.notna().sum() < 30  # rows that had a label already keep it
-    assert audit.suggestion.isna().all()
+    assert audit.label.isna().all()
+    assert 5 < audit.suggestion.notna().sum() < 30
+    assert audit.suggestion.dropna().str.contains("labelled already").all()
     batch, options, found = answer("a.csv"), ["pool.csv", "--labels=a.csv", *QUICK], []
     for _ in range(2):
         figures = re.search(

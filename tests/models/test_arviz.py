@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError
-from stanal.engine.diagnostics import ess, rhat
+from stanal.engine.diagnostics import diagnose, ess, rhat
 
 
 @pytest.fixture(scope="module", params=[HierarchicalLogistic, HierarchicalNaiveBayes])
@@ -49,6 +49,10 @@ def test_arviz_opens_the_model_file(model, tmp_path):
 def test_a_fit_without_labels_shows_its_prior(kind):
     model = kind(classes=[1, 2, 3], random_state=0).fit(np.eye(4), None, list("aabb"))
     assert model.to_arviz([0]).posterior["class"].values.tolist() == [1, 2, 3]
+
+
+def test_draws_that_are_not_numbers_fail_the_checks():
+    assert not diagnose({"scale": np.full((2, 500), np.nan)}).trusted
 
 
 @pytest.mark.parametrize(("memory", "offset"), [(0, 0), (0.8, 0), (-0.4, 0), (0.5, 1)])

@@ -78,6 +78,8 @@ def test_every_way_to_say_unlabelled(make, word_counts):
     ways = [
         (make(), [*names, *[None] * 40], ["no", "yes"]),
         (make(), [*names, *[np.nan] * 40], ["no", "yes"]),
+        (make(), np.array([*names, *[np.nan] * 39, ""]), ["no", "yes"]),
+        (make(missing_label=-1), np.array([*names, *[-1] * 40]), ["no", "yes"]),
         (make(), pd.array([*y[:20], *[None] * 40], dtype="Int64"), [0, 1]),
         (make(missing_label=-1), np.append(y[:20], [-1] * 40), [0, 1]),
     ]
@@ -199,6 +201,7 @@ def test_mistakes_are_named(make, word_counts):
         ("chains must be", lambda: make(chains=0).fit(X, y)),
         ("adapt_delta", lambda: make(adapt_delta=2.0).fit(X, y)),
         ("several domains", lambda: make().fit(X, y, domains).predict(X)),
+        ("same type", lambda: make().fit(X, y).score(X, y.astype(str))),
         ("draws must be", lambda: make().fit(X, y).sample_proba(X, draws=0)),
     ]:
         with pytest.raises(InputError, match=words):

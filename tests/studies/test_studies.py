@@ -40,11 +40,13 @@ def test_the_domain_study_from_the_command_line(cli, reviews):
     assert results.groupby(["model", "pooling"]).size().tolist() == [6] * 9
     means = results.query("labels == 5").groupby(["model", "pooling"]).value.mean()
     assert means["logistic", "partial"] > means["logistic", "none"]
+    again = cli("study", "domains", "data.csv", *design, *short, "--model=logistic", "--out=study")
+    assert "36 runs, of which 36" in again.err
     page = Path("study/report.html").read_text()
     assert answer.split(".")[0] in page[: page.index("<h2>")]
     assert "<script" not in page
     assert all(source.startswith("data:") for source in re.findall('(?:src|href)="(.*?)"', page))
-    assert {"growing", "left-out", "words-1", "pooling-2"} <= {
+    assert {"growing", "left-out", "words-1", "pooling-1"} <= {
         p.stem for p in Path("study").glob("*.png")
     }
 
@@ -121,7 +123,7 @@ def test_a_killed_study_resumes(cli, reviews):
     kept = {path: path.stat().st_mtime_ns for path in Path("study/runs").glob("*.json")}
     assert f"12 runs, of which {len(kept)} are" in cli(*words, "--jobs=1").err
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
-    assert len(kept) >= 2
+    assert 2 <= len(kept) < 12
 
 
 def test_a_failed_run_is_reported_and_the_rest_go_on(active, monkeypatch, tmp_path):

@@ -78,6 +78,7 @@ class HierarchicalLogistic(Classifier):
         self.random_state = random_state
 
     def _hurry(self, fixed: Collection[str]) -> None:
+        super()._hurry(fixed)
         self.set_params(**{name: n for name, n in _SHORT_RUN.items() if name not in fixed})
 
     def _without_stan(self, training: Training) -> tuple[dict[str, Any], Diagnostics] | None:
@@ -87,8 +88,9 @@ class HierarchicalLogistic(Classifier):
         terms = 1 + groupings * (self.pooling == "partial")
         cells = 1 if self.pooling == "complete" else len(self.domains_) + 1
         columns = min(labels * -(-terms // 2), training.X.shape[1] * cells)
-        # Each coefficient also costs about as much as a hundred multiplications.
-        work = (labels + 100) * columns * (training.classes - 1)
+        # Each coefficient also costs about as much as a hundred multiplications, and each label's
+        # draws take memory however few the features are.
+        work = (labels + 100) * max(columns, min(labels, 400)) * (training.classes - 1)
         most = _MOST_WORK_TO_SELECT if self._hurried else _MOST_WORK
         if self.method == "nuts" or not labels or (self.method == "auto" and work < most):
             return None

@@ -37,6 +37,14 @@ class LogisticPosterior:
         self.every_draw = np.arange(len(self.slopes.scales))
 
     def proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
+        step = max(2 * _MOST_NUMBERS // max(len(self.labelled.y), 1), 1)
+        if isinstance(self.slopes, Effect) and X.shape[0] > step:  # rows times labels are held
+            return np.vstack(
+                [
+                    self.proba(X[s : s + step], domains[s : s + step])
+                    for s in range(0, X.shape[0], step)
+                ]
+            )
         if self.stretch is None:
             parts = self._parts(X.shape[0])
             return np.vstack(
