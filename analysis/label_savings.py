@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from measuring import arguments, publish
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.extmath import safe_sparse_dot
 
 from stanal import HierarchicalLogistic
 from stanal.selection import pick
@@ -38,7 +39,10 @@ def peer_curve(X, y: np.ndarray, seed: int) -> Iterator[float]:
     test, pool = split(len(y), seed)
     labelled = pool[:BATCH]
     while True:
-        used = X[:, np.unique(X[labelled].nonzero()[1])]  # other columns' weights would be zero
+        # Coordinates in the span of the labelled rows give the same model, much sooner.
+        products = safe_sparse_dot(X, X[labelled].T, dense_output=True)
+        values, vectors = np.linalg.eigh(products[labelled])
+        used = products @ (vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9]))
         model = LogisticRegression(C=100, max_iter=300).fit(used[labelled], y[labelled])
         yield model.score(used[test], y[test])
         rest = pool[~np.isin(pool, labelled)]
@@ -59,9 +63,9 @@ def our_curve(X, frame: pd.DataFrame, recipe: str, seed: int, work: Path) -> Ite
     while True:
         yield model.fit(X[labelled], y[labelled]).score(X[test], y[test])
         rest = pool[~np.isin(pool, labelled)]
-        room = 100_000 // len(classes)
+        room = 25_000 // len(classes)
         if len(rest) > room:
-            rest = rest[np.argsort(-model.gibbs_error(X[rest]))[:room]]
+            rest = rest[pick(model.predict_proba(X[rest])[None], room, "margin", seed)]
         labelled = np.append(
             labelled, rest[pick(model.sample_proba(X[rest]), BATCH, "maxgec", seed)]
         )

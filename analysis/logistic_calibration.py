@@ -82,6 +82,6 @@ if __name__ == "__main__":
         for axes, quantity in zip(panel.subplots(1, 6, sharey=True), table, strict=True):
             axes.axhspan(*stats.binom.interval(0.99, runs, 0.1), color="0.88")
             axes.hist(table[quantity], np.arange(0, DRAWS + 2, 4), rwidth=0.85)
-            axes.set(xlabel=f"{quantity}, p = {p_values[quantity]:.2f}", xticks=[])
+            axes.set(xlabel=f"{quantity}\np = {p_values[quantity]:.2f}", xticks=[])
     publish(rows, "logistic_calibration")
     figure.savefig(RESULTS / "logistic_calibration.png", dpi=90)

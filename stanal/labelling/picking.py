@@ -8,12 +8,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from stanal.models.classifier import DRAWS, MOST_NUMBERS, parts
+from stanal.models.classifier import DRAWS, parts
 from stanal.models.inputs import encode_domains, first_copies, row_hashes, rows_to_learn_from
 from stanal.selection.gibbs import predictive_gibbs_error
 from stanal.selection.strategies import NEED_DRAWS, pick
 
 SHORTLIST = 4000  # the most uncertain rows, among which a strategy picks
+_MOST_NUMBERS = 5_000_000  # in their draws; with many classes, the bound prunes few of them
 _CLUSTERED = 5000  # rows that stand for the pool in the first batch
 _CLUSTER_FEATURES = 5000
 
@@ -28,6 +29,7 @@ class Fitted:
         rows = np.arange(len(y))
         if not self.own_rows:
             rows = rows_to_learn_from(pd.notna(y), encode_domains(domains, len(y))[0])
+        self.labels = int(pd.notna(y).sum())
         self.model = model.fit(X[rows], y[rows], self._domains(rows))
 
     def proba(self, rows: np.ndarray) -> np.ndarray:
@@ -49,6 +51,8 @@ class Fitted:
             return rng.permutation(candidates)[:size]
         if self.own_rows and strategy == "maxgec":
             return self.model._select_among(candidates, size)
+        if strategy == "maxgec" and size > 2 * self.labels:  # little more is known than the prior
+            candidates = np.sort(cover(self.X, candidates, 2 * size, rng))
         rows = self.shortlist(candidates, size, strategy)
         proba = self.draws(rows) if strategy in NEED_DRAWS else self.proba(rows)[None]
         picks = rows[pick(proba, size, strategy, rng)]
@@ -56,7 +60,8 @@ class Fitted:
 
     def shortlist(self, candidates: np.ndarray, size: int, strategy: str = "maxgec") -> np.ndarray:
         """Distinct rows: all, or the most uncertain. A large pool passes in chunks, and once."""
-        room = max(min(SHORTLIST, MOST_NUMBERS // (DRAWS * len(self.model.classes_))), 5 * size)
+        numbers = _MOST_NUMBERS // (DRAWS * len(self.model.classes_))
+        room = max(min(SHORTLIST, numbers) if strategy in NEED_DRAWS else SHORTLIST, 5 * size)
         if len(candidates) <= room or self.own_rows:
             return candidates[first_copies(self.X[candidates])]
         hashes, doubts = [], []
@@ -64,7 +69,7 @@ class Fitted:
             X = self.X[candidates[part]]
             proba = self.model._rough_proba(X, self._domains(candidates[part]))
             top = np.sort(proba, axis=1)[:, -2:]
-            by_margin = strategy == "margin"
+            by_margin = strategy in ("margin", "maxgec")
             doubts.append(top[:, 0] - top[:, 1] if by_margin else predictive_gibbs_error(proba))
             hashes.append(row_hashes(X).to_numpy())
         distinct = np.flatnonzero(~pd.Index(np.concatenate(hashes)).duplicated())
@@ -100,7 +105,7 @@ def cover(X: Any, candidates: np.ndarray, size: int, rng: np.random.Generator) -
     else:
         points = points.toarray()
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # repeated rows
-        clusters = KMeans(size, n_init=3, random_state=seed).fit(points)
+        clusters = KMeans(size, n_init=3 if size <= 50 else 1, random_state=seed).fit(points)
     distances = np.linalg.norm(points - clusters.cluster_centers_[clusters.labels_], axis=1)
     order = np.lexsort((distances, -np.bincount(clusters.labels_)[clusters.labels_]))
     picks = rows[order[~pd.Index(clusters.labels_[order]).duplicated()]]
