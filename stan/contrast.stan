@@ -17,6 +17,7 @@
  */
 functions {
   #include functions/dirichlet.stanfunctions
+  #include functions/prevalence.stanfunctions
 }
 data {
   int<lower=0, upper=1> H;                   // with 0 there is one domain, and no private term
@@ -39,12 +40,11 @@ data {
   // These shape the sampler's coordinates, and leave the posterior as it is.
   vector[3] centre;
   matrix[3, 3] axes;
-  real<lower=0> prevalence_unit;
 
   int stamp;                                 // handed back, to tell which data a fit is for
 }
 parameters {
-  vector<multiplier=prevalence_unit>[H * (K - 1)] prevalence_logit;
+  vector[H * K] prevalence_z;
   vector[H] log_strength_excess;
   vector[3] z;
 }
@@ -56,13 +56,15 @@ transformed parameters {
   vector[H] strength = strength_prior[1] + exp(log_strength_excess);
   vector[H * K] mean_prevalence;
   if (H) {
-    mean_prevalence = softmax(append_row(prevalence_logit, 0));
+    vector[K] counts = prevalence_counts(strength[1], labels, prevalence_prior);
+    mean_prevalence = softmax(log_prevalence_gammas(prevalence_z, counts));
   }
 }
 model {
   if (H) {
-    // Each prior is followed by the Jacobian of its transform.
-    target += dot_product(prevalence_prior, log(mean_prevalence));
+    vector[K] counts = prevalence_counts(strength[1], labels, prevalence_prior);
+    prevalence_z ~ prevalence_coordinates(counts, prevalence_prior);
+    // A Pareto prior is followed by the Jacobian of its transform.
     target += pareto_lpdf(strength | strength_prior[1], strength_prior[2]) + sum(log_strength_excess);
     labels ~ class_counts(strength[1] * mean_prevalence);
   }

@@ -16,6 +16,7 @@
  */
 functions {
   #include functions/dirichlet.stanfunctions
+  #include functions/prevalence.stanfunctions
 }
 data {
   int<lower=0, upper=1> H;
@@ -43,7 +44,6 @@ data {
   vector<lower=0>[W] gamma_unit;
   vector[W] gamma_slope;                     // how they follow kappa
   vector<lower=0>[H * K] gamma_total;        // the shape of their sum, which psi ignores
-  real<lower=0> prevalence_unit;
 
   int stamp;                                 // handed back, to tell which data a fit is for
 }
@@ -54,7 +54,7 @@ transformed data {
   }
 }
 parameters {
-  vector<multiplier=prevalence_unit>[H * (K - 1)] prevalence_logit;
+  vector[H * K] prevalence_z;
   vector[H] log_strength_excess;
   vector[H * K] excess_z;
   vector[W] gamma_z;
@@ -65,13 +65,15 @@ transformed parameters {
   vector[H] strength = strength_prior[1] + exp(log_strength_excess);
   vector[H * K] mean_prevalence;
   if (H) {
-    mean_prevalence = softmax(append_row(prevalence_logit, 0));
+    vector[K] counts = prevalence_counts(strength[1], labels, prevalence_prior);
+    mean_prevalence = softmax(log_prevalence_gammas(prevalence_z, counts));
   }
 }
 model {
   if (H) {
-    // Each prior is followed by the Jacobian of its transform.
-    target += dot_product(prevalence_prior, log(mean_prevalence));
+    vector[K] counts = prevalence_counts(strength[1], labels, prevalence_prior);
+    prevalence_z ~ prevalence_coordinates(counts, prevalence_prior);
+    // A Pareto prior is followed by the Jacobian of its transform.
     target += pareto_lpdf(strength | strength_prior[1], strength_prior[2]) + sum(log_strength_excess);
     target += pareto_lpdf(kappa | kappa_prior[1], kappa_prior[2]) + sum(log_excess);
     labels ~ class_counts(strength[1] * mean_prevalence);

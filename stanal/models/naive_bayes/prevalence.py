@@ -18,7 +18,6 @@ def stan_data(counts: Counts, settings: Settings) -> dict[str, Any]:
         "labels": counts.labels,
         "prevalence_prior": settings.prevalence_prior,
         "strength_prior": settings.strength_prior,
-        "prevalence_unit": 1 / np.sqrt(settings.prevalence_prior.mean() + len(counts.levels)),
     }
 
 

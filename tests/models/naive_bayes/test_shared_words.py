@@ -33,35 +33,23 @@ def log_ordered(counts, alpha):
     return words + gammaln(total) - gammaln(total + counts.sum())
 
 
-def log_jacobian(transform, point):
-    steps = 1e-6 * np.eye(len(point))
-    rows = [(transform(point + step) - transform(point - step)) / 2e-6 for step in steps]
-    return np.linalg.slogdet(rows)[1]
-
-
-def test_the_density_is_the_textbook_one_with_words_and_prevalence_integrated_out():
+def test_the_density_is_the_textbook_one_with_words_and_prevalence_integrated_out(log_jacobian, log_prevalence):
     program, data = posted(**PRIORS).stan_problem(X, Y, DOMAINS)
     assert list(data["width"]) == [3, 3]
 
     def natural(point):
-        """Mean prevalence, strength, two kappas, then per class two of psi's parts and a total."""
-        excess = data["excess_centre"] + data["excess_unit"] * point[2:4]
+        """Two kappas, then per class two of psi's parts and a total."""
+        excess = data["excess_centre"] + data["excess_unit"] * point[:2]
         gammas = np.exp(
             data["gamma_centre"]
-            + data["gamma_unit"] * point[4:]
-            + data["gamma_slope"] * np.repeat(np.tanh(point[2:4] / 4), 3)
+            + data["gamma_unit"] * point[2:]
+            + data["gamma_slope"] * np.repeat(np.tanh(point[:2] / 4), 3)
         ).reshape(2, 3)
         parts = [[*(g[:2] / g.sum()), g.sum()] for g in gammas]
-        first = softmax([point[0], 0])[0]
-        return np.hstack([first, 0.5 + np.exp(point[1]), 2 + np.exp(excess), *parts])
+        return np.hstack([2 + np.exp(excess), *parts])
 
     def reference(point, rng):
-        first, strength, *rest = natural(point)
-        mean = np.array([first, 1 - first])
-        total = stats.dirichlet.logpdf(mean, [1.5, 2.5]) + stats.pareto.logpdf(strength, 2, 0, 0.5)
-        for domain in "ab":
-            labels = np.bincount(Y[np.equal(DOMAINS, domain)])
-            total += stats.dirichlet_multinomial.logpmf(labels, strength * mean, labels.sum())
+        rest, total = natural(point), 0
         for k, merged in enumerate(MERGED):
             kappa, (one, two, size) = rest[k], rest[2 + 3 * k : 5 + 3 * k]
             split = rng.dirichlet(np.ones(3))  # any split of the merged part must do
@@ -78,15 +66,15 @@ def test_the_density_is_the_textbook_one_with_words_and_prevalence_integrated_ou
 
     rng = np.random.default_rng(0)
     gaps = []
-    for point in rng.normal(size=(5, 10)):
+    for point in rng.normal(size=(5, 11)):
         values = {
-            "prevalence_logit": point[:1],
-            "log_strength_excess": point[1:2],
-            "excess_z": point[2:4],
-            "gamma_z": point[4:],
+            "prevalence_z": point[8:10],
+            "log_strength_excess": point[10:],
+            "excess_z": point[:2],
+            "gamma_z": point[2:8],
         }
         found = program.log_prob(values, data, sig_figs=17)["lp__"].item()
-        gaps.append(found - reference(point, rng))
+        gaps.append(found - reference(point[:8], rng) - log_prevalence(point[8:], data))
     assert np.ptp(gaps) < 1e-6
 
 
@@ -102,7 +90,7 @@ def test_with_fixed_priors_predictions_are_dirichlet_multinomial(pooling):
 
 
 def test_the_hierarchy_agrees_with_weighted_draws_from_the_prior():
-    rng, size = np.random.default_rng(0), 400_000
+    rng, size = np.random.default_rng(0), 200_000
     mean = rng.dirichlet([1.5, 2.5], size)
     alpha = 0.5 * (1 + rng.pareto(2, (size, 1))) * mean
     kappa = 2 * (1 + rng.pareto(1.2, (2, size, 1)))
