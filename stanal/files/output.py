@@ -73,7 +73,7 @@ def emit(content: bytes, path: Path | None) -> None:
     if path is not None:
         zipped = path.suffix.lower() == ".gz"
         write_bytes(path, gzip.compress(content, mtime=0) if zipped else content)
-    elif sys.stdout.isatty():
+    elif sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
         sys.stdout.write(printable(content.decode().replace("\r\n", "\n")))
     else:
         sys.stdout.buffer.write(content)
