@@ -20,7 +20,7 @@ from stanal.selection import pick
 
 CORPORA = ["banking77", "sentiment_sentences", "youtube_spam", "20newsgroups"]
 PAIR = ["comp.sys.mac.hardware", "comp.windows.x"]
-RECIPES = ["tfidf", "embeddings", "embeddings+tfidf"]
+RECIPES = ["tfidf", "embeddings+tfidf"]
 BUDGET, BATCH, REPEATS = 500, 20, 4
 
 

@@ -13,6 +13,8 @@ from scipy import sparse
 
 from stanal.models.noise import key_of, project
 
+_MOST_DENSE = 1200  # columns; enough for an embedding beside sparse features
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -28,12 +30,25 @@ class Rows:
         full = self.X.nnz * 4 >= self.X.shape[0] * self.X.shape[1]
         return self.X.toarray() - self.centre if full else None
 
+    @cached_property
+    def _by_density(self) -> tuple[np.ndarray, np.ndarray, sparse.csr_array]:
+        """The commonest columns, their dense transpose, and the transpose of all the others."""
+        uses = np.bincount(self.X.indices, minlength=self.X.shape[1])
+        common = np.argsort(-uses, kind="stable")[:_MOST_DENSE]
+        common = np.sort(common[uses[common] * 8 > self.X.shape[0]])
+        rest = self.X.copy()
+        rest.data[np.isin(rest.indices, common)] = 0
+        rest.eliminate_zeros()
+        return common, self.X[:, common].toarray().T, rest.T.tocsr()
+
     def products(self, X: sparse.csr_array, centred: bool = False) -> np.ndarray:
         """Inner products of centred rows, shaped (rows of X, labelled rows)."""
         if self.dense is not None:
             products, offsets = X @ self.dense.T, self.dense @ self.centre
         else:
-            products = (X @ self.X.T).toarray() - (X @ self.centre)[:, None]
+            common, block, rest = self._by_density
+            products = X[:, common].toarray() @ block + (X @ rest).toarray()
+            products -= (X @ self.centre)[:, None]
             offsets = self.X @ self.centre - self.centre @ self.centre
         return products if centred else products - offsets
 

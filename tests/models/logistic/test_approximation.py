@@ -11,7 +11,7 @@ from stanal.models.logistic.sites import log_average
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
 
-@pytest.mark.parametrize("density", [0.05, 0.9])
+@pytest.mark.parametrize("density", [0.1, 0.9])
 def test_products_are_those_of_the_plain_matrices(density):
     rng = np.random.default_rng(0)
     X = sparse.random_array((40, 60), density=density, format="csr", rng=rng)
@@ -20,6 +20,7 @@ def test_products_are_those_of_the_plain_matrices(density):
     rows, centred = Rows(X[:30], levels[:30], centre), X.toarray() - centre
     plain = centred @ centred[:30].T * (levels == levels[:30].T)
     assert Kernel(rows, 0) @ pulls == pytest.approx(plain[:30] @ pulls, rel=1e-4)
+    assert rows.products(X) == pytest.approx(centred @ centred[:30].T)
     assert rows.carry(X, levels, 0, pulls) == pytest.approx(plain @ pulls)
 
 

@@ -1,0 +1,25 @@
+"""Files written in a released format open, and predict what they did. Never write these again."""
+
+import io
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+STORED = Path(__file__).parent / "stored"
+MODELS = sorted(STORED.glob("format-*/*.nc"))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_model_predicts_as_it_did(cli, model):
+    if model.stem == "crf":
+        found = cli("predict", model, STORED / "sentences.txt").out
+        assert found == model.with_suffix(".conll").read_text()
+    else:
+        found = pd.read_csv(io.StringIO(cli("predict", model, STORED / "reviews.csv").out))
+        pd.testing.assert_frame_equal(found, pd.read_csv(model.with_suffix(".csv")), atol=1e-5)
+
+
+def test_every_kind_of_model_is_stored():
+    kinds = {"logistic", "approximate", "columns", "contrast", "words", "transductive", "crf"}
+    assert {path.stem for path in MODELS} == kinds
