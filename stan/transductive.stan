@@ -39,6 +39,8 @@ data {
   vector<lower=0>[2] strength_prior;         // Pareto: minimum and shape
   vector<lower=0>[2] kappa_prior;
 
+  int<lower=1> S;                            // guesses at the labels, one of which starts a chain
+  array[S, U] int<lower=0, upper=K> guess;   // 0 throughout a domain that has none
   int<lower=1> warmup;                       // sweeps over the rows
   int<lower=1> draws;
   int<lower=1> digits;                       // labels written as one number, in base K
@@ -78,6 +80,7 @@ generated quantities {
   int stamp_drawn = stamp;
   {
     array[U] int y = rep_array(0, U);        // 0 until the row is placed
+    array[U] int start = guess[discrete_range_rng(1, S)];
     array[U] int sure = rep_array(0, U);
     vector[K * D * V] counts = zeros_vector(K * D * V);  // these three are of the unlabelled rows
     matrix[K, D] tokens = rep_matrix(0, K, D);
@@ -99,8 +102,8 @@ generated quantities {
 
       if (sweep < 1) {
         // Long rows freeze a chain where it starts, so the start is made with care, one domain
-        // after another. The rows' weight grows from about that of 16 rows, so that the labels lead,
-        // and smoothing follows each class's size, so that no class swallows the others.
+        // after another. Smoothing follows each class's size, so that no class swallows the others.
+        // Without a guess, the rows' weight grows from that of 16 rows, so that the labels lead.
         int d = (pass - 1) %/% steps + 1;
         first = rows_before[d] + 1;
         last = rows_before[d + 1];
@@ -112,6 +115,9 @@ generated quantities {
           base[at + 1 : at + V] = (H ? col(so_far, k) : segment(known, at + 1, V))
                                   + sqrt(sizes[k] / mean(sizes)) * col(background, d);
           base_tokens[k, d] = sum(segment(base, at + 1, V));
+        }
+        if (first <= last && start[first] && y[first] && pass % steps) {
+          continue;                          // a guess needs only the first pass and the last
         }
       } else if (H || sweep == 1) {
         for (k in 1 : K) {
@@ -155,7 +161,7 @@ generated quantities {
             }
           }
           vector[K] chance = softmax(logits);
-          int drawn = categorical_rng(chance);
+          int drawn = start[i] && !y[i] ? start[i] : categorical_rng(chance);
           if (sweep > 0 && sweep <= warmup) {  // a fixed schedule afterwards keeps the chain exact
             sure[i] = drawn == y[i] && chance[drawn] > 1 - 1e-6;
           }

@@ -18,12 +18,14 @@ def fitted(X, y, domains=None, **settings):
     return HierarchicalNaiveBayes(missing_label=-1, random_state=0, **settings).fit(X, y, domains)
 
 
-def simulate(shared, private, classes=2, rows=1200, domains=6):
+def simulate(shared, private, classes=2, rows=1200, domains=6, exponent=0):
     """Each domain has a background of its own. Also returns each row's true class probabilities."""
     rng = np.random.default_rng(0)
     background = rng.dirichlet(np.full(500, 0.7), domains)
-    rates = 1 + shared * rng.normal(size=(classes, 1, 500))
-    words = background * (rates + private * rng.normal(size=(classes, domains, 500))).clip(0.01)
+    contrast = shared * rng.normal(size=(classes, 1, 500))
+    contrast = contrast + private * rng.normal(size=(classes, domains, 500))
+    spread = (1e-3 / background.mean(axis=0)) ** (exponent / 2)
+    words = background * (1 + spread * contrast).clip(0.01)
     words /= words.sum(axis=2, keepdims=True)
     y, domain = rng.integers(classes, size=rows), np.arange(rows) % domains
     X = rng.multinomial(100, words[y, domain])
@@ -54,7 +56,7 @@ def test_the_density_is_that_of_scaled_chi_squares(log_prevalence):
 def test_the_scales_are_recovered_from_domains_that_are_alike_and_that_differ(
     shared, private, classes
 ):
-    model = fitted(*simulate(shared, private, classes)[:3])
+    model = fitted(*simulate(shared, private, classes, exponent=0.5)[:3])
     posterior = model.to_arviz().posterior
     assert model.diagnostics_.trusted
     assert float(posterior["shared_scale"].median()) == pytest.approx(shared, abs=0.04)

@@ -33,7 +33,9 @@ def log_ordered(counts, alpha):
     return words + gammaln(total) - gammaln(total + counts.sum())
 
 
-def test_the_density_is_the_textbook_one_with_words_and_prevalence_integrated_out(log_jacobian, log_prevalence):
+def test_the_density_is_the_textbook_one_with_words_and_prevalence_integrated_out(
+    log_jacobian, log_prevalence
+):
     program, data = posted(**PRIORS).stan_problem(X, Y, DOMAINS)
     assert list(data["width"]) == [3, 3]
 

@@ -12,6 +12,7 @@ import stanal
 from stanal import FitWarning, HierarchicalNaiveBayes, InputError
 from stanal.models.naive_bayes.transductive.chains import disagreement
 from stanal.models.naive_bayes.transductive.picks import pick_by_labels
+from stanal.models.naive_bayes.transductive.starts import guesses
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 QUICK = {"chains": 4, "iter_warmup": 10, "iter_sampling": 20}
@@ -45,6 +46,17 @@ def test_unlabelled_rows_teach_the_words_that_labelled_rows_lack(classes):
     assert model.label_draws_.shape == (200, 600)
     assert (model.label_draws_[:, : 2 * classes] == y[: 2 * classes]).all()
     assert model.diagnostics_.trusted
+
+
+def test_a_long_labelled_row_near_the_boundary_does_not_mislead_the_start():
+    """The first two rows lean to the other class, and hold most of the labelled words."""
+    X, y = topics(600)
+    X[:2] = [
+        X[3:30:2].sum(axis=0) + X[30:46:2].sum(axis=0),
+        X[2:30:2].sum(axis=0) + X[31:46:2].sum(axis=0),
+    ]
+    guessed = guesses(transductive()._read(X, first(y, 12), None))
+    assert np.mean(guessed == y[12:]) > 0.8
 
 
 def test_a_domain_without_labels_learns_its_own_words():

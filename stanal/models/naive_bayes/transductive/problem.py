@@ -15,6 +15,7 @@ from stanal.models.naive_bayes.settings import Settings
 from stanal.models.naive_bayes.transductive.chains import alignments
 from stanal.models.naive_bayes.transductive.held_out import compare_left_out
 from stanal.models.naive_bayes.transductive.posterior import TransductivePosterior
+from stanal.models.naive_bayes.transductive.starts import GUESSES, guesses
 from stanal.models.posterior import Problem, Training, flat, whole
 
 # Long rows freeze a chain, so many short chains see more of the posterior than a few long ones.
@@ -80,6 +81,8 @@ def pose(training: Training, settings: Settings) -> Problem:
         "word_prior": word_prior,
         "strength_prior": settings.strength_prior,
         "kappa_prior": settings.kappa_prior,
+        "S": GUESSES,
+        "guess": guesses(training)[:, order] + 1,
         "warmup": run["iter_warmup"],
         "draws": run["iter_sampling"],
         "fast": 1,
