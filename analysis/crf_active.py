@@ -2,7 +2,7 @@
 
     python analysis/crf_active.py CORPORA [--work FOLDER] [--jobs N] [--repeats N]
 
-It resumes from the runs in the work folder. About 45 minutes on one core.
+It resumes from the runs in the work folder. About 50 minutes on one core.
 """
 
 import argparse

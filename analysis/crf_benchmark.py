@@ -3,7 +3,7 @@
     python analysis/crf_benchmark.py CORPORA [--parts mode,draws,whole]
 
 Needs python-crfsuite. Each measurement has a new process, so nothing is cached but the compiled
-program. CPU seconds and memory include CmdStan's process. About six minutes on one core.
+program. CPU seconds and memory include CmdStan's process. About seven minutes on one core.
 """
 
 import argparse
