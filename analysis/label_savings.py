@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import safe_sparse_dot
 
-from stanal import HierarchicalLogistic
+from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
 from stanal.selection import pick
 
 CORPORA = ["banking77", "sentiment_sentences", "youtube_spam", "20newsgroups"]
@@ -110,6 +110,23 @@ def with_our_features(frame: pd.DataFrame, recipe: str, goal: float, work: Path)
     }
 
 
+def transductive_curve(X, y: np.ndarray, seed: int) -> Iterator[float]:
+    """It learns from the pool's texts, and never from the test rows'."""
+    test, pool = split(len(y), seed)
+    shown = np.where(np.arange(len(pool)) < BATCH, y[pool], None)
+    model = HierarchicalNaiveBayes(classes=sorted(set(y)), transductive=True, random_state=seed)
+    while True:
+        yield model.fit(X[pool], shown).score(X[test], y[test])
+        picks = model.select(None, BATCH)
+        shown[picks] = y[pool[picks]]
+
+
+def with_naive_bayes(frame: pd.DataFrame, goal: float) -> list[float]:
+    prior = HierarchicalNaiveBayes(vectorizer="counts", classes=[0, 1]).fit(frame["text"], None)
+    X, y = prior.vectorizer_.transform(frame["text"]), frame["label"].to_numpy()
+    return mean_curve([transductive_curve(X, y, seed) for seed in range(REPEATS)], goal)
+
+
 def draw(table: pd.DataFrame) -> None:
     figure = Figure(figsize=(8, 3.6), layout="constrained")
     axes = figure.subplots()
@@ -141,6 +158,8 @@ if __name__ == "__main__":
         for recipe in RECIPES:
             found = remembered(with_our_features)(frame, recipe, goal, given.work)
             curves |= {(learner, recipe): curve for learner, curve in found.items()}
+        if name == "20newsgroups":  # the one task whose classes are topics
+            curves["transductive naive Bayes", "counts"] = remembered(with_naive_bayes)(frame, goal)
         for (learner, features), curve in curves.items():
             arm = {"corpus": name, "learner": learner, "features": features, "goal": goal}
             rows.append(arm | {"labels": round(needed(curve, goal), 0), "best": max(curve)})

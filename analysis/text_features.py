@@ -1,4 +1,4 @@
-"""Which tf-idf recipe? Accuracy of scikit-learn's logistic regression on 200 random labels."""
+"""Which tf-idf recipe? Accuracy of the logistic model on 200 random labels."""
 
 import time
 
@@ -6,7 +6,6 @@ import numpy as np
 from corpora import load
 from measuring import arguments, publish
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_union
 
 from stanal import HierarchicalLogistic
@@ -32,8 +31,8 @@ def recipes(texts) -> dict:
 def accuracy(X, y: np.ndarray, seed: int) -> float:
     order = np.random.default_rng(seed).permutation(len(y))
     train, test = order[:200], order[200:]
-    X = X[:, np.unique(X[train].indices)]  # the other columns' weights would be zero
-    return LogisticRegression(C=100).fit(X[train], y[train]).score(X[test], y[test])
+    model = HierarchicalLogistic(method="approximate", random_state=seed)
+    return model.fit(X[train], y[train]).score(X[test], y[test])
 
 
 if __name__ == "__main__":
@@ -46,6 +45,6 @@ if __name__ == "__main__":
             X = vectorize(frame["text"].tolist())
             row = {"corpus": corpus, "median_characters": length, "recipe": name}
             row["cpu_seconds"] = time.process_time() - start
-            row["accuracy"] = np.mean([accuracy(X, frame["label"].to_numpy(), s) for s in range(5)])
+            row["accuracy"] = np.mean([accuracy(X, frame["label"].to_numpy(), s) for s in range(3)])
             rows.append(row)
     publish(rows, "text_features")

@@ -1,5 +1,6 @@
 """Locks on the user's cache, and scratch folders that do not outlive their use."""
 
+import atexit
 import json
 import os
 import shutil
@@ -64,7 +65,7 @@ def end_stan() -> None:
 
 @cache
 def _watchdog(process: int) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-P", watchdog.__file__],
         bufsize=0,
         stdin=subprocess.PIPE,
@@ -72,3 +73,11 @@ def _watchdog(process: int) -> subprocess.Popen[bytes]:
         stderr=subprocess.DEVNULL,
         start_new_session=True,  # out of reach of Ctrl-C
     )
+
+    @atexit.register
+    def dismiss() -> None:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            if os.getpid() == process:  # and not in a fork of it
+                child.communicate(timeout=2)
+
+    return child
