@@ -136,7 +136,7 @@ def draw(table: pd.DataFrame) -> None:
         ("stanal", RECIPES[-1]): (f"stanal, --features {RECIPES[-1]}", "#1f63a8"),
     }
     for place, (arm, (name, colour)) in enumerate(arms.items()):
-        part = table[(table[["learner", "features"]] == arm).all(axis=1)]
+        part = table.groupby(["learner", "features"]).get_group(arm)
         rows, labels = np.arange(len(part)) + 0.27 * (place - 1), part["labels"]
         bars = axes.barh(rows, labels.clip(upper=BUDGET), 0.25, color=colour, label=name)
         axes.bar_label(bars, [f"{n:.0f}" if n <= BUDGET else "more" for n in labels], padding=3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from stanal.engine.build import compiled
 from stanal.engine.cache import discard, scratch_folder
-from stanal.engine.sampling import _hushed, write_data
+from stanal.engine.sampling import hushed, write_data
 from stanal.errors import StanError
 
 
@@ -27,7 +27,7 @@ def optimize(program: str, data: Mapping[str, Any], **options: Any) -> Mode:
     folder = scratch_folder()
     try:
         write_data(folder / "data.json", data)
-        with _hushed(False):
+        with hushed(False):
             fit = model.optimize(
                 folder / "data.json",
                 output_dir=folder,

@@ -50,7 +50,7 @@ def sample(program: str, data: Mapping[str, Any], **options: Any) -> cmdstanpy.C
     options.setdefault("parallel_chains", min(options["chains"], joblib.cpu_count()))
     try:
         write_data(folder / "data.json", data)
-        with _hushed(progress := bars_wanted()):
+        with hushed(progress := bars_wanted()):
             fit = model.sample(
                 folder / "data.json",
                 output_dir=folder,
@@ -80,7 +80,7 @@ def write_data(path: Path, data: Mapping[str, Any]) -> None:
 def read_draws(fit: Any) -> Draws:
     """Read a cmdstanpy result. An approximation's draws count as one chain, with no statistics."""
     if isinstance(fit, cmdstanpy.CmdStanMCMC):
-        with _hushed(False):
+        with hushed(False):
             variables = {
                 name: values.reshape(fit.chains, fit.num_draws_sampling, *values.shape[1:])
                 for name, values in fit.stan_variables().items()
@@ -104,7 +104,7 @@ def read_draws(fit: Any) -> Draws:
 
 
 @contextmanager
-def _hushed(progress: bool) -> Iterator[None]:
+def hushed(progress: bool) -> Iterator[None]:
     """Silence cmdstanpy's log, whose findings we report ourselves, and keep stdout for results."""
 
     def drop(record: logging.LogRecord) -> bool:

@@ -15,12 +15,12 @@ from stanal.labelling import batch
 from stanal.labelling.labels import class_key, gather_labels
 from stanal.labelling.pool import Pool, read_pool
 from stanal.labelling.request import Request
-from stanal.labelling.sharing import describe_sharing
 from stanal.labelling.work import Work
 from stanal.messages import listed, log
 from stanal.models.classifier import Classifier
 from stanal.models.inputs import cell_names
 from stanal.models.loading import load
+from stanal.models.sharing import describe_sharing
 from stanal.selection.gibbs import predictive_gibbs_error
 
 

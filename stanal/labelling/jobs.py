@@ -4,18 +4,15 @@ import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from stanal.errors import InputError
 from stanal.files.tables import TABLES
 from stanal.files.text import extension, read_bytes
 from stanal.labelling.protection import protect
 from stanal.labelling.request import Request
-from stanal.messages import listed
 from stanal.models.crf import ChainCRF
 from stanal.models.loading import load
 
-_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "missing_label"}
 _TOKEN_FILES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes")
 _TAGGED_LINE = re.compile(rb"\s(O|[BIES]-\S+)(\s|$)")
 
@@ -51,24 +48,6 @@ def require_table(request: Request, command: str) -> None:
             f"`stanal {command}` is for classes, and not for token files. For those, use `select` "
             "to label and `evaluate` to score."
         )
-
-
-def build_estimator(kind: Any, request: Request, **given: Any) -> Any:
-    """An estimator with the arguments that the options and `--set` ask for."""
-    arguments = {"random_state": request.seed, **given}
-    if request.pooling:
-        arguments["pooling"] = request.pooling
-    known = kind().get_params()
-    if request.transductive:
-        if "transductive" not in known:
-            raise InputError("--transductive is for naive Bayes. Add --model naive-bayes.")
-        arguments["transductive"] = True
-    settable = sorted(known.keys() - _NOT_SETTABLE)
-    if unknown := [name for name in request.settings if name not in settable]:
-        raise InputError(
-            f"--set {unknown[0]}: this model has no such setting. It has {listed(settable, 30)}."
-        )
-    return kind(**arguments | request.settings)
 
 
 def _holds_tokens(path: Path) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from stanal.errors import InputError
 from stanal.files.output import check_table_path, write_table
 from stanal.labelling import tagged_output
-from stanal.labelling.jobs import build_estimator
+from stanal.labelling.estimators import build_estimator
 from stanal.labelling.labels import class_key
 from stanal.labelling.request import Request
 from stanal.labelling.tagged_pool import TaggedPool, labelled_items, read_items

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from stanal.errors import InputError
 from stanal.features.vectorizers import ENCODED, fit_vectorizer, vectorize, with_encoder
-from stanal.labelling.jobs import build_estimator
+from stanal.labelling.estimators import build_estimator
 from stanal.labelling.labels import class_key, gather_labels
 from stanal.labelling.picking import Fitted
 from stanal.labelling.pool import Pool, read_pool, text_keys

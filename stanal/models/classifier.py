@@ -10,8 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import check_random_state
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
@@ -22,28 +21,27 @@ from stanal.errors import FitWarning, InputError
 from stanal.features.vectorizers import fit_vectorizer, raw_rows, take, vectorize
 from stanal.messages import listed
 from stanal.models import export, inputs, saving
+from stanal.models.base import StanEstimator
 from stanal.models.noise import key_of
-from stanal.models.posterior import Posterior, Problem, Training, spread_evenly, whole
+from stanal.models.posterior import Posterior, Problem, Training, spread_evenly
+from stanal.models.settings import whole
 from stanal.selection.checks import checked_size
 from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
 
-POOLINGS = ("partial", "complete", "none")
 DRAWS = 200
 _ROWS_AT_ONCE = 10_000
 MOST_NUMBERS = 20_000_000  # in the draws that `select` holds
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(ClassifierMixin, StanEstimator):
     """A subclass stores its arguments, and supplies the first three methods that follow."""
 
     _counts: ClassVar[bool] = False  # whether features must be whole counts
     _hurried = False  # whether the fit is only to select by
-    pooling: str
     classes: Sequence[Any] | None
     missing_label: Any
     vectorizer: Any
     domain_column: str | Sequence[str] | None
-    random_state: Any
 
     def _pose(self, training: Training) -> Problem:
         raise NotImplementedError
@@ -174,8 +172,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _read(self, X: Any, y: Any, domains: Any) -> Training:
-        if self.pooling not in POOLINGS:
-            raise InputError(f"pooling must be one of {listed(POOLINGS)}, not {self.pooling!r}.")
         for stale in ("_posterior", "_problem", "feature_names_in_"):
             self.__dict__.pop(stale, None)
         X, domains = self._split(X, domains)
@@ -187,9 +183,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.classes_, codes = inputs.encode_labels(
             y, matrix.shape[0], self.classes, self.missing_label
         )
-        names, self._groupings = inputs.encode_domains(domains, matrix.shape[0])
-        cells, first = np.unique(inputs.cell_names(names), return_index=True)
-        self.domains_, self._domains = cells, names[first]
+        names = self._learn_domains(domains, matrix.shape[0])
         everything = Training(matrix, codes, names, len(self.classes_), self.pooling, self._seed())
         self._training = everything.take(codes != inputs.UNLABELLED)
         return everything
@@ -217,19 +211,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         statistics: dict[str, np.ndarray],
         diagnostics: Diagnostics,
     ) -> None:
+        # In the layout that the model file gives back, so that both round alike.
+        arrays = {name: np.asarray(values, order="C") for name, values in arrays.items()}
         self._arrays, self._chains, self._statistics = arrays, chains, statistics
         self._posterior = self._build(self._training, arrays)
         self.diagnostics_, self.stanfit_ = diagnostics, None
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, np.random.Generator):
-            return int(self.random_state.integers(2**31 - 1))
-        try:
-            return int(check_random_state(self.random_state).randint(2**31 - 1))
-        except ValueError as error:
-            raise InputError(
-                f"random_state must be a whole number, 0 to 2**32 - 1, not {self.random_state!r}."
-            ) from error
 
     def _sampler_options(self) -> dict[str, Any]:
         settings = self.get_params(deep=False)
@@ -328,11 +314,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.positive_only = tags.input_tags.categorical = self._counts
         tags.classifier_tags.poor_score = self._counts  # on the checks' blobs, which are no counts
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy cannot keep cmdstanpy's result, whose files go when the original does."""
-        state = dict(super().__getstate__())
-        return {**state, "stanfit_": None} if "stanfit_" in state else state
 
 
 def shortlist(

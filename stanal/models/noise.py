@@ -21,9 +21,9 @@ def key_of(*parts: object) -> int:
 
 def keyed_normal(key: int, features: np.ndarray, count: int) -> np.ndarray:
     """Standard normals shaped (features, count). A larger count extends each row."""
-    starts = _scramble(features.astype(np.uint64) + np.uint64(key))
+    starts = scramble(features.astype(np.uint64) + np.uint64(key))
     steps = np.arange(1, -(-count // 4) + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    bits = _scramble(starts[:, None] + steps)
+    bits = scramble(starts[:, None] + steps)
     return _quantiles().take(bits.astype("<u8", copy=False).view("<u2")[:, :count])
 
 
@@ -47,7 +47,7 @@ def paired(noise: np.ndarray, draws: int) -> np.ndarray:
     return both.reshape(noise.shape[0], 2 * noise.shape[1], *noise.shape[2:])[:, :draws]
 
 
-def _scramble(state: np.ndarray) -> np.ndarray:
+def scramble(state: np.ndarray) -> np.ndarray:
     """SplitMix64's output function (Steele, Lea and Flood, 2014), in place."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state ^= state >> np.uint64(shift)

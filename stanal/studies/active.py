@@ -9,7 +9,7 @@ import numpy as np
 
 from stanal.errors import InputError
 from stanal.messages import listed
-from stanal.models.posterior import whole
+from stanal.models.settings import whole
 from stanal.studies import active_report as wording
 from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
 from stanal.studies.runner import Run, carry_out

@@ -11,8 +11,8 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.evaluation.table import OVERALL, domain_title
 from stanal.messages import listed
-from stanal.models.classifier import POOLINGS
-from stanal.models.posterior import whole
+from stanal.models.base import POOLINGS
+from stanal.models.settings import whole
 from stanal.studies import domains_report as wording
 from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
 from stanal.studies.runner import Run, carry_out

@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from stanal.errors import InputError
-from stanal.labelling.jobs import build_estimator, is_tagging, job_for
+from stanal.labelling.estimators import build_estimator
+from stanal.labelling.jobs import is_tagging, job_for
 from stanal.labelling.request import Request
 from stanal.labelling.work import recipe
 from stanal.models.loading import MODELS

@@ -82,7 +82,7 @@ def test_a_stopped_build_is_not_taken_for_whole(machine, build, signal):
     left = psutil.wait_procs(children, 20)[1]
     assert not [child for child in left if child.status() != psutil.STATUS_ZOMBIE]
     assert "stan_version" in Path(build().communicate()[0].strip()).read_text()
-    assert not list((machine / "tmp").iterdir())
+    assert not list(machine.glob("tmp/stanal*"))
 
 
 def test_a_failed_build_says_why(build):

@@ -64,7 +64,7 @@ def test_the_first_batch_covers_the_pool(select, cli):
     assert batch.text[0].startswith("a")
     assert set(batch.suggestion) == {""}
     odd = [f"zq{n} {text.split()[0]}" for n, text in enumerate(texts[:30])]
-    pd.DataFrame({"text": texts + odd, "label": pd.Series(["x", "y"])}).to_csv("pool.csv")
+    pd.DataFrame({"text": texts + odd, "label": ["x", "y"] + [""] * 378}).to_csv("pool.csv")
     assert not select("--batch", 5, *QUICK).text.str.startswith("zq").any()
 
 

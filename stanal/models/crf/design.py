@@ -12,7 +12,7 @@ from scipy import sparse
 
 from stanal.features import tokens
 from stanal.features.tokens import Rows, feature_key
-from stanal.models.noise import _scramble
+from stanal.models.noise import scramble
 from stanal.tags import Rules
 
 
@@ -103,7 +103,7 @@ def merge_columns(full: Design) -> tuple[sparse.csr_array, Columns]:
     starts, used = by_column.indptr[:-1][sizes > 0], sizes > 0
     first = by_column.data[starts]
     ratios = by_column.data / np.repeat(first, sizes[used])
-    marks = _scramble(_scramble(by_column.indices.astype(np.uint64)) + ratios.view(np.uint64))
+    marks = scramble(scramble(by_column.indices.astype(np.uint64)) + ratios.view(np.uint64))
     merged, _ = pd.factorize(np.add.reduceat(marks, starts))
     # Numbered by first token, a sentence's columns lie together in memory.
     leaders = np.unique(merged, return_index=True)[1]

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from stanal import tags as entity_tags
@@ -16,15 +14,14 @@ from stanal.engine.build import compiled
 from stanal.engine.diagnostics import Diagnostics
 from stanal.errors import FitWarning, InputError
 from stanal.features.tokens import encode
-from stanal.messages import listed
-from stanal.models.classifier import POOLINGS
+from stanal.models.base import StanEstimator
 from stanal.models.crf import export, inputs, runs, saving
 from stanal.models.crf.design import Prior, Sentences, Training
 from stanal.models.crf.problem import Problem, for_draws
 from stanal.models.crf.weights import Weights, chains_by_domain
 from stanal.models.export import for_arviz
-from stanal.models.inputs import cell_names, encode_domains, match_domains
-from stanal.models.posterior import flag, positive, whole
+from stanal.models.inputs import match_domains
+from stanal.models.settings import flag, positive, whole
 from stanal.selection import sequences
 from stanal.selection.checks import checked_size
 
@@ -32,7 +29,7 @@ DRAWS = 50
 _MOST_NUMBERS = 20_000_000  # in the agreements that `select` holds
 
 
-class ChainCRF(BaseEstimator):
+class ChainCRF(StanEstimator):
     """A linear-chain conditional random field whose weights are shared ones plus each domain's.
 
     `fit` finds the posterior mode, which is what predicts. Draws are made when first needed.
@@ -229,8 +226,6 @@ class ChainCRF(BaseEstimator):
         saving.save(self, Path(path))
 
     def _prepare(self, X: Any, y: Any, domains: Any) -> Training:
-        if self.pooling not in POOLINGS:
-            raise InputError(f"pooling must be one of {listed(POOLINGS)}, not {self.pooling!r}.")
         settings = self.get_params(deep=False)
         prior = Prior(self.pooling, positive(settings, "scale"), positive(settings, "domain_share"))
         if prior.domain_share >= 1:
@@ -241,9 +236,7 @@ class ChainCRF(BaseEstimator):
         self._dicts = inputs.uses_dicts(lists)
         given = inputs.tag_lists(y, [len(sentence) for sentence in lists])
         taggings, self.classes_, self.scheme_ = inputs.find_tags(given, self.classes)
-        names, self._groupings = encode_domains(domains, len(lists))
-        self.domains_, first = np.unique(cell_names(names), return_index=True)
-        self._domains = names[first]
+        names = self._learn_domains(domains, len(lists))
         tagged = np.flatnonzero([bool(tags) for tags in taggings])
         rows = encode([s if tags else [] for s, tags in zip(lists, taggings, strict=True)])
         scheme = self.scheme_ if flag("constrained", self.constrained) else None
@@ -254,11 +247,6 @@ class ChainCRF(BaseEstimator):
             prior,
             self._seed(),
         )
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, np.random.Generator):
-            return int(self.random_state.integers(2**31 - 1))
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def _adopt(self, training: Training, mode: runs.Mode, options: dict[str, Any]) -> None:
         self._training, self._found, self._options = training, mode, options
@@ -331,11 +319,6 @@ class ChainCRF(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy cannot keep cmdstanpy's result, whose files go when the original does."""
-        state = dict(super().__getstate__())
-        return {**state, "stanfit_": None} if "stanfit_" in state else state
 
 
 def _split(by_token: np.ndarray, sentences: Sentences) -> list[np.ndarray]:

@@ -11,7 +11,8 @@ from stanal.errors import InputError
 from stanal.models.crf.design import Columns, Sentences, Training
 from stanal.models.crf.problem import Problem, for_mode, starting_points
 from stanal.models.crf.weights import Weights, chains_by_domain
-from stanal.models.posterior import positive, spread_evenly, whole
+from stanal.models.posterior import spread_evenly
+from stanal.models.settings import positive, whole
 from stanal.selection import sequences
 
 _MOST_DRAWN = 300_000_000  # numbers in one run; each takes about 30 bytes on its way from Stan

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanal.models.inputs import UNLABELLED
-from stanal.models.posterior import Training, flag, positive
+from stanal.models.posterior import Training
+from stanal.models.settings import flag, positive
 
 _ENOUGH_TO_CENTRE = 10  # labelled rows; with fewer, all the rows give the centre and the spread
 

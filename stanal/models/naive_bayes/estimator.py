@@ -22,7 +22,8 @@ from stanal.models.naive_bayes.transductive import problem as transductive
 from stanal.models.naive_bayes.transductive.chains import check_chains
 from stanal.models.naive_bayes.transductive.picks import pick_by_labels
 from stanal.models.naive_bayes.transductive.posterior import TransductivePosterior
-from stanal.models.posterior import Posterior, Problem, Training, spread_evenly, whole
+from stanal.models.posterior import Posterior, Problem, Training, spread_evenly
+from stanal.models.settings import whole
 from stanal.selection.checks import checked_size
 
 _VARIANTS = {"naive_bayes": shared_words, "contrast": contrast, "transductive": transductive}

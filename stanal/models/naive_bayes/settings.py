@@ -8,7 +8,8 @@ import numpy as np
 
 from stanal.errors import InputError
 from stanal.messages import listed
-from stanal.models.posterior import Training, flag, positive
+from stanal.models.posterior import Training
+from stanal.models.settings import flag, positive
 
 SHARINGS = ("auto", "contrast", "words")
 _KAPPA_PRIOR = [1.0, 1.5]

@@ -63,7 +63,7 @@ def test_it_learns_how_much_is_shared(shared, low, high):
 
 def test_it_takes_over_says_so_and_can_be_overruled(word_counts, monkeypatch, capsys, tmp_path):
     X, y, domains = word_counts(60, 3)
-    monkeypatch.setattr("stanal.models.logistic._MOST_WORK", 100)
+    monkeypatch.setattr("stanal.models.logistic.estimator._MOST_WORK", 100)
     model = HierarchicalLogistic(iter_sampling=20, random_state=0).fit(X, y, domains)
     assert "approximation takes over" in capsys.readouterr().err
     assert model.stanfit_ is None

@@ -16,7 +16,8 @@ from stanal.models.naive_bayes.transductive.chains import alignments
 from stanal.models.naive_bayes.transductive.held_out import compare_left_out
 from stanal.models.naive_bayes.transductive.posterior import TransductivePosterior
 from stanal.models.naive_bayes.transductive.starts import GUESSES, guesses
-from stanal.models.posterior import Problem, Training, flat, whole
+from stanal.models.posterior import Problem, Training, flat
+from stanal.models.settings import whole
 
 # Long rows freeze a chain, so many short chains see more of the posterior than a few long ones.
 _FIXED_RUN = {"chains": 10, "iter_warmup": 10, "iter_sampling": 20}
