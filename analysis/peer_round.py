@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 if __name__ == "__main__":
     strategy, source, out = sys.argv[1:]
     frame = pd.read_csv(source)
     known = frame["label"].notna().to_numpy()
     X = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit_transform(frame.text)
+    X = X[:, np.unique(X[known].indices)]  # the other columns' weights would be zero
+    threadpool_limits(1)  # these fits are too small to gain from threads
     labelled, pool, y = X[known], X[~known], frame["label"][known].to_numpy()
 
     def proba(rows: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from stanal.models.inputs import encode_domains, first_copies, row_hashes, rows_
 from stanal.selection.gibbs import predictive_gibbs_error
 from stanal.selection.strategies import NEED_DRAWS, pick
 
-SHORTLIST = 4000  # the most uncertain rows, among which a strategy picks
+SHORTLIST = 2000  # the most uncertain rows, among which a strategy picks
 _MOST_NUMBERS = 5_000_000  # in their draws; with many classes, the bound prunes few of them
 _CLUSTERED = 5000  # rows that stand for the pool in the first batch
 _CLUSTER_FEATURES = 5000
