@@ -80,6 +80,8 @@ def restore(description: dict[str, Any]) -> Any:
         vectorizer.fit(np.zeros((1, description["width"])))
     if "idf" in description:
         vectorizer.idf_ = np.array(description["idf"], dtype=settings.get("dtype", float))
+        if isinstance(vectorizer, text.TfidfTransformer):
+            vectorizer.n_features_in_ = len(vectorizer.idf_)
     if "columns" in description:
         vectorizer.columns_ = description["columns"]
     if "learned" in description:

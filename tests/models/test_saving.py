@@ -21,8 +21,7 @@ def assert_survives(model, X, domains, path):
     assert (
         loaded.sample_proba(X, domains, draws=9) == model.sample_proba(X, domains, draws=9)
     ).all()
-    posteriors = [m.to_arviz([0]).posterior for m in (loaded, model)]
-    xarray.testing.assert_allclose(*posteriors, rtol=1e-9)
+    assert loaded.to_arviz([0]).posterior.equals(model.to_arviz([0]).posterior)
     assert str(loaded.diagnostics_) == str(model.diagnostics_)
     return loaded
 
