@@ -31,7 +31,7 @@ test-arviz1: .venv/dev-installed $(NEW)/created
 	rm -rf build/wheel && $(BIN)/python -m pip wheel -q --no-deps -w build/wheel .
 	$(NEW)/bin/python -m pip install -q build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
 	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
-	$(NEW)/bin/pytest -q -o pythonpath= tests/models/test_arviz.py tests/models/test_saving.py
+	$(NEW)/bin/pytest -q -o pythonpath= tests/models/test_arviz.py tests/models/test_saving.py tests/models/crf/test_arviz.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

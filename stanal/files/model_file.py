@@ -61,7 +61,8 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if start != _HDF5:
         raise damaged if _HDF5.startswith(start) else foreign
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        # As a stream, HDF5 neither locks it nor minds that ArviZ may have it open.
+        with path.open("rb") as stream, h5py.File(stream, "r") as file:
             if _GROUP not in file or "format_version" not in file[_GROUP].attrs:
                 raise foreign
             group = file[_GROUP]
@@ -75,7 +76,7 @@ def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
             recorded = np.ravel(group.attrs["sha256"]).astype(str)[0]
     except InputError:
         raise
-    except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
         raise damaged from error
     if recorded != _checksum(arrays):
         raise damaged
