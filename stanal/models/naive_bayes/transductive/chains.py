@@ -11,7 +11,7 @@ from stanal.models.naive_bayes.counts import row_levels
 from stanal.models.posterior import Training
 
 _MOST_DISAGREEMENT = 0.1
-_HURT_LEVEL = 0.05  # of the one-sided sign test
+_HURT_LEVEL = 0.25  # of a sign test; lenient, since the comparison leans to transduction
 
 
 class GibbsDiagnostics(Diagnostics):
@@ -97,7 +97,7 @@ def check_chains(arrays: dict[str, np.ndarray]) -> GibbsDiagnostics:
     judged, only_supervised, only_transductive = arrays["left_out"].tolist()
     if special.bdtr(only_transductive, only_supervised + only_transductive, 0.5) < _HURT_LEVEL:
         problems.append(
-            f"The unlabelled text hurts: of {judged} labels held out in turn, the supervised "
+            f"The unlabelled text hurts, it seems: of {judged} labels held out, the supervised "
             f"model gets {only_supervised - only_transductive} more right. The texts cluster by "
             "something other than the classes: turn transductive off, or lower unlabelled_weight."
         )
