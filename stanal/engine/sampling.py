@@ -5,8 +5,10 @@ import json
 import logging
 import shutil
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,13 +53,15 @@ def sample(program: str, data: Mapping[str, Any], **options: Any) -> cmdstanpy.C
     try:
         write_data(folder / "data.json", data)
         with hushed(progress := bars_wanted()):
-            fit = model.sample(
+            run = partial(
+                model.sample,
                 folder / "data.json",
                 output_dir=folder,
                 show_progress=progress,
                 refresh=10,  # a sampler whose parent was killed ends at its next report
                 **options,
             )
+            fit = _stoppable(run, folder)
         (folder / "data.json").unlink()
     except BaseException as error:
         discard(folder)
@@ -70,6 +74,21 @@ def sample(program: str, data: Mapping[str, Any], **options: Any) -> cmdstanpy.C
         raise
     weakref.finalize(fit, shutil.rmtree, folder, ignore_errors=True)
     return fit
+
+
+def _stoppable(run: Callable[[], Any], folder: Path) -> Any:
+    """Stopped while it starts its chains, cmdstanpy would wait for them all to finish."""
+    worker = ThreadPoolExecutor(1)
+    future = worker.submit(run)
+    try:
+        while not wait([future], 0.2).done:  # in steps, so that a signal is always seen
+            pass
+        return future.result()
+    finally:
+        while not future.done():
+            discard(folder)
+            wait([future], 0.1)
+        worker.shutdown()
 
 
 def write_data(path: Path, data: Mapping[str, Any]) -> None:
