@@ -1,0 +1,89 @@
+"""Programs and files of an earlier release keep working. observe.py made its record."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.released import observe
+
+RECORD = Path(__file__).parent / "d6d921e"
+pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
+
+
+def recorded(name):
+    return json.loads((RECORD / f"{name}.json").read_text())
+
+
+@pytest.fixture
+def inputs(cli):
+    observe.write_inputs()
+
+
+def test_every_call_still_fits_its_signature():
+    now = observe.signatures()
+    for name, before in recorded("signatures").items():
+        by_position = [parameter for parameter in before if parameter[1] != "KEYWORD_ONLY"]
+        assert now[name][: len(by_position)] == by_position, name
+        assert all(parameter in now[name] for parameter in before), name
+        assert all(new[2] is not None for new in now[name] if new not in before), name
+
+
+def test_every_flag_is_still_there():
+    now = observe.flags()
+    for name, before in recorded("flags").items():
+        assert set(before["choices"]) <= set(now[name]["choices"]), name
+        assert now[name] | {"choices": []} == before | {"choices": []}, name
+
+
+@pytest.mark.parametrize("name", [*observe.CLASSIFIERS, "crf"])
+def test_a_stored_model_draws_picks_and_exports_as_it_did(name):
+    now, before = observe.stored_results(name), np.load(RECORD / f"{name}.npz")
+    assert set(before) <= set(now)
+    for key, values in before.items():
+        # A tagger's file has no draws. Stan makes them again, and magnifies any rounding.
+        redrawn = name == "crf" and key.startswith(("posterior", "sample_stats", "log_likelihood"))
+        if values.dtype.kind == "U":
+            assert now[key] == values, key
+        elif not redrawn:
+            tolerance = 0.02 if (name, key) == ("crf", "draws") else 1e-5
+            np.testing.assert_allclose(now[key], values, 1e-5, tolerance, err_msg=key)
+
+
+@pytest.mark.parametrize("name", observe.ROUNDS)
+def test_select_picks_what_it_did(inputs, name):
+    assert observe.picked_ids(observe.ROUNDS[name]) == recorded("picks")[name]
+
+
+def test_a_batch_of_texts_is_written_and_read_as_it_was(cli, inputs):
+    cli("select", "pool.csv", *observe.APPROXIMATE, "--batch=5", "--out=batch.csv")
+    before = pd.read_csv(RECORD / "batch.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("batch.csv"), before, atol=2e-3)
+    before.assign(label=["new", "new", "", "", ""]).to_csv("filled.csv", index=False)
+    again = cli("select", "pool.csv", "--labels=filled.csv", *observe.APPROXIMATE, "--batch=200")
+    assert "32 labelled" in again.err
+    assert "new 2" in again.err
+    assert not any(name in again.out for name in before["id"])
+
+
+def test_a_batch_of_sentences_is_written_and_read_as_it_was(cli, inputs):
+    def lines(text):
+        return [line for line in text.splitlines() if not line.startswith("# gibbs_error")]
+
+    options = ["select", "pool.conll", "--strategy=maxgec-map"]
+    assert lines(cli(*options).out) == lines((RECORD / "batch.conll").read_text("utf-8"))
+    assert "120 sentences, 22 tagged" in cli(*options, "--labels", RECORD / "batch.conll").err
+
+
+def test_a_study_folder_keeps_its_runs_and_gives_its_scores_again(cli, inputs):
+    shutil.copytree(RECORD / "study", "study")
+    runs = {path: path.read_bytes() for path in Path("study/runs").iterdir()}
+    cli(*observe.STUDY)
+    assert runs == {path: path.read_bytes() for path in runs}
+    now, before = (pd.read_csv(f / "results.csv") for f in (Path("study"), RECORD / "study"))
+    assert now.drop(columns="value").equals(before.drop(columns="value"))
+    random = before["strategy"] == "random"
+    np.testing.assert_allclose(now["value"][random], before["value"][random], atol=2e-3)
