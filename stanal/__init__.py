@@ -1,18 +1,19 @@
 """Bayesian text classification across domains, and what to label next."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stanal.errors import FitWarning, InputError, StanError
 
 if TYPE_CHECKING:
+    from stanal.estimators.catalogue import load
+    from stanal.estimators.crf import ChainCRF
+    from stanal.estimators.logistic import HierarchicalLogistic
+    from stanal.estimators.naive_bayes import HierarchicalNaiveBayes
     from stanal.features.embeddings import Embeddings
     from stanal.features.tokens import token_features
     from stanal.files.sentences import read_conll
-    from stanal.models.crf import ChainCRF
-    from stanal.models.loading import load
-    from stanal.models.logistic import HierarchicalLogistic
-    from stanal.models.naive_bayes import HierarchicalNaiveBayes
+    from stanal.labelling.learner import Learner
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "HierarchicalLogistic",
     "HierarchicalNaiveBayes",
     "InputError",
+    "Learner",
     "StanError",
     "load",
     "read_conll",
@@ -30,18 +32,19 @@ __all__ = [
 
 # Imported on first use, so that `stanal --help` and `stanal.selection` start at once.
 _HOMES = {
-    "ChainCRF": "stanal.models.crf",
+    "ChainCRF": "stanal.estimators.crf",
     "Embeddings": "stanal.features.embeddings",
-    "HierarchicalLogistic": "stanal.models.logistic",
-    "HierarchicalNaiveBayes": "stanal.models.naive_bayes",
-    "load": "stanal.models.loading",
+    "HierarchicalLogistic": "stanal.estimators.logistic",
+    "HierarchicalNaiveBayes": "stanal.estimators.naive_bayes",
+    "Learner": "stanal.labelling.learner",
+    "load": "stanal.estimators.catalogue",
     "read_conll": "stanal.files.sentences",
     "token_features": "stanal.features.tokens",
 }
 _MODULES = ("evaluation", "plots", "selection", "studies")
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
     if name in _MODULES:

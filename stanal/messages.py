@@ -4,12 +4,17 @@ import logging
 import os
 import sys
 import unicodedata
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from stanal.errors import FitWarning
+
 log = logging.getLogger("stanal")
-_bars_hidden: ContextVar[bool] = ContextVar("bars_hidden", default=False)
+# Each thread has its own, so that work in the background never silences other work.
+_quiet: ContextVar[bool] = ContextVar("quiet", default=False)
+_silent: ContextVar[bool] = ContextVar("silent", default=False)
 
 
 def printable(text: object) -> str:
@@ -29,21 +34,28 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 
 def bars_wanted() -> bool:
     """Progress bars are for terminals and notebooks, unless STANAL_PROGRESS says otherwise."""
-    if _bars_hidden.get():
+    if _quiet.get():
         return False
     if setting := os.environ.get("STANAL_PROGRESS"):
         return setting != "0"
     return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
+def warn_of(trouble: str) -> None:
+    """Warn the caller of a public method that a fit is not to be trusted, if there is trouble."""
+    if trouble and not _quiet.get():
+        warnings.warn(trouble, FitWarning, stacklevel=3)
+
+
 @contextmanager
-def bars_hidden() -> Iterator[None]:
-    """For work that is one step of something with a progress bar of its own."""
-    token = _bars_hidden.set(True)
+def quietly(silent: bool = False) -> Iterator[None]:
+    """For fits that are steps of something else: no bars or warnings and, if `silent`, no log."""
+    quiet_before, silent_before = _quiet.set(True), _silent.set(silent)
     try:
         yield
     finally:
-        _bars_hidden.reset(token)
+        _quiet.reset(quiet_before)
+        _silent.reset(silent_before)
 
 
 class _Stderr(logging.Handler):
@@ -55,5 +67,6 @@ class _Stderr(logging.Handler):
 
 # A download or a compilation should never look like a hang, so these messages show by default.
 log.addHandler(_Stderr())
+log.addFilter(lambda _: not _silent.get())
 log.setLevel(logging.INFO)
 log.propagate = False

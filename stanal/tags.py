@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+Tag: TypeAlias = str | int
 OUTSIDE = "O"
 _TAG = re.compile(r"([BIESLU])-(.+)|([BI])")
 _BILOU = {"L": "E", "U": "S"}
@@ -27,7 +28,7 @@ class Rules(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def parse(tag: Any) -> tuple[str, str]:
+def parse(tag: Tag) -> tuple[str, str]:
     """A tag's position (B, I, E, S, or O for any tag that marks no entity) and its kind."""
     found = _TAG.fullmatch(tag) if isinstance(tag, str) else None
     if not found:
@@ -35,13 +36,13 @@ def parse(tag: Any) -> tuple[str, str]:
     return (found[3], "") if found[3] else (_BILOU.get(found[1], found[1]), found[2])
 
 
-def marks_entities(tags: Iterable[Any]) -> bool:
+def marks_entities(tags: Iterable[Tag]) -> bool:
     """Whether these are entity tags rather than, say, parts of speech."""
     distinct = set(tags)
     return distinct <= {"B", "I", OUTSIDE} or any(parse(tag)[1] for tag in distinct)
 
 
-def spans(tags: Sequence[Any]) -> list[Span]:
+def spans(tags: Sequence[Tag]) -> list[Span]:
     """The entities of one sentence in any scheme. A stray I or E opens one, as in conlleval."""
     found: list[Span] = []
     going = None
@@ -54,21 +55,21 @@ def spans(tags: Sequence[Any]) -> list[Span]:
     return found
 
 
-def matches(truth: Sequence[Any], predicted: Sequence[Any], entities: bool = True) -> np.ndarray:
+def matches(truth: Sequence[Tag], predicted: Sequence[Tag], entities: bool = True) -> np.ndarray:
     """How many entities, or else tokens, are right, are true and are predicted."""
     true, found = (set(spans(t) if entities else enumerate(t)) for t in (truth, predicted))
     return np.array([len(true & found), len(true), len(found)])
 
 
-def to_iob2(tags: Sequence[Any]) -> list[Any]:
-    result = list(tags)
+def to_iob2(tags: Sequence[Tag]) -> list[str]:
+    result = list(map(str, tags))
     for start, stop, kind in spans(tags):
         suffix = f"-{kind}" if kind else ""
         result[start:stop] = [f"B{suffix}"] + [f"I{suffix}"] * (stop - start - 1)
     return result
 
 
-def rules(tags: Sequence[Any], scheme: str | None) -> Rules:
+def rules(tags: Sequence[Tag], scheme: str | None) -> Rules:
     """Without a scheme, every sequence is valid."""
     anything = np.ones(len(tags), dtype=bool)
     if scheme is None:
@@ -82,7 +83,7 @@ def rules(tags: Sequence[Any], scheme: str | None) -> Rules:
     return Rules(follow, ~needs_previous, ~needs_next)
 
 
-def find_scheme(sentences: Iterable[Sequence[Any]], tags: Sequence[Any]) -> str | None:
+def find_scheme(sentences: Iterable[Sequence[Tag]], tags: Sequence[Tag]) -> str | None:
     """The scheme that all the sentences follow, or None if there is none."""
     positions = {parse(tag)[0] for tag in tags}
     code = {tag: index for index, tag in enumerate(tags)}

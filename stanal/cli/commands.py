@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,6 @@ import click
 from stanal import __version__
 from stanal.cli import options
 from stanal.cli.studies import study
-from stanal.errors import InputError
-from stanal.labelling.request import Request
 from stanal.messages import printable
 
 
@@ -49,9 +46,11 @@ def stanal() -> None:
 @options.table_out
 def select(**given: Any) -> None:
     """Write the next batch to label."""
+    from stanal.cli import actions
+
     if not given["batch"] and not given["audit"]:
         raise click.BadParameter("give 1 or more, or 0 with --audit.", param_hint="--batch")
-    _run("select", Request(**given))
+    actions.select(actions.Request(**given))
 
 
 @stanal.command()
@@ -61,7 +60,9 @@ def select(**given: Any) -> None:
 @click.option("--out", type=options.PATH, required=True, metavar="MODEL.nc", help="The model file.")
 def fit(**given: Any) -> None:
     """Fit and save a model, and say whether it can be trusted."""
-    _run("fit", Request(**given))
+    from stanal.cli import actions
+
+    actions.fit(actions.Request(**given))
 
 
 @stanal.command()
@@ -70,7 +71,9 @@ def fit(**given: Any) -> None:
 @options.table_out
 def predict(model_file: Path, **given: Any) -> None:
     """Predict every row of the data, in order."""
-    _run("predict", Request(**given), model_file)
+    from stanal.cli import actions
+
+    actions.predict(model_file, actions.Request(**given))
 
 
 @stanal.command()
@@ -94,7 +97,9 @@ def predict(model_file: Path, **given: Any) -> None:
 @options.table_out
 def evaluate(model_file: Path, **given: Any) -> None:
     """Score a model on labelled data, by domain, with 95% intervals."""
-    _run("evaluate", Request(**given), model_file)
+    from stanal.cli import actions
+
+    actions.evaluate(model_file, actions.Request(**given))
 
 
 @stanal.command()
@@ -111,16 +116,9 @@ def evaluate(model_file: Path, **given: Any) -> None:
 )
 def label(**given: Any) -> None:
     """Label in the terminal, one item at a time."""
-    from stanal.cli.terminal import ask, keyboard
-    from stanal.labelling.jobs import require_table
-    from stanal.labelling.live.session import open_session
+    from stanal.cli import actions
 
-    request = Request(**given)
-    require_table(request, "label")
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise InputError("`stanal label` needs a terminal. To label in a file, use `select`.")
-    with open_session(request) as session, keyboard() as keys:
-        session.run(lambda question: ask(question, session.classes, keys))
+    actions.label(actions.Request(**given))
 
 
 @stanal.command()
@@ -135,13 +133,9 @@ def label(**given: Any) -> None:
 )
 def status(**given: Any) -> None:
     """Show progress, accuracy, advice on stopping, and doubtful labels."""
-    from stanal.labelling.jobs import require_table
-    from stanal.labelling.status import status
+    from stanal.cli import actions
 
-    request = Request(**given)
-    require_table(request, "status")
-    for text in status(request):
-        click.echo(printable(text))
+    actions.status(actions.Request(**given))
 
 
 @stanal.command()
@@ -154,9 +148,3 @@ def doctor() -> None:
 
 
 stanal.add_command(study)
-
-
-def _run(command: str, request: Request, model_file: Path | None = None) -> None:
-    from stanal.labelling.jobs import run
-
-    run(command, request, model_file)

@@ -4,16 +4,15 @@ import ast
 import csv
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 PATH = click.Path(path_type=Path)
 
 
 def together(*decorators: Decorator) -> Decorator:
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
         for decorator in reversed(decorators):
             function = decorator(function)
         return function
@@ -21,13 +20,13 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def names(_: Any, __: Any, value: str | None) -> tuple[str, ...]:
+def names(_: click.Context, __: click.Parameter, value: str | None) -> tuple[str, ...]:
     """A,B,"C, D" as three names."""
     cells = next(csv.reader([(value or "").replace("\n", " ")], skipinitialspace=True), [])
     return tuple(cell.strip() for cell in cells if cell.strip())
 
 
-def counts(_: Any, __: Any, value: str | None) -> tuple[int, ...] | None:
+def counts(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, ...] | None:
     try:
         return None if value is None else tuple(int(part) for part in value.split(","))
     except ValueError as error:
@@ -36,7 +35,7 @@ def counts(_: Any, __: Any, value: str | None) -> tuple[int, ...] | None:
         ) from error
 
 
-def _settings(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
+def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
     settings = {}
     for pair in pairs:
         name, equals, text = pair.partition("=")

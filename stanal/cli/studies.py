@@ -1,13 +1,10 @@
 """`stanal study domains` and `stanal study active`."""
 
-from dataclasses import fields
 from typing import Any
 
 import click
 
 from stanal.cli import options
-from stanal.labelling.request import Request
-from stanal.messages import log, printable
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "N"}
 _COUNTS: dict[str, Any] = {"callback": options.counts, "metavar": "N,N"}
@@ -62,7 +59,9 @@ def study() -> None:
 @click.option("--targets", **_COUNT, help="Domains left out in each repeat.  [default: all]")
 def domains(models: tuple[str, ...], **given: Any) -> None:
     """Does sharing across domains help?"""
-    _run("domains", models, given)
+    from stanal.cli import study_actions
+
+    study_actions.domains(models, given)
 
 
 @study.command()
@@ -89,16 +88,6 @@ def domains(models: tuple[str, ...], **given: Any) -> None:
 )
 def active(model: str | None, **given: Any) -> None:
     """How many labels does selection save?"""
-    _run("active", (model,) if model else (), given)
+    from stanal.cli import study_actions
 
-
-def _run(kind: str, models: tuple[str, ...], given: dict[str, Any]) -> None:
-    from stanal.studies.requests import run_study
-
-    shared = {field.name for field in fields(Request)} - {"batch", "goal"}
-    request = Request(**{name: value for name, value in given.items() if name in shared})
-    design = {
-        name: None if value == () else value for name, value in given.items() if name not in shared
-    }
-    click.echo(printable(run_study(kind, request, models, design).answer))
-    log.info(f"Wrote report.html, results.csv, summary.csv and the figures to {request.out}.")
+    study_actions.active(model, given)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import click
 
-from stanal.labelling.live.session import Command, Question
+from stanal.labelling.session import Command, Question
 from stanal.messages import printable
 
 _KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)

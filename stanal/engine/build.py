@@ -7,16 +7,20 @@ import re
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from shlex import quote
 
 from cmdstanpy import CmdStanModel
 
-from stanal.engine.cache import discard, locked, scratch_folder
+from stanal.engine.locks import locked
+from stanal.engine.scratch import discard, run_in, scratch_folder
 from stanal.engine.toolchain import Toolchain, activate, find_toolchain
 from stanal.errors import StanError
 from stanal.folders import cache_folder
 from stanal.messages import log
+
+__all__ = ["SOURCES", "CmdStanModel", "compiled", "programs"]
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the programs inside the package; a checkout has them beside it.
@@ -38,7 +42,7 @@ def compiled(program: str | Path) -> CmdStanModel:
     activate(toolchain)
     sources = _with_includes(path)
     recipe = repr((sources, toolchain, _STANC_FLAGS, platform.machine()))
-    folder = cache_folder() / "programs" / f"{path.stem}-{_digest(recipe.encode())[:16]}"
+    folder = cache_folder() / "programs" / f"{path.stem}-{_checksum(recipe.encode())[:16]}"
     executable = folder / (path.stem + _EXTENSION)
     if not _is_intact(executable):
         with locked(folder, f"compiling {path.name}"):
@@ -55,7 +59,7 @@ def _with_includes(path: Path) -> dict[str, str]:
     return sources
 
 
-def _digest(content: bytes) -> str:
+def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
@@ -63,7 +67,7 @@ def _is_intact(executable: Path) -> bool:
     """The checksum is written last, so a killed build or a damaged file does not pass."""
     try:
         recorded = executable.with_name("sha256").read_bytes()
-        intact = recorded == _digest(executable.read_bytes()).encode()
+        intact = recorded == _checksum(executable.read_bytes()).encode()
     except OSError:
         return False
     return intact and os.access(executable, os.X_OK)
@@ -80,7 +84,7 @@ def _build(sources: dict[str, str], toolchain: Toolchain, executable: Path) -> N
         shutil.rmtree(executable.parent, ignore_errors=True)
         executable.parent.mkdir()
         shutil.copy(folder / executable.name, executable)
-        executable.with_name("sha256").write_text(_digest(executable.read_bytes()))
+        executable.with_name("sha256").write_text(_checksum(executable.read_bytes()))
     finally:
         discard(folder)
 
@@ -108,19 +112,19 @@ def _make(toolchain: Toolchain, target: Path, header: Path | None) -> None:
     environment = {**os.environ, "TMPDIR": str(target.parent)}
     environment.pop("MAKEFLAGS", None)  # those of a make that runs us
     cure = "Check that make and a C++17 compiler work and that the disk is not full."
+    run = partial(
+        subprocess.run,
+        [toolchain.make, flags, *settings, target.as_posix()],
+        cwd=toolchain.cmdstan,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+    )
     try:
-        # Not subprocess.run: on Ctrl-C that ends make alone, and `discard` would miss the compiler.
-        make = subprocess.Popen(
-            [toolchain.make, flags, *settings, target.as_posix()],
-            cwd=toolchain.cmdstan,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            errors="replace",
-        )
+        make = run_in(target.parent, run)
     except OSError as error:
         raise StanError(f"Cannot run {toolchain.make}: {error.strerror}. {cure}") from error
-    output = "\n".join(make.communicate()[1].splitlines()[-15:])
+    output = "\n".join(make.stderr.splitlines()[-15:])
     if make.returncode:
         raise StanError(f"{target.stem}.stan did not compile. {cure} It ended with:\n{output}")

@@ -1,15 +1,9 @@
-"""R-hat, effective sample size and divergences, and what they mean in plain words.
-
-The estimators are those of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021), as in ArviZ,
-which takes too long to import for a check that runs with every fit.
-"""
+"""R-hat, effective sample size and divergences, and what they mean in plain words."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
@@ -83,42 +77,17 @@ def diagnose(quantities: Mapping[str, np.ndarray], divergences: int = 0) -> Diag
 
 
 def rhat(chains: np.ndarray) -> float:
-    """Rank-normalised split R-hat of (chain, draw): the worse of location and spread."""
-    halves = _split(chains)
-    ratios = []
-    for values in (_normal_scores(halves), _normal_scores(np.abs(halves - np.median(halves)))):
-        within, pooled = _variances(values)
-        ratios.append(pooled / within if within > 0 else np.inf if pooled > 0 else 1.0)
-    return float(np.sqrt(max(ratios)))
+    """Rank-normalised split R-hat of (chain, draw). The halves of a lone chain count as two."""
+    from arviz_stats.base import array_stats
+
+    if len(chains) == 1:
+        chains = chains[0, chains.size % 2 :].reshape(2, -1)
+    with np.errstate(divide="ignore", invalid="ignore"):  # chains that never moved
+        return float(np.nan_to_num(array_stats.rhat(chains), nan=np.inf, posinf=np.inf))
 
 
 def ess(chains: np.ndarray) -> float:
-    """Bulk effective sample size of (chain, draw), by Geyer's initial monotone sequence."""
-    values = _normal_scores(_split(chains))
-    length = values.shape[1]
-    spectrum = np.fft.rfft(values - values.mean(axis=1, keepdims=True), 2 * length)
-    covariance = np.fft.irfft(np.abs(spectrum) ** 2)[:, :length].mean(axis=0) / length
-    within, pooled = _variances(values)
-    if pooled == 0:
-        return 0.0
-    correlation = 1 - (within - covariance) / pooled
-    correlation[0] = 1
-    pairs = correlation[: length // 2 * 2].reshape(-1, 2).sum(axis=1)
-    time = 2 * np.minimum.accumulate(pairs).clip(0).sum() - 1
-    return float(values.size / max(time, 1 / np.log10(values.size)))
+    """Bulk effective sample size of (chain, draw)."""
+    from arviz_stats.base import array_stats
 
-
-def _split(chains: np.ndarray) -> np.ndarray:
-    half = chains.shape[1] // 2
-    return np.concatenate([chains[:, :half], chains[:, -half:]])
-
-
-def _normal_scores(values: np.ndarray) -> np.ndarray:
-    return ndtri((rankdata(values).reshape(values.shape) - 3 / 8) / (values.size + 1 / 4))
-
-
-def _variances(values: np.ndarray) -> tuple[float, float]:
-    """The mean variance within chains, and the estimate that also counts that between them."""
-    length = values.shape[1]
-    within = values.var(axis=1, ddof=1).mean()
-    return within, within * (length - 1) / length + values.mean(axis=1).var(ddof=1)
+    return float(array_stats.ess(chains))

@@ -1,5 +1,6 @@
 """Check the Stan toolchain from end to end, installing and compiling whatever is missing."""
 
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import joblib
 import psutil
 
 from stanal.engine.build import compiled, programs
-from stanal.engine.cache import end_stan
+from stanal.engine.scratch import cancelled_by
 from stanal.engine.toolchain import find_toolchain
 from stanal.folders import cache_folder
 
@@ -27,12 +28,18 @@ def examine() -> Iterator[str]:
     # The first build of a CmdStan that we did not install may make files that the rest share.
     if toolchain.compiler is None:
         compiled(first)
+    over = threading.Event()
+
+    def build(program: str) -> cmdstanpy.CmdStanModel:
+        with cancelled_by(over):
+            return compiled(program)
+
     with ThreadPoolExecutor(workers) as pool:
         try:
-            for model in pool.map(compiled, [first, *others]):
+            for model in pool.map(build, [first, *others]):
                 model.exe_info()  # runs it
                 yield f"{model.name}.stan: compiled, and runs"
         finally:  # after Ctrl-C or a failure, do not wait for the other builds
             pool.shutdown(wait=False, cancel_futures=True)
-            end_stan()
+            over.set()
     yield "All is well."

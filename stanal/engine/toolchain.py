@@ -8,11 +8,11 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cmdstanpy
 
-from stanal.engine.cache import locked
+from stanal.engine.locks import locked
 from stanal.errors import StanError
 from stanal.folders import cache_folder
 from stanal.messages import bars_wanted, log
@@ -108,7 +108,7 @@ def _escape_spaces(prefix: Path) -> None:
         )
 
 
-def _run(work: Coroutine[Any, Any, None]) -> None:
+def _run(work: Coroutine[object, object, None]) -> None:
     """In a thread, since a notebook's own thread has a loop already. Ctrl-C cancels it."""
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as worker:
         task = loop.create_task(work)

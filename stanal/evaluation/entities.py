@@ -1,18 +1,17 @@
 """Scores of taggings: entities as conlleval counts them, and tokens."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from stanal.arrays import Seed
 from stanal.errors import InputError
-from stanal.evaluation.noise import Seed
 from stanal.evaluation.table import OVERALL
-from stanal.tags import marks_entities, matches, parse, spans
+from stanal.tags import Tag, marks_entities, matches, parse, spans
 
-Taggings = Sequence[Sequence[Any]]
+Taggings = Sequence[Sequence[Tag]]
 _RESAMPLES_AT_ONCE = 50
 
 
@@ -79,7 +78,7 @@ def ratios(
             yield f"f1_{kind}", (np.array(counts) * [2, 1]).T
 
 
-def _paired(y: Taggings, predicted: Taggings) -> list[tuple[Sequence[Any], Sequence[Any]]]:
+def _paired(y: Taggings, predicted: Taggings) -> list[tuple[Sequence[Tag], Sequence[Tag]]]:
     if len(y) != len(predicted) or not len(y):
         raise InputError(
             f"y has {len(y)} sentences and the predictions {len(predicted)}. "

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from stanal.arrays import Seed
 from stanal.errors import InputError
 from stanal.evaluation.metrics import Metric, binary_pr_area, binary_roc_area
 
 Sigma = float | Literal["estimate", "integrate"]
-Seed = int | np.random.Generator | None
 _AREAS: dict[str, Metric] = {"roc_area": binary_roc_area, "pr_area": binary_pr_area}
 _PAIRS_AT_ONCE = 1 << 20
 

@@ -1,16 +1,16 @@
 """All the metrics with their intervals, overall and by domain."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from stanal.arrays import Json, Seed, chunks
 from stanal.errors import InputError
 from stanal.evaluation.metrics import LOWER_IS_BETTER, METRICS, calibration_gaps
-from stanal.evaluation.noise import Seed, chance_above, checked_sigma
+from stanal.evaluation.noise import chance_above, checked_sigma
 from stanal.messages import listed
 
 OVERALL = "all"
@@ -20,7 +20,7 @@ _WEIGHTS_AT_ONCE = 1 << 20
 def scores(
     y: ArrayLike,
     proba: ArrayLike,
-    classes: Sequence[Any] | None = None,
+    classes: Sequence | None = None,
     domains: ArrayLike | None = None,
     *,
     level: float = 0.95,
@@ -65,7 +65,9 @@ def point_scores(
     return {name: float(METRICS[name](y, proba, even)[0]) for name in names}
 
 
-def encoded(y: ArrayLike, proba: ArrayLike, classes: Any) -> tuple[np.ndarray, np.ndarray]:
+def encoded(
+    y: ArrayLike, proba: ArrayLike, classes: Iterable | None
+) -> tuple[np.ndarray, np.ndarray]:
     """Class indices and probabilities, checked."""
     labels, values = np.array(y, dtype=object), np.asarray(proba, dtype=float)
     if labels.ndim != 1 or not len(labels) or pd.isna(labels).any():
@@ -95,18 +97,18 @@ def _rows(
     resamples: int,
     sigma: float,
     rng: np.random.Generator,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Json]:
     proba, count, seed = systems[0], len(y), rng.integers(2**63)
     more_y, more_systems = _with_unseen(y, systems)
     shapes = np.append(np.ones(count), np.full(len(more_y) - count, 2 / (len(more_y) - count)))
 
     def weightings() -> Iterator[np.ndarray]:
         """The Bayesian bootstrap, which unlike the plain one never loses a rare class."""
-        again, step = np.random.default_rng(seed), max(_WEIGHTS_AT_ONCE // count, 1)
-        for start in range(0, resamples, step):
-            yield again.standard_gamma(shapes, (min(step, resamples - start), len(shapes)))
+        again = np.random.default_rng(seed)
+        for part in chunks(resamples, _WEIGHTS_AT_ONCE // count):
+            yield again.standard_gamma(shapes, (len(range(resamples)[part]), len(shapes)))
 
-    def row(name: str, value: float, draws: list[np.ndarray]) -> dict[str, Any]:
+    def row(name: str, value: float, draws: list[np.ndarray]) -> Json:
         low, high = np.quantile(draws[0], [(1 - level) / 2, (1 + level) / 2])
         if name == "accuracy":
             test = stats.binomtest(round(value * count), count)
@@ -119,7 +121,8 @@ def _rows(
         low, high = np.minimum(low, value), np.maximum(high, value)
         result = {"metric": name, "value": value, "low": low, "high": high, "n": count}
         if len(draws) > 1:
-            result["beats_rival"] = chance_above(*draws[:: -1 if name in LOWER_IS_BETTER else 1])
+            ours, theirs = (-values if name in LOWER_IS_BETTER else values for values in draws)
+            result["beats_rival"] = chance_above(ours, theirs)
         return result
 
     for name, value in point_scores(y, proba).items():

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from stanal.arrays import Inputs, Json
 from stanal.errors import InputError
 from stanal.features.text import folded
 from stanal.messages import listed, log
@@ -29,14 +30,14 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
     def __init__(self, counts: bool = False) -> None:
         self.counts = counts
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Inputs, y: None = None) -> Self:
         frame = _named(X)
         if not len(frame.columns):
             raise InputError("There are no columns to predict from. Add some, or use the texts.")
         self.columns_ = [self._describe(frame[name]) for name in frame.columns]
         return self
 
-    def transform(self, X: Any) -> sparse.csr_array:
+    def transform(self, X: Inputs) -> sparse.csr_array:
         frame = _only(_named(X), [column["name"] for column in self.columns_])
         blocks = [_encode(frame[column["name"]], column) for column in self.columns_]
         return sparse.hstack(blocks, format="csr")
@@ -51,7 +52,7 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
                 names += [name, f"{name}=(missing)"][: 1 + column["gaps"]]
         return np.array(names, dtype=object)
 
-    def _describe(self, cells: pd.Series) -> dict[str, Any]:
+    def _describe(self, cells: pd.Series) -> Json:
         text = _text(cells)
         present = text[~text.isin(_MISSING)]
         numeric = pd.to_numeric(present, errors="coerce").notna() | present.str.fullmatch(
@@ -99,12 +100,22 @@ def with_decimal_points(cells: pd.Series) -> pd.Series:
     return cells.where(~text.isin(present), text.str.translate(marks)).astype(object)
 
 
-def numeric_columns(X: Any, names: Sequence[str]) -> pd.DataFrame:
+def numeric_columns(X: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The named columns of a table of text cells, as numbers."""
     numbers = _only(X, names).apply(_numbers)
     for row, column in np.argwhere(numbers.isna().to_numpy()):
         raise InputError(f"{X.index[row]}: {names[column]!r} is empty, and this model needs it.")
     return numbers
+
+
+def row_contents(X: Inputs) -> list[str]:
+    """A text for each row, the same whether its cells were read as texts or as numbers."""
+    frame, columns = _named(X), []
+    for _, cells in frame.sort_index(axis=1).items():
+        text = _text(cells)
+        numbers = pd.to_numeric(text, errors="coerce").astype(float)
+        columns.append(numbers.map(repr).where(numbers.notna() | text.isin(_MISSING), text))
+    return ["\t".join(row) for row in zip(*columns, strict=True)] or [""] * len(frame)
 
 
 def _only(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
@@ -116,7 +127,7 @@ def _only(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return frame[sources].set_axis(list(names), axis=1)
 
 
-def _named(X: Any) -> pd.DataFrame:
+def _named(X: Inputs) -> pd.DataFrame:
     return pd.DataFrame(X).rename(columns=str)
 
 
@@ -139,7 +150,7 @@ def _numbers(cells: pd.Series) -> np.ndarray:
     return numbers
 
 
-def _encode(cells: pd.Series, column: dict[str, Any]) -> sparse.csr_array:
+def _encode(cells: pd.Series, column: Json) -> sparse.csr_array:
     if "levels" in column:
         codes = pd.Index(column["levels"], dtype=object).get_indexer(_text(cells))
         rows = np.flatnonzero(codes >= 0)

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import CountVectorizer
 
+from stanal.arrays import Json
 from stanal.features.text import TOKEN, fewest_texts
 
 SHORT = 300  # characters in the median text; in longer texts, runs cost much and add little
@@ -62,7 +63,7 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
         )
         return self._weighted(blocks)
 
-    def adopt(self, learned: dict[str, Any]) -> None:
+    def adopt(self, learned: Json) -> None:
         """Take up what `fit` learned, as plain values."""
         self.learned_ = learned
         self._words = pd.Index(learned["words"], dtype=object)

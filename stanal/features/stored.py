@@ -1,18 +1,19 @@
 """Vectorizers as plain JSON values, so that the model file needs no pickle."""
 
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
+from sklearn.base import TransformerMixin
 from sklearn.feature_extraction import text
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from stanal.arrays import Json
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import Embeddings
 from stanal.features.ngrams import NgramVectorizer
 
-_SIMPLE: dict[str, Any] = {
+_SIMPLE: dict[str, type[TransformerMixin]] = {
     kind.__name__: kind
     for kind in (
         text.CountVectorizer,
@@ -31,7 +32,7 @@ _CURE = (
 )
 
 
-def describe(vectorizer: Any) -> dict[str, Any]:
+def describe(vectorizer: TransformerMixin) -> Json:
     """The settings of a vectorizer, and what it has learned if it is fitted."""
     kind = type(vectorizer)
     if kind is Pipeline:
@@ -43,7 +44,7 @@ def describe(vectorizer: Any) -> dict[str, Any]:
     if kind not in _SIMPLE.values():
         raise InputError(f"A {kind.__name__} cannot be saved. {_CURE}")
     settings = {name: _plain(name, value) for name, value in vectorizer.get_params().items()}
-    description: dict[str, Any] = {"kind": kind.__name__, "settings": settings}
+    description: Json = {"kind": kind.__name__, "settings": settings}
     if hasattr(vectorizer, "vocabulary_"):
         description["vocabulary"] = vectorizer.get_feature_names_out().tolist()
     if hasattr(vectorizer, "idf_"):
@@ -58,7 +59,7 @@ def describe(vectorizer: Any) -> dict[str, Any]:
     return description
 
 
-def restore(description: dict[str, Any]) -> Any:
+def restore(description: Json) -> TransformerMixin:
     if "parts" in description:
         parts = [(name, restore(part)) for name, part in description["parts"]]
         if description["kind"] == "Pipeline":
@@ -89,8 +90,8 @@ def restore(description: dict[str, Any]) -> Any:
     return vectorizer
 
 
-def _plain(name: str, value: Any) -> Any:
-    if name == "dtype":
+def _plain(name: str, value: object) -> object:
+    if name == "dtype" and isinstance(value, type | str | np.dtype):
         return np.dtype(value).name
     if isinstance(value, PurePath):
         return str(value)

@@ -1,10 +1,14 @@
-"""What counts as a text, and as a word in it."""
+"""What counts as a text, as a word in it, and as the same text or name."""
 
+import hashlib
+import re
 import unicodedata
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
+from stanal.arrays import Inputs
 from stanal.errors import InputError
 
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters is a token.
@@ -12,6 +16,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # accents and vowel signs
 _WORD = rf"[^\W{_UNSPACED}]+(?:[{_MARKS}]+[^\W{_UNSPACED}]*)*"
 TOKEN = rf"[{_UNSPACED}]|{_WORD}|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
+_WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)(?:[.,]0*)?")
 _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
 
 
@@ -25,7 +30,35 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).replace("\ufeff", "").casefold().split())
 
 
-def checked_texts(X: Any) -> np.ndarray:
+def name_key(name: str) -> str:
+    """The same for `Spam ` and `spam`, and for `1` and `1.0`."""
+    key = folded(name)
+    number = _WHOLE_NUMBER.fullmatch(key)
+    return key if not number else number[1].strip("+") + (number[2].lstrip("0") or "0")
+
+
+def text_keys(texts: Iterable[str]) -> np.ndarray:
+    """Equal numbers for texts that differ only in letter case and spacing."""
+    digests = (
+        hashlib.blake2b(folded(text).encode(errors="replace"), digest_size=8) for text in texts
+    )
+    return pd.factorize(np.frombuffer(b"".join(d.digest() for d in digests), np.uint64))[0]
+
+
+def content_id(domains: Iterable[str], text: str) -> str:
+    """Label files hold these, so the recipe must never change."""
+    content = unicodedata.normalize("NFC", "\x1f".join([*domains, " ".join(text.split())]))
+    return "t" + hashlib.sha256(content.encode(errors="replace")).hexdigest()[:12]
+
+
+def holds_texts(X: Inputs) -> bool:
+    if isinstance(X, pd.DataFrame):
+        return "text" in [str(column).lower() for column in X.columns]
+    is_list = isinstance(X, list | tuple | pd.Series | np.ndarray) and np.iterable(X)
+    return is_list and isinstance(next(iter(X), None), str)
+
+
+def checked_texts(X: Inputs) -> np.ndarray:
     """Take texts from a sequence, or from a frame's only column or the one named 'text'."""
     if hasattr(X, "columns"):
         named = [column for column in X.columns if str(column).lower() == "text"]

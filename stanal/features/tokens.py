@@ -7,22 +7,23 @@ and a feature that no tagged sentence has is still the same feature in every cal
 import hashlib
 import math
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, count, groupby
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stanal.errors import InputError
 
+Token: TypeAlias = str | Mapping[str, Any]  # a text, or features as sklearn-crfsuite takes them
 _SHAPES = {"Lu": "X", "Lt": "X", "Ll": "x", "Lo": "a", "Lm": "a", "Nd": "d", "Nl": "d", "No": "d"}
 _EDGE = " "  # stands for the words before and after the sentence
 _NUMBERS = (float, int, np.bool_, Real)  # the abstract class last, since it is slow to test
 
 
-class Rows(NamedTuple):
+class TokenRows(NamedTuple):
     """The tokens of some sentences, one after another, as a sparse matrix by rows."""
 
     lengths: np.ndarray  # tokens in each sentence
@@ -87,23 +88,31 @@ def feature_key(name: str) -> int:
     return int.from_bytes(digest, "little", signed=True)
 
 
-def encode(sentences: Sequence[Sequence[Any]]) -> Rows:
-    """Sentences of tokens, which get the default features, or of sklearn-crfsuite's dicts."""
+def sentence_text(tokens: Iterable[str]) -> str:
+    """With no spaces, so that it stays the same when a person splits or joins tokens."""
+    return "".join("".join(tokens).split())
+
+
+def encode(sentences: Iterable[Sequence[Token]], numbers: Iterable[int] | None = None) -> TokenRows:
+    """Sentences of tokens, which get the default features, or of sklearn-crfsuite's dicts.
+
+    `numbers` names the sentences in a message, if they are not the user's first, second and so on.
+    """
     parts = [_encode_dicts([], 0)]
-    for number, sentence in enumerate(sentences):
+    for number, sentence in zip(numbers or count(), sentences, strict=False):
         if all(isinstance(token, str) for token in sentence):
             parts.append(_encode_tokens(tuple(sentence)))
         else:
             parts.append(_encode_dicts(sentence, number))
-    rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    rows = TokenRows(*map(np.concatenate, zip(*parts, strict=True)))
     return rows._replace(lengths=rows.lengths[1:])
 
 
-def take(rows: Rows, sentences: np.ndarray) -> Rows:
+def take(rows: TokenRows, sentences: np.ndarray) -> TokenRows:
     """The rows of these sentences, in this order."""
     tokens = ranges(rows.lengths, sentences)
     entries = ranges(rows.counts, tokens)
-    return Rows(
+    return TokenRows(
         rows.lengths[sentences], rows.counts[tokens], rows.keys[entries], rows.values[entries]
     )
 
@@ -115,16 +124,16 @@ def ranges(sizes: np.ndarray, picked: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=1 << 13)  # a study reads the same pool in every round
-def _encode_tokens(tokens: tuple[str, ...]) -> Rows:
+def _encode_tokens(tokens: tuple[str, ...]) -> TokenRows:
     by_token = list(_names(tokens))
     names = list(chain.from_iterable(by_token))
     return _rows(list(map(len, by_token)), names, np.ones(len(names)))
 
 
-def _encode_dicts(tokens: Sequence[Any], number: int) -> Rows:
+def _encode_dicts(tokens: Sequence[Token], number: int) -> TokenRows:
     counts: list[int] = []
     names: list[str] = []
-    values: list[Any] = []
+    values: list[float] = []
     for position, token in enumerate(tokens):
         before = len(names)
         try:
@@ -140,12 +149,12 @@ def _encode_dicts(tokens: Sequence[Any], number: int) -> Rows:
     return _rows(counts, names, np.array(values, float))
 
 
-def _rows(counts: list[int], names: list[str], values: np.ndarray) -> Rows:
+def _rows(counts: list[int], names: list[str], values: np.ndarray) -> TokenRows:
     keys = np.fromiter(map(feature_key, names), np.int64, len(names))
-    return Rows(np.array([len(counts)]), np.array(counts, int), keys, values)
+    return TokenRows(np.array([len(counts)]), np.array(counts, int), keys, values)
 
 
-def _flatten(features: Any, prefix: str, names: list[str], values: list[Any]) -> None:
+def _flatten(features: object, prefix: str, names: list[str], values: list[float]) -> None:
     """Names and values as python-crfsuite makes them: {'word': 'a'} is 'word:a' with value 1."""
     if isinstance(features, list | tuple | set | frozenset):
         names += [f"{prefix}{name}" for name in sorted(map(str, features))]
@@ -160,6 +169,6 @@ def _flatten(features: Any, prefix: str, names: list[str], values: list[Any]) ->
         elif isinstance(value, _NUMBERS) and math.isfinite(value):
             if value:
                 names.append(f"{prefix}{name}")
-                values.append(value)
+                values.append(float(value))
         else:
             _flatten(value, f"{prefix}{name}:", names, values)

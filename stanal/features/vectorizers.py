@@ -1,25 +1,38 @@
 """The `vectorizer=` argument: a recipe's name, or any scikit-learn transformer."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
-from sklearn.base import clone
+import pandas as pd
+from scipy import sparse
+from sklearn.base import TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from stanal.arrays import Inputs
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import DEFAULT, Embeddings
+from stanal.features.matrices import checked_matrix
 from stanal.features.ngrams import NgramVectorizer
 from stanal.features.text import TOKEN, checked_texts, fewest_texts
 from stanal.messages import listed
 
+Recipe: TypeAlias = str | TransformerMixin
+RawRows: TypeAlias = np.ndarray | pd.DataFrame  # texts, or a table
 ENCODED = ("embeddings", "embeddings+tfidf")
 RECIPES = ("tfidf", "counts", *ENCODED, "columns")
 
 
-def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
+def default_recipe(counts: bool) -> str:
+    """For texts, and a model that does or does not need whole counts."""
+    return "counts" if counts else "tfidf"
+
+
+def fit_vectorizer(
+    choice: Recipe, X: Inputs, counts: bool
+) -> tuple[TransformerMixin, sparse.csr_array]:
     """Return the fitted vectorizer and X's matrix. It never sees a label."""
     if hasattr(choice, "fit_transform"):
         vectorizer = clone(choice)
@@ -37,7 +50,7 @@ def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
             f"not {choice!r}."
         )
     try:
-        return vectorizer, vectorizer.fit_transform(raw_rows(vectorizer, X))
+        return vectorizer, checked_matrix(vectorizer.fit_transform(raw_rows(vectorizer, X)), False)
     except ValueError as error:
         if "empty vocabulary" in str(error) or "no terms remain" in str(error):
             raise InputError(
@@ -46,32 +59,28 @@ def fit_vectorizer(choice: Any, X: Any, counts: bool) -> tuple[Any, Any]:
         raise
 
 
-def with_encoder(recipe: str, encoder: str) -> Any:
+def with_encoder(recipe: str, encoder: str) -> TransformerMixin:
     if recipe == "embeddings":
         return Embeddings(encoder)
     parts = [("embeddings", Embeddings(encoder)), ("tfidf", NgramVectorizer())]
     return FeatureUnion(parts, verbose_feature_names_out=False)
 
 
-def vectorize(vectorizer: Any, X: Any) -> Any:
-    return vectorizer.transform(raw_rows(vectorizer, X))
-
-
-def vectorizer_names(vectorizer: Any) -> Any:
+def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:
     """The names of its features, or None if it is None or hashes them."""
     try:
-        return vectorizer.get_feature_names_out()
+        return None if vectorizer is None else vectorizer.get_feature_names_out()
     except AttributeError:
         return None
 
 
-def raw_rows(vectorizer: Any, X: Any) -> Any:
-    """X as the vectorizer or recipe takes it: a table, or an array of texts."""
+def reads_tables(vectorizer: Recipe) -> bool:
     first = vectorizer[0] if isinstance(vectorizer, Pipeline) else vectorizer
-    if first == "columns" or isinstance(first, ColumnVectorizer | ColumnTransformer):
+    return first == "columns" or isinstance(first, ColumnVectorizer | ColumnTransformer)
+
+
+def raw_rows(vectorizer: Recipe, X: Inputs) -> RawRows:
+    """X as the vectorizer or recipe takes it: a table, or an array of texts."""
+    if reads_tables(vectorizer):
         return X if hasattr(X, "shape") else np.array(X, dtype=object)
     return checked_texts(X)
-
-
-def take(X: Any, rows: Any) -> Any:
-    return getattr(X, "iloc", X)[rows]

@@ -5,10 +5,11 @@ import io
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stanal.arrays import Json
 from stanal.errors import InputError
 from stanal.files.atomic import write_bytes
 
@@ -22,7 +23,7 @@ _GROUP = "stanal"
 
 def write_model(
     path: Path,
-    description: Mapping[str, Any],
+    description: Json,
     arrays: Mapping[str, np.ndarray],
     groups: Mapping[str, "Dataset"],
 ) -> None:
@@ -45,7 +46,7 @@ def write_model(
     write_bytes(path, buffer.getbuffer())
 
 
-def read_model(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_model(path: Path) -> tuple[Json, dict[str, np.ndarray]]:
     """Return the description and the arrays that `write_model` was given."""
     import h5py
 
@@ -91,7 +92,7 @@ def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, set | frozenset | range):

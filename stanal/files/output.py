@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -86,11 +85,12 @@ def _workbook(table: pd.DataFrame, choices: Sequence[str]) -> bytes:
     from openpyxl.styles import Alignment
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
+    from openpyxl.worksheet.worksheet import Worksheet
 
     if len(table) >= 2**20:
         raise InputError("A worksheet holds at most 1,048,575 rows. Write CSV or Parquet instead.")
 
-    def fill(sheet: Any, rows: Iterable[Iterable[Any]]) -> None:
+    def fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
         for number, row in enumerate(rows, 1):
             for column, value in enumerate(row, 1):
                 if isinstance(value, str):

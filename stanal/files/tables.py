@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from stanal.files.delimited import TITLE_LINES, Record, find_header, parse_delim
 from stanal.files.text import extension, read_bytes, read_text
 from stanal.messages import listed, log
 
+JsonRecords: TypeAlias = list[tuple[int, Any]]  # values of any type, each with its line or place
 JSON_LINES = (".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".tab", ".json", *JSON_LINES, ".xlsx", ".parquet")
 UNREAD = (".xls", ".ods", ".numbers")
@@ -90,7 +91,7 @@ def read_table(
     return Table(path, frame.loc[:, frame.columns != ""])
 
 
-def json_records(text: str, path: Path) -> list[tuple[int, Any]]:
+def json_records(text: str, path: Path) -> JsonRecords:
     """Numbered values of a JSON array or of JSON Lines. Numbers stay as they were written."""
     decoder = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None, strict=False)
     records, line, position = [], 1, 0
@@ -113,7 +114,7 @@ def json_records(text: str, path: Path) -> list[tuple[int, Any]]:
     return records
 
 
-def _objects(records: list[tuple[int, Any]], path: Path) -> tuple[list[str], list[Record]]:
+def _objects(records: JsonRecords, path: Path) -> tuple[list[str], list[Record]]:
     for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f'{path}, line {number}: expected an object like {{"text": "..."}}.')
@@ -130,7 +131,7 @@ def _objects(records: list[tuple[int, Any]], path: Path) -> tuple[list[str], lis
     return list(map(_cell, spellings.values())), rows
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, list) and len(value) < 2:
         value = value[0] if value else None
     if isinstance(value, str):

@@ -1,1 +1,1 @@
-"""The user's pool of texts, its labels, and what each command does with them."""
+"""The user's pool, its labels, and the rounds in which they grow."""

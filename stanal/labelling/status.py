@@ -1,119 +1,192 @@
-"""`stanal status`: how far the labelling has come, how good the model is, and whether to stop."""
+"""How far the labelling has come, how good the model is, and whether to stop."""
 
-import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from stanal.errors import FitWarning
-from stanal.labelling.request import Request
+from stanal.arrays import Column, chunks
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.class_labels import UNSEEN, class_codes, find_classes
+from stanal.estimators.dataset import Dataset
+from stanal.labelling.candidates import labels_by_text, query_candidates
+from stanal.labelling.labels import Labels
 from stanal.labelling.stopping import Audit, Evidence, advice
-from stanal.labelling.work import Work
-from stanal.messages import bars_hidden
-from stanal.models.inputs import cell_names
+from stanal.messages import printable, quietly, warn_of
+from stanal.models.settings import Effort
 
+# From a mask of rows to leave out, and whether to avoid Monte Carlo noise, to a fit.
+Refit: TypeAlias = Callable[[np.ndarray | None, bool], StanEstimator]
 _WATCHED = 5000  # rows on which predictions are compared
 _FOLDS = 5
 _DOUBTS = 5
+_UNLABELLED = "(unlabelled)"
 
 
-def status(request: Request) -> Iterator[str]:
-    work = Work(request)
-    y = work.training_labels()
-    rng = np.random.default_rng(request.seed)
-    yield work.progress()
-    if work.labels.known.any():
-        yield "\n" + _count_table(work).to_string(max_rows=100, max_cols=20)
-    counts = {name: int((y == name).sum()) for name in work.labels.classes}
-    evidence = Evidence(counts, sum(map(len, work.candidates())))
-    learnable = sum(map(bool, counts.values())) >= 2
+@dataclass(frozen=True, repr=False)
+class Status:
+    """Printed, it is the report of `stanal status`."""
+
+    counts: pd.DataFrame  # of the labels, by domain and class
+    accuracy: float | None  # on the audit sample, if there is one
+    interval: tuple[float, float] | None  # at 90%
+    advice: str
+    doubtful: pd.DataFrame  # `row`, its `label`, and the `suggestion` and its `probability`
+    _accuracy_text: str
+    _learnable: bool
+    _texts: np.ndarray | None
+
+    def __repr__(self) -> str:
+        return self.report(None, self._texts)
+
+    def report(self, ids: np.ndarray | None, texts: np.ndarray | None) -> str:
+        classes = self.counts.drop(columns=_UNLABELLED).sum()
+        parts = [progress(int(self.counts.to_numpy().sum()), classes.to_dict())]
+        if classes.any():
+            wide = len(self.counts.columns) > max(len(self.counts), 8)
+            parts.append(
+                (self.counts.T if wide else self.counts).to_string(max_rows=100, max_cols=20)
+            )
+        parts += [self._accuracy_text, self.advice]
+        if self._learnable:
+            parts.append("\n".join(self._doubt_lines(ids, texts)))
+        return printable("\n\n".join(parts))
+
+    def _doubt_lines(self, ids: np.ndarray | None, texts: np.ndarray | None) -> Iterator[str]:
+        if self.doubtful.empty:
+            yield "The other labels dispute none of the labels given."
+            return
+        yield "Labels to look at again, since a fit on the other labels disagrees:"
+        for row, label, suggestion, probability in self.doubtful.itertuples(index=False):
+            name = f"row {row}" if ids is None else ids[row]
+            yield f"  {name}  given {label}, but {suggestion} has {probability:.0%}"
+            if texts is not None:
+                text = " ".join(texts[row].split())
+                yield f"    {text[:93]}{'...' if len(text) > 93 else ''}"
+
+
+def progress(rows: int, counts: dict[str, int]) -> str:
+    """`counts` has the number of labels of every class."""
+    each = [f"{name} {count}" for name, count in counts.items()]
+    shown, total = ", ".join(each if len(each) <= 8 else [*each[:8], "..."]), sum(counts.values())
+    return f"{rows:,} rows, {total:,} labelled" + (f" ({shown})." if total else ".")
+
+
+def assess(
+    dataset: Dataset, labels: Labels, declared: Column, refit: Refit, seed: int, goal: float | None
+) -> Status:
+    classes = [c for c in find_classes(labels.values, declared, True).tolist() if c not in UNSEEN]
+    taught = dataset.in_order(labels.known & ~dataset.copies(labels.audit))
+    seen, rng = Counter(labels.values[taught]), np.random.default_rng(seed)
+    left = sum(map(len, query_candidates(dataset, labels)))
+    evidence, learnable = Evidence({name: seen[name] for name in classes}, left), len(seen) >= 2
+    doubtful = pd.DataFrame(columns=["row", "label", "suggestion", "probability"])
     if learnable:
-        evidence = _observe(work, y, evidence, rng)
-    yield "\n" + _accuracy(work, evidence.audit, learnable)
-    yield "\n" + advice(evidence, request.goal)
-    if learnable:
-        yield "\n" + "\n".join(_doubts(work, y, rng))
-
-
-def _count_table(work: Work) -> pd.DataFrame:
-    domains, known = cell_names(work.pool.domains.to_numpy()), work.labels.known
-    table = pd.crosstab(domains[known], work.labels.values[known])
-    table = table.reindex(index=sorted(set(domains)), columns=work.labels.classes, fill_value=0)
-    table["(unlabelled)"] = pd.Series(~known).groupby(domains).sum()
-    table = table.rename_axis(index=None, columns=None)
-    return table.T if len(table.columns) > max(len(table), 8) else table
-
-
-def _observe(work: Work, y: np.ndarray, evidence: Evidence, rng: np.random.Generator) -> Evidence:
-    fitted, classes = work.fitted(y), np.array(work.classes, dtype=object)
-    watched = np.sort(rng.permutation(len(y))[:_WATCHED])
-    labelled = np.flatnonzero(pd.notna(y))
-    # Labels in the data have no order of their own, and may well be sorted by class.
-    labelled = labelled[np.lexsort((rng.random(len(labelled)), work.labels.order[labelled]))]
-    recent = labelled[-max(len(labelled) // 5, 1) :]
-    now, before = (
-        _predicted(work, y, hidden, watched).argmax(axis=1) for hidden in (recent[:0], recent)
+        evidence = _observe(dataset, labels, taught, evidence, refit, rng)
+        doubtful = _doubtful(dataset, labels, taught, np.array(classes), refit, rng)
+    audit = evidence.audit
+    return Status(
+        _count_table(dataset, labels, classes),
+        None if audit is None else audit.right / audit.size,
+        None if audit is None else audit.interval(),
+        advice(evidence, goal),
+        doubtful,
+        _accuracy_text(audit, int(labels.audit.sum()), learnable),
+        learnable,
+        dataset.texts,
     )
-    sample = np.flatnonzero(work.labels.audit)
-    truth = work.labels_by_text(sample)
+
+
+def _count_table(dataset: Dataset, labels: Labels, classes: Sequence) -> pd.DataFrame:
+    domains, known = dataset.domains.cells, labels.known
+    table = pd.crosstab(domains[known], labels.values[known])
+    table = table.reindex(index=sorted(set(domains)), columns=classes, fill_value=0)
+    table[_UNLABELLED] = pd.Series(~known).groupby(domains).sum()
+    return table.rename_axis(index=None, columns=None)
+
+
+def _observe(
+    dataset: Dataset,
+    labels: Labels,
+    taught: np.ndarray,
+    evidence: Evidence,
+    refit: Refit,
+    rng: np.random.Generator,
+) -> Evidence:
+    model = refit(None, False)
+    warn_of(model.posterior_.trouble(Effort(quick=True)))
+    watched = dataset.order[np.sort(rng.permutation(len(dataset.order))[:_WATCHED])]
+    # Labels in the data have no order of their own, and may well be sorted by class.
+    taught = taught[np.lexsort((rng.random(len(taught)), labels.order[taught]))]
+    recent = taught[-max(len(taught) // 5, 1) :]
+    now, before = (
+        _without(dataset, refit, hidden, watched).argmax(axis=1) for hidden in (recent[:0], recent)
+    )
+    sample = np.flatnonzero(labels.audit)
+    truth = labels_by_text(dataset, labels, sample)
     sample, truth = sample[pd.notna(truth)], truth[pd.notna(truth)]
     audit = None
     if len(sample):
-        right = classes[fitted.proba(sample).argmax(axis=1)] == truth
-        audit = Audit(int(right.sum()), len(sample), int(pd.Series(truth).value_counts().max()))
+        right = model.classes_[_proba(dataset, model, sample).argmax(axis=1)] == truth
+        audit = Audit(int(right.sum()), len(sample), max(Counter(truth).values()))
+    predicted = model.classes_[_proba(dataset, model, watched).argmax(axis=1)].astype(object)
     return evidence._replace(
-        predicted=classes[fitted.proba(watched).argmax(axis=1)],
-        now=now,
-        before=before,
-        recent=len(recent),
-        audit=audit,
+        predicted=predicted, now=now, before=before, recent=len(recent), audit=audit
     )
 
 
-def _predicted(work: Work, y: np.ndarray, hidden: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """From a fit without some labels. The approximation has no Monte Carlo noise to confuse it."""
-    fewer = y.copy()
-    fewer[work.copies(hidden)] = None
-    quick: dict[str, Any] = {"method": "approximate"} if hasattr(work.estimator(), "method") else {}
-    with bars_hidden(), warnings.catch_warnings(action="ignore", category=FitWarning):
-        return work.fitted(fewer, **quick).proba(rows)
+def _doubtful(
+    dataset: Dataset,
+    labels: Labels,
+    taught: np.ndarray,
+    classes: np.ndarray,
+    refit: Refit,
+    rng: np.random.Generator,
+) -> pd.DataFrame:
+    """Audit labels are never listed: mending only those that a model disputes flatters it."""
+    folds, y = rng.permutation(len(taught)) % _FOLDS, labels.values[taught]
+    proba = np.empty((len(taught), len(classes)))
+    for fold in np.unique(folds):
+        proba[folds == fold] = _without(
+            dataset, refit, taught[folds == fold], taught[folds == fold]
+        )
+    given, best = proba[np.arange(len(y)), class_codes(y, classes)], proba.max(axis=1)
+    disputed = [index for index in np.argsort(given, kind="stable") if given[index] < best[index]]
+    table = {
+        "row": taught,
+        "label": y,
+        "suggestion": classes[proba.argmax(axis=1)],
+        "probability": best,
+    }
+    return pd.DataFrame(table).iloc[disputed[:_DOUBTS]].reset_index(drop=True)
 
 
-def _accuracy(work: Work, audit: Audit | None, learnable: bool) -> str:
+def _without(dataset: Dataset, refit: Refit, hidden: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The probabilities of `rows`, from a fit without the labels of the `hidden` ones."""
+    with quietly():
+        return _proba(dataset, refit(dataset.copies(hidden), True), rows)
+
+
+def _proba(dataset: Dataset, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+    return np.vstack([model.posterior_.predict(dataset.items(rows[p])) for p in chunks(len(rows))])
+
+
+def _accuracy_text(audit: Audit | None, asked: int, learnable: bool) -> str:
     if not learnable:
         return "Accuracy: unknown. A model needs labels of two classes, outside the audit sample."
     if audit is None:
         return (
             "Accuracy: unknown. Chosen labels are the hard cases, and cannot tell it. "
-            "Label a random sample: add --audit 100 to `stanal select`."
+            "Label a random sample: add --audit 100 to `stanal select`, or call audit(100)."
         )
     low, high = audit.interval()
     text = (
         f"Accuracy: {audit.right / audit.size:.1%} (90% interval {low:.1%} to {high:.1%}), on "
         f"{audit.size} audit rows that were kept out of the fit."
     )
-    if blank := work.labels.audit.sum() - audit.size:
+    if blank := asked - audit.size:
         text += f" {blank} more have no label; if those are the hard ones, this is too high."
     return text
-
-
-def _doubts(work: Work, y: np.ndarray, rng: np.random.Generator) -> Iterator[str]:
-    """Audit labels are never listed: mending only those that a model disputes flatters it."""
-    rows = np.flatnonzero(pd.notna(y))
-    folds = rng.permutation(len(rows)) % _FOLDS
-    proba = np.empty((len(rows), len(work.classes)))
-    for fold in np.unique(folds):
-        proba[folds == fold] = _predicted(work, y, rows[folds == fold], rows[folds == fold])
-    given = proba[np.arange(len(rows)), pd.Index(work.classes).get_indexer(y[rows])]
-    disputed = [i for i in np.argsort(given, kind="stable") if given[i] < proba[i].max()]
-    if not disputed:
-        yield "The other labels dispute none of the labels given."
-        return
-    yield "Labels to look at again, since a fit on the other labels disagrees:"
-    for index in disputed[:_DOUBTS]:
-        row, guess = rows[index], work.classes[proba[index].argmax()]
-        text = " ".join(work.pool.texts[row].split())
-        yield f"  {work.pool.ids[row]}  given {y[row]}, but {guess} has {proba[index].max():.0%}"
-        yield f"    {text[:93]}{'...' * (len(text) > 93)}"

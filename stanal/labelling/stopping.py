@@ -64,7 +64,7 @@ def _judge(evidence: Evidence, goal: float | None) -> tuple[bool, str]:
         return False, f"{movement}, which is little; but label an audit sample before you stop."
     if goal is not None and audit.interval()[1] >= goal:
         return False, f"{movement}, which is little; a larger audit sample would settle your goal."
-    short = " The goal is out of reach with these features: try others." * (goal is not None)
+    short = "" if goal is None else " The goal is out of reach with these features: try others."
     return True, f"{movement}, so as many again are unlikely to gain more than that.{short}"
 
 

@@ -1,1 +1,1 @@
-"""The estimators: data to Stan's data, and draws to predictions."""
+"""The models: from training rows to Stan's data, and from its draws to a posterior."""

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from stanal.arrays import chunks
+
 _ROUNDS = 16
 _SMALLEST = 1e-12
 _CHUNK = 1 << 17  # numbers worked on at once, so that they stay in the processor's cache
@@ -19,9 +21,7 @@ def with_mean(logits: np.ndarray, target: np.ndarray) -> np.ndarray:
     which items go together. No item's result depends on another.
     """
     result = np.empty(logits.shape)
-    step = max(_CHUNK // (logits.shape[1] * logits.shape[2]), 1)
-    for start in range(0, len(logits), step):
-        part = slice(start, start + step)
+    for part in chunks(len(logits), _CHUNK // (logits.shape[1] * logits.shape[2])):
         by_class = np.ascontiguousarray(logits[part].swapaxes(1, 2))
         result[part] = _rounded(_shifted(by_class, target[part]), target[part]).swapaxes(1, 2)
     return result

@@ -11,6 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from stanal.arrays import chunks
+
 _BLOCK = 1 << 21  # numbers held at once
 
 
@@ -34,9 +36,7 @@ def project(rows: sparse.csr_array, key: int, count: int) -> np.ndarray:
         (rows.data, columns, rows.indptr), (rows.shape[0], len(features))
     ).tocsc()
     result = np.zeros((rows.shape[0], count))
-    step = max(_BLOCK // max(count, 1), rows.shape[0] // 4, 1)
-    for start in range(0, len(features), step):
-        block = slice(start, start + step)
+    for block in chunks(len(features), max(_BLOCK // max(count, 1), rows.shape[0] // 4)):
         result += used[:, block] @ keyed_normal(key, features[block], count)
     return result
 

@@ -1,69 +1,76 @@
-"""What passes between the classifiers' common shell and each model."""
+"""What every model's posterior can do. It knows classes and tags only by their numbers."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import sparse
 
+from stanal.engine.diagnostics import Diagnostics
+from stanal.engine.runs import StanFit
+from stanal.models.settings import Effort
 
-class Training(NamedTuple):
-    """The rows that a model learns from."""
-
-    X: sparse.csr_array
-    y: np.ndarray  # indices into the classes
-    domains: np.ndarray  # names, shaped (rows, groupings)
-    classes: int
-    pooling: str
-    seed: int
-
-    def take(self, rows: np.ndarray) -> "Training":
-        return self._replace(X=self.X[rows], y=self.y[rows], domains=self.domains[rows])
-
-
-class Problem(NamedTuple):
-    program: str
-    data: dict[str, Any]  # for Stan
-    options: dict[str, Any]  # for cmdstanpy's `sample`
-    notes: Any  # whatever else the model needs to read the draws
+ItemsT = TypeVar("ItemsT", contravariant=True)
 
 
 class Variable(NamedTuple):
-    """Draws of one quantity, shaped (draws, *dims)."""
+    """The values of one quantity, and a name for each of their axes."""
 
     dims: tuple[str, ...]
     values: np.ndarray
 
 
-class Posterior(Protocol):
-    """A fitted model, built from its labelled rows and the arrays that the model file stores."""
-
-    def proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
-        """Predictive probabilities, shaped (items, classes)."""
-
-    def proba_draws(self, X: sparse.csr_array, domains: np.ndarray, picked: np.ndarray) -> Any:
-        """Probabilities under the picked draws, shaped (items, draws, classes)."""
-
-    def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
-        """The hyperparameters, and these domains' intercepts or prevalences."""
-
-    def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
-        """The parameters of these features, in these domains and in all."""
-
-    def pull(self, domains: np.ndarray) -> np.ndarray:
-        """How far, from 0 to 1, each domain is pulled to the shared model: (draws, domains)."""
-
-    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
-        """What each feature adds to the mean logits, shaped (domains, features, classes)."""
-
-    def log_likelihood(self) -> np.ndarray:
-        """Shaped (draws, labelled rows)."""
+Groups: TypeAlias = dict[str, dict[str, Variable]]  # by ArviZ's names, such as "sample_stats"
 
 
-def flat(values: np.ndarray) -> np.ndarray:
-    """(chain, draw, ...) as (draws, ...)."""
-    return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+class Posterior(Protocol[ItemsT]):
+    """It never changes. Items are rows as the model reads them: features and domains."""
+
+    @property
+    def diagnostics(self) -> Diagnostics | None:
+        """None if there are no draws to check."""
+
+    @property
+    def stanfit(self) -> StanFit | None: ...
+
+    def trouble(self, effort: Effort) -> str:
+        """Why a fit made with this effort is not to be trusted. It is empty if it can be."""
+
+    def predict(self, items: ItemsT) -> np.ndarray:
+        """An entry for each item: its classes' probabilities, or its best tagging."""
+
+    def gibbs_error(self, items: ItemsT) -> np.ndarray: ...
+
+    def variables(self, domains: np.ndarray, features: Sequence) -> Groups:
+        """For ArviZ: the parameters of these domains, with the weights of these features."""
+
+    # The steps of a round, in the order in which the Learner takes them.
+
+    def ready_for(self, strategy: str) -> Self:
+        """With whatever draws the strategy needs."""
+
+    def is_vague(self, size: int) -> bool:
+        """Whether maxGEC would follow the prior, and not the labels, in a batch of this size."""
+
+    def room(self, strategy: str) -> int:
+        """How many items `pick` should be given at most."""
+
+    def doubt(self, items: ItemsT, strategy: str) -> np.ndarray:
+        """A cheap score for the shortlist. It is high for the items that the strategy may want."""
+
+    def pick(self, items: ItemsT, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
+        """The positions of up to `size` items, best first."""
 
 
-def spread_evenly(available: int, wanted: int) -> np.ndarray:
-    """Indices of draws from all along the chains. They repeat if more are wanted than there are."""
-    return np.arange(wanted) * available // wanted
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """How a posterior's draws were made."""
+
+    shape: tuple[int, ...]  # chains, and draws in each
+    statistics: dict[str, np.ndarray]  # of NUTS, shaped so
+    diagnostics: Diagnostics
+    stanfit: StanFit | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy cannot keep cmdstanpy's result, whose files go when the original does."""
+        return vars(replace(self, stanfit=None))

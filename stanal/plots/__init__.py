@@ -1,16 +1,17 @@
 """Pictures of a fitted classifier's posterior. Each function returns a Matplotlib figure."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from stanal.arrays import Column, Inputs
 from stanal.errors import InputError
+from stanal.estimators.class_labels import read_labels
+from stanal.estimators.classifier import Classifier
 from stanal.evaluation.table import encoded
-from stanal.models.classifier import Classifier
-from stanal.models.export import feature_names
-from stanal.models.inputs import is_labelled, label_array
-from stanal.plots import drawing, facts
+from stanal.plots import drawing, measures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,12 +19,12 @@ if TYPE_CHECKING:
 __all__ = ["plot_calibration", "plot_pooling", "plot_words"]
 
 
-def plot_pooling(model: Any) -> "Figure":
+def plot_pooling(model: Classifier) -> "Figure":
     """How far each domain is pulled to the shared model, with 50% and 90% intervals."""
-    return drawing.pooling(facts.pooling(_checked(model)))
+    return drawing.pooling(measures.pooling(_checked(model)))
 
 
-def plot_words(model: Any, count: int = 15, names: Any = None) -> "Figure":
+def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None = None) -> "Figure":
     """The features that weigh most in all domains, and those that differ most between them.
 
     `names` names the columns of a model that was fitted on a bare matrix.
@@ -32,22 +33,21 @@ def plot_words(model: Any, count: int = 15, names: Any = None) -> "Figure":
     if names is not None and len(names) != model.n_features_in_:
         raise InputError(f"names has {len(names)} entries for {model.n_features_in_} features.")
     return drawing.words(
-        facts.words(model, feature_names(model) if names is None else names, count)
+        measures.words(model, model.schema_.feature_names if names is None else names, count)
     )
 
 
-def plot_calibration(model: Any, X: Any, y: Any, domains: Any = None) -> "Figure":
+def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = None) -> "Figure":
     """Accuracy against confidence. Use labelled rows that the model was not fitted on."""
-    proba, labels = _checked(model).predict_proba(X, domains), label_array(y)
-    if len(labels) != len(proba):
-        raise InputError(f"X has {len(proba)} rows but y has {len(labels)}.")
-    rows = np.flatnonzero(is_labelled(labels, model.missing_label))
+    proba = _checked(model).predict_proba(X, domains)
+    labels = read_labels(y, len(proba), model.missing_label)
+    rows = pd.notna(labels)
     return drawing.calibration(
-        facts.calibration(*encoded(labels[rows], proba[rows], model.classes_))
+        measures.calibration(*encoded(labels[rows], proba[rows], model.classes_))
     )
 
 
-def _checked(model: Any) -> Classifier:
+def _checked(model: object) -> Classifier:
     if not isinstance(model, Classifier):
         raise InputError(
             f"These plots are for stanal's classifiers, not a {type(model).__name__}. "

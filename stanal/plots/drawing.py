@@ -1,12 +1,14 @@
-"""Draw the facts of a posterior. No figure is registered with pyplot, so none needs closing."""
+"""Draw what `measures` found. No figure is registered with pyplot, so none needs closing."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from stanal.arrays import Json
 from stanal.messages import printable
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 BLUE = "#1f63a8"
@@ -24,21 +26,21 @@ def caption(text: object, longest: int = 40) -> str:
     return (line if len(line) <= longest else line[: longest - 1] + "…").replace("$", r"\$")
 
 
-def tidy(axes: Any) -> None:
+def tidy(axes: "Axes") -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)
 
 
-def pooling(facts: dict[str, Any]) -> "Figure":
-    rows = np.arange(len(facts["domains"]))
-    lowest, low, middle, high, highest = 100 * np.array(facts["quantiles"])
+def pooling(shown: Json) -> "Figure":
+    rows = np.arange(len(shown["domains"]))
+    lowest, low, middle, high, highest = 100 * np.array(shown["quantiles"])
     figure = new_figure(6.5, min(1.3 + 0.28 * len(rows), 40))
     axes = figure.subplots()
     axes.hlines(rows, lowest, highest, color=BLUE, linewidth=1)
     axes.hlines(rows, low, high, color=BLUE, linewidth=4)
     axes.plot(middle, rows, "o", color="black", markersize=4)
-    axes.set_yticks(rows, [caption(name) for name in facts["domains"]])
+    axes.set_yticks(rows, [caption(name) for name in shown["domains"]])
     axes.set(
         xlim=(-2, 102),
         ylim=(len(rows) - 0.5, -0.5),
@@ -48,8 +50,8 @@ def pooling(facts: dict[str, Any]) -> "Figure":
     return figure
 
 
-def words(facts: dict[str, Any]) -> "Figure":
-    panels, domains = facts["panels"], [caption(name, 20) for name in facts["domains"]]
+def words(shown: Json) -> "Figure":
+    panels, domains = shown["panels"], [caption(name, 20) for name in shown["domains"]]
     if not panels:
         figure = new_figure(6.5, 1)
         figure.text(0.5, 0.5, "No labelled words yet.", ha="center")
@@ -66,12 +68,12 @@ def words(facts: dict[str, Any]) -> "Figure":
         axes.set_yticks(np.arange(len(panel["words"])) + 0.5, [caption(w) for w in panel["words"]])
         axes.invert_yaxis()
         axes.set_title(panel["title"], fontsize=10)
-        figure.colorbar(image, label=caption(facts["towards"]))
+        figure.colorbar(image, label=caption(shown["towards"]))
     return figure
 
 
-def calibration(facts: dict[str, Any]) -> "Figure":
-    confidence, accuracy, low, high, items = np.array(facts["points"]).T
+def calibration(shown: Json) -> "Figure":
+    confidence, accuracy, low, high, items = np.array(shown["points"]).T
     figure = new_figure(4.8, 4.6)
     axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
     start = np.floor(10 * confidence.min()) / 10
@@ -79,7 +81,7 @@ def calibration(facts: dict[str, Any]) -> "Figure":
     axes.vlines(confidence, low, high, color=BLUE)
     axes.plot(confidence, accuracy, "o-", color=BLUE, label="observed, 95% interval")
     axes.set_ylabel("Accuracy")
-    axes.set_title(f"Calibration error {facts['error']:.3f}", fontsize=10)
+    axes.set_title(f"Calibration error {shown['error']:.3f}", fontsize=10)
     axes.legend(frameon=False)
     below.bar(confidence, items, width=0.03, color="grey")
     below.set(xlabel="Probability of the predicted class", ylabel="Items")

@@ -4,26 +4,26 @@ After Hoi, Jin, Zhu and Lyu, "Batch mode active learning and its application to 
 classification" (ICML 2006). They approximate the objective; here each greedy step is exact.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from stanal.arrays import chunks
 from stanal.selection.checks import checked_draws, checked_size
 from stanal.selection.gibbs import predictive_gibbs_error
 
 _BLOCK = 1 << 22  # inner products held at once
 
 
-def batch_fisher(X: Any, proba: ArrayLike, size: int, *, ridge: float = 0.01) -> np.ndarray:
+def batch_fisher(
+    X: ArrayLike | sparse.sparray, proba: ArrayLike, size: int, *, ridge: float = 0.01
+) -> np.ndarray:
     """Indices of `size` items, each lowering `trace(inverse(I_batch + ridge) @ I_pool)` the most.
 
     `X` holds the pool's features, dense or sparse, and `proba` is shaped (items, classes). `I` is
     the sum over items of `p (1 - p) x x'`. With more than two classes, half the Gibbs error stands
     in for `p (1 - p)`. The first step takes time quadratic in the number of items.
     """
-    from scipy import sparse
-
     if np.ndim(proba) != 2:
         raise ValueError("proba must have the shape (items, classes). Average any draws first.")
     predictive = checked_draws(np.asarray(proba)[None], None)[0][0]
@@ -43,9 +43,8 @@ def batch_fisher(X: Any, proba: ArrayLike, size: int, *, ridge: float = 0.01) ->
 
     # With A the inverse so far, picking z lowers the trace by |Z A z|^2 / (1 + z' A z).
     leverage, reach = Z.power(2).sum(axis=1), np.zeros(len(roots))
-    step = max(_BLOCK // max(len(roots), 1), 1)
-    for start in range(0, len(roots), step):
-        reach[start : start + step] = (Z[start : start + step] @ Z.T).power(2).sum(axis=1)
+    for part in chunks(len(roots), _BLOCK // max(len(roots), 1)):
+        reach[part] = (Z[part] @ Z.T).power(2).sum(axis=1)
     removed = np.zeros((size, Z.shape[1]))  # A = identity - removed' removed
     picks: list[int] = []
 

@@ -27,7 +27,7 @@ def _bald(draws: np.ndarray) -> np.ndarray:
     return _entropy(draws) - entr(draws).sum(axis=2).mean(axis=0)
 
 
-# These take the items with the highest scores.
+# These take the items with the highest scores. To add one, add it here.
 _SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "gibbs": lambda draws: predictive_gibbs_error(draws.mean(axis=0)),
     "random": lambda draws: np.zeros(draws.shape[1]),
@@ -38,6 +38,13 @@ _SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 STRATEGIES = ("maxgec", *_SCORES)
 NEED_DRAWS = ("maxgec", "bald")  # for the others, the mean of the draws is enough
+
+
+def doubt(proba: np.ndarray, strategy: str) -> np.ndarray:
+    """How likely a strategy is to want each item, from probabilities shaped (items, classes)."""
+    if strategy in ("maxgec", "margin"):
+        return _margin(proba[None])
+    return predictive_gibbs_error(proba)
 
 
 def pick(

@@ -3,18 +3,21 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
+from stanal.features.vectorizers import Recipe
 from stanal.messages import listed
 from stanal.models.settings import whole
 from stanal.studies import active_report as wording
+from stanal.studies.arguments import Models, read_corpus
+from stanal.studies.corpus import Arm, Corpus, score_rows
 from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
 from stanal.studies.runner import Run, carry_out
-from stanal.studies.splits import Split, make_splits, unlabelled
-from stanal.studies.task import Arm, Models, Task, make_task, score_rows
+from stanal.studies.splits import Split, make_splits
 
 SETTINGS = ("batch", "adaptive", "non-adaptive")
 _BUDGET = 200
@@ -29,13 +32,13 @@ class Plan(NamedTuple):
 
 
 def study_active(
-    X: Any,
-    y: Any,
-    domains: Any = None,
+    X: Inputs,
+    y: Column,
+    domains: Column = None,
     *,
     out: str | os.PathLike[str] | None = None,
     model: Models = None,
-    features: Any = None,
+    features: Recipe | None = None,
     strategies: Sequence[str] | None = None,
     setting: str | Sequence[str] = "batch",
     batch: int | Sequence[int] = 10,
@@ -54,16 +57,16 @@ def study_active(
     "batch", one at a time in "adaptive", and all at the start in "non-adaptive". `goal` is the
     score, from 0 to 1, for which labels are counted; by default, the last one of random picks.
     """
-    task = make_task(X, y, domains, model, features, single=True)
-    [(name, estimator)] = task.estimators.items()
+    corpus = read_corpus(X, y, domains, model, features, single=True)
+    [(name, estimator)] = corpus.estimators.items()
     arm = Arm(name, estimator.pooling, estimator)
-    splits = make_splits(task, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
+    splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
     initial, room = whole("initial", initial, 0), len(splits[0].pool)
     budget = min(initial + _BUDGET, room) if budget is None else whole("budget", budget, 1)
     if not initial < budget <= room:
         raise InputError(
             f"The budget ({budget}) must be above the initial labels ({initial}), and at most the "
-            f"{room} labelled {task.unit} left once repeats and test rows are set aside."
+            f"{room} labelled {corpus.unit} left once repeats and test rows are set aside."
         )
     if goal is not None and not 0 < goal <= 1:
         raise InputError(f"goal is a score from 0 to 1, such as 0.9, not {goal!r}.")
@@ -72,7 +75,7 @@ def study_active(
         for mode in _chosen("setting", setting, SETTINGS)
         for size in dict.fromkeys(np.atleast_1d(batch).tolist())
         for strategy in _chosen(
-            "strategy", task.strategies if strategies is None else strategies, task.strategies
+            "strategy", corpus.strategies if strategies is None else strategies, corpus.strategies
         )
     ]
     runs = [
@@ -91,40 +94,43 @@ def study_active(
         for plan in plans
     ]
     folder = None if out is None else Path(out)
-    outcomes = carry_out(task, runs, folder, n_jobs, scheduler)
+    outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
-    summary = wording.summarise(results, task.metric, goal)
-    answer = "\n".join([*wording.answer(summary, task.metric), *cautions(outcomes)])
+    summary = wording.summarise(results, corpus.metric, goal)
+    answer = "\n".join([*wording.answer(summary, corpus.metric), *cautions(outcomes)])
     study = Study(answer, results, summary, failures_of(outcomes))
     if folder is not None:
-        sections = wording.sections(task, splits, outcomes, study, plans[0].strategy)
+        sections = wording.sections(corpus, splits, outcomes, study, plans[0].strategy)
         write_study(study, "How many labels does selection save?", sections, folder)
     return study
 
 
-def simulate(task: Task, arm: Arm, split: Split, plan: Plan, portray: bool) -> dict[str, Any]:
-    """One learning curve. A label is looked up only once its row has been picked."""
-    rng = np.random.default_rng(split.seed)
-    order = split.pool[: plan.budget if plan.strategy == "random" else plan.initial]
+def simulate(corpus: Corpus, arm: Arm, split: Split, plan: Plan, portray: bool) -> Json:
+    """One learning curve, by the fits of `stanal select`. It reads only picked rows' labels."""
+    rows = np.concatenate([split.pool, split.extra])
+    learner = corpus.learner(arm, rows, split.seed)
+    learner.withhold(np.arange(len(split.pool), len(rows)))  # nobody could answer for these
+    # Positions among the rows. The pool is in a random order, which every strategy starts with.
+    picks = np.arange(plan.budget if plan.strategy == "random" else plan.initial)
     marks = [*range(plan.initial, plan.budget, plan.batch), plan.budget]
     one_by_one = plan.setting == "adaptive" and plan.strategy != "random"
     ahead = {"adaptive": 1, "batch": plan.batch, "non-adaptive": plan.budget}[plan.setting]
     scores = []
     for count in range(plan.initial, plan.budget + 1) if one_by_one else marks:
-        labelled = order[:count]
-        learner = task.fit(arm, labelled, unlabelled(split, labelled), split.seed)
+        labelled = rows[picks[:count]]
+        learner.teach(picks[:count], corpus.labels[labelled])
         if count in marks:
-            point = {"labels": count} | (
-                {task.cost_unit: int(task.costs[labelled].sum())} if task.cost_unit else {}
-            )
-            found = task.scores(split.test, learner.predict(split.test))
-            scores += [point | row for row in score_rows(learner, found)]
-        if len(order) == count < plan.budget:
-            candidates = split.pool[~np.isin(split.pool, order)]
+            point = {"labels": count}
+            if corpus.cost_unit:
+                point[corpus.cost_unit] = corpus.cost(labelled)
+            model = learner.quick_model
+            found = corpus.scores(split.test, corpus.predict(arm, model, split.test))
+            scores += [point | row for row in score_rows(found, model, learner.effort)]
+        if len(picks) == count < plan.budget:
             size = min(ahead, plan.budget - count)
-            order = np.concatenate([order, learner.choose(candidates, size, plan.strategy, rng)])
-    portrait = task.portrait(learner, split.test) if portray else None
-    return {"scores": scores, "picks": order.tolist(), "portrait": portrait}
+            picks = np.concatenate([picks, learner.next_batch(size, plan.strategy)])
+    portrait = corpus.portrait(arm, learner.quick_model, split.test) if portray else None
+    return {"scores": scores, "picks": rows[picks].tolist(), "portrait": portrait}
 
 
 def _chosen(kind: str, given: str | Sequence[str], known: Sequence[str]) -> list[str]:

@@ -1,17 +1,20 @@
 """The active study in numbers, words and pictures."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from stanal.plots.drawing import new_figure, tidy
-from stanal.studies.report import Picture, Section, Study, portrait_sections, settings_text
+from stanal.studies.corpus import Corpus
+from stanal.studies.report import Part, Picture, Section, Study, portrait_sections, settings_text
 from stanal.studies.runner import Outcome
 from stanal.studies.splits import Split, describe_splits
 from stanal.studies.summaries import Estimate, curve_area, labels_needed, metric_name
-from stanal.studies.task import Task
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _CONDITION = ["setting", "batch"]
 
@@ -60,7 +63,8 @@ def _needed_text(needed: Estimate) -> str:
     if np.isnan(needed.mean):
         return "not reached"
     high = "more" if np.isnan(needed.high) else f"{needed.high:.0f}"
-    return f"{needed.mean:.0f}" + f" ({needed.low:.0f} to {high})" * (not np.isnan(needed.low))
+    interval = "" if np.isnan(needed.low) else f" ({needed.low:.0f} to {high})"
+    return f"{needed.mean:.0f}{interval}"
 
 
 def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
@@ -70,7 +74,8 @@ def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
         ranked = sorted(names, key=lambda name: -found[name, "area", ""].mean)
         ours = "maxgec" if "maxgec" in names else ranked[0]
         rivals = [name for name in ranked if name not in (ours, "random")][:1]
-        rivals = ["random"] * ("random" in names and ours != "random") + rivals
+        if "random" in names and ours != "random":
+            rivals.insert(0, "random")
         needs = " and ".join(
             f"{name} {_needs(found[name, 'labels_needed', ''].mean)}"
             for name in [ours, *rivals[:1]]
@@ -89,13 +94,13 @@ def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
 
 
 def sections(
-    task: Task, splits: list[Split], outcomes: list[Outcome], study: Study, portrayed: str
+    corpus: Corpus, splits: list[Split], outcomes: list[Outcome], study: Study, portrayed: str
 ) -> list[Section]:
     result = []
     for (setting, batch), part in study.results.groupby(_CONDITION, sort=False):
         summary = study.summary.groupby(_CONDITION).get_group((setting, batch))
-        parts: list[Any] = [
-            Picture(f"curves-{setting}-{batch}", _figure(part, task)),
+        parts: list[Part] = [
+            Picture(f"curves-{setting}-{batch}", _figure(part, corpus)),
             "The area is the mean score along the curve, in points. Labels needed are read from "
             "the mean curve, with straight lines between its points, and bootstrapped over the "
             "repeats.",
@@ -103,7 +108,7 @@ def sections(
         ]
         result.append(Section(_condition(setting, batch), parts))
     method = Section(
-        "Method", [describe_splits(task, splits), task.method, settings_text(task.estimators)]
+        "Method", [describe_splits(corpus, splits), corpus.method, settings_text(corpus.estimators)]
     )
     return [*result, *portrait_sections(outcomes, f"after labelling by {portrayed}"), method]
 
@@ -142,9 +147,9 @@ def _table(summary: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _figure(part: pd.DataFrame, task: Task) -> Any:
-    panels = [("labels", task.metric)]
-    panels += [(task.cost_unit, task.metric)] if task.cost_unit else [("labels", "log_loss")]
+def _figure(part: pd.DataFrame, corpus: Corpus) -> "Figure":
+    panels = [("labels", corpus.metric)]
+    panels += [(corpus.cost_unit, corpus.metric)] if corpus.cost_unit else [("labels", "log_loss")]
     figure = new_figure(10, 4)
     for axes, (across, metric) in zip(figure.subplots(1, 2), panels, strict=True):
         scale = 1 if metric == "log_loss" else 100
@@ -162,7 +167,7 @@ def _figure(part: pd.DataFrame, task: Task) -> Any:
             if name in ("maxgec", "random"):
                 axes.fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
         axes.set(
-            xlabel=f"{task.unit if across == 'labels' else across} labelled".capitalize(),
+            xlabel=f"{corpus.unit if across == 'labels' else across} labelled".capitalize(),
             ylabel=metric_name(metric, True),
         )
         tidy(axes)

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 
 from stanal.evaluation.table import point_scores
 
+BASELINE = "scikit-learn"
 POOLINGS = ("pooled", "separate", "pooled + per-domain")
 GRID = 10.0 ** np.arange(-1, 4.1, 0.5)  # values of C, for rows of length one
 _FOLDS = 5

@@ -1,183 +1,121 @@
-"""A corpus of classified texts, as a study's task."""
+"""A study's corpus of classified texts."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils import check_array
 
+from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.catalogue import MODELS
+from stanal.estimators.class_labels import class_codes, find_classes, read_labels
+from stanal.estimators.classifier import Classifier
 from stanal.evaluation.table import point_scores
 from stanal.features.embeddings import Embeddings
-from stanal.features.text import checked_texts
-from stanal.features.vectorizers import ENCODED, fit_vectorizer, vectorizer_names
-from stanal.labelling.picking import Fitted, cover
-from stanal.labelling.pool import text_keys
+from stanal.features.matrices import checked_matrix, column_names, require_counts, row_hashes
+from stanal.features.text import checked_texts, holds_texts, text_keys
+from stanal.features.vectorizers import (
+    ENCODED,
+    Recipe,
+    default_recipe,
+    fit_vectorizer,
+    vectorizer_names,
+)
 from stanal.messages import listed
-from stanal.models import inputs
-from stanal.models.classifier import Classifier
-from stanal.models.loading import MODELS
-from stanal.plots import facts
+from stanal.models.domains import read_domains
+from stanal.plots import measures
 from stanal.selection.strategies import STRATEGIES
-from stanal.studies import baselines
-from stanal.studies.task import BASELINE, Arm
+from stanal.studies.baselines import BASELINE, POOLINGS, TunedLogistic
+from stanal.studies.corpus import Arm, Corpus
 
 _NAMED = ("logistic", "naive-bayes")
-
-
-class Features(NamedTuple):
-    X: sparse.csr_array
-    names: np.ndarray | None
+_NO_LABELS = "A study needs labelled rows, and there are none. Check the label column."
 
 
 @dataclass
-class ClassificationTask:
-    features: dict[str, Features]  # by model, and for BASELINE
-    y: np.ndarray
-    classes: np.ndarray
-    domains: np.ndarray
-    keys: np.ndarray
-    estimators: dict[str, Any]
-    method: str
+class ClassCorpus(Corpus):
+    """Predictions are shaped (rows, 2, classes): probabilities to decide by, and to be scored."""
 
-    metric = "accuracy"
+    feature_names: dict[str, np.ndarray | None]  # by model
+
     unit = "rows"
-    cost_unit = None
     strategies = STRATEGIES
-    baselines = tuple(Arm(BASELINE, pooling) for pooling in baselines.POOLINGS)
+    baselines = tuple(Arm(BASELINE, pooling) for pooling in POOLINGS)
 
-    def __post_init__(self) -> None:
-        self.cells = inputs.cell_names(self.domains)
-        self.known = self.y != inputs.UNLABELLED
-        self.costs = np.ones(len(self.y), dtype=int)
-
-    def fit(self, arm: Arm, labelled: np.ndarray, unlabelled: np.ndarray, seed: int) -> Any:
-        if arm.estimator is None:
-            return BaselineLearner(self, arm.pooling, labelled)
-        return StanLearner(self, arm, labelled, unlabelled, seed)
-
-    def scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
-        decided = point_scores(self.y[rows], predictions[:, 0], ("accuracy", "macro_f1"))
-        return point_scores(self.y[rows], predictions[:, 1]) | decided
-
-    def portrait(self, learner: "StanLearner", test: np.ndarray) -> dict[str, Any]:
-        model = learner.fitted.model
-        return {
-            "pooling": facts.pooling(model),
-            "words": facts.words(model, learner.features.names, 15),
-            "calibration": facts.calibration(self.y[test], learner.predict(test)[:, 1]),
-        }
-
-
-class StanLearner:
-    """The estimator is handed the labelled rows' labels, and never the test rows."""
-
-    def __init__(
-        self,
-        task: ClassificationTask,
-        arm: Arm,
-        labelled: np.ndarray,
-        unlabelled: np.ndarray,
-        seed: int,
-    ) -> None:
-        self.features = task.features[arm.model]
-        self.domains = task.domains if task.domains.shape[1] else None
-        self.rows = np.concatenate([labelled, unlabelled])
-        y = np.full(len(self.rows), None)
-        y[: len(labelled)] = task.classes[task.y[labelled]]
-        model = clone(arm.estimator).set_params(
-            pooling=arm.pooling, classes=list(task.classes), vectorizer=None, random_state=seed
-        )
-        self.fitted = Fitted(model, self.features.X[self.rows], y, self._domains(self.rows))
-        self.cold = not len(labelled)
-        self.trusted = model.diagnostics_.trusted
-        self.approximate = model.diagnostics_.approximate
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        proba = self.fitted.model.predict_proba(self.features.X[rows], self._domains(rows))
+    def predict(self, arm: Arm, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+        proba = model.predict_proba(*self.rows_of(arm, rows))
         return np.stack([proba, proba], axis=1)
 
-    def choose(
-        self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
-    ) -> np.ndarray:
-        positions = pd.Index(self.rows).get_indexer(candidates)
-        if self.cold and strategy != "random":
-            return self.rows[cover(self.fitted.X, positions, size, rng)]
-        return self.rows[self.fitted.choose(positions, size, strategy, rng)]
+    def predict_by_baseline(self, arm: Arm, labelled: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        X, cells, y = self.inputs[BASELINE], pd.factorize(self.cells)[0], self._codes(labelled)
+        model = TunedLogistic(X[labelled], y, cells[labelled], len(self.classes), arm.pooling)
+        return model.predict(X[rows], cells[rows])
 
-    def _domains(self, rows: np.ndarray) -> np.ndarray | None:
-        return None if self.domains is None else self.domains[rows]
+    def scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+        decided = point_scores(self._codes(rows), predictions[:, 0], ("accuracy", "macro_f1"))
+        return point_scores(self._codes(rows), predictions[:, 1]) | decided
 
+    def portrait(self, arm: Arm, model: StanEstimator, test: np.ndarray) -> Json:
+        assert isinstance(model, Classifier)
+        proba = self.predict(arm, model, test)[:, 1]
+        return {
+            "pooling": measures.pooling(model),
+            "words": measures.words(model, self.feature_names[arm.model], 15),
+            "calibration": measures.calibration(self._codes(test), proba),
+        }
 
-class BaselineLearner:
-    trusted = True
-
-    def __init__(self, task: ClassificationTask, pooling: str, labelled: np.ndarray) -> None:
-        self.X, self.cells = task.features[BASELINE].X, pd.factorize(task.cells)[0]
-        self.model = baselines.TunedLogistic(
-            self.X[labelled], task.y[labelled], self.cells[labelled], len(task.classes), pooling
-        )
-
-    def predict(self, rows: np.ndarray) -> np.ndarray:
-        return self.model.predict(self.X[rows], self.cells[rows])
+    def _codes(self, rows: np.ndarray) -> np.ndarray:
+        return class_codes(self.labels[rows], self.classes)
 
 
-def make_task(
-    X: Any, y: Any, domains: Any, models: dict[str, Any] | None, features: Any
-) -> ClassificationTask:
-    if y is None or not len(y):
-        raise InputError("A study needs labelled rows, and there are none. Check the label column.")
-    raw = features is not None or _holds_texts(X)
+def class_corpus(
+    X: Inputs,
+    y: Column,
+    domains: Column,
+    models: dict[str, StanEstimator | None] | None,
+    features: Recipe | None,
+) -> ClassCorpus:
+    if y is None or not np.size(y):
+        raise InputError(_NO_LABELS)
     named = {name: _estimator(name, m) for name, m in (models or dict.fromkeys(_NAMED)).items()}
-    recipes = {
-        name: (model.vectorizer or features or ("counts" if model._counts else "tfidf"))
-        if raw
-        else None
-        for name, model in named.items()
-    }
-    # Naive Bayes cannot read what is meant for the logistic model.
-    recipes |= {
-        name: "counts"
-        for name, model in named.items()
-        if model._counts and not model.vectorizer and _gives_fractions(features)
-    }
-    # The baselines get the logistic model's features.
-    recipes[BASELINE] = next(
-        (recipes[n] for n, m in named.items() if not m._counts),
-        (features or "tfidf") if raw else None,
-    )
-    made: dict[tuple[int | str, bool], Features] = {}
-    matrices = {}
+    recipes = _recipes(named, features, raw=features is not None or holds_texts(X))
+    made: dict[object, tuple[sparse.csr_array, np.ndarray | None]] = {}
+    inputs, names = {}, {}
     for name, recipe in recipes.items():
-        counts = name in named and named[name]._counts
+        counts = name in named and named[name].needs_counts
         key = (recipe if isinstance(recipe, str) else id(recipe), counts and recipe == "columns")
-        matrices[name] = made[key] = made.get(key) or _features(X, recipe, counts)
+        inputs[name], names[name] = made[key] = made.get(key) or _features(X, recipe, counts)
         try:
             if counts:
-                inputs.require_counts(matrices[name].X)
+                require_counts(inputs[name])
         except InputError:
             if models is not None:
                 raise
-            del named[name], matrices[name]  # naive Bayes was only a default, and cannot read these
-    rows = matrices[BASELINE].X.shape[0]
-    missing = next(iter(named.values())).missing_label
-    if not inputs.is_labelled(inputs.label_array(y), missing).any():
-        raise InputError("A study needs labelled rows, and there are none. Check the label column.")
-    classes, codes = inputs.encode_labels(y, rows, None, missing)
-    names, _ = inputs.encode_domains(domains, rows)
+            del named[name], inputs[name]  # naive Bayes was only a default, and cannot read these
+    rows = inputs[BASELINE].shape[0]
+    labels = read_labels(y, rows, next(iter(named.values())).missing_label)
+    if pd.isna(labels).all():
+        raise InputError(_NO_LABELS)
     if features == "columns":  # rows with equal predictors are still different cases
         keys = np.arange(rows)
-    elif _holds_texts(X):
+    elif holds_texts(X):
         keys = text_keys(checked_texts(X))
     else:
-        keys = pd.factorize(inputs.row_hashes(matrices[BASELINE].X))[0]
-    return ClassificationTask(matrices, codes, classes, names, keys, named, _method(recipes, named))
+        keys = pd.factorize(row_hashes(inputs[BASELINE]))[0]
+    used = "; ".join(f"{name}: {recipes[name] or 'as given'}" for name in named)
+    method = (
+        f"Features ({used}) were made once from all the rows, without their labels, as they are "
+        "for a pool that is being labelled."
+    )
+    classes, groups = find_classes(labels, None), read_domains(domains, rows)
+    return ClassCorpus(
+        inputs, labels, classes, groups, keys, dict(named), "accuracy", method, names
+    )
 
 
-def _estimator(name: str, model: Any) -> Classifier:
+def _estimator(name: str, model: StanEstimator | None) -> Classifier:
     model = MODELS[name]() if model is None and name in _NAMED else model
     if not isinstance(model, Classifier) or name == BASELINE:
         raise InputError(
@@ -189,30 +127,31 @@ def _estimator(name: str, model: Any) -> Classifier:
     return model
 
 
-def _gives_fractions(recipe: Any) -> bool:
+def _recipes(
+    named: dict[str, Classifier], features: Recipe | None, raw: bool
+) -> dict[str, Recipe | None]:
+    """Each model's, and the baselines', which get the logistic model's. None takes X as it is."""
+    if not raw:
+        return dict.fromkeys([*named, BASELINE])
+    recipes = {}
+    for name, model in named.items():
+        # Naive Bayes cannot read what is meant for the logistic model.
+        shared = None if model.needs_counts and _gives_fractions(features) else features
+        recipes[name] = model.vectorizer or shared or default_recipe(model.needs_counts)
+    logistic = (recipes[name] for name, model in named.items() if not model.needs_counts)
+    return {**recipes, BASELINE: next(logistic, features or default_recipe(counts=False))}
+
+
+def _gives_fractions(recipe: Recipe | None) -> bool:
     parts = dict(getattr(recipe, "transformer_list", [("", recipe)])).values()
     return any(part in ("tfidf", *ENCODED) or isinstance(part, Embeddings) for part in parts)
 
 
-def _holds_texts(X: Any) -> bool:
-    if isinstance(X, pd.DataFrame):
-        return "text" in [str(column).lower() for column in X.columns]
-    return not sparse.issparse(X) and isinstance(next(iter(X), None), str)
-
-
-def _features(X: Any, recipe: Any, counts: bool) -> Features:
+def _features(
+    X: Inputs, recipe: Recipe | None, counts: bool
+) -> tuple[sparse.csr_array, np.ndarray | None]:
+    """The matrix, and the names of its columns."""
     if recipe is None:
-        matrix = inputs.canonical(check_array(X, accept_sparse="csr"))
-        return Features(
-            matrix, np.array(X.columns, dtype=object) if hasattr(X, "columns") else None
-        )
+        return checked_matrix(X, counts=False), column_names(X)
     vectorizer, matrix = fit_vectorizer(recipe, X, counts)
-    return Features(inputs.canonical(matrix), vectorizer_names(vectorizer))
-
-
-def _method(recipes: dict[str, Any], named: dict[str, Any]) -> str:
-    used = "; ".join(f"{name}: {recipes[name] or 'as given'}" for name in named)
-    return (
-        f"Features ({used}) were made once from all the rows, without their labels, as they are "
-        "for a pool that is being labelled."
-    )
+    return matrix, vectorizer_names(vectorizer)

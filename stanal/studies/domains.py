@@ -3,34 +3,36 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.evaluation.table import OVERALL, domain_title
+from stanal.features.vectorizers import Recipe
 from stanal.messages import listed
-from stanal.models.base import POOLINGS
-from stanal.models.settings import whole
+from stanal.models.domains import POOLINGS
+from stanal.models.settings import FULL, whole
 from stanal.studies import domains_report as wording
+from stanal.studies.arguments import Models, read_corpus
+from stanal.studies.corpus import Arm, Corpus, score_rows
 from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
 from stanal.studies.runner import Run, carry_out
-from stanal.studies.splits import Split, make_splits, ranks_in_domain, unlabelled
-from stanal.studies.task import Arm, Models, Task, make_task, score_rows
+from stanal.studies.splits import Split, make_splits, ranks_in_domain
 
 _SIZES = (10, 25, 50, 100)
 _MOST_LABELS = 800  # in all, for the default sizes
 
 
 def study_domains(
-    X: Any,
-    y: Any,
-    domains: Any,
+    X: Inputs,
+    y: Column,
+    domains: Column,
     *,
     out: str | os.PathLike[str] | None = None,
     models: Models = None,
-    features: Any = None,
+    features: Recipe | None = None,
     sizes: Sequence[int] | None = None,
     target_sizes: Sequence[int] = (0, 5),
     source_size: int | None = None,
@@ -47,15 +49,15 @@ def study_domains(
     each. `targets` limits how many domains are left out in a repeat. With `out`, results and a
     report are written to that folder, and a study that was stopped resumes from it.
     """
-    task = make_task(X, y, domains, models, features)
-    splits = make_splits(task, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
-    names = np.unique(task.cells[task.known])
+    corpus = read_corpus(X, y, domains, models, features)
+    splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
+    names = np.unique(corpus.cells[corpus.known])
     if len(names) < 2:
         raise InputError(
             "A domain study needs labelled rows from two or more domains. Name their column with "
             "--domain, or use --domain-per-file; in Python, pass domains."
         )
-    room = pd.Series(task.cells[splits[0].pool]).value_counts().reindex(names, fill_value=0)
+    room = pd.Series(corpus.cells[splits[0].pool]).value_counts().reindex(names, fill_value=0)
     if sizes is None:
         most = min(room.min(), max(_MOST_LABELS // len(names), _SIZES[1]))
         sizes = [size for size in _SIZES if size <= most] or [max(int(room.min()), 1)]
@@ -73,12 +75,12 @@ def study_domains(
 
     runs = []
     for repeat, split in enumerate(splits):
-        rank, cells = ranks_in_domain(task, split.pool), task.cells[split.pool]
+        rank, cells = ranks_in_domain(corpus, split.pool), corpus.cells[split.pool]
         for size in sizes:
             about = {"design": wording.GROWING, "repeat": repeat, "target": "", "labels": size}
-            runs += _runs(task, about, split, rank < size, repeat == 0 and size == sizes[-1])
+            runs += _runs(corpus, about, split, rank < size, repeat == 0 and size == sizes[-1])
         for target in np.roll(names, -repeat * turns)[:turns].tolist():
-            within = split._replace(test=split.test[task.cells[split.test] == target])
+            within = split._replace(test=split.test[corpus.cells[split.test] == target])
             for size in target_sizes:
                 about = {
                     "design": wording.LEFT_OUT,
@@ -87,41 +89,51 @@ def study_domains(
                     "labels": size,
                 }
                 runs += _runs(
-                    task, about, within, rank < np.where(cells == target, size, source), False
+                    corpus, about, within, rank < np.where(cells == target, size, source), False
                 )
     folder = None if out is None else Path(out)
-    outcomes = carry_out(task, runs, folder, n_jobs, scheduler)
+    outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
     summary = wording.summarise(results)
-    answer = "\n".join([*wording.answer(summary, task.metric), *cautions(outcomes)])
+    answer = "\n".join([*wording.answer(summary, corpus.metric), *cautions(outcomes)])
     study = Study(answer, results, summary, failures_of(outcomes))
     if folder is not None:
-        sections = wording.sections(task, splits, outcomes, summary, source)
+        sections = wording.sections(corpus, splits, outcomes, summary, source)
         write_study(study, "Does sharing across domains help?", sections, folder)
     return study
 
 
 def fit_and_score(
-    task: Task, arm: Arm, split: Split, labelled: np.ndarray, portray: bool
-) -> dict[str, Any]:
-    learner = task.fit(arm, labelled, unlabelled(split, labelled), split.seed)
-    predictions, cells = learner.predict(split.test), task.cells[split.test]
+    corpus: Corpus, arm: Arm, split: Split, labelled: np.ndarray, portray: bool
+) -> Json:
+    model, portrait, cells = None, None, corpus.cells[split.test]
+    if arm.estimator is None:
+        predictions = corpus.predict_by_baseline(arm, labelled, split.test)
+    else:
+        unlabelled = split.pool[~np.isin(split.pool, labelled)]
+        learner = corpus.learner(
+            arm, np.concatenate([labelled, unlabelled, split.extra]), split.seed
+        )
+        learner.teach(np.arange(len(labelled)), corpus.labels[labelled])
+        model = learner.model
+        predictions = corpus.predict(arm, model, split.test)
+        portrait = corpus.portrait(arm, model, split.test) if portray else None
     groups = [(OVERALL, np.ones(len(cells), dtype=bool))]
     if len(names := np.unique(cells).tolist()) > 1:
         groups += [(domain_title(name), cells == name) for name in names]
     scores = [
         {"domain": name, **row}
         for name, rows in groups
-        for row in score_rows(learner, task.scores(split.test[rows], predictions[rows]))
+        for row in score_rows(corpus.scores(split.test[rows], predictions[rows]), model, FULL)
     ]
-    return {"scores": scores, "portrait": task.portrait(learner, split.test) if portray else None}
+    return {"scores": scores, "portrait": portrait}
 
 
-def _runs(
-    task: Task, about: dict[str, Any], split: Split, given: np.ndarray, portray: bool
-) -> list[Run]:
+def _runs(corpus: Corpus, about: Json, split: Split, given: np.ndarray, portray: bool) -> list[Run]:
     arms = [
-        Arm(name, pooling, model) for name, model in task.estimators.items() for pooling in POOLINGS
+        Arm(name, pooling, model)
+        for name, model in corpus.estimators.items()
+        for pooling in POOLINGS
     ]
     return [
         Run(
@@ -129,7 +141,7 @@ def _runs(
             fit_and_score,
             (arm, split, split.pool[given], portray and arm.pooling == "partial"),
         )
-        for arm in (*arms, *task.baselines)
+        for arm in (*arms, *corpus.baselines)
     ]
 
 

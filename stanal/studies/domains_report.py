@@ -1,7 +1,7 @@
 """The domain study in numbers, words and pictures."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,15 @@ import pandas as pd
 from stanal.evaluation.metrics import LOWER_IS_BETTER
 from stanal.evaluation.table import OVERALL
 from stanal.plots.drawing import caption, new_figure, tidy
-from stanal.studies.report import Picture, Section, portrait_sections, settings_text
+from stanal.studies.baselines import BASELINE
+from stanal.studies.corpus import Corpus
+from stanal.studies.report import Part, Picture, Section, portrait_sections, settings_text
 from stanal.studies.runner import Outcome
 from stanal.studies.splits import Split, describe_splits
 from stanal.studies.summaries import Estimate, metric_name
-from stanal.studies.task import BASELINE, Task
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 GROWING, LEFT_OUT = "growing", "left-out"
 BEST_BASELINE = "best baseline"
@@ -92,7 +96,7 @@ def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
 
 
 def sections(
-    task: Task, splits: list[Split], outcomes: list[Outcome], summary: pd.DataFrame, source: int
+    corpus: Corpus, splits: list[Split], outcomes: list[Outcome], summary: pd.DataFrame, source: int
 ) -> list[Section]:
     designs = [
         (
@@ -109,16 +113,16 @@ def sections(
         ),
     ]
     result = []
-    metrics = [m for m in (task.metric, "log_loss") if m in set(summary["metric"])]
+    metrics = [m for m in (corpus.metric, "log_loss") if m in set(summary["metric"])]
     for design, title, axis, lead in designs:
         part = summary[summary["design"] == design]
         if len(part):
-            parts: list[Any] = [lead, Picture(design, _figure(part, metrics, axis))]
+            parts: list[Part] = [lead, Picture(design, _figure(part, metrics, axis))]
             for metric in metrics:
                 parts += [f"{metric_name(metric, True)}, with 95% intervals:", _table(part, metric)]
             result.append(Section(title, parts))
-    method = [describe_splits(task, splits), task.method]
-    if task.baselines:
+    method = [describe_splits(corpus, splits), corpus.method]
+    if corpus.baselines:
         method.append(
             "The baselines are scikit-learn's logistic regression on the same features. "
             "Its C is chosen by five-fold cross-validation on the training labels: for accuracy "
@@ -126,7 +130,7 @@ def sections(
             "baseline is the one with the best mean test score at each size, which favours it."
         )
     portraits = portrait_sections(outcomes, "with partial pooling and the most labels")
-    return [*result, *portraits, Section("Method", [*method, settings_text(task.estimators)])]
+    return [*result, *portraits, Section("Method", [*method, settings_text(corpus.estimators)])]
 
 
 def _verdict(growing: pd.DataFrame) -> str:
@@ -152,12 +156,12 @@ def _verdict(growing: pd.DataFrame) -> str:
         return "so few repeats cannot tell whether sharing helps."
     rows = growing[growing["minus"] == "none"]
     helps, hurts = (rows["low"] > 0).any(), (rows["high"] < 0).any()
-    opening = [
-        "makes no clear difference",
-        "helps",
-        "hurts",
-        "helps at some sizes and hurts at others",
-    ][helps + 2 * hurts]
+    if helps and hurts:
+        opening = "helps at some sizes and hurts at others"
+    elif helps or hurts:
+        opening = "helps" if helps else "hurts"
+    else:
+        opening = "makes no clear difference"
     return (
         f"sharing across domains {opening}. Against a model for each domain, partial pooling is "
         f"{compared('none')}; against one model for all, it is {compared('complete')}."
@@ -166,13 +170,9 @@ def _verdict(growing: pd.DataFrame) -> str:
 
 def _against(rows: pd.DataFrame) -> str:
     return ", ".join(
-        f"{_estimate(row).text(signed=True)} against {_RIVALS[row.minus]}"
+        f"{Estimate(row.mean, row.low, row.high).text(signed=True)} against {_RIVALS[row.minus]}"
         for row in rows.itertuples()
     )
-
-
-def _estimate(row: Any) -> Estimate:
-    return Estimate(row.mean, row.low, row.high)
 
 
 def _table(part: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -181,14 +181,16 @@ def _table(part: pd.DataFrame, metric: str) -> pd.DataFrame:
     for row in part[part["metric"] == metric].itertuples():
         arm = (row.model, f"partial minus {row.minus}" if row.minus else row.pooling)
         cells = rows.setdefault(arm, {"Model": arm[0], "Pooling": arm[1]})
-        cells[f"{row.labels} labels"] = _estimate(row).text(scale, digits, bool(row.minus))
+        cells[f"{row.labels} labels"] = Estimate(row.mean, row.low, row.high).text(
+            scale, digits, bool(row.minus)
+        )
     models = list(part["model"].unique())
     return pd.DataFrame(
         [rows[arm] for arm in sorted(rows, key=lambda a: (models.index(a[0]), "minus" in a[1]))]
     )
 
 
-def _figure(part: pd.DataFrame, metrics: list[str], axis: str) -> Any:
+def _figure(part: pd.DataFrame, metrics: list[str], axis: str) -> "Figure":
     figure = new_figure(3 + 3.8 * len(metrics), 4)
     models = list(part["model"].unique())
     sizes = np.sort(part["labels"].unique())

@@ -6,16 +6,20 @@ import warnings
 from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import pandas as pd
 
 from stanal import __version__
+from stanal.estimators.base import StanEstimator
 from stanal.files.atomic import write_bytes
 from stanal.files.output import write_table
 from stanal.messages import printable
 from stanal.plots import drawing
 from stanal.studies.runner import Outcome
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 62em;
@@ -42,12 +46,15 @@ class Study(NamedTuple):
 
 class Picture(NamedTuple):
     name: str  # of its file
-    figure: Any
+    figure: "Figure"
+
+
+Part: TypeAlias = str | pd.DataFrame | Picture
 
 
 class Section(NamedTuple):
     title: str
-    parts: list[str | pd.DataFrame | Picture]
+    parts: list[Part]
 
 
 def tidy_results(outcomes: Iterable[Outcome]) -> pd.DataFrame:
@@ -80,13 +87,13 @@ def portrait_sections(outcomes: Iterable[Outcome], when: str) -> Iterator[Sectio
     portraits = [o for o in outcomes if o.result and o.result.get("portrait")]
     for number, outcome in enumerate(portraits, 1):
         assert outcome.result is not None
-        parts: list[Any] = [f"From the first repeat, {when}."]
-        for name, facts in outcome.result["portrait"].items():
-            parts += [_PORTRAITS[name], Picture(f"{name}-{number}", getattr(drawing, name)(facts))]
+        parts: list[Part] = [f"From the first repeat, {when}."]
+        for name, shown in outcome.result["portrait"].items():
+            parts += [_PORTRAITS[name], Picture(f"{name}-{number}", getattr(drawing, name)(shown))]
         yield Section(f"The posterior: {outcome.run.about['model']}", parts)
 
 
-def settings_text(estimators: dict[str, Any]) -> str:
+def settings_text(estimators: dict[str, StanEstimator]) -> str:
     named = "; ".join(
         f"{name} is {' '.join(repr(model).split())}" for name, model in estimators.items()
     )
@@ -112,23 +119,19 @@ def write_study(study: Study, title: str, sections: list[Section], out: Path) ->
     write_bytes(out / "report.html", page.encode())
 
 
-def _part(part: str | pd.DataFrame | Picture, out: Path) -> str:
+def _part(part: Part, out: Path) -> str:
     if isinstance(part, str):
         return _paragraph(part)
     if isinstance(part, pd.DataFrame):
-        head = "".join(f"<th>{_text(name)}</th>" for name in part.columns)
-        rows = (
-            "".join(f"<td>{_text(cell)}</td>" for cell in row) for row in part.fillna("").to_numpy()
-        )
-        lines = "".join(f"<tr>{row}</tr>\n" for row in (head, *rows))
-        return f'<div class="wide"><table>\n{lines}</table></div>\n'
+        table = part.fillna("").map(printable).to_html(index=False, border=0, escape=True)
+        return f'<div class="wide">{table}</div>\n'
     write_bytes(out / f"{part.name}.png", _rendered(part.figure, "png"))
     # In SVG the words stay text, so the browser can show scripts that Matplotlib's font lacks.
     source = base64.b64encode(_rendered(part.figure, "svg")).decode()
     return f'<p><img alt="Figure: {part.name}" src="data:image/svg+xml;base64,{source}"></p>\n'
 
 
-def _rendered(figure: Any, kind: str) -> bytes:
+def _rendered(figure: "Figure", kind: str) -> bytes:
     import matplotlib
 
     content = io.BytesIO()

@@ -4,12 +4,11 @@ import json
 import os
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import joblib
 import psutil
@@ -17,22 +16,22 @@ import sklearn
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from stanal import __version__
-from stanal.errors import FitWarning, InputError, StanError
+from stanal.arrays import Json
+from stanal.errors import InputError, StanError
 from stanal.files.atomic import write_bytes
-from stanal.messages import bars_hidden, bars_wanted, log
-from stanal.studies.fingerprint import fingerprint
-from stanal.studies.task import Task
+from stanal.messages import bars_wanted, log, quietly
+from stanal.studies.corpus import Corpus
+from stanal.studies.fingerprint import code_fingerprint, fingerprint
 
 FORMAT = 1  # of the files in runs/
 
 
 class Run(NamedTuple):
-    """`function(task, *arguments)` returns plain values, and depends on nothing else."""
+    """`function(corpus, *arguments)` returns plain values, and depends on nothing else."""
 
-    about: dict[str, Any]  # the columns that tell its results from other runs'
-    function: Callable[..., dict[str, Any]]
-    arguments: tuple[Any, ...]
+    about: Json  # the columns that tell its results from other runs'
+    function: Callable[..., Json]
+    arguments: tuple[object, ...]
 
     def __str__(self) -> str:
         return ", ".join(f"{name} {value}" for name, value in self.about.items() if value != "")
@@ -40,27 +39,32 @@ class Run(NamedTuple):
 
 class Outcome(NamedTuple):
     run: Run
-    result: dict[str, Any] | None
+    result: Json | None
     error: str | None = None
 
 
-Finished = Iterator[tuple[int, dict[str, Any] | None, str | None]]
+Attempt = tuple[int, Json | None, str | None]  # a run's index, and its result or its error
+Finished = Iterator[Attempt]
 
 
 def carry_out(
-    task: Task, runs: list[Run], out: Path | None, n_jobs: int, scheduler: str | None
+    corpus: Corpus, runs: list[Run], out: Path | None, n_jobs: int, scheduler: str | None
 ) -> list[Outcome]:
     """In the order of `runs`. A result is named by a hash of all that went into it."""
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, int) or n_jobs == 0:
         raise InputError(f"n_jobs must be 1 or more, or -1 for every core, not {n_jobs!r}.")
-    paths = [None] * len(runs) if out is None else _paths(task, runs, out / "runs")
+    code = code_fingerprint()
+    paths = [None] * len(runs) if out is None else _paths(corpus, runs, code, out / "runs")
     outcomes = [Outcome(run, _recall(path)) for run, path in zip(runs, paths, strict=True)]
     waiting = {i: outcome.run for i, outcome in enumerate(outcomes) if outcome.result is None}
     done = len(runs) - len(waiting)
     log.info(f"{len(runs)} runs, of which {done} are already done.")
     if not waiting:
         return outcomes
-    finished = _on_cluster(task, waiting, scheduler) if scheduler else _here(task, waiting, n_jobs)
+    if scheduler:
+        finished = _on_cluster(corpus, waiting, code, scheduler)
+    else:
+        finished = _here(corpus, waiting, code, n_jobs)
     with tqdm(total=len(runs), initial=done, unit="run", disable=not bars_wanted()) as bar:
         for count, (index, result, error) in enumerate(finished, done + 1):
             outcomes[index] = Outcome(runs[index], result, error)
@@ -76,7 +80,7 @@ def carry_out(
     return outcomes
 
 
-def _paths(task: Task, runs: list[Run], folder: Path) -> list[Any]:
+def _paths(corpus: Corpus, runs: list[Run], code: str, folder: Path) -> list[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -85,35 +89,35 @@ def _paths(task: Task, runs: list[Run], folder: Path) -> list[Any]:
         ) from error
     # Estimators and their features are hashed with the runs that use them, so that adding a model
     # redoes no other.
-    corpus = {k: v for k, v in vars(task).items() if k not in ("estimators", "method")}
-    by_model = corpus.pop("features") if isinstance(corpus.get("features"), dict) else {}
-    features = {name: fingerprint(value) for name, value in by_model.items()}
-    common = (FORMAT, __version__, sklearn.__version__, fingerprint(corpus))
+    rows = fingerprint([corpus.labels, corpus.classes, corpus.domains, corpus.keys])
+    features = {name: fingerprint(X) for name, X in corpus.inputs.items()}
+    common = (FORMAT, code, sklearn.__version__, rows)
     recipes = [
-        (common, features.get(run.about["model"]), run.function.__name__, run.arguments)
-        for run in runs
+        (common, features[run.about["model"]], run.function.__name__, run.arguments) for run in runs
     ]
     return [folder / f"{fingerprint(recipe)}.json" for recipe in recipes]
 
 
-def _recall(path: Path | None) -> dict[str, Any] | None:
+def _recall(path: Path | None) -> Json | None:
     try:
         return json.loads(path.read_bytes())["result"] if path else None
     except (OSError, ValueError, KeyError, TypeError):  # absent or damaged: do it again
         return None
 
 
-def _attempt(task: Task, index: int, run: Run, parent: int | None = None) -> Any:
+def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None = None) -> Attempt:
     if parent is not None and parent != os.getpid():
         _end_with(parent)
+    if code_fingerprint() != code:
+        return (
+            index,
+            None,
+            "Its worker has other code than the study. Install the same stanal there.",
+        )
     try:
         # One thread everywhere, so that rounding, and so each draw, is the same on every backend.
-        with (
-            bars_hidden(),
-            threadpool_limits(1),
-            warnings.catch_warnings(action="ignore", category=FitWarning),
-        ):
-            return index, run.function(task, *run.arguments), None
+        with quietly(), threadpool_limits(1):
+            return index, run.function(corpus, *run.arguments), None
     except Exception as error:
         plain = isinstance(error, InputError | StanError)
         return index, None, str(error) if plain else f"{type(error).__name__}: {error}"
@@ -131,10 +135,12 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _here(task: Task, runs: dict[int, Run], n_jobs: int) -> Finished:
+def _here(corpus: Corpus, runs: dict[int, Run], code: str, n_jobs: int) -> Finished:
     def start(indices: list[int]) -> Finished:
         parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-        return parallel(joblib.delayed(_attempt)(task, i, runs[i], os.getpid()) for i in indices)
+        return parallel(
+            joblib.delayed(_attempt)(corpus, i, runs[i], code, os.getpid()) for i in indices
+        )
 
     left = dict.fromkeys(runs)
     while left:
@@ -151,7 +157,7 @@ def _here(task: Task, runs: dict[int, Run], n_jobs: int) -> Finished:
                     yield index, None, "Its process died, perhaps for want of memory."
 
 
-def _on_cluster(task: Task, runs: dict[int, Run], scheduler: str) -> Finished:
+def _on_cluster(corpus: Corpus, runs: dict[int, Run], code: str, scheduler: str) -> Finished:
     try:
         import distributed
     except ImportError as error:
@@ -169,9 +175,11 @@ def _on_cluster(task: Task, runs: dict[int, Run], scheduler: str) -> Finished:
         if not client.nthreads():
             log.info("Waiting for the cluster's first worker...")
             client.wait_for_workers(1)
-        [shared] = client.scatter([task], broadcast=True, hash=False)
+        [shared] = client.scatter([corpus], broadcast=True, hash=False)
         futures = {
-            client.submit(partial(_attempt, index=index, run=run), shared, pure=False): index
+            client.submit(
+                partial(_attempt, index=index, run=run, code=code), shared, pure=False
+            ): index
             for index, run in runs.items()
         }
         for future in distributed.as_completed(futures, loop=client.loop):

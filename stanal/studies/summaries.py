@@ -34,13 +34,9 @@ class Estimate(NamedTuple):
 
     def verdict(self) -> str:
         """For a difference in which more is better."""
-        return (
-            "better than"
-            if self.low > 0
-            else "worse than"
-            if self.high < 0
-            else "not clearly different from"
-        )
+        if self.low > 0:
+            return "better than"
+        return "worse than" if self.high < 0 else "not clearly different from"
 
 
 def metric_name(metric: str, heading: bool = False) -> str:

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 
 from stanal import InputError
-from stanal.files.annotation_spans import label_studio_config
-from stanal.labelling.tagged_pool import read_tagged
+from stanal.files.label_studio import write_span_tasks
+from stanal.files.tagged import read_tagged
 
 TEXT = "😀 😀 Ana Ruiz in Oslo/Lima"
 TOKENS = ["😀", "😀", "Ana", "Ruiz", "in", "Oslo/Lima"]
@@ -99,7 +99,8 @@ def test_bad_exports_are_named(read, export, message):
         read(export)
 
 
-def test_a_types_name_stays_text_in_the_configuration():
-    view = ElementTree.fromstring(label_studio_config(['"/><Script a="&']))
+def test_a_types_name_stays_text_in_the_configuration(tmp_path):
+    write_span_tasks([], ['"/><Script a="&'], tmp_path / "batch.json")
+    view = ElementTree.parse(tmp_path / "batch.xml").getroot()
     assert [tag.tag for tag in view.iter()] == ["View", "Labels", "Label", "Text"]
     assert view[0][0].get("value") == '"/><Script a="&'

@@ -2,16 +2,17 @@
 
 import os
 import random
-from contextlib import suppress
+from collections import Counter
 
 import pandas as pd
 import pytest
 
 from stanal import InputError
-from stanal.files import annotation
+from stanal.files import label_studio
 from stanal.files.output import write_table
-from stanal.labelling.request import Request
-from stanal.labelling.work import Work
+from stanal.labelling.source import Source
+from stanal.labelling.tasks.classes import Classes
+from stanal.labelling.tasks.task import read_labelled
 
 BATCH = pd.DataFrame(
     {
@@ -38,18 +39,42 @@ def damaged(content, rng):
     return content
 
 
+def read(source):
+    """The pool, whole and consistent, or None if a message names the damaged file."""
+    try:
+        pool = read_labelled(Classes(), source)
+    except InputError as error:
+        message = str(error)
+    else:
+        assert len(pool.ids) == len(pool.texts) == len(pool.domains) == len(pool.labels.values)
+        assert all(pool.ids)
+        assert set(pool.labels.values) - {None} == set(pool.classes)
+        return pool
+    assert "file." in message
+    return None
+
+
 @pytest.mark.parametrize("kind", ["csv", "tsv", "jsonl", "csv.gz", "xlsx", "parquet", "json"])
-def test_no_damage_ends_in_a_traceback(tmp_path, kind):
+def test_damage_ends_in_a_whole_pool_or_a_message_that_names_the_file(tmp_path, kind):
     clean, path, rng = tmp_path / "clean.csv", tmp_path / f"file.{kind}", random.Random(kind)
     write_table(BATCH, clean)
     if kind == "json":
-        annotation.write_batch(BATCH, ["neg", "pos"], "label-studio", path)
+        label_studio.write_class_tasks(BATCH, ["neg", "pos"], path)
     else:
         write_table(BATCH, path)
-    whole, read = path.read_bytes(), 0
-    for case in range(int(os.environ.get("STANAL_FUZZ", 60))):
-        path.write_bytes(damaged(whole, rng) if case else whole)
-        for request in (Request((path,)), Request((clean,), labels=(path,))):
-            with suppress(InputError):
-                read += len(Work(request).pool.ids)
-    assert read >= 3
+    as_data, as_labels, whole = Source((path,)), Source((clean,), (path,)), path.read_bytes()
+    assert read(as_labels).labels.values.tolist() == ["pos", "neg", None]
+    outcomes = Counter()
+    for _ in range(int(os.environ.get("STANAL_FUZZ", 120))):
+        path.write_bytes(content := damaged(whole, rng))
+        data, labelled = read(as_data), read(as_labels)
+        if labelled is not None:  # a label file changes no row, and removes no label
+            assert labelled.texts.tolist() == read(Source((clean,))).texts.tolist()
+            assert labelled.labels.known[:2].all()
+        if data is not None and kind in ("csv.gz", "xlsx"):  # these have checksums
+            assert data.ids.tolist() == BATCH["id"].tolist()
+        if content != whole:
+            outcomes["refused" if labelled is None else "read"] += 1
+    assert outcomes["refused"] >= 10
+    if kind in ("csv", "tsv", "jsonl", "json"):
+        assert outcomes["read"] >= 5

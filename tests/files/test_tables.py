@@ -112,7 +112,7 @@ def test_a_likely_slip_is_named(tmp_path, capsys, content, rows, words):
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not valid JSON"),
         ("a.jsonl", '{"text": "a"}\n3\n', "line 2: expected an object"),
         ("a.json", "[" * 100_000, "not valid JSON"),
-        ("a.csv.gz", gzip.compress(b"text\na\n")[:-5], "cut-off"),
+        ("a.csv.gz", gzip.compress(b"text\na\n", mtime=0)[:-5], "cut-off"),
         ("a.xlsx", "id,text\n", "not a whole .xlsx"),
         ("a.parquet", "id,text\n", "not a whole Parquet"),
         ("a.xls", "", "Save it as .xlsx"),

@@ -5,13 +5,15 @@ import os
 import random
 from contextlib import suppress
 
+import numpy as np
 import pytest
 
 from stanal import InputError
 from stanal.files.sentences import tokenize
-from stanal.labelling.request import Request
-from stanal.labelling.tagged_output import write_batch
-from stanal.labelling.tagged_pool import labelled_items
+from stanal.labelling.learner import Suggestions
+from stanal.labelling.source import Source
+from stanal.labelling.tasks.tags import Tags
+from stanal.labelling.tasks.task import Batch, Output, read_labelled
 from stanal.tags import to_iob2
 
 CASES = int(os.environ.get("STANAL_FUZZ", "80"))
@@ -66,15 +68,15 @@ EXPORTS = [
 ]
 
 
-def check(request):
+def check(source):
     """It is refused with a message, or every sentence is whole and valid."""
     with suppress(InputError):
-        pool, classes = labelled_items(request)
-        for tokens, tags in zip(pool.tokens, pool.tags, strict=True):
+        pool = read_labelled(Tags(), source)
+        for tokens, tags in zip(pool.inputs, pool.labels.values, strict=True):
             assert tokens
             assert all(tokens)
-            assert tags is None or (len(tags) == len(tokens) and set(tags) <= set(classes))
-        "".join([*classes, *(name for item in pool.items for name in item.domain)]).encode()
+            assert tags is None or (len(tags) == len(tokens) and set(tags) <= set(pool.classes))
+        "".join([*pool.classes, *pool.domains.to_numpy().ravel()]).encode()
 
 
 def damaged(value, rng):
@@ -99,8 +101,8 @@ def test_damaged_columns(tmp_path, name):
             at = rng.randrange(len(text) + 1)
             text = text[:at] + rng.choice(PIECES) + text[at + rng.choice([0, 0, 1, 3, 30]) :]
         (tmp_path / name).write_bytes(text.encode())
-        check(Request((tmp_path / name,), tag_column=rng.choice([None, None, 2])))
-        check(Request((tmp_path / "pool.txt",), (tmp_path / name,)))
+        check(Source((tmp_path / name,), tag_column=rng.choice([None, None, 2])))
+        check(Source((tmp_path / "pool.txt",), (tmp_path / name,)))
 
 
 def test_damaged_exports(tmp_path):
@@ -108,7 +110,7 @@ def test_damaged_exports(tmp_path):
     for case in range(4 * CASES):
         rng = random.Random(case)
         (tmp_path / "a.json").write_text(json.dumps(damaged(rng.choice(EXPORTS), rng)))
-        check(Request((tmp_path / "pool.txt",), (tmp_path / "a.json",)))
+        check(Source((tmp_path / "pool.txt",), (tmp_path / "a.json",)))
 
 
 @pytest.mark.parametrize(
@@ -122,11 +124,13 @@ def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
         line = " ".join("".join(rng.choices(pieces, k=rng.randint(1, 2))) for _ in range(3))
         assert "".join(tokenize(line)) == "".join(line.replace("\ufeff", "").split())
         data.write_bytes(f"Here is one.\n{line}\nHere is one more.\n".encode())
-        pool, _ = labelled_items(Request((data,)))
-        tags = [to_iob2(rng.choices(["O", "B-X", "I-X"], k=len(s))) for s in pool.tokens]
-        write_batch(pool, tags, [0.5] * len(tags), [], Request((data,), out=out, format=tool))
-        back, _ = labelled_items(Request((data,), (out,)))
-        assert (back.tokens, back.tags) == (pool.tokens, tags), line
+        pool = read_labelled(Tags(), Source((data,), classes=("X",)))
+        tags = [to_iob2(rng.choices(["O", "B-X", "I-X"], k=len(s))) for s in pool.inputs]
+        codes = [[pool.classes.index(tag) for tag in each] for each in tags]
+        suggestions = Suggestions(np.array(pool.classes), codes, [0.5] * len(tags))
+        Tags().write_batch(Batch(pool, suggestions, None, None), 0, Output(out, tool))
+        back = read_labelled(Tags(), Source((data,), (out,)))
+        assert (list(back.inputs), list(back.labels.values)) == (list(pool.inputs), tags), line
 
 
 @pytest.mark.parametrize(
@@ -135,4 +139,4 @@ def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
 def test_long_lines_do_not_hang(tmp_path, line):
     for name in ("a.conll", "a.txt", "a.tsv"):
         (tmp_path / name).write_text(f"{line}x\n")
-        check(Request((tmp_path / name,)))
+        check(Source((tmp_path / name,)))

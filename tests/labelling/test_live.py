@@ -10,10 +10,9 @@ import pexpect
 import psutil
 import pytest
 
+from stanal import HierarchicalLogistic, Learner
 from stanal.cli.terminal import class_keys
-from stanal.labelling.live.picker import Picker, reweighted
-from stanal.labelling.request import Request
-from stanal.labelling.work import Work
+from stanal.labelling.picker import Picker, reweighted
 
 
 @pytest.fixture
@@ -119,9 +118,9 @@ def test_reweighting_is_bayes_rule():
     assert reweighted(draws, [1, 3], [2, 0]) == pytest.approx(joint / joint.sum(1, keepdims=True))
 
 
-def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(pool):
-    pool(10)
-    picker = Picker(Work(Request((Path("pool.csv"),), settings={"method": "approximate"})))
+def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(reviews):
+    y, model = reviews.label.where(reviews.index < 10), HierarchicalLogistic(method="approximate")
+    picker = Picker(Learner(model, reviews.text, y, reviews.domain), ["neg", "pos"], None)
     row, _ = picker.next({})
     assert len({picker.next({row: label})[0] for label in ("pos", "neg", "")}) > 1
     picker.learn({row: "pos"})

@@ -89,12 +89,12 @@ def test_the_seed_and_not_the_order_of_rows_fixes_the_batch(select, pool):
 @pytest.mark.parametrize("strategy", ["maxgec", "margin"])
 def test_chunks_change_no_pick_in_a_large_pool(select, cli, pool, monkeypatch, strategy):
     pool(20)
-    monkeypatch.setattr("stanal.models.inputs.SAMPLED", 100)
-    monkeypatch.setattr("stanal.labelling.picking.SHORTLIST", 60)
+    monkeypatch.setattr("stanal.estimators.class_dataset.SAMPLED", 100)
+    monkeypatch.setattr("stanal.models.class_posterior.SHORTLIST", 60)
     cli("fit", "pool.csv", *QUICK, "--out", "m.nc")
     results = []
     for rows in (1000, 37):
-        monkeypatch.setattr("stanal.models.classifier._ROWS_AT_ONCE", rows)
+        monkeypatch.setattr("stanal.arrays.ROWS_AT_ONCE", rows)
         predictions = cli("predict", "m.nc", "pool.csv").out
         results.append((select("--strategy", strategy, *QUICK).id.tolist(), predictions))
     assert results[0] == results[1]

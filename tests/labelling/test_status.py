@@ -1,25 +1,20 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
-from stanal.labelling.batch import audit_sample
-from stanal.labelling.request import Request
+from stanal import HierarchicalLogistic, Learner
 from stanal.labelling.stopping import Audit, Evidence, advice
-from stanal.labelling.work import Work
 
 QUICK = ["--set", "method=approximate"]
 
 
-def test_the_audit_sample_is_uniform_over_all_rows(pool, reviews):
-    pool(15, reviews[:30])
-    work, hits = Work(Request((Path("pool.csv"),))), np.zeros(30)
+def test_the_audit_sample_is_uniform_over_all_rows(reviews):
+    X, y, hits = reviews.text[:30], [*reviews.label[:15], *[None] * 15], np.zeros(30)
     for seed in range(600):
-        work.request = Request((), seed=seed)
-        hits[audit_sample(work, 5)] += 1
+        hits[Learner(HierarchicalLogistic(), X, y, random_state=seed).audit(5)] += 1
     assert hits.sum() == 3000
     assert stats.chisquare(hits).pvalue > 0.01
 

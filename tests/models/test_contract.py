@@ -116,8 +116,8 @@ def test_a_pool_too_large_for_its_draws_is_cut_to_the_most_uncertain(
     X, y, _ = word_counts(200)
     model = make().fit(X[:20], y[:20])
     whole = model.predict_proba(X)
-    monkeypatch.setattr("stanal.models.classifier.MOST_NUMBERS", 15 * 400)
-    monkeypatch.setattr("stanal.models.classifier._ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("stanal.selection.shortlist.MOST_NUMBERS", 15 * 400)
+    monkeypatch.setattr("stanal.arrays.ROWS_AT_ONCE", 7)
     assert set(model.select(X, 3)) <= set(np.argsort(-model.gibbs_error(X))[:15])
     assert model.predict_proba(X) == pytest.approx(whole)
 

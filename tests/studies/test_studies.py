@@ -14,10 +14,11 @@ from stanal import HierarchicalLogistic, InputError
 from stanal.selection import STRATEGIES
 from stanal.studies import study_active, study_domains
 from stanal.studies.active import Plan, simulate
+from stanal.studies.arguments import read_corpus
 from stanal.studies.baselines import TunedLogistic
+from stanal.studies.corpus import Arm
 from stanal.studies.splits import make_splits
 from stanal.studies.summaries import Estimate, curve_area, labels_needed
-from stanal.studies.task import Arm, make_task
 
 QUICK = {"logistic": HierarchicalLogistic(method="approximate")}
 SMALL = {"strategies": ["maxgec", "random"], "budget": 20, "repeats": 2, "n_jobs": 1}
@@ -70,8 +71,8 @@ def test_every_strategy_and_setting(active):
 
 def test_nothing_is_learned_from_test_labels_and_repeats_never_cross(reviews):
     both = pd.concat([reviews, reviews.assign(text=reviews.text.str.upper())])
-    task = make_task(both.text, both.label, both.domain, QUICK, None)
-    [split] = make_splits(task, 1, 0.3, 0)
+    corpus = read_corpus(both.text, both.label, both.domain, QUICK, None)
+    [split] = make_splits(corpus, 1, 0.3, 0)
     texts = both.text.str.lower().to_numpy()
     assert not set(texts[split.test]) & set(texts[split.pool])
     run = (
@@ -80,10 +81,10 @@ def test_nothing_is_learned_from_test_labels_and_repeats_never_cross(reviews):
         Plan("batch", 5, "maxgec", 5, 20),
         False,
     )
-    before = simulate(task, *run)
+    before = simulate(corpus, *run)
     unseen = ~np.isin(np.arange(600), before["picks"])
-    task.y[unseen] = 1 - task.y[unseen]
-    after = simulate(task, *run)
+    corpus.labels[unseen] = np.where(corpus.labels[unseen] == "pos", "neg", "pos")
+    after = simulate(corpus, *run)
     assert after["picks"] == before["picks"]
     assert after["scores"][-6]["value"] == pytest.approx(1 - before["scores"][-6]["value"])
 
@@ -127,7 +128,7 @@ def test_a_killed_study_resumes(cli, reviews):
 
 
 def test_a_failed_run_is_reported_and_the_rest_go_on(active, monkeypatch, tmp_path):
-    monkeypatch.setattr("stanal.labelling.picking.pick", lambda *_: 1 / 0)
+    monkeypatch.setattr("stanal.models.class_posterior.pick", lambda *_: 1 / 0)
     study = active(out=tmp_path)
     assert len(study.failures) == 2
     assert "2 of 4 runs failed" in study.answer

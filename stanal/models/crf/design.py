@@ -4,30 +4,56 @@ A term is the shared model or one domain's departure from it. Each term of a sen
 copy of the sentence's features, times the term's prior scale, under keys shifted by the term's key.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stanal.arrays import Settings
+from stanal.errors import InputError
 from stanal.features import tokens
-from stanal.features.tokens import Rows, feature_key
+from stanal.features.tokens import TokenRows, feature_key
+from stanal.models.domains import POOLINGS
 from stanal.models.noise import scramble
+from stanal.models.settings import one_of, positive
 from stanal.tags import Rules
 
 
 class Sentences(NamedTuple):
-    rows: Rows
+    rows: TokenRows
     domains: np.ndarray  # names, shaped (sentences, groupings)
 
     def take(self, picked: np.ndarray) -> "Sentences":
         return Sentences(tokens.take(self.rows, picked), self.domains[picked])
+
+    def hashes(self) -> pd.Index:
+        """Equal for sentences with equal features, within one process."""
+        _, counts, keys, values = self.rows
+        token_ends = np.append(0, np.cumsum(self.rows.lengths))
+        ends = np.append(0, np.cumsum(counts))[token_ends]
+        return pd.Index(
+            hash((counts[a:b].tobytes(), keys[c:d].tobytes(), values[c:d].tobytes()))
+            for (a, b), (c, d) in zip(pairwise(token_ends), pairwise(ends), strict=True)
+        )
+
+    def split(self, by_token: np.ndarray) -> list[np.ndarray]:
+        """Values for all the tokens, as an array for each sentence."""
+        return np.split(by_token, np.cumsum(self.rows.lengths))[:-1]
 
 
 class Prior(NamedTuple):
     pooling: str
     scale: float  # of a whole weight
     domain_share: float  # of its variance
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Prior":
+        share = positive(settings, "domain_share")
+        if share >= 1:
+            raise InputError(f"domain_share must lie between 0 and 1, not {share:g}.")
+        return cls(one_of(settings, "pooling", POOLINGS), positive(settings, "scale"), share)
 
     def terms(self, domain: np.ndarray) -> dict[int, float]:
         """The key and the scale of each term that applies in a domain. The shared term is 0."""
@@ -40,12 +66,13 @@ class Prior(NamedTuple):
         return {0: self.scale * (1 - self.domain_share) ** 0.5, **own}
 
 
-class Training(NamedTuple):
+class TaggedTraining(NamedTuple):
     """The tagged sentences, and all else that fixes the posterior."""
 
     sentences: Sentences
     tags: np.ndarray  # one index a token
-    rules: Rules
+    rules: Rules  # which taggings have any probability
+    valid: Rules  # and which may be predicted
     prior: Prior
     seed: int
 

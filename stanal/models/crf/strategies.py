@@ -1,27 +1,33 @@
 """The ways to pick sentences that Cuong et al. (2013) compare, and batch maxGEC."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from stanal.errors import InputError
-from stanal.models.crf.estimator import ChainCRF
+from stanal.models.crf.design import Sentences
+from stanal.models.crf.weights import Weights, batch_max_gec, best_tags, entropy, gain, log_proba
+
+PER_TOKEN = "-per-token"  # after any name: divide each sentence's worth by its length
 
 
-def _least_confidence(model: ChainCRF, X: Any, domains: Any) -> np.ndarray:
-    return -model.sample_log_proba(X, model.predict(X, domains), domains, draws="mode")[0]
+def _least_confidence(sentences: Sentences, mode: Weights) -> np.ndarray:
+    return -log_proba(sentences, best_tags(sentences, mode), mode)[0]
 
 
 # These take the sentences with the highest scores, all of which grow with a sentence's length.
-_SCORES: dict[str, Callable[[ChainCRF, Any, Any], np.ndarray]] = {
-    "gibbs": lambda model, X, domains: model.gain(X, domains),
-    "maxgec-map": lambda model, X, domains: model.gain(X, domains, draws="mode"),
-    "entropy": lambda model, X, domains: model.entropy(X, domains),
+_SCORES: dict[str, Callable[[Sentences, Weights], np.ndarray]] = {
+    "gibbs": gain,
+    "maxgec-map": gain,
+    "entropy": entropy,
     "least-confidence": _least_confidence,
+    "longest": lambda sentences, _: sentences.rows.lengths,
+    "random": lambda sentences, _: np.zeros(len(sentences.domains)),
 }
-STRATEGIES = ("maxgec", *_SCORES, "longest", "random")
-NEED_DRAWS = ("maxgec", "gibbs")  # for the others, the mode is enough
+STRATEGIES = ("maxgec", *_SCORES)
+_NEED_DRAWS = ("maxgec", "gibbs")  # the others are given the mode
+_NEED_NO_MODEL = ("longest", "random")
 _PAPER = {
     "passive": "random",
     "segent": "entropy",
@@ -30,33 +36,36 @@ _PAPER = {
 }
 
 
-def strategy_name(name: str) -> str:
-    """Ours for it; the paper's names will do too."""
-    ours = _PAPER.get(name.lower(), name.lower())
-    if ours not in STRATEGIES:
-        raise InputError(
-            f"For tagging, a strategy is one of {', '.join(STRATEGIES)}, not {name!r}."
-        )
-    return ours
+class Strategy(NamedTuple):
+    rule: str
+    per_token: bool
 
+    @classmethod
+    def named(cls, name: str) -> "Strategy":
+        """The paper's names will do too."""
+        given = name.lower().removesuffix(PER_TOKEN)
+        rule = _PAPER.get(given, given)
+        if rule not in STRATEGIES:
+            raise InputError(
+                f"For tagging, a strategy is one of {', '.join(STRATEGIES)}, not {name!r}."
+            )
+        return cls(rule, given != name.lower() and rule not in _NEED_NO_MODEL)
 
-def pick_sentences(
-    model: ChainCRF,
-    X: Sequence[Any],
-    domains: Any,
-    size: int,
-    strategy: str,
-    rng: np.random.Generator,
-    per_token: bool = False,
-) -> np.ndarray:
-    """Indices of up to `size` sentences, best first. Ties fall at random."""
-    strategy, order = strategy_name(strategy), rng.permutation(len(X))
-    if strategy == "random" or not len(X) or not size:
-        return order[:size]
-    X, domains = [X[i] for i in order], None if domains is None else np.asarray(domains)[order]
-    if strategy == "maxgec":
-        return order[model.select(X, size, domains, per_token=per_token)]
-    scores = lengths = np.array([len(sentence) for sentence in X])
-    if strategy != "longest":
-        scores = _SCORES[strategy](model, X, domains) / (lengths.clip(1) if per_token else 1)
-    return order[np.argsort(-scores, kind="stable")[:size]]
+    def __str__(self) -> str:
+        return self.rule + (PER_TOKEN if self.per_token else "")
+
+    @property
+    def needs_draws(self) -> bool:
+        return self.rule in _NEED_DRAWS
+
+    def costs(self, sentences: Sentences) -> np.ndarray:
+        lengths = sentences.rows.lengths
+        return lengths.clip(1) if self.per_token else np.ones(len(lengths))
+
+    def pick(self, sentences: Sentences, weights: Weights, size: int) -> np.ndarray:
+        """The positions of up to `size` sentences, best first. The first wins a tie."""
+        costs = self.costs(sentences)
+        if self.rule == "maxgec":
+            return batch_max_gec(sentences, weights, size, costs)
+        scores = _SCORES[self.rule](sentences, weights)
+        return np.argsort(-scores / costs, kind="stable")[:size]

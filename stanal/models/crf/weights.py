@@ -5,15 +5,24 @@ mode. In a draw they come from the prior, as a fixed function of the feature and
 sentences with an unseen word in common stay correlated, and no result depends on the other rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from stanal.arrays import chunks
 from stanal.features.tokens import ranges
-from stanal.models.crf.design import Columns, Sentences, Training, design, distinct_domains, locate
+from stanal.models.crf.design import (
+    Columns,
+    Sentences,
+    TaggedTraining,
+    design,
+    distinct_domains,
+    locate,
+)
 from stanal.models.noise import key_of, keyed_normal, paired
+from stanal.selection import sequences
 from stanal.selection.sequences import Chains
 from stanal.tags import Rules
 
@@ -23,7 +32,7 @@ _NUMBERS = 1 << 23  # held at once
 class Weights:
     """The mode, or some draws. `values` are Stan's standard normal weights: (draws, weights)."""
 
-    def __init__(self, training: Training, columns: Columns, values: np.ndarray, drawn: bool):
+    def __init__(self, training: TaggedTraining, columns: Columns, values: np.ndarray, drawn: bool):
         self.training, self.columns, self.drawn = training, columns, drawn
         self.count, self.tags = len(values), len(training.rules.open)
         split = values.shape[1] - len(columns.terms) * self.tags**2
@@ -64,12 +73,9 @@ class Weights:
         """`matrix` times prior draws of the weights of `keys`. Shaped (rows, draws, tags)."""
         width = -(-self.count // 2) * self.tags
         by_column, total = matrix.tocsc(), np.zeros((matrix.shape[0], width))
-        step = max(_NUMBERS // 4 // width, 1)
-        for start in range(0, len(keys), step):
-            block = slice(start, start + step)
-            total += by_column[:, block] @ self._normal("emission", keys[block], self.tags).reshape(
-                -1, width
-            )
+        for block in chunks(len(keys), _NUMBERS // 4 // width):
+            noise = self._normal("emission", keys[block], self.tags)
+            total += by_column[:, block] @ noise.reshape(-1, width)
         return paired(total.reshape(-1, width // self.tags, self.tags), self.count)
 
     def _normal(self, kind: str, keys: np.ndarray, width: int) -> np.ndarray:
@@ -104,3 +110,54 @@ def chains_by_domain(
             emissions[:, np.cumsum(sizes) - 1] += np.where(rules.close, 0, -np.inf)
             chains = Chains(emissions, transitions, lengths[picked])
             yield Part(picked, ranges(lengths, picked), chains)
+
+
+def gain(sentences: Sentences, weights: Weights) -> np.ndarray:
+    """Each sentence's `-log(1 - Gibbs error)`."""
+    return _each(sentences, weights, lambda chains: sequences.gain(sequences.log_agreement(chains)))
+
+
+def entropy(sentences: Sentences, mode: Weights) -> np.ndarray:
+    return _each(sentences, mode, lambda chains: sequences.entropy(chains)[0])
+
+
+def best_tags(sentences: Sentences, mode: Weights) -> np.ndarray:
+    """Of every token, in the most probable valid tagging of its sentence."""
+    tags = np.zeros(len(sentences.rows.counts), dtype=np.intp)
+    for part in chains_by_domain(sentences, mode, mode.training.valid):
+        tags[part.tokens] = sequences.viterbi(part.chains)[0]
+    return tags
+
+
+def marginals(sentences: Sentences, weights: Weights) -> list[np.ndarray]:
+    """For each sentence, shaped (draws, tokens, tags)."""
+    proba = np.empty((len(sentences.rows.counts), weights.count, weights.tags))
+    for part in chains_by_domain(sentences, weights):
+        proba[part.tokens] = sequences.marginals(part.chains).swapaxes(0, 1)
+    return [sentence.swapaxes(0, 1) for sentence in sentences.split(proba)]
+
+
+def log_proba(sentences: Sentences, tags: np.ndarray, weights: Weights) -> np.ndarray:
+    """Of the taggings given as one index a token. Shaped (draws, sentences)."""
+    result = np.zeros((weights.count, len(sentences.domains)))
+    for part in chains_by_domain(sentences, weights):
+        result[:, part.sentences] = sequences.log_proba(part.chains, tags[part.tokens])
+    return result
+
+
+def batch_max_gec(
+    sentences: Sentences, weights: Weights, size: int, costs: np.ndarray
+) -> np.ndarray:
+    agreement = np.empty((len(costs), weights.count, weights.count))
+    for part in chains_by_domain(sentences, weights):
+        agreement[part.sentences] = sequences.log_agreement(part.chains)
+    return sequences.pick_batch(agreement, size, costs)
+
+
+def _each(
+    sentences: Sentences, weights: Weights, measure: Callable[[Chains], np.ndarray]
+) -> np.ndarray:
+    values = np.zeros(len(sentences.domains))
+    for part in chains_by_domain(sentences, weights):
+        values[part.sentences] = measure(part.chains)
+    return values

@@ -1,5 +1,1 @@
-"""Hierarchical logistic regression."""
-
-from stanal.models.logistic.estimator import HierarchicalLogistic
-
-__all__ = ["HierarchicalLogistic"]
+"""Hierarchical logistic regression: stan/logistic.stan, and an approximation to it."""

@@ -66,12 +66,12 @@ def leave_one_out(logits: np.ndarray, root: np.ndarray, split: int, y: np.ndarra
         return (values - shrunk @ (vectors.T @ values)) / jitter
 
     own_variance = jitter / (1 - np.einsum("ij,ij->i", shrunk, vectors))
-    pulls = precision_times(logits.reshape(rows, -1))
-    own = pulls * own_variance[:, None]  # what the other rows do not predict of a row's logit
+    duals = precision_times(logits.reshape(rows, -1))
+    own = duals * own_variance[:, None]  # what the other rows do not predict of a row's logit
     means = logits - own.reshape(logits.shape)
     levels = root[:, split:]
     leverage = np.einsum("ij,ij->i", levels, precision_times(levels))
-    intercepts = (levels @ (levels.T @ pulls) - own * leverage[:, None]).reshape(logits.shape)
+    intercepts = (levels @ (levels.T @ duals) - own * leverage[:, None]).reshape(logits.shape)
 
     damped = means @ contrasts(free + 1) / moderation(own_variance)[:, None, None]
     surprise = -special.log_softmax(damped, axis=2)[np.arange(rows), :, y]

@@ -1,95 +1,94 @@
-"""Predictions and parameters of a fitted logistic model."""
+"""Predictions and parameters of a fitted logistic model, however it was fitted."""
 
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse, special
 
-from stanal.models.logistic.approximation import NormalEffect
-from stanal.models.logistic.rows import Rows
-from stanal.models.logistic.span import Effect
-from stanal.models.logistic.terms import contrasts, labelled_rows, ones, term_levels
+from stanal.arrays import chunks
+from stanal.models.class_posterior import ClassPosterior
+from stanal.models.items import Items
+from stanal.models.logistic.terms import Intercepts, Term, Weights, contrasts, prior_terms
 from stanal.models.marginals import moderation, with_mean
-from stanal.models.noise import key_of
-from stanal.models.posterior import Training, Variable
+from stanal.models.posterior import Variable
 
-_MOST_NUMBERS = 10_000_000  # in the draws that are averaged at once
+_MOST_NUMBERS = 10_000_000  # in the arrays that are worked on at once
 
 
-class LogisticPosterior:
-    def __init__(self, labelled: Training, arrays: dict[str, np.ndarray]) -> None:
-        def effect(name: str, rows: Rows) -> Effect | NormalEffect:
-            scales, seed = arrays[f"{name}_scales"], key_of(labelled.seed, name)
-            if "mean_pulls" in arrays:
-                pulls = arrays["mean_pulls"], arrays["residual_pulls"]
-                return NormalEffect(rows, pulls[0], pulls[1], scales, seed, labelled.seed)
-            dual, loading = arrays[f"{name}_dual"], arrays[f"{name}_loading"]
-            return Effect(rows, dual, loading, arrays[f"{name}_coefficients"], scales, seed)
+class TermSum(Protocol):
+    """The posterior of some terms. Its values are the logits' K - 1 contrasts."""
 
-        feature_rows, intercept_rows = labelled_rows(labelled, arrays["centre"])
-        self.labelled = labelled
-        self.slopes = effect("weight", feature_rows)
-        self.intercepts = effect("intercept", intercept_rows)
-        self.spread = arrays["spread"][0]
-        self.stretch = arrays.get("stretch")
-        self.contrasts = contrasts(labelled.classes)
-        self.every_draw = np.arange(len(self.slopes.scales))
+    @property
+    def terms(self) -> Sequence[Term]: ...
 
-    def proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
-        step = max(2 * _MOST_NUMBERS // max(len(self.labelled.y), 1), 1)
-        if isinstance(self.slopes, Effect) and X.shape[0] > step:  # rows times labels are held
-            return np.vstack(
-                [
-                    self.proba(X[s : s + step], domains[s : s + step])
-                    for s in range(0, X.shape[0], step)
-                ]
-            )
-        if self.stretch is None:
-            parts = self._parts(X.shape[0])
-            return np.vstack(
-                [self.proba_draws(X[p], domains[p], self.every_draw).mean(axis=1) for p in parts]
-            )
-        levels = term_levels(domains, self.labelled.pooling)
-        slope, slope_variance = self.slopes.mean_and_variance(X, levels)
-        intercept, variance = self.intercepts.mean_and_variance(ones(len(levels)), levels)
-        logits = (self.stretch[0] * slope + self.stretch[1] * intercept) @ self.contrasts
-        return special.softmax(logits / moderation(slope_variance + variance)[:, None], axis=1)
+    @property
+    def scales(self) -> np.ndarray:
+        """Shaped (draws, terms)."""
 
-    def rough_proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
+    def mean_and_variance(self, items: Items) -> tuple[np.ndarray, np.ndarray]:
+        """Of the sum: shaped (items, contrasts) and, being alike for all contrasts, (items,)."""
+
+    def term_draws(self, items: Items, picked: np.ndarray) -> Iterator[np.ndarray]:
+        """Each term's values under the picked draws, shaped (items, draws, contrasts)."""
+
+    def draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
+        """The sum of those."""
+
+    def term_duals(self) -> list[np.ndarray]:
+        """What `Term.times` takes to give its mean in each draw: (labelled, draws, contrasts)."""
+
+    def fitted(self, part: slice) -> np.ndarray:
+        """The sum under every draw, on some of the labelled rows."""
+
+
+class LogisticPosterior(ClassPosterior):
+    """Weights and intercepts are summed apart, because calibration stretches them apart."""
+
+    @abstractmethod
+    def _term_sum(self, kind: str, terms: Sequence[Term]) -> TermSum:
+        """`kind` is "weight" or "intercept", as the names of its arrays start."""
+
+    @cached_property
+    def slopes(self) -> TermSum:
+        return self._term_sum("weight", self._terms[0])
+
+    @cached_property
+    def intercepts(self) -> TermSum:
+        return self._term_sum("intercept", self._terms[1])
+
+    def proba(self, items: Items) -> np.ndarray:
+        if "stretch" not in self.arrays:
+            some = (items.take(part) for part in self._parts(items.size))
+            return np.vstack([self.proba_draws(p, self._every_draw).mean(axis=1) for p in some])
+        parts = chunks(items.size, 2 * _MOST_NUMBERS // max(len(self.labelled.y), 1))
+        return np.vstack([self._calibrated(items.take(part)) for part in parts])
+
+    def rough_proba(self, items: Items) -> np.ndarray:
         """With the prior's variance in place of the posterior's, which is most of the cost."""
-        levels, logits = term_levels(domains, self.labelled.pooling), 0.0
-        factors = (1, 1) if self.stretch is None else self.stretch
-        for factor, effect, rows, pulls in zip(
-            factors,
-            (self.slopes, self.intercepts),
-            (X, ones(len(levels))),
-            self._pulls,
-            strict=True,
-        ):
-            for term, own in enumerate(pulls):
-                logits = logits + factor * effect.rows.carry(rows, levels, term, own)
-        variance = (self.slopes.scales**2).mean(axis=0).sum() * self.slopes.rows.squared_lengths(X)
-        return special.softmax(logits @ self.contrasts / moderation(variance)[:, None], axis=1)
+        slope, intercept = (_mean(*each, items) for each in self._mean_duals)
+        variances = (self.slopes.scales**2).mean(axis=0)
+        return self._moderated(
+            slope, intercept, variances.sum() * self._terms[0][0].diagonal(items)
+        )
 
-    def proba_draws(
-        self, X: sparse.csr_array, domains: np.ndarray, picked: np.ndarray
-    ) -> np.ndarray:
-        levels = term_levels(domains, self.labelled.pooling)
-        free = self.slopes.draws(X, levels, picked)
-        free += self.intercepts.draws(ones(len(levels)), levels, picked)
-        if self.stretch is None:
-            return special.softmax(free @ self.contrasts, axis=2)
-        return with_mean(free @ self.contrasts, self.proba(X, domains))
+    def proba_draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
+        free = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
+        if "stretch" not in self.arrays:
+            return special.softmax(free @ self._contrasts, axis=2)
+        return with_mean(free @ self._contrasts, self.proba(items))
 
     def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
-        scales = self.slopes.scales * self.spread
+        scales = self.slopes.scales * self.arrays["spread"][0]
         total = np.sqrt((scales**2).sum(axis=1))
-        levels = term_levels(domains, self.labelled.pooling)
-        intercepts = self.intercepts.draws(ones(len(levels)), levels, self.every_draw)
+        intercepts = self.intercepts.draws(
+            self._probes(np.zeros(0, int), domains), self._every_draw
+        )
         variables = {
             "scale": Variable((), total),
-            "intercept": Variable(("domain", "class"), self._by_class(intercepts)),
+            "intercept": Variable(("domain", "class"), self._by_class(intercepts.swapaxes(0, 1))),
         }
         if scales.shape[1] > 1:
             variables |= {
@@ -101,61 +100,88 @@ class LogisticPosterior:
         return variables
 
     def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
-        units, levels = self._units(features, domains)
-        terms = self.slopes.term_draws(units, levels, self.every_draw, centred=True)
-        first = next(terms)
-        weights = self._by_class(sum(terms, start=first))
-        shape = (len(weights), len(domains), len(features), -1)
-        variables = {"weight": Variable(("domain", "feature", "class"), weights.reshape(shape))}
-        if levels.shape[1] > 1:
-            shared = self._by_class(first[: len(features)])
-            variables["shared_weight"] = Variable(("feature", "class"), shared)
+        draws = self.slopes.term_draws(self._probes(features, domains), self._every_draw)
+        # By term, each shaped (draws, domains, features, classes).
+        terms = [self._by_class(np.moveaxis(_rises(each, len(domains)), 2, 0)) for each in draws]
+        variables = {"weight": Variable(("domain", "feature", "class"), np.sum(terms, axis=0))}
+        if len(terms) > 1:
+            variables["shared_weight"] = Variable(("feature", "class"), terms[0][:, 0])
         return variables
 
-    def pull(self, domains: np.ndarray) -> np.ndarray:
+    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        means = _mean(*self._mean_duals[0], self._probes(features, domains))
+        return _rises(means, len(domains)) @ self._contrasts
+
+    def shared_part(self, domains: np.ndarray) -> np.ndarray:
         """The length of the shared term's learned weights, over that of all a domain's terms."""
-        rows, levels = self.slopes.rows, term_levels(domains, self.labelled.pooling)
         lengths = []
-        for term, pulls in enumerate(self.slopes.term_means()):
-            columns = pulls.reshape(len(pulls), pulls.shape[1] * pulls.shape[2])
-            image = rows.within_levels(term, columns).reshape(pulls.shape)
-            lengths.append(rows.same_level(levels, term) @ np.einsum("nsc,nsc->ns", image, pulls))
+        for term, duals in zip(self._terms[0], self.slopes.term_duals(), strict=True):
+            columns = duals.reshape(len(duals), duals.shape[1] * duals.shape[2])
+            image = term.times(self.labelled.items, columns).reshape(duals.shape)
+            lengths.append(term.same_level(domains) @ np.einsum("nsc,nsc->ns", image, duals))
         norms = np.sqrt(np.clip(lengths, 0, None))
         return (1 - norms[1:].sum(axis=0) / norms.sum(axis=0).clip(1e-300)).T
 
-    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
-        units, levels = self._units(features, domains)
-        weights = sum(
-            self.slopes.rows.carry(units, levels, term, pulls, centred=True)
-            for term, pulls in enumerate(self._pulls[0])
-        )
-        return np.reshape(weights @ self.contrasts, (len(domains), len(features), -1))
-
     def log_likelihood(self) -> np.ndarray:
-        y, result = self.labelled.y, np.empty((len(self.every_draw), len(self.labelled.y)))
+        y, result = self.labelled.y, np.empty((len(self._every_draw), len(self.labelled.y)))
         for part in self._parts(len(y)):
-            logits = (self.slopes.fitted(part) + self.intercepts.fitted(part)) @ self.contrasts
+            logits = (self.slopes.fitted(part) + self.intercepts.fitted(part)) @ self._contrasts
             logs = special.log_softmax(logits, axis=2)
             result[:, part] = logs[np.arange(len(logs)), :, y[part]].T
         return result
 
     @cached_property
-    def _pulls(self) -> list[list[np.ndarray]]:
-        """The mean weights, and intercepts, of each term as coefficients of the labelled rows."""
-        effects = (self.slopes, self.intercepts)
-        return [[pulls.mean(axis=1) for pulls in effect.term_means()] for effect in effects]
+    def _terms(self) -> tuple[list[Weights], list[Intercepts]]:
+        return prior_terms(self.labelled, self.arrays["centre"])
 
-    def _units(self, features: np.ndarray, domains: np.ndarray) -> tuple[Any, np.ndarray]:
-        """A row that holds only one feature, for each domain and feature, and its levels."""
-        levels = term_levels(domains, self.labelled.pooling)
-        units = sparse.eye_array(self.labelled.X.shape[1], format="csr")
-        return units[np.tile(features, len(levels))], np.repeat(levels, len(features), axis=0)
+    @cached_property
+    def _contrasts(self) -> np.ndarray:
+        return contrasts(self.labelled.classes)
+
+    @cached_property
+    def _every_draw(self) -> np.ndarray:
+        return np.arange(len(self.slopes.scales))
+
+    @cached_property
+    def _mean_duals(self) -> list[tuple[Sequence[Term], list[np.ndarray]]]:
+        """For the slopes and for the intercepts: the terms, and the duals of their means."""
+        sums = (self.slopes, self.intercepts)
+        return [(each.terms, [d.mean(axis=1) for d in each.term_duals()]) for each in sums]
+
+    def _calibrated(self, items: Items) -> np.ndarray:
+        slope, slope_variance = self.slopes.mean_and_variance(items)
+        intercept, intercept_variance = self.intercepts.mean_and_variance(items)
+        return self._moderated(slope, intercept, slope_variance + intercept_variance)
+
+    def _moderated(
+        self, slope: np.ndarray, intercept: np.ndarray, variance: np.ndarray
+    ) -> np.ndarray:
+        stretch = self.arrays.get("stretch", (1, 1))
+        logits = (stretch[0] * slope + stretch[1] * intercept) @ self._contrasts
+        return special.softmax(logits / moderation(variance)[:, None], axis=1)
+
+    def _probes(self, features: np.ndarray, domains: np.ndarray) -> Items:
+        """In each domain: a row of zeros, and then a row with a one for each of these features."""
+        count = len(features)
+        places = np.arange(1, count + 1), features
+        rows = sparse.csr_array((np.ones(count), places), (count + 1, self.labelled.X.shape[1]))
+        each = np.tile(np.arange(count + 1), len(domains))
+        return Items(rows[each], np.repeat(domains, count + 1, axis=0))
 
     def _parts(self, rows: int) -> list[slice]:
-        step = max(_MOST_NUMBERS // (len(self.every_draw) * self.labelled.classes), 1)
-        return [slice(start, start + step) for start in range(0, rows, step)]
+        return chunks(rows, _MOST_NUMBERS // (len(self._every_draw) * self.labelled.classes))
 
     def _by_class(self, free: np.ndarray) -> np.ndarray:
-        """(rows, draws, contrasts) as (draws, rows, classes); for two, the second's log odds."""
-        logits = free.swapaxes(0, 1) @ self.contrasts
+        """Contrasts, on the last axis, as logits; for two classes, as the second's log odds."""
+        logits = free @ self._contrasts
         return np.diff(logits) if self.labelled.classes == 2 else logits
+
+
+def _mean(terms: Sequence[Term], duals: list[np.ndarray], items: Items) -> np.ndarray:
+    return np.sum([term.times(items, own) for term, own in zip(terms, duals, strict=True)], axis=0)
+
+
+def _rises(values: np.ndarray, domains: int) -> np.ndarray:
+    """From values at the probes to each feature's weight, shaped (domains, features, ...)."""
+    by_domain = values.reshape(domains, -1, *values.shape[1:])
+    return by_domain[:, 1:] - by_domain[:, :1]

@@ -1,13 +1,12 @@
 """The priors' settings, and the origin and unit of the features that they refer to."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from stanal.models.inputs import UNLABELLED
-from stanal.models.posterior import Training
-from stanal.models.settings import flag, positive
+from stanal.arrays import Settings
+from stanal.models.items import UNLABELLED, Training
+from stanal.models.settings import flag, positives
 
 _ENOUGH_TO_CENTRE = 10  # labelled rows; with fewer, all the rows give the centre and the spread
 
@@ -28,10 +27,10 @@ class Priors(NamedTuple):
         return self.scale_median**2 * np.array(fractions)
 
 
-def read_priors(settings: Mapping[str, Any], terms: int) -> Priors:
-    median, spread = positive(settings, "scale_prior", 2)
-    shared, private = positive(settings, "share_prior", 2)
-    first, other, other_spread = positive(settings, "intercept_prior", 3)
+def read_priors(settings: Settings, terms: int) -> Priors:
+    median, spread = positives(settings, "scale_prior", 2)
+    shared, private = positives(settings, "share_prior", 2)
+    first, other, other_spread = positives(settings, "intercept_prior", 3)
     shares = np.array([shared] + [private] * (terms - 1))
     calibrate = flag("calibrate", settings["calibrate"])
     return Priors(median, spread, shares, first, other, other_spread, calibrate)

@@ -12,55 +12,60 @@ import numpy as np
 from scipy import optimize, special
 from scipy.sparse.linalg import LinearOperator, cg
 
-from stanal.models.logistic.kernels import Kernel
-from stanal.models.logistic.sites import Sites, find_sites
+from stanal.models.logistic.label_effects import LabelEffects, label_effects
+from stanal.models.logistic.terms import Term
 
 _ROUNDS = 5  # of the variances and the terms' shares; the means converge within each
 _PROBES = 4000  # random numbers in the estimate of a trace
 _MOST_STEPS = 500
+_SECANT_TRIES, _MOST_TRIES = 4, 30  # along one line; after the first few, the search bisects
 Covariance = Callable[[np.ndarray], np.ndarray]
 
 
 class Solution(NamedTuple):
-    sites: Sites
+    effects: LabelEffects
     cavity: np.ndarray
-    variances: np.ndarray  # of the kernels
+    variances: np.ndarray  # of the terms
     converged: bool
 
 
 def propagate(
-    kernels: Sequence[Kernel],
+    terms: Sequence[Term],
     variances: np.ndarray,
+    prior_variance: np.ndarray,
     share_prior: np.ndarray,
     targets: np.ndarray,
     rng: np.random.Generator,
 ) -> Solution:
-    """The first kernels are the weights', whose shares are learned. Other `variances` are kept."""
-    terms, (rows, classes) = len(share_prior), targets.shape
+    """The first terms are the weights', whose shares are learned. Other `variances` are kept.
+
+    `prior_variance` is each labelled row's under the weights. The search starts from half of it.
+    """
+    weights, (rows, classes) = slice(len(share_prior)), targets.shape
     probes = rng.choice([-1.0, 1.0], (rows, min(max(_PROBES // rows, 4), 100)))
-    pull, variances = np.zeros((rows, classes - 1)), variances.copy()
-    cavity = variances[:terms] @ [kernel.diagonal for kernel in kernels[:terms]] / 2
+    dual, variances = np.zeros((rows, classes - 1)), variances.copy()
+    cavity = prior_variance / 2
     solved = None
     for _ in range(_ROUNDS):
-        covariance = summed(kernels, variances)
-        sites, _ = _find_means(covariance, targets, cavity, pull, 3e-2)
-        pull, root = sites.pull, np.sqrt(sites.precision)[:, None]
+        covariance = summed(terms, variances)
+        effects, _ = _find_means(covariance, targets, cavity, dual, 3e-2)
+        dual, root = effects.dual, np.sqrt(effects.precision)[:, None]
         solved, _ = solve(covariance, root, probes, solved)
         # How many directions of each term the labels have fixed, and what they put there.
-        fixed = variances * [np.vdot(root * probes, k @ (root * solved)) for k in kernels]
+        fixed = variances * [np.vdot(root * probes, t.gram_times(root * solved)) for t in terms]
         fixed = (fixed / probes.shape[1]).clip(0)
-        squares = variances**2 * [np.vdot(pull, kernel @ pull) for kernel in kernels]
-        cavity = _rescaled(cavity, sites.precision, fixed[:terms].sum())
-        variances[:terms] = _shared_out(
-            variances[:terms].sum(), (classes - 1) * fixed[:terms], squares[:terms], share_prior
+        squares = variances**2 * [np.vdot(dual, term.gram_times(dual)) for term in terms]
+        cavity = _rescaled(cavity, effects.precision, fixed[weights].sum())
+        variances[weights] = _shared_out(
+            variances[weights].sum(), (classes - 1) * fixed[weights], squares[weights], share_prior
         )
-    sites, converged = _find_means(summed(kernels, variances), targets, cavity, pull, 3e-3)
-    return Solution(sites, cavity, variances, converged)
+    effects, converged = _find_means(summed(terms, variances), targets, cavity, dual, 3e-3)
+    return Solution(effects, cavity, variances, converged)
 
 
-def summed(kernels: Sequence[Kernel], variances: np.ndarray) -> Covariance:
+def summed(terms: Sequence[Term], variances: np.ndarray) -> Covariance:
     def times(values: np.ndarray) -> np.ndarray:
-        products = (v * (k @ values) for v, k in zip(variances, kernels, strict=True))
+        products = (v * term.gram_times(values) for v, term in zip(variances, terms, strict=True))
         return sum(products, start=next(products))
 
     return times
@@ -89,36 +94,37 @@ def _find_means(
     covariance: Covariance,
     targets: np.ndarray,
     cavity: np.ndarray,
-    pull: np.ndarray,
+    dual: np.ndarray,
     tolerance: float,
-) -> tuple[Sites, bool]:
+) -> tuple[LabelEffects, bool]:
     """For given cavity variances the problem is convex: conjugate gradients, after Polak."""
-    mean = covariance(pull)
-    sites = find_sites(mean, targets, cavity)
-    direction = effect = previous = np.zeros_like(pull)
+    mean = covariance(dual)
+    effects = label_effects(mean, targets, cavity)
+    direction = effect = previous = np.zeros_like(dual)
     size, step = 1.0, 0.1
     for _ in range(_MOST_STEPS):
-        gap = sites.pull - pull
+        gap = effects.dual - dual
         image = covariance(gap)
         turn, size = max(np.vdot(image, gap - previous) / size, 0), np.vdot(image, gap)
-        if size <= tolerance**2 * max(np.vdot(pull, mean), 1):
-            return sites._replace(pull=pull), True
+        if size <= tolerance**2 * max(np.vdot(dual, mean), 1):
+            return effects._replace(dual=dual), True
         direction, effect, previous = gap + turn * direction, image + turn * effect, gap
         if np.vdot(effect, gap) <= 0:
             direction, effect = gap, image
         descent, low, high = np.vdot(effect, gap), 0.0, np.inf
-        for attempt in range(30, -1, -1):  # until the slope along the line has mostly gone
-            sites = find_sites(mean + step * effect, targets, cavity)
-            slope = np.vdot(effect, sites.pull - pull - step * direction) / descent
-            if abs(slope) < 0.1 or not attempt:
+        for tries in range(_MOST_TRIES + 1):  # until the slope along the line has mostly gone
+            effects = label_effects(mean + step * effect, targets, cavity)
+            slope = np.vdot(effect, effects.dual - dual - step * direction) / descent
+            if abs(slope) < 0.1 or tries == _MOST_TRIES:
                 break
             low, high = (step, high) if slope > 0 else (low, step)
             secant = step / max(1 - slope, 0.1)
-            step = (
-                secant if low < secant < high and attempt > 26 else min((low + high) / 2, 4 * step)
-            )
-        pull, mean = pull + step * direction, mean + step * effect
-    return sites._replace(pull=pull), False
+            if tries < _SECANT_TRIES and low < secant < high:
+                step = secant
+            else:
+                step = min((low + high) / 2, 4 * step)
+        dual, mean = dual + step * direction, mean + step * effect
+    return effects._replace(dual=dual), False
 
 
 def _rescaled(cavity: np.ndarray, precision: np.ndarray, fixed: float) -> np.ndarray:

@@ -1,39 +1,185 @@
-"""The terms that add up to a row's logits, and the classes' contrasts."""
+"""The prior of the logits, as a sum of terms.
+
+A term is a normal function of the row, with mean zero and the covariance `scale**2 * kernel`. NUTS
+and the approximation both see the model only through the methods of `Term`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from stanal.models.inputs import cell_names
-from stanal.models.logistic.rows import Rows
-from stanal.models.noise import key_of
-from stanal.models.posterior import Training
+from stanal.models.domains import cell_names
+from stanal.models.items import Items, Training
+from stanal.models.logistic.centred import CentredRows, CompactGram
+from stanal.models.noise import key_of, keyed_normal, project
 
 
-def term_levels(domains: np.ndarray, pooling: str) -> np.ndarray:
-    """Each row's level in each term, as a key made from its name: (rows, terms)."""
-    shared = np.full(len(domains), "")
-    if pooling == "none":
-        columns = [cell_names(domains)]
-    else:
-        columns = [shared, *(domains.T if pooling == "partial" else [])]
-    return np.column_stack([_keys(column) for column in columns])
+class Term(Protocol):
+    """A term's kernel, between any items and the labelled rows that the term was made with."""
+
+    @property
+    def width(self) -> int:
+        """How many of its weights the labelled rows can depend on."""
+
+    def design(self) -> np.ndarray:
+        """The labelled rows' multipliers of those weights. It is for when they are few."""
+
+    def gram(self) -> np.ndarray:
+        """The kernel among the labelled rows, which is `design() @ design().T`."""
+
+    def gram_times(self, values: np.ndarray) -> np.ndarray:
+        """`gram() @ values`, in single precision if that is quicker, and without the matrix."""
+
+    def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
+        """The kernel between items and labelled rows, times (labelled rows, columns)."""
+
+    def diagonal(self, items: Items) -> np.ndarray:
+        """The kernel between each item and itself."""
+
+    def prior_draws(self, items: Items, count: int) -> np.ndarray:
+        """At scale one, shaped (items, count). An item has the same draws in every call."""
 
 
-def _keys(names: np.ndarray) -> np.ndarray:
-    codes, distinct = pd.factorize(names)
-    return np.array([key_of(name) for name in distinct], dtype=np.uint64)[codes]
+class Levels(NamedTuple):
+    """Which rows have a term's weights in common: all, or those that agree in some groupings."""
+
+    groupings: tuple[int, ...] | None  # None for all rows
+
+    def of(self, domains: np.ndarray) -> np.ndarray:
+        """Each row's level, as a key made from its name."""
+        if self.groupings is None:
+            return np.full(len(domains), key_of(""), dtype=np.uint64)
+        codes, names = pd.factorize(cell_names(domains[:, list(self.groupings)]))
+        return np.array([key_of(name) for name in names], dtype=np.uint64)[codes]
 
 
-def ones(rows: int) -> sparse.csr_array:
-    """The feature whose weights are the intercepts."""
-    return sparse.csr_array(np.ones((rows, 1)))
+@dataclass(frozen=True, eq=False)
+class _ByLevel:
+    """A term with independent weights at each level."""
+
+    levels: Levels
+    labelled: Items
+    seed: int  # of its prior draws
+    index: int  # among the terms of its kind
+
+    @cached_property
+    def members(self) -> sparse.csr_array:
+        """Indicators shaped (labelled rows, their levels)."""
+        distinct, codes = np.unique(self.labelled_levels, return_inverse=True)
+        places = np.arange(len(codes)), codes
+        return sparse.csr_array((np.ones(len(codes)), places), (len(codes), len(distinct)))
+
+    @cached_property
+    def labelled_levels(self) -> np.ndarray:
+        return self.levels.of(self.labelled.domains)
+
+    def same_level(self, domains: np.ndarray) -> np.ndarray:
+        """A mask shaped (rows with these domains, labelled rows)."""
+        return self.levels.of(domains)[:, None] == self.labelled_levels
+
+    def _each_level(self, items: Items) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """The key of a level's prior draws, with masks of its items and of its labelled rows."""
+        levels = self.levels.of(items.domains)
+        for level in np.unique(levels):
+            key = key_of(self.seed, self.index, level)
+            yield key, levels == level, self.labelled_levels == level
 
 
-def labelled_rows(labelled: Training, centre: np.ndarray) -> tuple[Rows, Rows]:
-    """As the weights see them, and as the intercepts do."""
-    levels = term_levels(labelled.domains, labelled.pooling)
-    return Rows(labelled.X, levels, centre), Rows(ones(len(levels)), levels, np.zeros(1))
+@dataclass(frozen=True, eq=False)
+class Weights(_ByLevel):
+    """`(x - centre) @ weights[level]`."""
+
+    centre: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return self.labelled.X.shape[1] * self.members.shape[1]
+
+    def design(self) -> np.ndarray:
+        centred = self.labelled.X.toarray() - self.centre
+        return (self.members.toarray()[:, :, None] * centred[:, None, :]).reshape(len(centred), -1)
+
+    def gram(self) -> np.ndarray:
+        products = CentredRows(self.labelled.X, self.centre).products(self.labelled.X)
+        return products * self.same_level(self.labelled.domains)
+
+    def gram_times(self, values: np.ndarray) -> np.ndarray:
+        return self._compact @ values
+
+    def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
+        result = np.zeros((items.size, coefficients.shape[1]))
+        for _, new, known in self._each_level(items):
+            if known.any():
+                rows = CentredRows(self.labelled.X[known], self.centre)
+                result[new] = rows.times(items.X[new], coefficients[known])
+        return result
+
+    def diagonal(self, items: Items) -> np.ndarray:
+        X, centre = items.X, self.centre
+        return (X.power(2).sum(axis=1) - 2 * (X @ centre) + centre @ centre).clip(0)
+
+    def prior_draws(self, items: Items, count: int) -> np.ndarray:
+        draws, centre = np.empty((items.size, count)), sparse.csr_array(self.centre[None])
+        for key, members, _ in self._each_level(items):
+            values = project(sparse.vstack([items.X[members], centre], format="csr"), key, count)
+            draws[members] = values[:-1] - values[-1]
+        return draws
+
+    @cached_property
+    def _compact(self) -> CompactGram:
+        return CompactGram(CentredRows(self.labelled.X, self.centre), self.members)
+
+
+class Intercepts(_ByLevel):
+    """`intercept[level]`."""
+
+    @property
+    def width(self) -> int:
+        return self.members.shape[1]
+
+    def design(self) -> np.ndarray:
+        return self.members.toarray()
+
+    def gram(self) -> np.ndarray:
+        return self.same_level(self.labelled.domains).astype(float)
+
+    def gram_times(self, values: np.ndarray) -> np.ndarray:
+        return self.members @ (self.members.T @ values)
+
+    def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
+        result = np.zeros((items.size, coefficients.shape[1]))
+        for _, new, known in self._each_level(items):
+            result[new] = coefficients[known].sum(axis=0)
+        return result
+
+    def diagonal(self, items: Items) -> np.ndarray:
+        return np.ones(items.size)
+
+    def prior_draws(self, items: Items, count: int) -> np.ndarray:
+        draws = np.empty((items.size, count))
+        for key, members, _ in self._each_level(items):
+            draws[members] = keyed_normal(key, np.zeros(1), count)
+        return draws
+
+
+def prior_terms(labelled: Training, centre: np.ndarray) -> tuple[list[Weights], list[Intercepts]]:
+    """Of each kind: a shared term and one for each grouping, or the one that the pooling leaves."""
+    groupings = tuple(range(labelled.domains.shape[1]))
+    levels = {
+        "partial": [Levels(None), *(Levels((grouping,)) for grouping in groupings)],
+        "complete": [Levels(None)],
+        "none": [Levels(groupings)],
+    }[labelled.pooling]
+    items, seed = labelled.items, labelled.seed
+    return (
+        [Weights(each, items, key_of(seed, "weight"), n, centre) for n, each in enumerate(levels)],
+        [Intercepts(each, items, key_of(seed, "intercept"), n) for n, each in enumerate(levels)],
+    )
 
 
 def contrasts(classes: int) -> np.ndarray:

@@ -1,5 +1,1 @@
-"""Hierarchical naive Bayes."""
-
-from stanal.models.naive_bayes.estimator import HierarchicalNaiveBayes
-
-__all__ = ["HierarchicalNaiveBayes"]
+"""Hierarchical naive Bayes, in three variants: contrast, shared words and transductive."""

@@ -1,12 +1,13 @@
-"""The sufficient statistics of naive Bayes."""
+"""The sufficient statistics of naive Bayes, and the rows of a fit as arrays to store."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from stanal.models.inputs import UNLABELLED, cell_names
-from stanal.models.posterior import Training
+from stanal.arrays import Arrays
+from stanal.models.domains import cell_names
+from stanal.models.items import UNLABELLED, Training
 
 
 class Counts(NamedTuple):
@@ -59,3 +60,21 @@ def refilled(X: sparse.csr_array, values: np.ndarray) -> sparse.csr_array:
 
 def row_of_cells(X: sparse.csr_array) -> np.ndarray:
     return np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+
+
+def rows_as_arrays(everything: Training) -> dict[str, np.ndarray]:
+    return {
+        "text_data": everything.X.data,
+        "text_indices": everything.X.indices,
+        "text_indptr": everything.X.indptr,
+        "text_label": everything.y,
+        "text_domain": np.unique(cell_names(everything.domains), return_inverse=True)[1],
+    }
+
+
+def rows_from_arrays(arrays: Arrays, labelled: Training, domains: np.ndarray) -> Training:
+    """`domains` holds each domain of the fit once, sorted by name."""
+    parts = arrays["text_data"], arrays["text_indices"], arrays["text_indptr"]
+    y, names = arrays["text_label"], domains[arrays["text_domain"]]
+    X = sparse.csr_array(parts, shape=(len(y), labelled.X.shape[1]))
+    return labelled._replace(X=X, y=y, domains=names, numbers=np.arange(len(y)))

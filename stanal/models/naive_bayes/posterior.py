@@ -1,67 +1,110 @@
-"""What every variant's posterior does alike: add the prevalence to the words' evidence."""
+"""What the supervised variants do alike: add the classes' prevalence to the words' evidence."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse, special
 
+from stanal.arrays import flat
+from stanal.engine.runs import Draws, StanData
+from stanal.models.class_posterior import ClassPosterior
+from stanal.models.items import Items
 from stanal.models.marginals import with_mean
 from stanal.models.naive_bayes.counts import Counts, row_levels
-from stanal.models.naive_bayes.words import log_dirichlet
+from stanal.models.naive_bayes.dirichlet import log_dirichlet
+from stanal.models.naive_bayes.settings import Variant
 from stanal.models.noise import key_of, paired
-from stanal.models.posterior import Training, Variable
+from stanal.models.posterior import Variable
 
 
-class NaiveBayesPosterior:
-    """A subclass supplies the three methods that follow, each for one level (a domain, or all)."""
+def prevalence_data(counts: Counts, variant: Variant) -> StanData:
+    """As naive_bayes.stan and contrast.stan both take it."""
+    return {
+        "H": int(variant.hierarchical),
+        "K": counts.labels.shape[1],
+        "D": len(counts.levels),
+        "labels": counts.labels,
+        "prevalence_prior": variant.prevalence_prior,
+        "strength_prior": variant.strength_prior,
+    }
 
+
+def prevalence_draws(
+    data: StanData, draws: Draws
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The arrays to keep, and the quantities whose mixing is checked."""
+    found = draws.variables
+    none = np.zeros((found["stamp_drawn"].size, 0, data["K"]))
+    arrays = {"prevalence": flat(found["prevalence"]) if data["D"] else none}
+    if not data["H"]:
+        return arrays | {"prevalence_prior": data["prevalence_prior"]}, {}
+    arrays["mean_prevalence"] = flat(found["mean_prevalence"])
+    arrays["strength"] = flat(found["strength"])[:, 0]
+    checked = {"the strength": found["strength"], "the mean prevalence": found["mean_prevalence"]}
+    return arrays, checked
+
+
+@dataclass(frozen=True, eq=False)
+class NaiveBayesPosterior(ClassPosterior):
+    """A variant supplies the abstract methods, each for one level: a domain, or all of them."""
+
+    counts: Counts
+
+    @abstractmethod
     def _log_rates(self, level: str, features: np.ndarray) -> np.ndarray:
         """The log evidence of one occurrence, shaped (classes, features)."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _log_evidence(self, level: str, X: sparse.csr_array) -> np.ndarray:
         """That of whole rows, shaped (rows, classes)."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _log_noise(self, level: str, X: sparse.csr_array, count: int) -> Iterator[np.ndarray]:
         """For each class, draws of that about its mean, shaped (rows, count)."""
-        raise NotImplementedError
 
-    def __init__(self, labelled: Training, arrays: dict[str, np.ndarray], counts: Counts) -> None:
-        self.labelled, self.arrays, self.counts = labelled, arrays, counts
-        self.hierarchical, self.size = "strength" in arrays, len(arrays["prevalence"])
+    @property
+    def hierarchical(self) -> bool:
+        return "strength" in self.arrays
+
+    @property
+    def size(self) -> int:
+        """The number of draws."""
+        return len(self.arrays["prevalence"])
+
+    @cached_property
+    def class_prior(self) -> np.ndarray:
         if self.hierarchical:
-            self.class_prior = arrays["strength"][:, None] * arrays["mean_prevalence"]
-        else:
-            self.class_prior = np.tile(arrays["prevalence_prior"], (self.size, 1))
+            return self.arrays["strength"][:, None] * self.arrays["mean_prevalence"]
+        return np.tile(self.arrays["prevalence_prior"], (self.size, 1))
 
-    def log_joint(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
+    def log_joint(self, items: Items) -> np.ndarray:
         """Of each row's words and each class, shaped (rows, classes)."""
-        logits = np.empty((X.shape[0], self.labelled.classes))
-        for level, rows in self._by_level(domains):
+        logits = np.empty((items.size, self.labelled.classes))
+        for level, rows in self._by_level(items.domains):
             counts = self.class_prior + self.counts.of_level(level)[0]
             prevalence = (counts / counts.sum(axis=1, keepdims=True)).mean(axis=0)
-            logits[rows] = np.log(prevalence.clip(1e-300)) + self._log_evidence(level, X[rows])
+            logits[rows] = np.log(prevalence.clip(1e-300)) + self._log_evidence(
+                level, items.X[rows]
+            )
         return logits
 
-    def logit_noise(
-        self, X: sparse.csr_array, domains: np.ndarray, picked: np.ndarray
-    ) -> np.ndarray:
+    def logit_noise(self, items: Items, picked: np.ndarray) -> np.ndarray:
         """How the logits vary over the picked draws, shaped (rows, draws, classes)."""
-        logits = np.empty((X.shape[0], len(picked), self.labelled.classes))
-        for level, rows in self._by_level(domains):
+        logits = np.empty((items.size, len(picked), self.labelled.classes))
+        for level, rows in self._by_level(items.domains):
             logits[rows] = np.log(self._prevalence(level)[picked].clip(1e-6))
-            for k, noise in enumerate(self._log_noise(level, X[rows], -(-len(picked) // 2))):
+            for k, noise in enumerate(self._log_noise(level, items.X[rows], -(-len(picked) // 2))):
                 logits[rows, :, k] += paired(noise, len(picked))
         return logits
 
-    def proba(self, X: sparse.csr_array, domains: np.ndarray) -> np.ndarray:
-        return special.softmax(self.log_joint(X, domains), axis=1)
+    def proba(self, items: Items) -> np.ndarray:
+        return special.softmax(self.log_joint(items), axis=1)
 
-    def proba_draws(
-        self, X: sparse.csr_array, domains: np.ndarray, picked: np.ndarray
-    ) -> np.ndarray:
-        return with_mean(self.logit_noise(X, domains, picked), self.proba(X, domains))
+    def proba_draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
+        return with_mean(self.logit_noise(items, picked), self.proba(items))
 
     def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
         levels = row_levels(domains, self.labelled.pooling)

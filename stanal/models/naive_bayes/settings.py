@@ -1,23 +1,24 @@
 """The estimator's arguments, checked, and the variant and word prior that they ask for."""
 
-from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from stanal.arrays import Settings
+from stanal.engine.runs import RunOptions
 from stanal.errors import InputError
-from stanal.messages import listed
-from stanal.models.posterior import Training
-from stanal.models.settings import flag, positive
+from stanal.models.items import Training
+from stanal.models.settings import flag, nuts_options, one_of, positive, positives
 
 SHARINGS = ("auto", "contrast", "words")
+_NUTS_RUN = {"chains": 2, "iter_warmup": 100, "iter_sampling": 300}
 _KAPPA_PRIOR = [1.0, 1.5]
 _FITTED_PRIOR = 0.3  # a word's mean count in the prior that follows the labelled rows
 _TRANSDUCTIVE_BACKGROUND = 0.9
 
 
-class Settings(NamedTuple):
+class Variant(NamedTuple):
     program: str
     hierarchical: bool
     word_prior: np.ndarray | None  # None leaves it to `fitted_prior`, or is for the contrast
@@ -28,10 +29,11 @@ class Settings(NamedTuple):
     strength_prior: list[float]
     scale_priors: np.ndarray  # the shared one's and the domains', as rows
     run: dict[str, int]  # those of chains, iter_warmup and iter_sampling that were given
-    hurried: bool  # whether the fit is only to select by
+    options: RunOptions  # for NUTS, with defaults for the others
+    quick: bool  # whether the fit is only to select by
 
 
-def read_settings(given: Mapping[str, Any], everything: Training, hurried: bool) -> Settings:
+def read_variant(given: Settings, everything: Training, quick: bool) -> Variant:
     hierarchical = everything.pooling == "partial" and everything.domains.shape[1] > 0
     program = _program(given, hierarchical)
     weight = _share(given, "unlabelled_weight")
@@ -48,24 +50,30 @@ def read_settings(given: Mapping[str, Any], everything: Training, hurried: bool)
         size = 1.0
     elif size is None and program == "naive_bayes" and given["background"] is not None:
         size = _FITTED_PRIOR
-    each = None if np.ndim(given["prevalence_prior"]) == 0 else everything.classes
-    run = ("chains", "iter_warmup", "iter_sampling")
-    return Settings(
+    if np.ndim(given["prevalence_prior"]) == 0:
+        prevalence_prior = [positive(given, "prevalence_prior")] * everything.classes
+    else:
+        prevalence_prior = positives(given, "prevalence_prior", everything.classes)
+    run = {name: given[name] for name in _NUTS_RUN if given[name] is not None}
+    return Variant(
         program,
         hierarchical,
         None if size is None else size * _centre(everything.X.sum(axis=0), background),
         background,
         weight,
-        np.ones(everything.classes) * positive(given, "prevalence_prior", each),
-        _KAPPA_PRIOR if given["kappa_prior"] is None else positive(given, "kappa_prior", 2),
-        positive(given, "strength_prior", 2),
-        np.array([positive(given, f"{name}_scale_prior", 2) for name in ("shared", "domain")]),
-        {name: given[name] for name in run if given[name] is not None},
-        hurried,
+        np.array(prevalence_prior),
+        _KAPPA_PRIOR if given["kappa_prior"] is None else positives(given, "kappa_prior", 2),
+        positives(given, "strength_prior", 2),
+        np.array([positives(given, f"{name}_scale_prior", 2) for name in ("shared", "domain")]),
+        run,
+        nuts_options({**given, **_NUTS_RUN, **run}),
+        quick,
     )
 
 
-def fitted_prior(frequencies: np.ndarray, labels: np.ndarray, tokens: np.ndarray, k: int) -> Any:
+def fitted_prior(
+    frequencies: np.ndarray, labels: np.ndarray, tokens: np.ndarray, k: int
+) -> np.ndarray:
     """Class k's word prior in one domain, from that domain's labelled rows, if none is given.
 
     A flat prior of one size smooths a class with few words more than the others, so that most
@@ -81,10 +89,9 @@ def _centre(frequencies: np.ndarray, share: float) -> np.ndarray:
     return 1 - share + share * smoothed / smoothed.mean()
 
 
-def _program(given: Mapping[str, Any], hierarchical: bool) -> str:
-    sharing, transductive = given["sharing"], flag("transductive", given["transductive"])
-    if not isinstance(sharing, str) or sharing not in SHARINGS:
-        raise InputError(f"sharing must be one of {listed(SHARINGS)}, not {sharing!r}.")
+def _program(given: Settings, hierarchical: bool) -> str:
+    sharing = one_of(given, "sharing", SHARINGS)
+    transductive = flag("transductive", given["transductive"])
     for_words = [name for name in ("word_prior", "kappa_prior") if given[name] is not None]
     for_words += ["transductive"] * transductive + ["pooling='none'"] * (given["pooling"] == "none")
     if sharing == "contrast" and for_words:
@@ -96,7 +103,7 @@ def _program(given: Mapping[str, Any], hierarchical: bool) -> str:
     return "transductive" if transductive else "naive_bayes"
 
 
-def _share(given: Mapping[str, Any], name: str) -> float:
+def _share(given: Settings, name: str) -> float:
     value = given[name]
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
         raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")

@@ -12,8 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from stanal import ChainCRF, FitWarning, InputError, token_features
-from stanal.models.crf import estimator, runs
-from stanal.models.crf.strategies import STRATEGIES, pick_sentences
+from stanal.models.crf.strategies import STRATEGIES
 from stanal.tags import find_scheme, to_iob2
 
 SHORT = [["Zed", "left"], ["Oslo"], ["in", "Quux"], ["Ana", "Ruiz"]]
@@ -94,7 +93,7 @@ def test_per_token_copies_and_empty_sentences(tagger, tagged):
 
 def test_a_pool_too_large_to_hold_is_screened_by_the_mode(tagger, tagged, monkeypatch):
     X = tagged[0][12:60]
-    monkeypatch.setattr(estimator, "_MOST_NUMBERS", 1)
+    monkeypatch.setattr("stanal.selection.shortlist.MOST_NUMBERS", 1)
     best = np.sort(np.argsort(-tagger.gain(X, "news", "mode"))[:10])
     expected = best[tagger.select([X[i] for i in best], 2, "news", 6)]
     assert tagger.select(X, 2, "news", 6).tolist() == expected.tolist()
@@ -110,7 +109,8 @@ def test_the_baselines_rank_by_their_definitions(tagger):
     }
 
     def pick(name):
-        return pick_sentences(tagger, SHORT, ["news"] * 4, 4, name, np.random.default_rng(0))
+        items = tagger.read(SHORT, None, "news").items(np.arange(4))
+        return tagger.posterior_.ready_for(name).pick(items, 4, name, np.random.default_rng(0))
 
     for name, values in scores.items():
         assert pick(name).tolist() == np.argsort(values)[::-1].tolist()
@@ -184,7 +184,7 @@ def test_trouble_is_reported(tagged, monkeypatch):
         model = ChainCRF(max_iter=1, iter_sampling=10).fit(tagged[0][:3], tagged[1][:3])
     with pytest.warns(FitWarning, match="too few independent draws"):
         assert not model.sample_posterior().diagnostics_.trusted
-    monkeypatch.setattr(runs, "_MOST_DRAWN", 1000)
+    monkeypatch.setattr("stanal.models.crf.posterior._MOST_DRAWN", 1000)
     with pytest.raises(InputError, match="would not fit in memory"):
         model.gibbs_error(SHORT)
     with pytest.raises(NotFittedError):

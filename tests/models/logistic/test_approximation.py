@@ -1,27 +1,12 @@
 import numpy as np
 import pytest
-from scipy import sparse, special, stats
+from scipy import special, stats
 
 import stanal
 from stanal import HierarchicalLogistic, InputError
-from stanal.models.logistic.kernels import Kernel
-from stanal.models.logistic.rows import Rows
-from stanal.models.logistic.sites import log_average
+from stanal.models.logistic.label_effects import log_average
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
-
-
-@pytest.mark.parametrize("density", [0.1, 0.9])
-def test_products_are_those_of_the_plain_matrices(density):
-    rng = np.random.default_rng(0)
-    X = sparse.random_array((40, 60), density=density, format="csr", rng=rng)
-    levels, centre, pulls = rng.integers(4, size=(40, 1)), rng.random(60), rng.random((30, 3))
-    levels[-1] = 9
-    rows, centred = Rows(X[:30], levels[:30], centre), X.toarray() - centre
-    plain = centred @ centred[:30].T * (levels == levels[:30].T)
-    assert Kernel(rows, 0) @ pulls == pytest.approx(plain[:30] @ pulls, rel=1e-4)
-    assert rows.products(X) == pytest.approx(centred @ centred[:30].T)
-    assert rows.carry(X, levels, 0, pulls) == pytest.approx(plain @ pulls)
 
 
 @pytest.mark.parametrize("variance", [0.1, 4, 60])
@@ -63,7 +48,7 @@ def test_it_learns_how_much_is_shared(shared, low, high):
 
 def test_it_takes_over_says_so_and_can_be_overruled(word_counts, monkeypatch, capsys, tmp_path):
     X, y, domains = word_counts(60, 3)
-    monkeypatch.setattr("stanal.models.logistic.estimator._MOST_WORK", 100)
+    monkeypatch.setattr("stanal.models.logistic.inference._MOST_WORK", 100)
     model = HierarchicalLogistic(iter_sampling=20, random_state=0).fit(X, y, domains)
     assert "approximation takes over" in capsys.readouterr().err
     assert model.stanfit_ is None

@@ -5,8 +5,8 @@ from scipy import sparse, special
 
 from stanal import HierarchicalLogistic, InputError
 from stanal.evaluation import scores
+from stanal.models.items import Items
 from stanal.models.logistic.calibration import leave_one_out
-from stanal.models.logistic.terms import term_levels
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -33,7 +33,7 @@ def test_the_scales_are_recovered(shared, private):
     for seed in range(5):
         model.set_params(chains=1, iter_sampling=300).fit(*simulate(shared, [private], seed=seed))
         posterior = model.to_arviz().posterior.median()
-        pull = np.median(model._posterior.pull(model._domains))
+        pull = np.median(model.posterior_.shared_part(model.known_domains_.names))
         found.append([posterior["shared_scale"], posterior["domain_scale"], pull])
     *scales, pull = np.median(found, axis=0)
     assert scales == pytest.approx([shared, private], abs=0.7)
@@ -66,13 +66,13 @@ def test_the_closed_form_moments_are_those_of_the_draws(word_counts):
     model = HierarchicalLogistic(iter_sampling=1500, random_state=0).fit(
         X[:40], y[:40], domains[:40]
     )
-    effect, rows = model._posterior.slopes, sparse.csr_array(X[35:], dtype=float)
-    levels = term_levels(domains[35:, None], "partial")
-    mean, variance = effect.mean_and_variance(rows, levels)
-    draws = effect.draws(rows, levels, np.arange(3000))
+    effect = model.posterior_.slopes
+    items = Items(sparse.csr_array(X[35:], dtype=float), domains[35:, None])
+    mean, variance = effect.mean_and_variance(items)
+    draws = effect.draws(items, np.arange(3000))
     assert (abs(draws.mean(axis=1) - mean).max(axis=1) < 0.1 * np.sqrt(variance)).all()
     assert draws.var(axis=1).mean(axis=1) == pytest.approx(variance, rel=0.15)
-    evidence = model._posterior.evidence(np.arange(5), model._domains)
+    evidence = model.posterior_.evidence(np.arange(5), model.known_domains_.names)
     weights = model.to_arviz(range(5)).posterior["weight"]
     assert abs(weights.mean(["chain", "draw"]) - evidence).max() < 0.1 * weights.std()
 

@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import CountVectorizer
 
 from stanal import HierarchicalNaiveBayes, InputError
-from stanal.models.naive_bayes.contrast.splits import Splits
+from stanal.models.naive_bayes.splits import Splits
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 POOLINGS = ("partial", "complete", "none")
@@ -96,7 +96,7 @@ def test_a_domains_topic_words_are_no_evidence_though_its_labels_are_lopsided():
 def test_repeats_are_discounted_only_where_rows_repeat_themselves():
     X, y, domains, _ = simulate(0.2, 0.1, rows=120)
     for repeats in (1, 3):
-        labelled = fitted(repeats * X, y, domains, iter_sampling=10)._training
+        labelled = fitted(repeats * X, y, domains, iter_sampling=10).posterior_.labelled
         kept = Splits.of(labelled).counts.words.sum() / labelled.X.sum()
         assert kept > 0.97 if repeats == 1 else kept < 0.6
 

@@ -136,12 +136,13 @@ def test_kappa_is_recovered_from_domains_that_differ_and_that_are_alike(kappa, p
     assert (low < kappa).all()
     assert (kappa < high).all()
     assert (high / low < 4).all()
-    assert model._posterior.pull(model._domains).mean() == pytest.approx(pull, rel=0.2)
+    shared_part = model.posterior_.shared_part(model.known_domains_.names)
+    assert shared_part.mean() == pytest.approx(pull, rel=0.2)
 
 
 def test_evidence_is_what_one_occurrence_adds_to_the_logits():
     model = posted().fit(X, Y, DOMAINS)
     logs = np.log(model.predict_proba(np.eye(6, 5), ["b"] * 6))
     added = logs[:5] - logs[5]
-    found = model._posterior.evidence(np.arange(5), model._domains)[1]
+    found = model.posterior_.evidence(np.arange(5), model.known_domains_.names)[1]
     assert found == pytest.approx(added - added.mean(axis=1, keepdims=True), abs=0.05)

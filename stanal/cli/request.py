@@ -1,0 +1,125 @@
+"""Everything that a command was asked for, and what that stands for in the rest of stanal."""
+
+import re
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from pathlib import Path
+
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.catalogue import MODELS
+from stanal.features.vectorizers import ENCODED, Recipe, default_recipe, with_encoder
+from stanal.files.sentences import COLUMN_FILES
+from stanal.files.tables import TABLES
+from stanal.files.text import extension, read_bytes
+from stanal.labelling.source import Source
+from stanal.messages import listed
+
+_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "missing_label"}
+_TAGGED_LINE = re.compile(rb"\s(O|[BIES]-\S+)(\s|$)")
+
+
+@dataclass(frozen=True)
+class Request:
+    """The fields are the command line's options; None stands for one that was not given."""
+
+    data: tuple[Path, ...]
+    labels: tuple[Path, ...] = ()
+    out: Path | None = None
+
+    # How to read the data. `text` and the three after it name columns.
+    text: str | None = None
+    id: str | None = None
+    label: str | None = None
+    domain: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    domain_per_file: bool = False
+    encoding: str | None = None
+    tag_column: int | None = None  # counted from 1
+
+    model: str | None = None
+    features: str | None = None
+    encoder: str | None = None
+    pooling: str | None = None
+    transductive: bool = False
+    classes: tuple[str, ...] = ()
+    seed: int = 0
+    settings: dict[str, object] = field(default_factory=dict)  # from --set
+
+    batch: int = 10
+    strategy: str = "maxgec"
+    target: str | None = None
+    per_token: bool = False
+    audit: int = 0
+    format: str | None = None  # of the batch: "label-studio" or "doccano"
+
+    goal: float | None = None
+    sigma: float = 0.0
+    against: Path | None = None
+
+    @property
+    def source(self) -> Source:
+        shared = {each.name for each in fields(Source)} & vars(self).keys()
+        given = {name: getattr(self, name) for name in shared}
+        return Source(**given, predictors=self.features == "columns")
+
+    @cached_property
+    def model_name(self) -> str:
+        """That of --model, or else the default for the kind of files given."""
+        if self.model is not None:
+            return self.model
+        token_files = not self.columns and (
+            all(map(_holds_tokens, self.data)) or any(map(_holds_tokens, self.labels))
+        )
+        return "crf" if self.tag_column or self.per_token or token_files else "logistic"
+
+    def estimator(self, **given: object) -> StanEstimator:
+        """With the arguments that the options and `--set` ask for, but for its features."""
+        kind = MODELS[self.model_name]
+        arguments, known = {"random_state": self.seed, **given}, kind().get_params()
+        if self.pooling:
+            arguments["pooling"] = self.pooling
+        if self.transductive:
+            if "transductive" not in known:
+                raise InputError("--transductive is for naive Bayes. Add --model naive-bayes.")
+            arguments["transductive"] = True
+        settable = sorted(known.keys() - _NOT_SETTABLE)
+        if unknown := [name for name in self.settings if name not in settable]:
+            raise InputError(
+                f"--set {unknown[0]}: this model has no such setting. "
+                f"It has {listed(settable, 30)}."
+            )
+        return kind(**arguments | self.settings)
+
+    def feature_arguments(self) -> dict[str, Recipe]:
+        """The estimator's `vectorizer`, if it takes one."""
+        if self.model_name != "crf":
+            return {"vectorizer": self.recipe(counts=self.model_name == "naive-bayes")}
+        if self.features or self.encoder:
+            raise InputError(
+                "--features and --encoder are for classes. Tokens get the default features here; "
+                "in Python, you can give your own."
+            )
+        return {}
+
+    def recipe(self, counts: bool) -> Recipe:
+        name = self.features or ("embeddings" if self.encoder else None)
+        if counts and name not in (None, "counts", "columns"):
+            raise InputError(
+                f"Naive Bayes needs whole counts, which --features {name} does not give. "
+                "Use --features counts, or --model logistic."
+            )
+        if self.encoder and name not in ENCODED:
+            raise InputError(f"--encoder is for --features embeddings, and not {name}. Drop one.")
+        if self.encoder:
+            return with_encoder(str(name), self.encoder)
+        return name or default_recipe(counts)
+
+
+def _holds_tokens(path: Path) -> bool:
+    if extension(path) in (*TABLES, *COLUMN_FILES):
+        return extension(path) in COLUMN_FILES
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    lines = [n for n in read_bytes(path)[:20_000].splitlines()[:-1] if n.strip() and n[:2] != b"# "]
+    return sum(bool(_TAGGED_LINE.search(line)) for line in lines) > 0.9 * len(lines)

@@ -1,0 +1,77 @@
+"""The studies, from the command line's options."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+import click
+
+from stanal.cli.actions import task_for
+from stanal.cli.request import Request
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.catalogue import MODELS
+from stanal.labelling.tasks.task import read_labelled
+from stanal.messages import log, printable
+from stanal.studies import Study, study_active, study_domains
+
+_OWN_MEANING = {"batch", "goal"}  # a study's options, whatever they are to other commands
+
+
+def domains(models: tuple[str, ...], given: dict[str, Any]) -> None:
+    request, design = _split(given, models[0] if models else None)
+    if not models:
+        both = request.model_name == "logistic" and request.features != "columns"
+        models = ("logistic", "naive-bayes") if both else (request.model_name,)
+    estimators = _estimators(request, models)
+    _report(study_domains(models=estimators, **_corpus(request), **design), request)
+
+
+def active(model: str | None, given: dict[str, Any]) -> None:
+    request, design = _split(given, model)
+    estimators = _estimators(request, (request.model_name,))
+    _report(study_active(model=estimators, **_corpus(request), **design), request)
+
+
+def _split(given: dict[str, Any], model: str | None) -> tuple[Request, dict[str, Any]]:
+    """The options that other commands have too, and those of the study that were given."""
+    shared = {field.name for field in fields(Request)} - _OWN_MEANING
+    request = Request(model=model, **{name: given[name] for name in shared & given.keys()})
+    own = {name: value for name, value in given.items() if name not in shared}
+    return request, {name: value for name, value in own.items() if value not in (None, ())}
+
+
+def _corpus(request: Request) -> dict[str, Any]:
+    """The arguments that both studies take."""
+    assert request.out is not None
+    outputs = {(request.out / name).resolve() for name in ("results.csv", "summary.csv")}
+    if clash := [path for path in (*request.data, *request.labels) if path.resolve() in outputs]:
+        raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
+    pool = read_labelled(task_for(MODELS[request.model_name]()), request.source)
+    return {
+        "X": pool.inputs,
+        "y": pool.labels.values,
+        "domains": pool.groups,
+        "features": request.recipe(counts=False) if request.encoder else request.features,
+        "seed": request.seed,
+        "out": request.out,
+    }
+
+
+def _estimators(request: Request, models: tuple[str, ...]) -> dict[str, StanEstimator]:
+    """Each model takes the settings that it has; one that none has is an error."""
+    known = {name: MODELS[name]().get_params() for name in models}
+    anywhere = set().union(*known.values())
+    estimators = {}
+    for name, own in known.items():
+        settings = {k: v for k, v in request.settings.items() if k in own or k not in anywhere}
+        transductive = request.transductive and (
+            "transductive" in own or "transductive" not in anywhere
+        )
+        mine = replace(request, model=name, settings=settings, transductive=transductive)
+        estimators[name] = mine.estimator()
+    return estimators
+
+
+def _report(study: Study, request: Request) -> None:
+    click.echo(printable(study.answer))
+    log.info(f"Wrote report.html, results.csv, summary.csv and the figures to {request.out}.")

@@ -1,0 +1,1 @@
+"""scikit-learn's conventions around the models: users' data in, and named classes out."""

@@ -1,0 +1,99 @@
+"""What all estimators have in common."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from stanal.arrays import Column, Inputs, Json, Seed
+from stanal.errors import InputError
+from stanal.estimators import storage
+from stanal.estimators.dataset import Dataset
+from stanal.estimators.inference_data import named_groups
+from stanal.files.model_file import write_model
+from stanal.models.domains import Domains
+from stanal.models.posterior import Posterior
+from stanal.models.settings import FULL, Effort
+
+
+class StanEstimator(BaseEstimator, ABC):
+    """A facade. `fit` is `read` and then `learn`, which a Learner calls apart."""
+
+    pooling: str
+    classes: Sequence | None
+    random_state: Seed
+
+    posterior_: Posterior
+    classes_: np.ndarray
+    known_domains_: Domains
+    read_options_: Json | None = None  # how the command line read the data
+
+    @abstractmethod
+    def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self: ...
+
+    @abstractmethod
+    def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> Dataset:
+        """Check the rows. The estimator is not changed."""
+
+    @abstractmethod
+    def learn(
+        self,
+        dataset: Dataset,
+        labels: np.ndarray,
+        effort: Effort = FULL,
+        hidden: np.ndarray | None = None,
+    ) -> Self:
+        """Fit, with no warning. The labels of the `hidden` mask's rows only name classes."""
+
+    @abstractmethod
+    def restore(self, contents: storage.Contents) -> Self:
+        """Take up the fit in a model file."""
+
+    @abstractmethod
+    def _packed(self) -> storage.Contents: ...
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `stanal.load` and `arviz.from_netcdf` open."""
+        check_is_fitted(self)
+        # The name of our own class, even for a user's subclass of it.
+        kind = next(k.__name__ for k in type(self).__mro__ if k.__module__.startswith("stanal."))
+        classes, domains, settings = self.classes_, self.known_domains_, self.get_params(deep=False)
+        common = storage.describe(kind, settings, classes, domains, self.read_options_)
+        description, arrays = self._packed()
+        groups = named_groups(self.posterior_.variables(domains.names, ()), classes, domains)
+        write_model(Path(path), common | description, arrays, groups)
+
+    def _show(self, posterior: Posterior, classes: np.ndarray, domains: Domains) -> Self:
+        self.posterior_, self.classes_, self.known_domains_ = posterior, classes, domains
+        self.diagnostics_, self.stanfit_ = posterior.diagnostics, posterior.stanfit
+        self.domains_ = domains.cells
+        return self
+
+    def _forget(self) -> None:
+        """So that a fit that fails does not leave an older one to predict."""
+        self.__dict__.pop("posterior_", None)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "posterior_")
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy cannot keep cmdstanpy's result, whose files go when the original does."""
+        state = dict(super().__getstate__())
+        return {**state, "stanfit_": None} if "stanfit_" in state else state
+
+
+def draw_seed(random_state: Seed) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31 - 1))
+    try:
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError as error:
+        raise InputError(
+            f"random_state must be a whole number, 0 to 2**32 - 1, not {random_state!r}."
+        ) from error

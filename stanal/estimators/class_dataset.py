@@ -1,0 +1,155 @@
+"""Texts, a table or a matrix, with a class for some of the rows."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import TransformerMixin
+
+from stanal.arrays import Column, Inputs, Settings, objects, take
+from stanal.errors import InputError
+from stanal.estimators.class_labels import find_classes, read_labels
+from stanal.estimators.dataset import Dataset
+from stanal.features.columns import row_contents
+from stanal.features.matrices import checked_matrix, column_names, require_counts
+from stanal.features.vectorizers import fit_vectorizer, raw_rows, reads_tables, vectorizer_names
+from stanal.messages import listed
+from stanal.models.domains import Domains, read_domains
+from stanal.models.items import Items
+from stanal.selection.cover import cover
+from stanal.selection.strategies import STRATEGIES
+
+SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
+
+
+class ClassSchema(NamedTuple):
+    """What a fitted classifier needs to read new rows, and to name what it finds."""
+
+    classes: np.ndarray
+    domains: Domains  # each once
+    vectorizer: TransformerMixin | None
+    width: int  # the number of features
+    column_names: np.ndarray | None  # of a data frame of numbers
+
+    @property
+    def feature_names(self) -> np.ndarray | None:
+        names = self.column_names
+        return vectorizer_names(self.vectorizer) if names is None else names
+
+
+class _Features(NamedTuple):
+    vectorizer: TransformerMixin | None
+    rows: pd.Index  # those that it was fitted on
+    matrix: sparse.csr_array  # and their features
+
+
+class ClassDataset(Dataset[Items]):
+    """The features of a sample of the rows are kept. In a larger pool, the rest are made anew."""
+
+    def __init__(
+        self,
+        X: Inputs,
+        y: Column,
+        domains: Column,
+        settings: Settings,
+        counts: bool,
+        by_content: bool,
+    ) -> None:
+        """`counts` says whether the model needs whole counts as its features."""
+        self._recipe, self._settings, self._counts = settings["vectorizer"], settings, counts
+        X, domains = split_domains(X, domains, settings["domain_column"])
+        if self._recipe is None:
+            self._X, self._column_names = checked_matrix(X, counts), column_names(X)
+        else:
+            self._X, self._column_names = raw_rows(self._recipe, X), None
+        rows = self._X.shape[0]
+        labels = read_labels(y, rows, settings["missing_label"])
+        super().__init__(labels, read_domains(domains, rows), by_content)
+
+    @cached_property
+    def texts(self) -> np.ndarray | None:
+        if self._recipe is None or reads_tables(self._recipe):
+            return None
+        return objects(t.decode(errors="replace") if isinstance(t, bytes) else t for t in self._X)
+
+    def items(self, rows: np.ndarray) -> Items:
+        return Items(self._matrix(rows), self.domains.names[rows], rows)
+
+    def schema(self, classes: np.ndarray) -> ClassSchema:
+        vectorizer, _, matrix = self._features
+        domains = self.domains.distinct()
+        return ClassSchema(classes, domains, vectorizer, matrix.shape[1], self._column_names)
+
+    def rows_to_fit(self, labelled: np.ndarray) -> np.ndarray:
+        """The masked rows, and those of the sample."""
+        wanted = labelled.copy()
+        wanted[self._features.rows] = True
+        return self.in_order(wanted)
+
+    def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
+        return read_labels(given, len(rows), self._settings["missing_label"])
+
+    def check_labels(self, labels: np.ndarray) -> None:
+        find_classes(labels, self._settings["classes"], stand_ins=True)
+
+    def strategy(self, name: str) -> str:
+        if name not in STRATEGIES:
+            raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {name!r}.")
+        return name
+
+    def can_learn(self, labels: np.ndarray) -> bool:
+        return bool(pd.notna(labels).any())
+
+    def first_batch(
+        self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
+    ) -> np.ndarray:
+        if strategy == "random":
+            return rng.permutation(candidates)[:size]
+        return cover(self._matrix, candidates, size, rng)
+
+    @cached_property
+    def _features(self) -> _Features:
+        if self._recipe is None:
+            return _Features(None, pd.Index(self.order), self._X)
+        rows = self.order
+        if len(rows) > SAMPLED and not self._settings.get("transductive"):
+            # The labelled rows, a row of each domain, and a sample.
+            kept = pd.notna(self.labels[rows]) | ~pd.Index(self.domains.cells[rows]).duplicated()
+            kept[np.random.default_rng(0).choice(len(rows), SAMPLED, replace=False)] = True
+            rows = rows[kept]
+        vectorizer, matrix = fit_vectorizer(self._recipe, take(self._X, rows), self._counts)
+        if self._counts:
+            require_counts(matrix)
+        return _Features(vectorizer, pd.Index(rows), matrix)
+
+    def _matrix(self, rows: np.ndarray) -> sparse.csr_array:
+        vectorizer, kept, matrix = self._features
+        if kept.equals(pd.Index(rows)):
+            return matrix
+        places = kept.get_indexer(rows)
+        absent = places < 0
+        if vectorizer is None or not absent.any():
+            return matrix[places]
+        made = checked_matrix(vectorizer.transform(take(self._X, rows[absent])), self._counts)
+        both = sparse.vstack([matrix[places[~absent]], made], format="csr")
+        return both[np.argsort(np.argsort(absent, kind="stable"))]
+
+    def _contents(self) -> Iterable[str] | None:
+        return row_contents(self._X) if reads_tables(self._recipe) else self.texts
+
+
+def split_domains(X: Inputs, domains: Column, columns: object) -> tuple[Inputs, Column]:
+    """If `columns` names a data frame's domains, take them out of it."""
+    if columns is None:
+        return X, domains
+    if domains is not None:
+        raise InputError("The domains are given twice. Drop either domains or domain_column.")
+    names = list(columns) if isinstance(columns, list | tuple) else [columns]
+    if not isinstance(X, pd.DataFrame):
+        raise InputError(f"With domain_column, X must be a data frame, not a {type(X).__name__}.")
+    if absent := [name for name in names if name not in X.columns]:
+        raise InputError(f"X has no column {listed(absent)}. Its columns are {listed(X.columns)}.")
+    return X.drop(columns=names), X[names]

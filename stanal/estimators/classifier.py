@@ -1,0 +1,256 @@
+"""What the classifiers have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
+
+from stanal.arrays import Column, Inputs, chunks, take
+from stanal.engine.build import CmdStanModel, compiled
+from stanal.engine.diagnostics import Diagnostics
+from stanal.engine.runs import StanData, StanFit
+from stanal.errors import InputError
+from stanal.estimators import storage
+from stanal.estimators.base import StanEstimator, draw_seed
+from stanal.estimators.class_dataset import ClassDataset, ClassSchema, split_domains
+from stanal.estimators.class_labels import class_codes, find_classes, read_labels
+from stanal.estimators.dataset import Dataset
+from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
+from stanal.features.matrices import checked_matrix
+from stanal.features.vectorizers import Recipe, raw_rows
+from stanal.messages import listed, warn_of
+from stanal.models.class_posterior import DRAWS, ClassPosterior
+from stanal.models.domains import POOLINGS
+from stanal.models.items import UNLABELLED, Items, Training
+from stanal.models.settings import FULL, Effort, one_of, whole
+from stanal.models.stan_problem import StanProblem
+from stanal.selection.checks import checked_size
+from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
+from stanal.selection.shortlist import filled_up, room_for, shortlist
+
+
+class Classifier(ClassifierMixin, StanEstimator):
+    """A subclass stores its arguments, and hands the first two methods on to its model."""
+
+    needs_counts: ClassVar[bool] = False  # whether features must be whole counts
+    missing_label: object
+    vectorizer: Recipe | None
+    domain_column: str | Sequence[str] | None
+
+    posterior_: ClassPosterior
+    diagnostics_: Diagnostics
+    _posed: tuple[ClassSchema, StanProblem[ClassPosterior]] | None = None
+
+    @abstractmethod
+    def _infer(self, training: Training, effort: Effort) -> ClassPosterior: ...
+
+    @abstractmethod
+    def _pose(self, training: Training) -> StanProblem[ClassPosterior]: ...
+
+    def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self:
+        """Draw the posterior. None, NaN and `missing_label` in `y` mark unlabelled rows."""
+        dataset = self._start(X, y, domains)
+        warn_of(self.learn(dataset, dataset.labels).posterior_.trouble(FULL))
+        return self
+
+    def stan_problem(
+        self, X: Inputs, y: Column, domains: Column = None
+    ) -> tuple[CmdStanModel, StanData]:
+        """The compiled `CmdStanModel` and its data, for a run to hand to `from_stanfit`.
+
+        The names and meanings of the variables inside are private, and may change.
+        """
+        dataset = self._start(X, y, domains)
+        schema, training = self._training(dataset, dataset.labels, FULL, None)
+        with threadpool_limits(1):
+            problem = self._pose(training)
+        self._posed = schema, problem
+        return compiled(problem.program), dict(problem.stamped_data)
+
+    def from_stanfit(self, fit: StanFit) -> Self:
+        """Finish fitting from a cmdstanpy result for the latest `stan_problem`."""
+        if self._posed is None:
+            raise InputError("Call stan_problem on this estimator first, and sample its data.")
+        schema, problem = self._posed
+        warn_of(self._adopt(schema, problem.read(fit)).posterior_.trouble(FULL))
+        return self
+
+    def predict(self, X: Inputs, domains: Column = None) -> np.ndarray:
+        """The most probable class of each row."""
+        best = self.predict_proba(X, domains).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Inputs, domains: Column = None) -> np.ndarray:
+        """Predictive probabilities, with a column for each of `classes_`."""
+        return np.vstack([self.posterior_.predict(items) for items in self.in_chunks(X, domains)])
+
+    def sample_proba(
+        self, X: Inputs, domains: Column = None, draws: int | None = None
+    ) -> np.ndarray:
+        """Probabilities under each of `draws` (200) posterior draws: (draws, items, classes)."""
+        rows, items_of = self._new_rows(X, domains)
+        return self.posterior_.sample(items_of(rows), _draw_count(draws))
+
+    def score(
+        self, X: Inputs, y: Column, domains: Column = None, sample_weight: Column = None
+    ) -> float:
+        """Accuracy on the labelled rows."""
+        predicted = self.predict(X, domains)
+        labels = read_labels(y, len(predicted), self.missing_label)
+        known = pd.notna(labels)
+        if not known.any():
+            raise InputError("y holds no labels to score against.")
+        if not set(labels[known]) & set(self.classes_):
+            raise InputError(
+                f"y holds {listed(set(labels[known]), 3)}, but the classes are "
+                f"{listed(self.classes_)}. Give labels of the same type."
+            )
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(np.average(predicted[known] == labels[known], weights=weights))
+
+    def gibbs_error(self, X: Inputs, domains: Column = None) -> np.ndarray:
+        """For each row, the chance that two labels drawn from the posterior differ."""
+        return predictive_gibbs_error(self.predict_proba(X, domains))
+
+    def select(
+        self,
+        X: Inputs,
+        size: int,
+        domains: Column = None,
+        draws: int | None = None,
+        memory: float | None = None,
+    ) -> np.ndarray:
+        """Row numbers to label next, by `batch_max_gec`. Copies of an earlier row come last."""
+        size, draws = checked_size(size), _draw_count(draws)
+        candidates, items_of = self._new_rows(X, domains)
+        posterior, room = self.posterior_, room_for(draws * len(self.classes_))
+        rows, items = shortlist(candidates, size, room, items_of, posterior.gibbs_error)
+        picks = batch_max_gec(posterior.sample(items, draws), size, memory=memory)
+        return filled_up(rows[picks], candidates, size)
+
+    def to_arviz(self, features: Sequence[str | int] | None = None) -> ArvizData:
+        """The posterior for ArviZ, with the weights of `features` (names or column numbers)."""
+        check_is_fitted(self)
+        columns, names = _find_features(self.schema_, [] if features is None else features)
+        groups = self.posterior_.variables(self.known_domains_.names, columns)
+        return for_arviz(named_groups(groups, self.classes_, self.known_domains_, names))
+
+    # What follows is for the rest of stanal, and is no part of the public interface.
+
+    def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> ClassDataset:
+        settings = self.get_params(deep=False)
+        return ClassDataset(X, y, domains, settings, self.needs_counts, by_content)
+
+    def learn(
+        self,
+        dataset: Dataset,
+        labels: np.ndarray,
+        effort: Effort = FULL,
+        hidden: np.ndarray | None = None,
+    ) -> Self:
+        assert isinstance(dataset, ClassDataset)
+        schema, training = self._training(dataset, labels, effort, hidden)
+        return self._adopt(schema, self._infer(training, effort))
+
+    def restore(self, contents: storage.Contents) -> Self:
+        return self._adopt(*storage.unpack_classifier(contents))
+
+    def in_chunks(self, X: Inputs, domains: Column) -> Iterator[Items]:
+        """New rows in parts, so that the features of a large pool are never all held."""
+        rows, items_of = self._new_rows(X, domains)
+        return (items_of(rows[part]) for part in chunks(len(rows)))
+
+    def _start(self, X: Inputs, y: Column, domains: Column) -> ClassDataset:
+        self._forget()
+        if y is None and self.classes is None:
+            raise InputError(
+                "fit requires y to be passed, but the target y is None. "
+                "With no labels yet, name the classes: classes=[...]."
+            )
+        return self.read(X, y, domains)
+
+    def _training(
+        self, dataset: ClassDataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None
+    ) -> tuple[ClassSchema, Training]:
+        pooling = one_of(vars(self), "pooling", POOLINGS)
+        classes = find_classes(labels, self.classes, stand_ins=effort.quick)
+        y = class_codes(labels, classes)
+        if hidden is not None:
+            y[hidden] = UNLABELLED
+        rows, seed = dataset.rows_to_fit(y != UNLABELLED), draw_seed(self.random_state)
+        X, domains, _ = dataset.items(rows)
+        training = Training(X, y[rows], domains, len(classes), pooling, seed, rows)
+        return dataset.schema(classes), training
+
+    def _adopt(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
+        self.schema_, self.vectorizer_, self.n_features_in_ = (
+            schema,
+            schema.vectorizer,
+            schema.width,
+        )
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.column_names is not None:
+            self.feature_names_in_ = schema.column_names
+        return self._show(posterior, schema.classes, schema.domains)
+
+    def _packed(self) -> storage.Contents:
+        return storage.pack_classifier(self.schema_, self.posterior_)
+
+    def _new_rows(
+        self, X: Inputs, domains: Column
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], Items]]:
+        """Their numbers, and a function that makes the items of any of them."""
+        check_is_fitted(self)
+        X, domains = split_domains(X, domains, self.domain_column)
+        vectorizer = self.vectorizer_
+        if vectorizer is None:
+            rows = checked_matrix(X, self.needs_counts, least_rows=0)
+            validate_data(self, X, reset=False, skip_check_array=True)
+        else:
+            rows = raw_rows(vectorizer, X)
+        names = self.known_domains_.match(domains, rows.shape[0])
+
+        def items_of(numbers: np.ndarray) -> Items:
+            some = take(rows, numbers)
+            if not len(numbers):
+                some = sparse.csr_array((0, self.n_features_in_))
+            elif vectorizer is not None:
+                some = checked_matrix(vectorizer.transform(some), self.needs_counts)
+            return Items(some, names[numbers])
+
+        return np.arange(len(names)), items_of
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = tags.input_tags.categorical = self.needs_counts
+        tags.classifier_tags.poor_score = self.needs_counts  # the checks' blobs are no counts
+        return tags
+
+
+def _draw_count(draws: int | None) -> int:
+    return DRAWS if draws is None else whole("draws", draws, 1)
+
+
+def _find_features(schema: ClassSchema, features: Sequence[str | int]) -> tuple[list[int], list]:
+    """Column numbers for features given by name or number, and the names to show for them."""
+    asked = [features] if isinstance(features, str) else list(features)
+    names = schema.feature_names if asked else None
+    index = {} if names is None else {name: column for column, name in enumerate(names)}
+    columns = [index.get(f, -1) if isinstance(f, str) else f for f in asked]
+    valid = range(schema.width)
+    if unknown := [f for f, column in zip(asked, columns, strict=True) if column not in valid]:
+        examples = "" if names is None else f"names such as {listed(names[:3])}, or "
+        raise InputError(
+            f"The model has no feature {listed(unknown)}. "
+            f"Use {examples}column numbers from 0 to {valid[-1]}."
+        )
+    distinct = list(dict.fromkeys(map(int, columns)))
+    return distinct, distinct if names is None else names[distinct].tolist()

@@ -1,0 +1,299 @@
+"""The facade of the tagger."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from stanal import tags as entity_tags
+from stanal.arrays import Column, Inputs, Seed, objects
+from stanal.engine.build import CmdStanModel, compiled
+from stanal.engine.runs import StanData, StanFit
+from stanal.errors import InputError
+from stanal.estimators import storage
+from stanal.estimators.base import StanEstimator, draw_seed
+from stanal.estimators.dataset import Dataset
+from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
+from stanal.estimators.sentence_dataset import SentenceDataset, TagSchema
+from stanal.estimators.taggings import (
+    Tagging,
+    find_tags,
+    sentence_lists,
+    tag_codes,
+    tag_lists,
+    uses_dicts,
+)
+from stanal.features.tokens import encode, feature_key
+from stanal.messages import listed, warn_of
+from stanal.models.crf import weights
+from stanal.models.crf.design import Prior, Sentences, TaggedTraining
+from stanal.models.crf.inference import infer
+from stanal.models.crf.posterior import DRAWS, ChainPosterior
+from stanal.models.crf.strategies import Strategy
+from stanal.models.settings import FULL, Effort, flag, whole
+from stanal.selection.checks import checked_size
+from stanal.selection.shortlist import filled_up, room_for, shortlist
+
+
+class ChainCRF(StanEstimator):
+    """A linear-chain conditional random field whose weights are shared ones plus each domain's.
+
+    `fit` finds the posterior mode, which is what predicts. Draws are made when first needed.
+
+    Parameters
+    ----------
+    pooling : "partial", "complete" (one model) or "none" (one for each domain).
+    classes : tags that `y` may not show yet.
+    scale : the prior standard deviation of a weight. CRFsuite's `c2` is `1 / (2 * scale**2)`.
+    domain_share : under partial pooling, the domain's own share of that prior variance.
+    constrained : give invalid sequences of entity tags no probability. They are never predicted.
+    max_iter, tol : the search for the mode stops when a step gains less than this fraction.
+    chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
+    random_state : a seed or a NumPy generator.
+    """
+
+    posterior_: ChainPosterior
+
+    def __init__(
+        self,
+        pooling: str = "partial",
+        *,
+        classes: Sequence | None = None,
+        scale: float = 1.5,
+        domain_share: float = 0.25,
+        constrained: bool = True,
+        max_iter: int = 2000,
+        tol: float = 1e-6,
+        chains: int = 2,
+        iter_warmup: int = 25,
+        iter_sampling: int = 300,
+        adapt_delta: float = 0.7,
+        max_treedepth: int = 5,
+        random_state: Seed = None,
+    ) -> None:
+        self.pooling = pooling
+        self.classes = classes
+        self.scale = scale
+        self.domain_share = domain_share
+        self.constrained = constrained
+        self.max_iter = max_iter
+        self.tol = tol
+        self.chains = chains
+        self.iter_warmup = iter_warmup
+        self.iter_sampling = iter_sampling
+        self.adapt_delta = adapt_delta
+        self.max_treedepth = max_treedepth
+        self.random_state = random_state
+
+    def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self:
+        """Find the mode. `X` holds lists of tokens or of feature dicts; None in `y` is untagged."""
+        self._forget()
+        dataset = self.read(X, y, domains)
+        warn_of(self.learn(dataset, dataset.labels).posterior_.trouble(FULL))
+        return self
+
+    def sample_posterior(self) -> Self:
+        """Draw `iter_sampling` times in each chain, and check the draws in `diagnostics_`."""
+        check_is_fitted(self)
+        return self._advance(self.posterior_.sampled())
+
+    def stan_problem(
+        self, X: Inputs, y: Column, domains: Column = None
+    ) -> tuple[CmdStanModel, StanData]:
+        """The compiled `CmdStanModel` and its data, for a run to hand to `from_stanfit`.
+
+        The names and meanings of the variables inside are private, and may change.
+        """
+        problem = self.fit(X, y, domains).posterior_.stan_problem()
+        return compiled(problem.program), problem.stamped_data
+
+    def from_stanfit(self, fit: StanFit) -> Self:
+        """Take the draws from a cmdstanpy result for the latest `stan_problem`."""
+        if not self.__sklearn_is_fitted__():
+            raise InputError("Call stan_problem on this estimator first, and sample its data.")
+        return self._advance(self.posterior_.stan_problem().read(fit).checked())
+
+    def predict(self, X: Inputs, domains: Column = None) -> list[Tagging]:
+        """The most probable valid tagging of each sentence under the mode, by Viterbi."""
+        sentences = self._sentences(X, domains)
+        return [self.classes_[codes].tolist() for codes in self.posterior_.predict(sentences)]
+
+    def predict_proba(self, X: Inputs, domains: Column = None) -> list[np.ndarray]:
+        """For each sentence, its tokens' marginals under the mode: (tokens, `classes_`)."""
+        return [proba[0] for proba in self.sample_proba(X, domains, "mode")]
+
+    def predict_marginals(
+        self, X: Inputs, domains: Column = None
+    ) -> list[list[dict[entity_tags.Tag, float]]]:
+        """`predict_proba` in sklearn-crfsuite's form: a dict for each token."""
+        return [
+            [dict(zip(self.classes_.tolist(), token, strict=True)) for token in proba.tolist()]
+            for proba in self.predict_proba(X, domains)
+        ]
+
+    def sample_proba(
+        self, X: Inputs, domains: Column = None, draws: int | str | None = None
+    ) -> list[np.ndarray]:
+        """For each sentence, its tokens' marginals under each draw: (draws, tokens, classes)."""
+        return weights.marginals(self._sentences(X, domains), self._weights(draws))
+
+    def sample_log_proba(
+        self, X: Inputs, y: Column, domains: Column = None, draws: int | str | None = None
+    ) -> np.ndarray:
+        """The log probability of each tagging under each draw: (draws, items)."""
+        sentences = self._sentences(X, domains)
+        taggings = tag_lists(y, sentences.rows.lengths.tolist())
+        if None in taggings:
+            raise InputError(f"Sentence {taggings.index(None)} has no tags. Leave it out.")
+        codes = tag_codes(filter(None, taggings), self.classes_)
+        return weights.log_proba(sentences, codes, self._weights(draws))
+
+    def score(self, X: Inputs, y: Column, domains: Column = None) -> float:
+        """Entity F1 on the tagged sentences, or token accuracy if the tags mark no entities."""
+        predicted = self.predict(X, domains)
+        truth = tag_lists(y, [len(tags) for tags in predicted])
+        pairs = [(a, b) for a, b in zip(truth, predicted, strict=True) if a]
+        if not pairs:
+            raise InputError("y holds no tags to score against.")
+        counts = [entity_tags.matches(a, b, bool(self.scheme_)) for a, b in pairs]
+        right, true, found = np.sum(counts, axis=0)
+        return float(2 * right / max(true + found, 1))
+
+    def entropy(self, X: Inputs, domains: Column = None) -> np.ndarray:
+        """The Shannon entropy of each sentence's whole tagging under the mode, in nats."""
+        return weights.entropy(self._sentences(X, domains), self._weights("mode"))
+
+    def gibbs_error(
+        self, X: Inputs, domains: Column = None, draws: int | str | None = None
+    ) -> np.ndarray:
+        """For each sentence, the chance that two taggings drawn from the posterior differ.
+
+        `draws` is a number of posterior draws (50), or "mode" for the mode alone.
+        """
+        return -np.expm1(-self.gain(X, domains, draws))
+
+    def gain(self, X: Inputs, domains: Column = None, draws: int | str | None = None) -> np.ndarray:
+        """`-log(1 - gibbs_error)`, which still ranks sentences whose Gibbs errors round to one."""
+        return weights.gain(self._sentences(X, domains), self._weights(draws))
+
+    def select(
+        self,
+        X: Inputs,
+        size: int,
+        domains: Column = None,
+        draws: int | str | None = None,
+        per_token: bool = False,
+    ) -> np.ndarray:
+        """Sentence numbers to tag next, by batch maxGEC. Copies and empty sentences come last.
+
+        `draws="mode"` is maxGEC-MAP. `per_token` divides each sentence's gain by its length.
+        """
+        size, strategy = checked_size(size), Strategy("maxgec", flag("per_token", per_token))
+        sentences = self._sentences(X, domains)
+        picks = candidates = np.flatnonzero(sentences.rows.lengths)
+        if size and len(candidates):
+            drawn, doubt = (
+                self._weights(draws),
+                partial(self.posterior_.doubt, strategy=str(strategy)),
+            )
+            room = room_for(drawn.count**2)
+            rows, items = shortlist(candidates, size, room, sentences.take, doubt)
+            picks = rows[strategy.pick(items, drawn, size)]
+        return filled_up(picks, np.arange(len(sentences.domains)), size)
+
+    def to_arviz(self, features: Sequence[str] | None = None) -> ArvizData:
+        """The posterior for ArviZ, with the weights of the `features` named."""
+        check_is_fitted(self)
+        names, domains = self._known_features(features), self.known_domains_
+        groups = self.sample_posterior().posterior_.variables(domains.names, names)
+        return for_arviz(named_groups(groups, self.classes_, domains, names))
+
+    # What follows is for the rest of stanal, and is no part of the public interface.
+
+    def read(
+        self, X: Inputs, y: Column, domains: Column, by_content: bool = False
+    ) -> SentenceDataset:
+        dataset = SentenceDataset(X, y, domains, by_content)
+        if not len(dataset.sentences):
+            raise InputError("X has no sentences. Pass some; they need not be tagged.")
+        return dataset
+
+    def learn(
+        self,
+        dataset: Dataset,
+        labels: np.ndarray,
+        effort: Effort = FULL,
+        hidden: np.ndarray | None = None,
+    ) -> Self:
+        assert isinstance(dataset, SentenceDataset)
+        settings = self.get_params(deep=False)
+        prior = Prior.of(settings)
+        taggings, classes, scheme = find_tags(labels, self.classes)
+        rows = dataset.in_order(pd.notna(labels) if hidden is None else pd.notna(labels) & ~hidden)
+        constrained = flag("constrained", self.constrained)
+        training = TaggedTraining(
+            dataset.items(rows),
+            tag_codes(objects(taggings)[rows], classes),
+            entity_tags.rules(classes.tolist(), scheme if constrained else None),
+            entity_tags.rules(classes.tolist(), scheme),
+            prior,
+            draw_seed(self.random_state),
+        )
+        schema = TagSchema(classes, dataset.domains.distinct(), scheme, dataset.dicts)
+        return self._adopt(schema, infer(training, settings, effort))
+
+    def restore(self, contents: storage.Contents) -> Self:
+        return self._adopt(*storage.unpack_tagger(contents))
+
+    def _adopt(self, schema: TagSchema, posterior: ChainPosterior) -> Self:
+        self.schema_, self.scheme_, self.objective_ = (
+            schema,
+            schema.scheme,
+            posterior.mode.objective,
+        )
+        return self._show(posterior, schema.classes, schema.domains)
+
+    def _packed(self) -> storage.Contents:
+        return storage.pack_tagger(self.schema_, self.posterior_)
+
+    def _advance(self, posterior: ChainPosterior) -> Self:
+        """Keep a posterior that may have new draws."""
+        if posterior is not self.posterior_:
+            warn_of(self._adopt(self.schema_, posterior).posterior_.trouble(FULL))
+        return self
+
+    def _weights(self, draws: int | str | None) -> weights.Weights:
+        if draws == "mode":
+            return self.posterior_.at_mode
+        count = DRAWS if draws is None else whole('draws (unless it is "mode")', draws, 1)
+        return self._advance(self.posterior_.with_draws(count)).posterior_.drawn(count)
+
+    def _sentences(self, X: Inputs, domains: Column) -> Sentences:
+        check_is_fitted(self)
+        lists = sentence_lists(X)
+        if {uses_dicts(lists), self.schema_.dicts} == {True, False}:
+            kind = "feature dicts" if self.schema_.dicts else "plain tokens"
+            raise InputError(f"The model was fitted on {kind}. Give it sentences in that form.")
+        return Sentences(encode(lists), self.known_domains_.match(domains, len(lists)))
+
+    def _known_features(self, features: Sequence[str] | None) -> list[str]:
+        asked = [features] if isinstance(features, str) else [] if features is None else features
+        names = list(dict.fromkeys(map(str, asked)))
+        seen = np.isin(
+            [feature_key(name) for name in names], self.posterior_.training.sentences.rows.keys
+        )
+        if not seen.all():
+            raise InputError(
+                f"No tagged token has the feature {listed(np.array(names)[~seen])}. Names are "
+                "those of token_features, such as 'word:paris', or 'key:text' for {'key': 'text'}."
+            )
+        return names
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags

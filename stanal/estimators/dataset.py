@@ -1,0 +1,85 @@
+"""Rows that are read once, and fitted on again and again as their labels come in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Generic
+
+import numpy as np
+
+from stanal.arrays import Column, objects
+from stanal.features.text import content_id, text_keys
+from stanal.models.domains import Domains
+from stanal.selection.shortlist import ItemsT
+
+
+class Dataset(ABC, Generic[ItemsT]):
+    """There is a kind for classes and a kind for tags. Features are made when first needed.
+
+    Labels are arrays of objects, with None for a row that has none.
+    """
+
+    def __init__(self, labels: np.ndarray, domains: Domains, by_content: bool) -> None:
+        self.labels, self.domains, self._by_content = labels, domains, by_content
+
+    @property
+    @abstractmethod
+    def texts(self) -> np.ndarray | None:
+        """None for rows that are not texts. Those are different cases even where they are equal."""
+
+    @abstractmethod
+    def items(self, rows: np.ndarray) -> ItemsT:
+        """These rows, as the model reads them."""
+
+    @abstractmethod
+    def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
+        """A user's labels for these rows."""
+
+    @abstractmethod
+    def check_labels(self, labels: np.ndarray) -> None:
+        """Refuse labels that do not go together, such as numbers and names."""
+
+    @abstractmethod
+    def strategy(self, name: str) -> str:
+        """The name that the posterior knows it by. An unknown one is refused."""
+
+    @abstractmethod
+    def can_learn(self, labels: np.ndarray) -> bool:
+        """Whether a fit on these labels would be worth picking by."""
+
+    @abstractmethod
+    def first_batch(
+        self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The picks, for as long as it would not."""
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """In which the rows are fitted and picked. By content, shuffling them changes nothing."""
+        contents = self._contents() if self._by_content else None
+        if contents is None:
+            return np.arange(len(self.labels))
+        return np.argsort(objects(map(content_id, self.domains.names, contents)), kind="stable")
+
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """Equal for copies of a text."""
+        return np.arange(len(self.labels)) if self.texts is None else text_keys(self.texts)
+
+    @cached_property
+    def readable(self) -> np.ndarray:
+        """A mask of the rows that are not blank."""
+        if self.texts is None:
+            return np.ones(len(self.labels), dtype=bool)
+        return np.array([bool(text.strip()) for text in self.texts], dtype=bool)
+
+    def copies(self, rows: np.ndarray) -> np.ndarray:
+        """A mask of the rows with the same text as any of these."""
+        return np.isin(self.keys, self.keys[rows])
+
+    def in_order(self, mask: np.ndarray) -> np.ndarray:
+        """The numbers of the masked rows."""
+        return self.order[mask[self.order]]
+
+    def _contents(self) -> Iterable[str] | None:
+        return self.texts

@@ -1,0 +1,80 @@
+"""The facade of the logistic model."""
+
+from collections.abc import Sequence
+
+from stanal.arrays import Seed
+from stanal.estimators.classifier import Classifier
+from stanal.features.vectorizers import Recipe
+from stanal.models.class_posterior import ClassPosterior
+from stanal.models.items import Training
+from stanal.models.logistic.inference import SHORTENED, infer
+from stanal.models.logistic.nuts import pose
+from stanal.models.settings import Effort
+from stanal.models.stan_problem import StanProblem
+
+
+class HierarchicalLogistic(Classifier):
+    """Logistic regression whose weights are shared ones plus each domain's own.
+
+    Parameters
+    ----------
+    pooling : "partial", "complete" (one model) or "none" (one for each domain).
+    classes : classes that `y` may not show yet.
+    missing_label : a value of `y` that means unlabelled, as None and NaN do.
+    vectorizer : a recipe such as "tfidf" or "embeddings", or a transformer, to take raw data.
+    domain_column : the column of a data frame that holds the domains, or a list of them.
+    scale_prior : median and log-scale deviation of the standard deviation of a typical logit.
+    share_prior : Dirichlet counts of the shared term and of each grouping in that variance.
+    intercept_prior : the shared intercept's scale, then the median and log-scale deviation of
+        the domains' intercept scale. Both scales are fractions of the logits'.
+    calibrate : correct the posterior's underconfidence by leave-one-out predictions.
+    method : "nuts", "approximate", or "auto": NUTS unless it would take many minutes.
+    chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
+    random_state : a seed or a NumPy generator.
+    """
+
+    def __init__(
+        self,
+        pooling: str = "partial",
+        *,
+        classes: Sequence | None = None,
+        missing_label: object = None,
+        vectorizer: Recipe | None = None,
+        domain_column: str | Sequence[str] | None = None,
+        scale_prior: tuple[float, float] = (8.0, 0.35),
+        share_prior: tuple[float, float] = (6.0, 1.5),
+        intercept_prior: tuple[float, float, float] = (0.5, 0.1, 0.75),
+        calibrate: bool = True,
+        method: str = "auto",
+        chains: int = 2,
+        iter_warmup: int = 100,
+        iter_sampling: int = 600,
+        adapt_delta: float = 0.8,
+        max_treedepth: int = 10,
+        random_state: Seed = None,
+    ) -> None:
+        self.pooling = pooling
+        self.classes = classes
+        self.missing_label = missing_label
+        self.vectorizer = vectorizer
+        self.domain_column = domain_column
+        self.scale_prior = scale_prior
+        self.share_prior = share_prior
+        self.intercept_prior = intercept_prior
+        self.calibrate = calibrate
+        self.method = method
+        self.chains = chains
+        self.iter_warmup = iter_warmup
+        self.iter_sampling = iter_sampling
+        self.adapt_delta = adapt_delta
+        self.max_treedepth = max_treedepth
+        self.random_state = random_state
+
+    def _infer(self, training: Training, effort: Effort) -> ClassPosterior:
+        settings, defaults = self.get_params(deep=False), HierarchicalLogistic().get_params()
+        # No shortcut may undo what the user has set.
+        changed = {name for name in SHORTENED if settings[name] != defaults[name]}
+        return infer(training, settings, effort._replace(insisted=effort.insisted | changed))
+
+    def _pose(self, training: Training) -> StanProblem[ClassPosterior]:
+        return pose(training, self.get_params(deep=False))

@@ -1,0 +1,192 @@
+"""A fitted model to and from the contents of a model file. docs/files.md has the format."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from stanal import __version__
+from stanal.arrays import Arrays, Json, Settings
+from stanal.engine.diagnostics import Diagnostics
+from stanal.estimators.class_dataset import ClassSchema
+from stanal.estimators.sentence_dataset import TagSchema
+from stanal.features import stored
+from stanal.features.tokens import TokenRows
+from stanal.models.class_posterior import ClassPosterior
+from stanal.models.crf.design import Columns, Prior, Sentences, TaggedTraining
+from stanal.models.crf.posterior import ChainPosterior, Mode
+from stanal.models.domains import Domains
+from stanal.models.items import Training
+from stanal.models.logistic.approximation import ApproximateLogistic
+from stanal.models.logistic.nuts import SampledLogistic
+from stanal.models.naive_bayes.contrast import ContrastPosterior
+from stanal.models.naive_bayes.counts import rows_from_arrays
+from stanal.models.naive_bayes.shared_words import WordsPosterior
+from stanal.models.naive_bayes.transductive import TransductivePosterior
+from stanal.models.posterior import Sampling
+from stanal.tags import Rules, rules
+
+
+class Contents(NamedTuple):
+    description: Json
+    arrays: Arrays
+
+
+def describe(
+    kind: str, settings: Settings, classes: np.ndarray, domains: Domains, table: Json | None
+) -> Json:
+    """What the files of all models have in common."""
+    plain = dict(settings)
+    if not isinstance(plain.get("vectorizer"), str | None):
+        plain["vectorizer"] = stored.describe(plain["vectorizer"])
+    if not isinstance(plain["random_state"], int | np.integer):
+        plain["random_state"] = None  # a generator's state; the seed drawn from it is stored
+    return {
+        "model": kind,
+        "stanal_version": __version__,
+        "settings": plain,
+        "classes": classes,
+        "groupings": domains.groupings,
+        "domains": domains.names,
+        "domain_names": domains.cells,
+        "table": table,
+    }
+
+
+def read_settings(description: Json) -> Settings:
+    settings: Json = {
+        name: tuple(value) if name.endswith("_prior") and isinstance(value, list) else value
+        for name, value in description["settings"].items()
+    }
+    if isinstance(settings.get("vectorizer"), dict):
+        settings["vectorizer"] = stored.restore(settings["vectorizer"])
+    return settings
+
+
+def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
+    labelled, sampling = posterior.labelled, posterior.sampling
+    description = {
+        "row_domains": labelled.domains,
+        "pooling": labelled.pooling,
+        "seed": labelled.seed,
+        "chains": sampling.shape,
+        "diagnostics": sampling.diagnostics._asdict(),
+        "features": schema.width,
+        "feature_names": schema.column_names,
+        "vectorizer": None if schema.vectorizer is None else stored.describe(schema.vectorizer),
+    }
+    arrays = {
+        "labels": labelled.y,
+        "rows_data": labelled.X.data,
+        "rows_indices": labelled.X.indices,
+        "rows_indptr": labelled.X.indptr,
+        **_prefixed("model_", posterior.arrays),
+        **_prefixed("sampler_", sampling.statistics),
+    }
+    return Contents(description, arrays)
+
+
+def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
+    description, arrays = contents
+    names, vectorizer = description["feature_names"], description["vectorizer"]
+    schema = ClassSchema(
+        np.array(description["classes"]),
+        _domains(description),
+        None if vectorizer is None else stored.restore(vectorizer),
+        description["features"],
+        None if names is None else np.array(names, dtype=object),
+    )
+    matrix, y = (
+        (arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]),
+        arrays["labels"],
+    )
+    labelled = Training(
+        sparse.csr_array(matrix, shape=(len(y), schema.width)),
+        y,
+        _row_domains(description),
+        len(schema.classes),
+        description["pooling"],
+        description["seed"],
+    )
+    statistics, checks = _under("sampler_", arrays), description["diagnostics"]
+    if "diverging" in statistics:
+        statistics["diverging"] = statistics["diverging"].astype(bool)
+    diagnostics = Diagnostics(**checks | {"problems": tuple(checks["problems"])})
+    sampling = Sampling(tuple(description["chains"]), statistics, diagnostics)
+    return schema, _posterior(labelled, _under("model_", arrays), sampling, schema.domains.names)
+
+
+def pack_tagger(schema: TagSchema, posterior: ChainPosterior) -> Contents:
+    """Draws of all the weights would be far larger, so a loaded model makes them from the seed."""
+    training, mode = posterior.training, posterior.mode
+    description = {
+        "scheme": schema.scheme,
+        "dicts": schema.dicts,
+        "row_domains": training.sentences.domains,
+        "rules": training.rules,
+        "prior": training.prior,
+        "seed": training.seed,
+        "sampler": posterior.sampler,
+        "objective": mode.objective,
+        "converged": mode.converged,
+    }
+    features, index = np.unique(training.sentences.rows.keys, return_inverse=True)
+    rows = training.sentences.rows._replace(keys=index)  # hashes would not compress
+    arrays = {
+        "labels": training.tags,
+        "features": features,
+        "weights": mode.weights,
+        **_prefixed("rows_", rows._asdict()),
+        **_prefixed("columns_", mode.columns._asdict()),
+    }
+    return Contents(description, arrays)
+
+
+def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
+    description, arrays = contents
+    classes, scheme = description["classes"], description["scheme"]
+    rows = TokenRows(**_under("rows_", arrays))
+    training = TaggedTraining(
+        Sentences(rows._replace(keys=arrays["features"][rows.keys]), _row_domains(description)),
+        arrays["labels"],
+        Rules(*map(np.array, description["rules"])),
+        rules(classes, scheme),
+        Prior(*description["prior"]),
+        description["seed"],
+    )
+    columns = Columns(**_under("columns_", arrays))
+    mode = Mode(columns, arrays["weights"], description["objective"], description["converged"])
+    schema = TagSchema(np.array(classes), _domains(description), scheme, description["dicts"])
+    return schema, ChainPosterior(training, mode, description["sampler"])
+
+
+def _posterior(
+    labelled: Training, arrays: Arrays, sampling: Sampling, domains: np.ndarray
+) -> ClassPosterior:
+    """Format 1 does not name the kind of posterior. Each kind has an array that no other has."""
+    if "mean_pulls" in arrays:
+        return ApproximateLogistic(labelled, arrays, sampling)
+    if "weight_coefficients" in arrays:
+        return SampledLogistic(labelled, arrays, sampling)
+    if "label_draws" in arrays:
+        return TransductivePosterior.of(rows_from_arrays(arrays, labelled, domains), arrays)
+    if "exponent" in arrays:
+        return ContrastPosterior.of(labelled, arrays, sampling, domains)
+    return WordsPosterior.of(labelled, arrays, sampling)
+
+
+def _domains(description: Json) -> Domains:
+    return Domains(np.array(description["domains"], dtype=object), description["groupings"])
+
+
+def _row_domains(description: Json) -> np.ndarray:
+    names = description["row_domains"]
+    return np.array(names, dtype=object).reshape(len(names), len(description["groupings"]))
+
+
+def _prefixed(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {prefix + name: values for name, values in arrays.items()}
+
+
+def _under(prefix: str, arrays: Arrays) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}

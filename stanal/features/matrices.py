@@ -1,0 +1,54 @@
+"""Matrices of features, checked and put in one form."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from stanal.arrays import Inputs
+from stanal.errors import InputError
+from stanal.features.text import holds_texts
+
+
+def checked_matrix(X: Inputs, counts: bool, least_rows: int = 1) -> sparse.csr_array:
+    """One form for dense and sparse input, so that both give the same draws. X is not changed."""
+    if not isinstance(X, pd.DataFrame) and holds_texts(X):
+        raise InputError("X holds texts, not numbers. Pass vectorizer='tfidf' or 'counts'.")
+    checked = check_array(X, accept_sparse="csr", ensure_min_samples=least_rows, input_name="X")
+    matrix = sparse.csr_array(checked, dtype=float)
+    if not (matrix.has_canonical_format and matrix.data.all()):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    if counts:
+        require_counts(matrix)
+    return matrix
+
+
+def column_names(X: Inputs) -> np.ndarray | None:
+    """Those of a data frame, if they are texts."""
+    names = list(getattr(X, "columns", ()))
+    return np.array(names, dtype=object) if {type(name) for name in names} == {str} else None
+
+
+def require_counts(X: sparse.csr_array) -> None:
+    for faulty, problem in [
+        (X.data < 0, "Negative values in data"),
+        (X.data != X.data.round(), "Fractions in data"),
+    ]:
+        if faulty.any():
+            first = faulty.argmax()
+            row = np.searchsorted(X.indptr, first, side="right") - 1
+            raise InputError(
+                f"{problem}: naive Bayes needs whole counts, but row {row} holds "
+                f"{X.data[first]:.4g}. Use word counts as features, or the logistic model."
+            )
+
+
+def row_hashes(X: sparse.csr_array) -> pd.Index:
+    """Equal for equal rows, within one process."""
+    columns = X.indices.astype(np.int64)
+    spans = zip(X.indptr[:-1], X.indptr[1:], strict=True)
+    return pd.Index(
+        [hash((columns[a:b].tobytes(), X.data[a:b].astype(np.float32).tobytes())) for a, b in spans]
+    )

@@ -1,0 +1,78 @@
+"""Entities as spans of characters, which is how annotation tools give and take them.
+
+The end of a span is left out. A sentence's text is its tokens with spaces between, and a span that
+comes back covers every token that it touches.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from stanal.errors import InputError
+from stanal.messages import log
+from stanal.tags import OUTSIDE, Span, spans
+
+ID = "stanal_id"  # the tools give each task an id of their own, so ours travels under this name
+SPAN_KEYS = ("label", "labels", "entities")  # under which an export may hold its spans
+
+
+class Offer(NamedTuple):
+    """A sentence of a batch, with the tags that are suggested."""
+
+    tokens: list[str]
+    tags: list[str]
+    notes: Mapping[str, str]  # our id is under "id"
+
+    def fields(self) -> dict[str, str]:
+        """What a tool is to show, and to hand back."""
+        notes = {key: value for key, value in self.notes.items() if key not in ("id", *SPAN_KEYS)}
+        return notes | {"text": " ".join(self.tokens), ID: self.notes["id"]}
+
+    def spans(self) -> list[Span]:
+        starts = [0, *accumulate(len(token) + 1 for token in self.tokens)]
+        return [
+            Span(starts[first], starts[stop] - 1, kind) for first, stop, kind in spans(self.tags)
+        ]
+
+
+class MarkedText(NamedTuple):
+    text: str
+    spans: list[Span] | None  # in characters; None if nobody has annotated it
+    notes: dict[str, str]
+    place: str
+
+
+def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], list[str] | None]:
+    """`tokens` spell the answer's text, spaces aside. One that holds two entities is split."""
+    if answer.spans is None:
+        return list(tokens), None
+    # From here on, positions count only the characters that are not spaces.
+    solid = [0, *accumulate(not char.isspace() for char in answer.text)]
+    marked = sorted(Span(solid[start], solid[stop], kind) for start, stop, kind in answer.spans)
+    marked = [span for span in dict.fromkeys(marked) if span.start < span.stop]
+    letters = "".join(answer.text.split())
+    for a, b in pairwise(marked):
+        if b.start < a.stop:
+            raise InputError(
+                f"{answer.place}: the spans {letters[a.start : a.stop][:40]!r} ({a.kind}) and "
+                f"{letters[b.start : b.stop][:40]!r} ({b.kind}) overlap. A token takes one tag, "
+                "so remove one of them."
+            )
+    pieces, tags, start, last = [], [], 0, None
+    for token in tokens:
+        places = [i for i, char in enumerate(token) if not char.isspace()]
+        stop = start + len(places)
+        touching = [span for span in marked if span.start < stop and start < span.stop]
+        cuts = [0, *(places[span.start - start] for span in touching[1:]), len(token)]
+        pieces += [token[a:b].strip() for a, b in pairwise(cuts)]
+        tags += [f"{'I' if span == last else 'B'}-{span.kind}" for span in touching] or [OUTSIDE]
+        if touching and (touching[0].start > start or touching[-1].stop < stop):
+            log.info(f"{answer.place}: a span covers part of {token!r}, and counts for all of it.")
+        start, last = stop, touching[-1] if touching else None
+    return pieces, tags
+
+
+def checked_span(start: object, stop: object, kind: str) -> Span:
+    if type(start) is not int or type(stop) is not int or not kind.strip().encode():
+        raise TypeError("not two offsets and a name")
+    return Span(start, stop, " ".join(kind.split()))

@@ -1,0 +1,58 @@
+"""Which rows a round may ask about: as queries, or as a random sample to judge the model by."""
+
+import numpy as np
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.estimators.dataset import Dataset
+from stanal.features.text import name_key
+from stanal.labelling.labels import Labels
+from stanal.messages import listed
+from stanal.models.domains import Domains, read_domains
+
+
+def query_candidates(
+    dataset: Dataset, labels: Labels, target: object = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """One row for each text without a label: those never asked about, and those skipped."""
+    wanted = ~dataset.copies(labels.known) & dataset.readable
+    if target is not None:
+        wanted &= _in_domain(dataset.domains, read_domains([target], 1).cells[0])
+    rows = dataset.in_order(wanted)
+    rows = rows[~pd.Index(dataset.keys[rows]).duplicated()]
+    skipped = dataset.copies(labels.skipped)[rows]
+    return rows[~skipped], rows[skipped]
+
+
+def audit_sample(dataset: Dataset, labels: Labels, size: int, seed: int) -> np.ndarray:
+    """Rows at random, labelled or not, that extend the sample. Its unanswered rows come first."""
+    stream = np.random.SeedSequence(seed, spawn_key=[1])
+    order = np.random.default_rng(stream).permutation(dataset.in_order(dataset.readable))
+    earlier = order[labels.audit[order]]
+    unanswered = earlier[pd.isna(labels_by_text(dataset, labels, earlier))]
+    return np.concatenate([unanswered, order[~labels.audit[order]]])[:size]
+
+
+def labels_by_text(dataset: Dataset, labels: Labels, rows: np.ndarray) -> np.ndarray:
+    """Each row's own label, or else that of a copy of its text in its domain, or else None."""
+    keys = dataset.keys + len(dataset.keys) * pd.factorize(dataset.domains.cells)[0]
+    labelled = dataset.in_order(labels.known)
+    copy = dict(zip(keys[labelled], labelled, strict=True))
+    source = np.array([copy.get(keys[row], row) for row in rows], dtype=int)
+    return labels.values[np.where(labels.known[rows], rows, source)]
+
+
+def _in_domain(domains: Domains, target: str) -> np.ndarray:
+    if not domains.groupings:
+        raise InputError(
+            f"The target {target!r} is not a domain, since the data have none. Name their column "
+            "with --domain, or use --domain-per-file; in Python, pass domains."
+        )
+    names = np.column_stack([domains.names, domains.cells])
+    known = sorted(set(names.ravel()))
+    meant = [target] if target in known else [n for n in known if name_key(n) == name_key(target)]
+    if not meant:
+        raise InputError(
+            f"The target {target!r} is not a domain. The data have {listed(known, 20)}."
+        )
+    return np.isin(names, meant).sum(axis=1) > 0

@@ -1,0 +1,218 @@
+"""The round: fit, shortlist and pick. Commands, studies and notebooks all go through it."""
+
+from collections.abc import Iterable, Sized
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from stanal.arrays import Column, Inputs, Seed
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator, draw_seed
+from stanal.estimators.classifier import Classifier
+from stanal.features.text import holds_texts
+from stanal.features.vectorizers import default_recipe
+from stanal.labelling.candidates import audit_sample, query_candidates
+from stanal.labelling.labels import Labels
+from stanal.labelling.status import Status, assess
+from stanal.messages import warn_of
+from stanal.models.posterior import Posterior
+from stanal.models.settings import Effort, whole
+from stanal.selection.shortlist import Comparable, filled_up, shortlist
+
+
+class Suggestions(NamedTuple):
+    classes: np.ndarray
+    predictions: np.ndarray  # as `Posterior.predict` gives them
+    gibbs_errors: np.ndarray
+
+
+class Learner:
+    """The labelling loop: ask which rows to label next, teach it their labels, and ask again.
+
+    Parameters
+    ----------
+    estimator : one of stanal's. It is copied, and never changed. For texts, a classifier with no
+        vectorizer gets the commands' default.
+    X, y, domains : as for the estimator's `fit`. `y` may have no labels, or be None.
+    random_state : the seed of the picks, and of the fits unless the estimator has its own.
+    """
+
+    def __init__(
+        self,
+        estimator: StanEstimator,
+        X: Inputs,
+        y: "Column | Labels" = None,
+        domains: Column = None,
+        random_state: Seed = 0,
+    ) -> None:
+        is_number = isinstance(random_state, int | np.integer)
+        self.seed = whole("random_state", random_state, 0) if is_number else draw_seed(random_state)
+        self.estimator = _prepared(estimator, X, self.seed)
+        values = y.values if isinstance(y, Labels) else y  # the commands resume from label files
+        self.dataset = self.estimator.read(X, values, domains, by_content=True)
+        self.labels = y if isinstance(y, Labels) else Labels.of(self.dataset.labels)
+        self.effort = Effort(quick=True)
+        self._given = X, domains
+        self._withheld = np.zeros(len(self.labels.values), dtype=bool)
+        self._posteriors: dict[str, Posterior] = {}  # by the strategy that each is ready for
+
+    def next_batch(
+        self, size: int = 10, strategy: str = "maxgec", target: object = None
+    ) -> np.ndarray:
+        """The numbers of up to `size` rows to label next, best first, perhaps of one domain only.
+
+        No text is asked about twice, and skipped rows come back only when no others are left.
+        """
+        size, strategy = whole("size", size, 0), self.dataset.strategy(strategy)
+        rng = np.random.default_rng([self.seed, int(self.labels.known.sum())])
+        fresh, skipped = self.candidates(target)
+        picks = self._pick(fresh, size, strategy, rng)
+        return np.concatenate([picks, self._pick(skipped, size - len(picks), strategy, rng)])
+
+    def audit(self, size: int) -> np.ndarray:
+        """The numbers of `size` more random rows. Their labels judge the fits, and shape none."""
+        if not whole("size", size, 0):
+            return np.zeros(0, dtype=int)
+        rows = audit_sample(self.dataset, self.labels, size, self.seed)
+        self.withhold(rows)
+        self._update(self.labels.with_audit(rows))
+        return rows
+
+    def teach(self, rows: Iterable[int], labels: Column) -> None:
+        """Give a label for each row, or correct one. None skips a row."""
+        rows = self._checked_rows(rows)
+        if isinstance(labels, str) or not isinstance(labels, Sized) or len(labels) != len(rows):
+            raise InputError(
+                f"labels must be a list with an entry for each of the {len(rows)} rows."
+            )
+        answers = self.dataset.read_labels(labels, rows)
+        values, given = self.labels.values.copy(), pd.notna(answers)
+        values[rows[given]] = answers[given]
+        self.dataset.check_labels(values)
+        self._update(self.labels.after_round(values, rows, rows[given]))
+
+    def status(self, goal: float | None = None) -> Status:
+        """Progress, accuracy on the audit sample, advice on stopping, and doubtful labels."""
+        if not isinstance(self.estimator, Classifier):
+            raise InputError(
+                "status is for classes. To judge a tagger, score it on a random sample."
+            )
+        if goal is not None and not 0 < goal <= 1:
+            raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
+        refit = partial(self.refit, self.labels.values)
+        return assess(self.dataset, self.labels, self.estimator.classes, refit, self.seed, goal)
+
+    @cached_property
+    def model(self) -> StanEstimator:
+        """The estimator, fitted in full on the labels so far, except those of the audit sample."""
+        X, domains = self._given
+        return clone(self.estimator).fit(X, self.outside_audit(self.labels.values), domains)
+
+    # What follows is for the rest of stanal, and is no part of the public interface.
+
+    @cached_property
+    def quick_model(self) -> StanEstimator:
+        """The fit that picks."""
+        model = self.refit(self.labels.values)
+        warn_of(model.posterior_.trouble(self.effort))
+        return model
+
+    @property
+    def can_learn(self) -> bool:
+        return self.dataset.can_learn(self.outside_audit(self.labels.values))
+
+    def refit(
+        self, values: np.ndarray, hidden: np.ndarray | None = None, steady: bool = False
+    ) -> StanEstimator:
+        """A quick fit on these labels, without the audit sample or the `hidden` mask's rows."""
+        left_out = self.labels.audit if hidden is None else self.labels.audit | hidden
+        effort = self.effort._replace(steady=steady)
+        return clone(self.estimator).learn(
+            self.dataset, values, effort, self.dataset.copies(left_out)
+        )
+
+    def outside_audit(self, values: np.ndarray) -> np.ndarray:
+        values = values.copy()
+        values[self.dataset.copies(self.labels.audit)] = None
+        return values
+
+    def candidates(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that may be picked: those never asked about, and those that were skipped."""
+        fresh, skipped = query_candidates(self.dataset, self.labels, target)
+        return fresh[~self._withheld[fresh]], skipped[~self._withheld[skipped]]
+
+    def withhold(self, rows: np.ndarray) -> None:
+        """Never pick these rows, or copies of them."""
+        self._withheld |= self.dataset.copies(rows)
+
+    def shortlist(
+        self, posterior: Posterior, candidates: np.ndarray, size: int, strategy: str
+    ) -> tuple[np.ndarray, Comparable]:
+        doubt = partial(posterior.doubt, strategy=strategy)
+        return shortlist(candidates, size, posterior.room(strategy), self.dataset.items, doubt)
+
+    def suggest(self, rows: np.ndarray, strategy: str) -> Suggestions | None:
+        """What the posterior that a strategy picks by says of these rows, if there is one."""
+        if not (len(rows) and self.can_learn):
+            return None
+        posterior, items = (
+            self._posterior(self.dataset.strategy(strategy)),
+            self.dataset.items(rows),
+        )
+        classes = self.quick_model.classes_
+        return Suggestions(classes, posterior.predict(items), posterior.gibbs_error(items))
+
+    def _pick(
+        self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
+    ) -> np.ndarray:
+        size = min(size, len(candidates))
+        if not size or strategy == "random":
+            return rng.permutation(candidates)[:size]
+        if not self.can_learn:
+            return self.dataset.first_batch(candidates, size, strategy, rng)
+        posterior = self._posterior(strategy)
+        if strategy == "maxgec" and posterior.is_vague(size):
+            typical = self.dataset.first_batch(candidates, 2 * size, strategy, rng)
+            candidates = candidates[np.isin(candidates, typical)]
+        rows, items = self.shortlist(posterior, candidates, size, strategy)
+        return filled_up(rows[posterior.pick(items, size, strategy, rng)], candidates, size)
+
+    def _posterior(self, strategy: str) -> Posterior:
+        if strategy not in self._posteriors:
+            fitted = self.quick_model.posterior_
+            self._posteriors[strategy] = ready = fitted.ready_for(strategy)
+            if ready is not fitted:
+                warn_of(ready.trouble(self.effort))
+        return self._posteriors[strategy]
+
+    def _update(self, labels: Labels) -> None:
+        self.labels, self._posteriors = labels, {}
+        for stale in ("model", "quick_model"):
+            vars(self).pop(stale, None)
+
+    def _checked_rows(self, rows: Iterable[int]) -> np.ndarray:
+        numbers, count = np.array(list(rows) if np.iterable(rows) else rows), len(self._withheld)
+        if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+            raise InputError(
+                "rows must be a list of row numbers, as next_batch gives, even for one."
+            )
+        if outside := [int(row) for row in numbers if not 0 <= row < count]:
+            raise InputError(f"There is no row {outside[0]}: X has the rows 0 to {count - 1}.")
+        return numbers.astype(int)
+
+
+def _prepared(estimator: StanEstimator, X: Inputs, seed: int) -> StanEstimator:
+    if not isinstance(estimator, StanEstimator):
+        raise InputError(
+            "A Learner needs one of stanal's estimators, such as HierarchicalLogistic(), not "
+            f"{estimator!r}. Give it a transformer as its vectorizer, in place of a Pipeline."
+        )
+    copy = clone(estimator)
+    if copy.random_state is None:
+        copy.set_params(random_state=seed)
+    if isinstance(copy, Classifier) and copy.vectorizer is None and holds_texts(X):
+        copy.set_params(vectorizer=default_recipe(copy.needs_counts))
+    return copy

@@ -1,1 +1,0 @@
-"""Labelling in the terminal, one item at a time: the adaptive setting."""

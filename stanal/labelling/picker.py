@@ -1,0 +1,110 @@
+"""The next item at once, by reweighting the last fit's draws, while the next fit runs."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from stanal.engine.scratch import cancelled_by
+from stanal.estimators.base import StanEstimator
+from stanal.labelling.learner import Learner
+from stanal.messages import quietly
+from stanal.models.class_posterior import ClassPosterior
+from stanal.models.items import Items
+from stanal.selection.gibbs import predictive_gibbs_error
+
+Answers = Mapping[int, str]  # this session's, by row; "" is a skip
+_FIRST = 10  # rows that cover the pool, asked about before any model has a say
+_FEWEST_DRAWS = 10  # effective ones; the weights are tempered to keep as many
+
+
+class Snapshot(NamedTuple):
+    answers: Answers  # those that the fit has learned from
+    rows: pd.Index
+    draws: np.ndarray  # (draws, rows, classes)
+
+
+def reweighted(draws: np.ndarray, items: list[int], labels: list[int]) -> np.ndarray:
+    """Predictive probabilities once these items have these labels."""
+    logs = np.log(draws[:, items, labels].clip(1e-6)).sum(axis=1)
+    while 1 / (special.softmax(logs) ** 2).sum() < min(_FEWEST_DRAWS, len(logs) / 2):
+        logs = 0.8 * logs
+    return np.tensordot(special.softmax(logs), draws, 1)
+
+
+class Picker:
+    def __init__(self, learner: Learner, classes: Sequence[str], target: str | None) -> None:
+        self.learner, self.classes = learner, classes
+        self.fresh, self.skipped = learner.candidates(target)
+        self.snapshot: Snapshot | None = None
+        self.trouble: str | None = None  # why the last refit failed
+        self._first = self.fresh[:0]
+        self._latest: Answers = {}
+        self._wanted, self._closed = threading.Event(), threading.Event()
+        if len(self.fresh) and learner.can_learn:
+            self.snapshot = self._snapshot(learner.quick_model, {})
+        elif len(self.fresh):
+            self._first = learner.next_batch(_FIRST, target=target)
+        self._worker = threading.Thread(target=self._keep_fitting, daemon=True)
+        self._worker.start()
+
+    def next(self, answers: Answers) -> tuple[int, np.ndarray] | None:
+        """A row and its probabilities, or None when every text has been asked about."""
+        asked, classes, snapshot = list(answers), self.classes, self.snapshot
+        even = np.full(len(classes), 1 / len(classes))
+        if waiting := [row for row in self._first if row not in answers]:
+            return int(waiting[0]), even
+        if snapshot and (open_ := ~snapshot.rows.isin(asked)).any():
+            new = [
+                (snapshot.rows.get_loc(row), classes.index(label))
+                for row, label in answers.items()
+                if label and row in snapshot.rows and row not in snapshot.answers
+            ]
+            proba = reweighted(snapshot.draws, [i for i, _ in new], [k for _, k in new])
+            best = np.where(open_, predictive_gibbs_error(proba), -1).argmax()
+            return int(snapshot.rows[best]), proba[best]
+        rest = np.concatenate([self.fresh, self.skipped])
+        rest = rest[~np.isin(rest, asked)]
+        return (int(rest[0]), even) if len(rest) else None
+
+    def learn(self, answers: Answers) -> None:
+        """Have the model refitted on these answers, once any fit under way has ended."""
+        self._latest = dict(answers)
+        self._wanted.set()
+
+    def close(self) -> None:
+        """End any fit of its own that is under way."""
+        self._closed.set()
+        self._wanted.set()
+        self._worker.join()
+
+    def _keep_fitting(self) -> None:
+        while self._wanted.wait():
+            self._wanted.clear()
+            if self._closed.is_set():
+                return
+            try:
+                with quietly(silent=True), cancelled_by(self._closed):
+                    self.snapshot, self.trouble = self._refit(self._latest), None
+            except Exception as error:  # labelling goes on with the draws that there are
+                self.trouble = str(error)
+
+    def _refit(self, answers: Answers) -> Snapshot | None:
+        learner, values = self.learner, self.learner.labels.values.copy()
+        for row, label in answers.items():
+            values[row] = label or None
+        if not learner.dataset.can_learn(learner.outside_audit(values)):
+            return None
+        return self._snapshot(learner.refit(values), answers)
+
+    def _snapshot(self, model: StanEstimator, answers: Answers) -> Snapshot | None:
+        posterior, rows = model.posterior_, self.fresh[~np.isin(self.fresh, list(answers))]
+        if not len(rows) or self._closed.is_set():
+            return None
+        rows, items = self.learner.shortlist(posterior, rows, 1, "maxgec")
+        assert isinstance(posterior, ClassPosterior)
+        assert isinstance(items, Items)
+        return Snapshot(answers, pd.Index(rows), np.ascontiguousarray(posterior.sample(items)))

@@ -1,0 +1,38 @@
+"""One spelling for each class, entity type or domain, and doubts about the rare ones."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from difflib import SequenceMatcher
+
+from stanal.features.text import name_key
+from stanal.messages import listed
+
+_RARE = 4  # a name that is used less often may be a slip of the hand
+
+
+def one_spelling(preferred: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
+    """For each of these names, the first one that has the same key."""
+    first: dict[str, str] = {}
+    return {name: first.setdefault(key(name), name) for name in preferred}
+
+
+def commonest_first(counts: Counter[str]) -> list[str]:
+    return sorted(counts, key=lambda name: (-counts[name], name))
+
+
+def likely_slips(counts: Counter[str], declared: Sequence[str], likeness: float) -> dict[str, str]:
+    """What is odd about each name that is rare and much like another, or was not declared."""
+    slips = {}
+    for name in sorted(counts.keys() - set(declared)):
+        commoner = [other for other in counts if counts[name] < min(counts[other], _RARE)]
+        alike = {
+            other: SequenceMatcher(None, name_key(name), name_key(other)).ratio()
+            for other in (*declared, *commoner)
+            if re.sub(r"\D", "", name) == re.sub(r"\D", "", other)
+        }
+        if max(alike.values(), default=0) >= likeness:
+            slips[name] = f"may be a typo for {max(alike, key=alike.__getitem__)!r}"
+        elif declared:
+            slips[name] = f"is not among --classes ({listed(declared)})"
+    return slips

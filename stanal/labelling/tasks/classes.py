@@ -1,0 +1,240 @@
+"""The Task for tables of texts, each of which has one class."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stanal import evaluation
+from stanal.arrays import Json, objects
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.catalogue import load
+from stanal.estimators.class_labels import UNSEEN
+from stanal.estimators.classifier import Classifier
+from stanal.features.columns import ColumnVectorizer, numeric_columns
+from stanal.features.text import folded, name_key
+from stanal.files import doccano, label_studio
+from stanal.files.output import check_table_path, write_table
+from stanal.labelling import status
+from stanal.labelling.pool import Pool
+from stanal.labelling.source import Source
+from stanal.labelling.spelling import likely_slips, one_spelling
+from stanal.labelling.tasks.class_answers import read_answers
+from stanal.labelling.tasks.table_pool import read_pool
+from stanal.labelling.tasks.task import (
+    Batch,
+    Output,
+    Scoring,
+    check_domains,
+    read_labelled,
+    warn_if_seen,
+)
+from stanal.messages import listed, log
+from stanal.selection.gibbs import predictive_gibbs_error
+from stanal.selection.strategies import STRATEGIES
+
+_MOST_CLASSES = 1000
+_TYPO_LIKENESS = 0.85
+
+
+class Classes:
+    read_pool = staticmethod(read_pool)
+    read_answers = staticmethod(read_answers)
+
+    def with_one_spelling(self, pool: Pool, declared: tuple[str, ...]) -> Pool:
+        """The declared spelling wins, or else the commonest, and of those the shortest."""
+        written = Counter(pool.labels.values[pool.labels.known])
+        ranked = sorted(written, key=lambda name: (-written[name], len(name), name.swapcase()))
+        spelling = one_spelling([*declared, *ranked], name_key)
+        values = objects(map(spelling.get, pool.labels.values))
+        counts = Counter(values[pool.labels.known])
+        if len(counts) > _MOST_CLASSES:
+            raise InputError(
+                f"The labels hold {len(counts):,} different classes, such as {listed(counts, 3)}; "
+                f"{_MOST_CLASSES:,} is the limit. Check --label."
+            )
+        for name, slip in likely_slips(counts, declared, _TYPO_LIKENESS).items():
+            place = pool.places[np.argmax(values == name)]
+            log.warning(f"Warning: {place}: {name!r} {slip}. It counts as a class of its own.")
+        classes = tuple(sorted(set(spelling.values())))
+        return replace(pool, labels=pool.labels._replace(values=values), classes=classes)
+
+    def sorted_by_id(self, pool: Pool) -> Pool:
+        order = np.argsort(~pool.labels.known, kind="stable")
+        order = order[np.argsort(pool.ids[order], kind="stable")]
+        if (again := pd.Index(pool.ids[order], dtype=object).duplicated()).any():
+            log.info(f"{again.sum()} rows repeat the id and text of another, and count once.")
+        return pool.take(order[~again])
+
+    def progress(self, pool: Pool) -> str:
+        counts = Counter(pool.labels.values)
+        return status.progress(len(pool.ids), {name: counts[name] for name in pool.classes})
+
+    def check_round(self, strategy: str, audit: int, output: Output) -> None:
+        output.check_tool()
+        check_table_path(output.path)
+        if strategy not in STRATEGIES:
+            raise InputError(
+                f"For a table, --strategy is one of {', '.join(STRATEGIES)}, and --per-token does "
+                "not apply. For token files, add --model crf."
+            )
+
+    def announce_round(self, pool: Pool, strategy: str, can_learn: bool) -> None:
+        log.info(self.progress(pool))
+
+    def write_batch(self, batch: Batch, wanted: int, output: Output) -> None:
+        (path, tool), classes, count = output, batch.queries.classes, len(batch.queries.ids)
+        if tool == "label-studio" and len(classes) < 2:
+            raise InputError("Label Studio needs to know the classes. Name them with --classes.")
+        if count < wanted:
+            log.info(
+                f"Only {count} texts are left to label." if count else "Nothing is left to label."
+            )
+        tables = [_query_table(batch), _audit_table(batch)]
+        table = pd.concat([t for t in tables if len(t)] or tables[:1], ignore_index=True)
+        if path and tool == "label-studio":
+            label_studio.write_class_tasks(table, classes, path)
+        elif path and tool == "doccano":
+            doccano.write_class_lines(table, path)
+        else:
+            write_table(table, path, classes)
+        if path and len(table):
+            step = (
+                f"Label them in {tool}, and pass its export"
+                if tool
+                else "Fill in its label column, and pass it"
+            )
+            log.info(f"Wrote {len(table)} texts to {path}. {step} back with --labels.")
+
+    def fit(self, model: StanEstimator, pool: Pool, out: Path, insisted: frozenset[str]) -> None:
+        if not len(pool.ids):
+            raise InputError("The data have no rows to fit on. Check the file.")
+        if len(pool.classes) < 2:
+            seen = f"only the class {listed(pool.classes)}" if pool.classes else "no labels"
+            raise InputError(
+                f"Found {seen}. Pass label files with --labels, name the data's label column with "
+                "--label, or name the classes with --classes."
+            )
+        log.info(f"{self.progress(pool)} Fitting...")
+        if audited := (pool.labels.audit & pool.labels.known).sum():
+            log.info(
+                f"This fit learns from the {audited} audit labels too, so they cannot judge it."
+            )
+        model.fit(pool.inputs, pool.labels.values, pool.groups)
+
+    def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None:
+        assert isinstance(model, Classifier)
+        check_table_path(out)
+        pool = read_pool(_as_fitted(model, source))
+        proba = _predicted(model, pool)[0]
+        table = {
+            "id": pool.ids,
+            "prediction": model.classes_[proba.argmax(axis=1)],
+            **{f"p_{name}": column for name, column in zip(model.classes_, proba.T, strict=True)},
+            "gibbs_error": predictive_gibbs_error(proba),
+        }
+        write_table(pd.DataFrame(table).round(10), out)
+
+    def scores(
+        self, model: StanEstimator, source: Source, scoring: Scoring, out: Path | None
+    ) -> pd.DataFrame:
+        assert isinstance(model, Classifier)
+        known = tuple(map(str, model.classes_))
+        pool = read_labelled(self, replace(_as_fitted(model, source), classes=known))
+        rows = np.flatnonzero(pool.labels.known)
+        if not len(rows):
+            raise InputError(
+                "Found no labels to score against. Pass --labels, or name their column with "
+                "--label."
+            )
+        pool = pool.take(rows)
+        classes = [*known, *sorted(set(pool.classes) - set(known))]
+        proba, seen = _predicted(model, pool)
+        warn_if_seen(seen, "rows")
+        return evaluation.scores(
+            pool.labels.values,
+            np.pad(proba, [(0, 0), (0, len(classes) - len(known))]),
+            classes,
+            pool.cells,
+            sigma=scoring.sigma,
+            rival=None if scoring.rival is None else _rival(scoring.rival, source, rows, classes),
+            random_state=scoring.seed,
+        )
+
+
+def _blank_table(pool: Pool, role: str) -> pd.DataFrame:
+    guess = {"suggestion": "", "probability": np.nan, "gibbs_error": np.nan}
+    return pool.described().assign(label="", **guess, role=role)
+
+
+def _query_table(batch: Batch) -> pd.DataFrame:
+    table = _blank_table(batch.queries, "query")
+    if batch.suggestions is None:  # every class is as likely as any other
+        return table.assign(gibbs_error=1 - 1 / max(len(batch.queries.classes), 2)).round(4)
+    classes, proba, table["gibbs_error"] = batch.suggestions
+    if np.ptp(proba, axis=1).any():
+        named = np.where(np.isin(classes, UNSEEN), -1, proba)  # a stand-in is never suggested
+        table["suggestion"] = classes.astype(object)[named.argmax(axis=1)]
+        table["probability"] = named.max(axis=1)
+    return table.round(4)
+
+
+def _audit_table(batch: Batch) -> pd.DataFrame:
+    """It has no suggestions, which would sway the answers that judge them."""
+    notes = np.where(batch.audit_known, "(labelled already; leave it blank)", "")
+    return _blank_table(batch.audit, "audit").assign(suggestion=notes)
+
+
+def _as_fitted(model: Classifier, source: Source) -> Source:
+    """Fill in the column names that the model was fitted with."""
+    stored, groupings = model.read_options_ or {}, model.known_domains_.groupings
+    if model.vectorizer_ is None and model.schema_.column_names is None:
+        raise InputError(
+            "This model was fitted on a bare matrix, so it cannot read a table. Use it from "
+            "Python, or fit it with vectorizer= or on a data frame."
+        )
+    if not (source.domain or source.domain_per_file):
+        domain = tuple(stored.get("domain", () if groupings == ["domain"] else groupings))
+        source = replace(
+            source, domain=domain, domain_per_file=stored.get("domain_per_file", False)
+        )
+    names: Json = {n: stored.get(n) for n in ("id", "text", "label") if getattr(source, n) is None}
+    predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
+    return replace(source, predictors=predictors, inherited=frozenset(names), **names)
+
+
+def _predicted(model: Classifier, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
+    """Probabilities, and a mask of the rows that are among the model's labelled ones."""
+    if not model.diagnostics_.trusted:
+        log.warning(f"Warning: {model.diagnostics_}")
+    known = set(model.known_domains_.names.ravel())
+    spelled = {folded(name): name for name in sorted(known)}
+    others = set(pool.domains.to_numpy().ravel()) - known
+    pool = replace(
+        pool, domains=pool.domains.replace({n: spelled.get(folded(n), n) for n in others})
+    )
+    check_domains(model, pool, "Add a domain column")
+    X, posterior = pool.inputs, model.set_params(domain_column=None).posterior_
+    if model.vectorizer_ is None:
+        X = numeric_columns(X, model.feature_names_in_.tolist())
+    labelled, proba, seen = posterior.labelled.items.hashes(), [], []
+    for items in model.in_chunks(X, pool.groups):
+        proba.append(posterior.predict(posterior.recognised(items)))
+        seen.append(items.hashes().isin(labelled))
+    return np.vstack(proba), np.concatenate(seen)
+
+
+def _rival(path: Path, source: Source, rows: np.ndarray, classes: list[str]) -> np.ndarray:
+    """Another model's probabilities for these rows of the data."""
+    rival = load(path)
+    keys, wanted = ([name_key(str(name)) for name in each] for each in (rival.classes_, classes))
+    if not isinstance(rival, Classifier) or set(keys) - set(wanted):
+        raise InputError(f"--against needs a classifier of the same classes: {listed(classes)}.")
+    own, seen = _predicted(rival, read_pool(_as_fitted(rival, source)).take(rows))
+    warn_if_seen(seen, "rows", str(path))
+    proba = np.zeros((len(rows), len(classes)))
+    proba[:, [wanted.index(key) for key in keys]] = own
+    return proba

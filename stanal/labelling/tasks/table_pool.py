@@ -1,0 +1,152 @@
+"""A pool from tables: each row with an id, a domain and perhaps a label."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stanal.arrays import objects
+from stanal.errors import InputError
+from stanal.features.columns import with_decimal_points
+from stanal.features.text import content_id, folded
+from stanal.files.tables import Table, read_table
+from stanal.labelling.labels import Labels
+from stanal.labelling.pool import NO_DOMAIN, Pool
+from stanal.labelling.source import Source, file_names
+from stanal.labelling.spelling import commonest_first, one_spelling
+from stanal.messages import listed, log
+
+
+def read_pool(source: Source) -> Pool:
+    if len({path.resolve() for path in source.data}) < len(source.data):
+        raise InputError("A data file is named twice. Name each once.")
+    parts = [
+        _read_file(path, name, source)
+        for path, name in zip(source.data, file_names(source.data), strict=True)
+    ]
+    _check_alike(source.data, parts)
+    texts = np.concatenate([part.texts for part in parts])
+    pool = Pool(
+        np.concatenate([part.ids for part in parts]),
+        texts,
+        pd.concat([part.inputs for part in parts]) if source.predictors else texts,
+        pd.concat([part.domains for part in parts], ignore_index=True),
+        np.concatenate([part.places for part in parts]),
+        Labels.of(np.concatenate([part.labels.values for part in parts])),
+    )
+    if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
+        log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
+    spelled = {name: _spelled_alike(names) for name, names in pool.domains.items()}
+    return replace(pool, ids=_complete_ids(pool), domains=pool.domains.assign(**spelled))
+
+
+def _spelled_alike(names: pd.Series) -> pd.Series:
+    """`Books` and `books` are one domain, under the commoner spelling."""
+    return names.map(one_spelling(commonest_first(Counter(names)), folded)).astype(object)
+
+
+def _read_file(path: Path, name: str, source: Source) -> Pool:
+    wanted = ("id", "text", "label", "domain", source.id, source.text, source.label)
+    table = read_table(path, (*wanted, *source.domain), source.columns, source.encoding)
+    cells = table.cells
+    places = np.array([table.where(line) for line in cells.index], dtype=object)
+
+    def column(given: str | None, default: str) -> str | None:
+        if given and default not in source.inherited:
+            return table.require(given, cure=f"Check --{default}.")
+        return None if given == "" else table.find(given, default)
+
+    def stripped(name: str | None) -> np.ndarray:
+        return np.array(
+            [c.strip() for c in cells[name]] if name else [""] * len(cells), dtype=object
+        )
+
+    id_column, label_column = column(source.id, "id"), column(source.label, "label")
+    default = () if source.domain_per_file else (None,)
+    found = {given or "domain": column(given, "domain") for given in source.domain or default}
+    domains = {key: stripped(each) for key, each in found.items() if each}
+    if source.domain_per_file:
+        domains["file" if domains else "domain"] = np.full(len(cells), name, dtype=object)
+    if source.predictors:
+        text_column = column(source.text, "text")
+        taken = {id_column, label_column, text_column, *found.values()}
+        taken |= {
+            table.find(name) for name in ("id", "text", "label") if getattr(source, name) == ""
+        }
+        inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
+        texts = _summaries(inputs, stripped(text_column))
+    else:
+        cure = (
+            "Name the column of texts with --text; if the file has no header, name its columns "
+            "with --columns; to predict from other columns, use --features columns."
+        )
+        text_column = column(source.text, "text") or table.require(source.text, "text", cure=cure)
+        inputs = texts = cells[text_column].to_numpy(object)
+    ids = stripped(id_column)
+    if id_column and (ids == "").any():
+        raise InputError(
+            f"{places[(ids == '').argmax()]}: the id is empty. Fill it in, or pass --id '' to "
+            "have ids made from the texts."
+        )
+    frame = pd.DataFrame(domains, index=range(len(cells)), dtype=object).replace("", NO_DOMAIN)
+    labels = Labels.of(objects(label or None for label in stripped(label_column)))
+    return Pool(ids, texts, inputs, frame, places, labels)
+
+
+def _predictors(table: Table, names: list[str], places: np.ndarray) -> pd.DataFrame:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{table.path} has several columns named {repeated[0]!r}. Rename them.")
+    if not names:
+        raise InputError(
+            f"{table.path} has no columns to predict from, besides its id, text, domain and "
+            "label. Leave out --features columns to use the texts."
+        )
+    return table.cells[sorted(names)].apply(with_decimal_points).set_axis(places)
+
+
+def _summaries(predictors: pd.DataFrame, texts: np.ndarray) -> np.ndarray:
+    rows = (
+        "; ".join(
+            f"{name}={cell.strip()}" for name, cell in zip(predictors.columns, row, strict=True)
+        )
+        for row in predictors.itertuples(index=False)
+    )
+    joined = [f"{text} [{row}]" if text else row for text, row in zip(texts, rows, strict=True)]
+    return np.array(joined, dtype=object)
+
+
+def _check_alike(paths: Sequence[Path], parts: list[Pool]) -> None:
+    def columns(part: Pool) -> set[str]:
+        return {*part.domains.columns, *getattr(part.inputs, "columns", ())}
+
+    for path, part in zip(paths, parts, strict=True):
+        if odd := columns(part) ^ columns(parts[0]):
+            raise InputError(
+                f"Only one of {paths[0]} and {path} has the column {listed(sorted(odd))}. "
+                "Give the files the same columns, or use --domain-per-file."
+            )
+
+
+def _complete_ids(pool: Pool) -> np.ndarray:
+    """Make the missing ids, and check that no id stands for two different rows."""
+    ids = pool.ids.copy()
+    copies: Counter[str] = Counter()
+    first: dict[str, int] = {}
+    domains = pool.domains.to_numpy()
+    for row, given in enumerate(pool.ids):
+        if not given:
+            stem = content_id(domains[row], pool.texts[row])
+            copies[stem] += 1
+            ids[row] = stem if copies[stem] == 1 else f"{stem}-{copies[stem]}"
+        other = first.setdefault(ids[row], row)
+        if other == row:
+            continue
+        if (pool.texts[other], *domains[other]) != (pool.texts[row], *domains[row]):
+            raise InputError(
+                f"{pool.places[row]}: the id {given!r} is also that of {pool.places[other]}. "
+                "Make the ids unique, or pass --id '' to have ids made from the texts."
+            )
+    return ids

@@ -1,0 +1,221 @@
+"""The Task for sentences, each of whose tokens has a tag."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.crf import ChainCRF
+from stanal.evaluation import tagging_scores
+from stanal.features.tokens import encode
+from stanal.files import doccano, label_studio
+from stanal.files.conll import DOCUMENT, Sentence, format_columns
+from stanal.files.output import emit
+from stanal.files.sentences import SPREADSHEETS, comments
+from stanal.files.spans import Offer
+from stanal.files.tables import TABLES
+from stanal.files.tagged import CHECK, tags_checksum
+from stanal.files.text import extension, read_bytes
+from stanal.labelling.overwrite import protect_tags
+from stanal.labelling.pool import Pool
+from stanal.labelling.source import Source
+from stanal.labelling.tasks import sentence_pool
+from stanal.labelling.tasks.task import (
+    Batch,
+    Output,
+    Scoring,
+    check_domains,
+    read_labelled,
+    warn_if_seen,
+)
+from stanal.messages import log
+from stanal.models.crf.design import Sentences
+from stanal.models.crf.strategies import Strategy
+from stanal.tags import OUTSIDE, parse, to_iob2
+
+_MOST_SAMPLED = 2_000  # tagged tokens; beyond them, a run that can be checked takes over a minute
+_SLOW_DRAWS = 20_000  # and beyond these, so do the draws for one batch
+_NEXT = {
+    None: "Correct their tags, delete any sentence that you do not check, and pass the file back",
+    "label-studio": "Import them, correct them, export the project as JSON, and pass that back",
+    "doccano": "Import them as JSONL, correct them, export the approved ones, and pass those back",
+}
+
+
+class Tags:
+    read_pool = staticmethod(sentence_pool.read_pool)
+    read_answers = staticmethod(sentence_pool.read_answers)
+    with_one_spelling = staticmethod(sentence_pool.with_one_spelling)
+
+    def sorted_by_id(self, pool: Pool) -> Pool:
+        keys = list(zip(pool.ids, pool.inputs, (t or [] for t in pool.labels.values), strict=True))
+        return pool.take(np.array(sorted(range(len(keys)), key=keys.__getitem__)))
+
+    def progress(self, pool: Pool) -> str:
+        return f"{len(pool.ids):,} sentences, {pool.labels.known.sum():,} tagged."
+
+    def check_round(self, strategy: str, audit: int, output: Output) -> None:
+        Strategy.named(strategy)
+        if audit:
+            raise InputError(
+                "--audit is for classes. For a test set, tag a batch from --strategy random, keep "
+                "it out of the fit, and pass it to `stanal evaluate`."
+            )
+        if output.tool is None:
+            _check_columns_name(output.path)
+        output.check_tool()
+        protect_tags(output.path)
+
+    def announce_round(self, pool: Pool, strategy: str, can_learn: bool) -> None:
+        chosen = Strategy.named(strategy)
+        if can_learn:
+            log.info(f"{self.progress(pool)} Fitting...")
+            if chosen.needs_draws and _tagged_tokens(pool) > _SLOW_DRAWS:
+                log.info("Sampling will take minutes. --strategy maxgec-map needs only this fit.")
+        elif chosen.rule not in ("random", "longest"):
+            log.info(f"{self.progress(pool)} With nothing to learn from yet, the batch is random.")
+
+    def write_batch(self, batch: Batch, wanted: int, output: Output) -> None:
+        (path, tool), offers = output, _offers(batch)
+        kinds = sorted({parse(tag)[1] for tag in batch.queries.classes} - {""})
+        if tool and not kinds:
+            raise InputError(
+                f"--format {tool} needs entity types. Name them, as in --classes PER,LOC; other "
+                "kinds of tags go out as columns, without --format."
+            )
+        if len(offers) < wanted:
+            log.info(
+                f"Only {len(offers)} sentences are left." if offers else "Nothing is left to tag."
+            )
+        if path and tool == "label-studio":
+            label_studio.write_span_tasks(offers, kinds, path)
+        elif path and tool == "doccano":
+            doccano.write_span_lines(offers, path)
+        else:
+            blocks = (
+                [*comments(notes), *map("\t".join, zip(tokens, tags, strict=True))]
+                for tokens, tags, notes in offers
+            )
+            emit(format_columns(blocks, _is_spreadsheet(path)), path)
+        if path and offers:
+            log.info(f"Wrote {len(offers)} sentences to {path}. {_NEXT[tool]} with --labels.")
+
+    def fit(self, model: StanEstimator, pool: Pool, out: Path, insisted: frozenset[str]) -> None:
+        assert isinstance(model, ChainCRF)
+        protect_tags(out)
+        if len(pool.classes) < 2:
+            seen = f"only the tag {pool.classes[0]!r}" if pool.labels.known.any() else "no tags"
+            raise InputError(
+                f"Found {seen}. Pass tagged files with --labels, name the data's column of tags "
+                "with --tag-column, or name the entity types with --classes."
+            )
+        log.info(f"{self.progress(pool)} Fitting...")
+        model.fit(pool.inputs, pool.labels.values, pool.groups)
+        log.info(f"The mode's objective is {model.objective_:,.1f}, with {len(pool.classes)} tags.")
+        if _tagged_tokens(pool) <= _MOST_SAMPLED or "iter_sampling" in insisted:
+            model.sample_posterior()
+        else:
+            log.info(
+                "The posterior was not sampled: it would take minutes, and tagging needs only the "
+                f"mode. For draws in the model file, add --set iter_sampling={model.iter_sampling}."
+            )
+
+    def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None:
+        """The input's own lines, with one more column."""
+        assert isinstance(model, ChainCRF)
+        _check_columns_name(out)
+        pool, tabs = (
+            self.read_pool(replace(_as_fitted(model, source), label="")),
+            _is_spreadsheet(out),
+        )
+        pairs = zip(sentence_pool.sentences_of(pool), _predicted(model, pool), strict=True)
+        content = format_columns((_extended(*pair, tabs) for pair in pairs), tabs)
+        if out and out.is_file() and read_bytes(out) != content:
+            protect_tags(out)
+        emit(content, out)
+
+    def scores(
+        self, model: StanEstimator, source: Source, scoring: Scoring, out: Path | None
+    ) -> pd.DataFrame:
+        assert isinstance(model, ChainCRF)
+        protect_tags(out)
+        if scoring.sigma or scoring.rival:
+            raise InputError(
+                "--sigma and --against are for classes. Evaluate each tagger by itself."
+            )
+        pool = read_labelled(self, _as_fitted(model, source))
+        pool = pool.take(np.flatnonzero(pool.labels.known))
+        if not len(pool.ids):
+            raise InputError(
+                "Found no tags to score against. Pass --labels, or name their column with "
+                "--tag-column."
+            )
+        predicted, truth = _predicted(model, pool), pool.labels.values.tolist()
+        scored = Sentences(encode(pool.inputs), pool.domains.to_numpy()).hashes()
+        warn_if_seen(scored.isin(model.posterior_.training.sentences.hashes()), "sentences")
+        return tagging_scores(truth, predicted, pool.cells, random_state=scoring.seed)
+
+
+def _offers(batch: Batch) -> list[Offer]:
+    pool, suggestions, offers = batch.queries, batch.suggestions, []
+    for row, (tokens, domains) in enumerate(zip(pool.inputs, pool.domains.to_numpy(), strict=True)):
+        notes = {"id": "", **dict(zip(pool.domains, domains, strict=True))}
+        notes |= {"id": pool.ids[row], "text": " ".join(tokens)}
+        tags = [OUTSIDE] * len(tokens)
+        if suggestions is not None:
+            tags = suggestions.classes[suggestions.predictions[row]].tolist()
+            notes["gibbs_error"] = f"{suggestions.gibbs_errors[row]:.4f}"
+        offers.append(Offer(tokens, tags, notes | {CHECK: tags_checksum(tokens, tags)}))
+    return offers
+
+
+def _tagged_tokens(pool: Pool) -> int:
+    return sum(map(len, pool.labels.values[pool.labels.known]))
+
+
+def _as_fitted(model: ChainCRF, source: Source) -> Source:
+    """Fill in the domain options that the model was fitted with."""
+    if model.schema_.dicts:
+        raise InputError(
+            "This model was fitted on feature dicts, so it cannot read a file of tokens. "
+            "Use it from Python."
+        )
+    if source.domain or source.domain_per_file or not model.read_options_:
+        return source
+    stored = model.read_options_
+    return replace(
+        source, domain=tuple(stored["domain"]), domain_per_file=stored["domain_per_file"]
+    )
+
+
+def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
+    check_domains(model, pool, "Put a comment '# domain = ...' above each sentence")
+    taggings = model.predict(pool.inputs, pool.groups)
+    return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
+
+
+def _extended(sentence: Sentence, tags: list[str], tabs: bool) -> list[str]:
+    first = sentence.lines[0]
+    gap = "\t" if tabs or "\t" in first.text or len(first.cells) == 1 else " "
+    before = [
+        gap.join([*line.split(), OUTSIDE]) if line.startswith(DOCUMENT) else line
+        for line in sentence.before
+        if not line.startswith(f"# {CHECK} =")  # these are predictions, and no one's work
+    ]
+    pairs = zip(sentence.lines, tags, strict=True)
+    return [*before, *(gap.join([*line.cells, tag]) for line, tag in pairs)]
+
+
+def _is_spreadsheet(out: Path | None) -> bool:
+    return out is not None and extension(out) in SPREADSHEETS
+
+
+def _check_columns_name(out: Path | None) -> None:
+    if out and extension(out) in TABLES and not _is_spreadsheet(out):
+        raise InputError(
+            f"Tags are written as CoNLL columns, which {out} would not be taken for. End the name "
+            "in .conll, or in .tsv for a spreadsheet. A batch can also go out with --format."
+        )

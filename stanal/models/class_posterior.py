@@ -1,0 +1,138 @@
+"""The part of a Posterior that all classifiers share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stanal.arrays import Arrays, chunks, spread_evenly
+from stanal.engine.diagnostics import Diagnostics
+from stanal.engine.runs import StanFit
+from stanal.models.items import Items, Training
+from stanal.models.posterior import Groups, Sampling, Variable
+from stanal.models.settings import Effort
+from stanal.selection.gibbs import predictive_gibbs_error
+from stanal.selection.strategies import NEED_DRAWS, doubt, pick
+
+DRAWS = 200  # that a strategy picks by
+SHORTLIST = 2000  # rows that it picks among
+_SHORTLIST_NUMBERS = 5_000_000  # in their draws; with many classes, maxGEC can prune few of them
+
+
+@dataclass(frozen=True, eq=False)
+class ClassPosterior(ABC):
+    """Its three fields are what the model file stores. A model supplies the abstract methods."""
+
+    labelled: Training
+    arrays: Arrays
+    sampling: Sampling
+
+    @abstractmethod
+    def proba(self, items: Items) -> np.ndarray:
+        """Predictive probabilities of a chunk of items, shaped (items, classes)."""
+
+    @abstractmethod
+    def proba_draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
+        """Their probabilities under the picked draws, shaped (items, draws, classes)."""
+
+    @abstractmethod
+    def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
+        """The hyperparameters, and these domains' intercepts or prevalences. Draws come first."""
+
+    @abstractmethod
+    def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
+        """The parameters of these features, in these domains and in all. Draws come first."""
+
+    @abstractmethod
+    def log_likelihood(self) -> np.ndarray:
+        """Shaped (draws, labelled rows)."""
+
+    @abstractmethod
+    def shared_part(self, domains: np.ndarray) -> np.ndarray:
+        """How far, from 0 to 1, each domain is pulled to the shared model: (draws, domains)."""
+
+    @abstractmethod
+    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        """What each feature adds to the mean logits, shaped (domains, features, classes)."""
+
+    def __post_init__(self) -> None:
+        # In the layout that the model file gives back, since sums round differently in another.
+        arrays = {name: np.asarray(values, order="C") for name, values in self.arrays.items()}
+        object.__setattr__(self, "arrays", arrays)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self.sampling.diagnostics
+
+    @property
+    def stanfit(self) -> StanFit | None:
+        return self.sampling.stanfit
+
+    def trouble(self, effort: Effort) -> str:
+        checks = self.diagnostics
+        return (
+            "" if checks.trusted or (effort.quick and checks.good_enough_to_select) else str(checks)
+        )
+
+    def predict(self, items: Items) -> np.ndarray:
+        if not items.size:
+            return np.empty((0, self.labelled.classes))
+        return np.vstack([self.proba(items.take(part)) for part in chunks(items.size)])
+
+    def sample(self, items: Items, draws: int | None = None) -> np.ndarray:
+        """Probabilities under draws from all along the chains: (draws, items, classes)."""
+        draws = draws or DRAWS
+        picked = spread_evenly(int(np.prod(self.sampling.shape)), draws)
+        proba = np.empty((draws, items.size, self.labelled.classes))
+        for part in chunks(items.size) if items.size else ():
+            proba[:, part] = self.proba_draws(items.take(part), picked).swapaxes(0, 1)
+        return proba
+
+    def gibbs_error(self, items: Items) -> np.ndarray:
+        return predictive_gibbs_error(self.predict(items))
+
+    def recognised(self, items: Items) -> Items:
+        """With the numbers of those that it was fitted on, if that matters to it."""
+        return items
+
+    def variables(self, domains: np.ndarray, features: Sequence[int]) -> Groups:
+        def by_chain(dims: tuple[str, ...], values: np.ndarray) -> Variable:
+            shape = (*self.sampling.shape, *values.shape[1:])
+            return Variable(("chain", "draw", *dims), values.reshape(shape))
+
+        drawn = self.parameters(domains)
+        if len(features):
+            drawn |= self.weights(np.array(features), domains)
+        groups = {"posterior": {name: by_chain(*variable) for name, variable in drawn.items()}}
+        if statistics := self.sampling.statistics:
+            groups["sample_stats"] = {
+                name: Variable(("chain", "draw"), values) for name, values in statistics.items()
+            }
+        if len(self.labelled.y):
+            groups["log_likelihood"] = {"y": by_chain(("observation",), self.log_likelihood())}
+            groups["observed_data"] = {"y": Variable(("observation",), self.labelled.y)}
+        return groups
+
+    def ready_for(self, strategy: str) -> Self:
+        return self
+
+    def is_vague(self, size: int) -> bool:
+        return size > 2 * len(self.labelled.y)
+
+    def room(self, strategy: str) -> int:
+        if strategy not in NEED_DRAWS:
+            return SHORTLIST
+        return min(SHORTLIST, _SHORTLIST_NUMBERS // (DRAWS * self.labelled.classes))
+
+    def doubt(self, items: Items, strategy: str) -> np.ndarray:
+        return doubt(self.rough_proba(items), strategy)
+
+    def rough_proba(self, items: Items) -> np.ndarray:
+        """Good enough to tell uncertain rows from the rest."""
+        return self.predict(items)
+
+    def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
+        proba = self.sample(items) if strategy in NEED_DRAWS else self.predict(items)[None]
+        return pick(proba, size, strategy, rng)

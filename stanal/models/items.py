@@ -1,0 +1,53 @@
+"""Rows as the classifiers read them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stanal.features.matrices import row_hashes
+
+UNLABELLED = -1
+
+
+class Items(NamedTuple):
+    X: sparse.csr_array
+    domains: np.ndarray  # names, shaped (rows, groupings)
+    # Which rows of the fitted dataset they are, and -1 for any other. A transductive posterior
+    # has counted the words of its own rows already.
+    numbers: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        return self.X.shape[0]
+
+    def take(self, rows: np.ndarray | slice) -> "Items":
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return Items(self.X[rows], self.domains[rows], numbers)
+
+    def hashes(self) -> pd.Index:
+        return row_hashes(self.X)
+
+
+class Training(NamedTuple):
+    """The rows that a classifier learns from, and all else that fixes its posterior."""
+
+    X: sparse.csr_array
+    y: np.ndarray  # indices into the classes, or UNLABELLED
+    domains: np.ndarray
+    classes: int
+    pooling: str
+    seed: int
+    numbers: np.ndarray | None = None  # as in Items
+
+    @property
+    def items(self) -> Items:
+        return Items(self.X, self.domains, self.numbers)
+
+    def take(self, rows: np.ndarray) -> "Training":
+        X, domains, numbers = self.items.take(rows)
+        return self._replace(X=X, y=self.y[rows], domains=domains, numbers=numbers)
+
+    def labelled(self) -> "Training":
+        return self.take(self.y != UNLABELLED)

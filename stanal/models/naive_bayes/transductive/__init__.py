@@ -1,1 +1,0 @@
-"""Naive Bayes that samples the missing labels."""
