@@ -52,7 +52,7 @@ def fit(request: Request) -> None:
     assert request.out is not None
     protect(request.out, [*request.data, *request.labels])
     task, model = _task_and_estimator(request)
-    pool = task.sorted_by_id(read_labelled(task, request.source))
+    pool = task.sorted_by_id(read_labelled(task, request))
     model.set_params(classes=list(pool.classes))
     task.fit(model, pool, request.out, frozenset(request.settings))
     model.read_options_ = {name: getattr(request, name) for name in _READ_OPTIONS}
@@ -66,7 +66,7 @@ def fit(request: Request) -> None:
 def predict(model_file: Path, request: Request) -> None:
     protect(request.out, [*request.data, model_file])
     model = load(model_file)
-    task_for(model).write_predictions(model, request.source, request.out)
+    task_for(model).write_predictions(model, request, request.out)
 
 
 def evaluate(model_file: Path, request: Request) -> None:
@@ -74,7 +74,7 @@ def evaluate(model_file: Path, request: Request) -> None:
     protect(request.out, [*request.data, *request.labels, *models])
     check_table_path(request.out)
     model, scoring = load(model_file), Scoring(request.seed, request.sigma, request.against)
-    scores = task_for(model).scores(model, request.source, scoring, request.out)
+    scores = task_for(model).scores(model, request, scoring, request.out)
     write_table(scores.round(4), request.out)
 
 
@@ -129,7 +129,7 @@ def _for_classes(request: Request, command: str) -> tuple[Task, StanEstimator]:
 
 def _resume(task: Task, estimator: StanEstimator, request: Request) -> tuple[Pool, Learner]:
     """The labelling as the files now stand. The learner's row numbers are those of the pool."""
-    pool = task.sorted_by_id(read_labelled(task, request.source))
+    pool = task.sorted_by_id(read_labelled(task, request))
     estimator.set_params(classes=list(pool.classes))
     learner = Learner(estimator, pool.inputs, pool.labels, pool.groups, request.seed)
     learner.effort = learner.effort._replace(insisted=frozenset(request.settings))

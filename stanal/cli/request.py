@@ -1,7 +1,7 @@
 """Everything that a command was asked for, and what that stands for in the rest of stanal."""
 
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from stanal.features.vectorizers import ENCODED, Recipe, default_recipe, with_en
 from stanal.files.sentences import COLUMN_FILES
 from stanal.files.tables import TABLES
 from stanal.files.text import extension, read_bytes
-from stanal.labelling.source import Source
+from stanal.labelling.pool import Source
 from stanal.messages import listed
 
 _NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "missing_label"}
@@ -20,29 +20,16 @@ _TAGGED_LINE = re.compile(rb"\s(O|[BIES]-\S+)(\s|$)")
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(Source):
     """The fields are the command line's options; None stands for one that was not given."""
 
-    data: tuple[Path, ...]
-    labels: tuple[Path, ...] = ()
     out: Path | None = None
-
-    # How to read the data. `text` and the three after it name columns.
-    text: str | None = None
-    id: str | None = None
-    label: str | None = None
-    domain: tuple[str, ...] = ()
-    columns: tuple[str, ...] = ()
-    domain_per_file: bool = False
-    encoding: str | None = None
-    tag_column: int | None = None  # counted from 1
 
     model: str | None = None
     features: str | None = None
     encoder: str | None = None
     pooling: str | None = None
     transductive: bool = False
-    classes: tuple[str, ...] = ()
     seed: int = 0
     settings: dict[str, object] = field(default_factory=dict)  # from --set
 
@@ -57,11 +44,9 @@ class Request:
     sigma: float = 0.0
     against: Path | None = None
 
-    @property
-    def source(self) -> Source:
-        shared = {each.name for each in fields(Source)} & vars(self).keys()
-        given = {name: getattr(self, name) for name in shared}
-        return Source(**given, predictors=self.features == "columns")
+    def __post_init__(self) -> None:
+        if self.features == "columns":
+            object.__setattr__(self, "predictors", True)
 
     @cached_property
     def model_name(self) -> str:

@@ -46,7 +46,7 @@ def _corpus(request: Request) -> dict[str, Any]:
     outputs = {(request.out / name).resolve() for name in ("results.csv", "summary.csv")}
     if clash := [path for path in (*request.data, *request.labels) if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
-    pool = read_labelled(task_for(MODELS[request.model_name]()), request.source)
+    pool = read_labelled(task_for(MODELS[request.model_name]()), request)
     return {
         "X": pool.inputs,
         "y": pool.labels.values,

@@ -1,51 +1,49 @@
 """The screen and keyboard of `stanal label`."""
 
-import codecs
-import os
-import re
+import asyncio
 import shutil
-import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import click
+from prompt_toolkit.input import Input, create_input
+from prompt_toolkit.keys import Keys
 
 from stanal.labelling.session import Command, Question
 from stanal.messages import printable
 
-_KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)
-_ANYWHERE = {
-    "\t": Command.SKIP,
-    "\x1b[D": Command.UNDO,
-    "\x1b": Command.QUIT,
-    "\x04": Command.QUIT,
+_ANYWHERE: dict[str, Command] = {
+    Keys.Tab: Command.SKIP,
+    Keys.Left: Command.UNDO,
+    Keys.Escape: Command.QUIT,
+    Keys.ControlD: Command.QUIT,
 }
 _LETTERS = {"s": Command.SKIP, "u": Command.UNDO, "q": Command.QUIT}
 
 
 @contextmanager
 def keyboard() -> Iterator[Iterator[str]]:
-    """Keys as they are pressed, without echo."""
-    if sys.platform == "win32":
-        yield iter(click.getchar, "")
-        return
-    import termios
-    import tty
+    """Keys as they are pressed, without echo: a character, or one of prompt_toolkit's Keys."""
+    terminal = create_input()
+    with terminal.raw_mode():
+        terminal.read_keys()  # what was typed before any text was shown answers nothing
+        yield _keys(terminal)
+        terminal.read_keys()  # and what was typed after the last is not for the shell
 
-    def keys() -> Iterator[str]:
-        decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        while pressed := os.read(sys.stdin.fileno(), 1024):
-            yield from (
-                key.replace("\x1bO", "\x1b[") for key in _KEY.findall(decoder.decode(pressed))
-            )
 
-    before = termios.tcgetattr(sys.stdin)
-    tty.setcbreak(sys.stdin)  # this drops what was typed before any text was shown
-    try:
-        yield keys()
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, before)
+def _keys(terminal: Input) -> Iterator[str]:
+    async def wait() -> None:
+        ready = asyncio.Event()
+        with terminal.attach(ready.set):
+            await ready.wait()
+
+    while not terminal.closed:
+        asyncio.run(wait())
+        for press in (*terminal.read_keys(), *terminal.flush_keys()):
+            if press.key == Keys.ControlC:
+                raise KeyboardInterrupt
+            yield press.key
 
 
 def class_keys(classes: Sequence[str]) -> dict[str, str]:
@@ -101,16 +99,16 @@ def _by_search(likeliest: list[str], keys: Iterator[str], width: int) -> str | C
         found = matching(typed, likeliest)
         shown = [f"[{found[place]}]", *found[place + 1 : place + 9]] if found else ["(no match)"]
         _show(_one_line(f"? {typed}  {'  '.join(shown)}")[:width])
-        key = next(keys, "\x04")
+        key = next(keys, Keys.ControlD)
         if key in _ANYWHERE:
             return _ANYWHERE[key]
-        if key in ("\r", "\n") and found:
+        if key in (Keys.Enter, Keys.ControlJ) and found:
             return found[place]
-        if key in ("\x1b[A", "\x1b[B"):
-            place = (place + (1 if key == "\x1b[B" else -1)) % max(len(found), 1)
-        elif key in ("\x7f", "\b"):
+        if key in (Keys.Up, Keys.Down):
+            place = (place + (1 if key == Keys.Down else -1)) % max(len(found), 1)
+        elif key == Keys.Backspace:
             typed, place = typed[:-1], 0
-        elif key.isprintable():
+        elif len(key) == 1 and key.isprintable():
             typed, place = typed + key, 0
 
 

@@ -17,6 +17,7 @@ from stanal.estimators import storage
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.inference_data import named_groups
 from stanal.files.model_file import write_model
+from stanal.messages import warn_of
 from stanal.models.domains import Domains
 from stanal.models.posterior import Posterior
 from stanal.models.settings import FULL, Effort
@@ -33,9 +34,6 @@ class StanEstimator(BaseEstimator, ABC):
     classes_: np.ndarray
     known_domains_: Domains
     read_options_: Json | None = None  # how the command line read the data
-
-    @abstractmethod
-    def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self: ...
 
     @abstractmethod
     def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> Dataset:
@@ -58,6 +56,12 @@ class StanEstimator(BaseEstimator, ABC):
     @abstractmethod
     def _packed(self) -> storage.Contents: ...
 
+    def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self:
+        """Learn from the rows that have a label. None and NaN in `y` mark the others."""
+        dataset = self._start(X, y, domains)
+        warn_of(self.learn(dataset, dataset.labels).posterior_.trouble(FULL))
+        return self
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `stanal.load` and `arviz.from_netcdf` open."""
         check_is_fitted(self)
@@ -75,9 +79,15 @@ class StanEstimator(BaseEstimator, ABC):
         self.domains_ = domains.cells
         return self
 
-    def _forget(self) -> None:
-        """So that a fit that fails does not leave an older one to predict."""
-        self.__dict__.pop("posterior_", None)
+    def _start(self, X: Inputs, y: Column, domains: Column) -> Dataset:
+        self.__dict__.pop("posterior_", None)  # a fit that fails leaves no older one to predict
+        dataset = self.read(X, y, domains)
+        if y is None and self.classes is None:
+            raise InputError(
+                "fit requires y to be passed, but the target y is None. "
+                "With no labels yet, name the classes: classes=[...]."
+            )
+        return dataset
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "posterior_")

@@ -19,8 +19,14 @@ from stanal.engine.runs import StanData, StanFit
 from stanal.errors import InputError
 from stanal.estimators import storage
 from stanal.estimators.base import StanEstimator, draw_seed
-from stanal.estimators.class_dataset import ClassDataset, ClassSchema, split_domains
-from stanal.estimators.class_labels import class_codes, find_classes, read_labels
+from stanal.estimators.class_dataset import (
+    ClassDataset,
+    ClassSchema,
+    class_codes,
+    find_classes,
+    read_labels,
+    split_domains,
+)
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
 from stanal.features.matrices import checked_matrix
@@ -53,12 +59,6 @@ class Classifier(ClassifierMixin, StanEstimator):
 
     @abstractmethod
     def _pose(self, training: Training) -> StanProblem[ClassPosterior]: ...
-
-    def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self:
-        """Draw the posterior. None, NaN and `missing_label` in `y` mark unlabelled rows."""
-        dataset = self._start(X, y, domains)
-        warn_of(self.learn(dataset, dataset.labels).posterior_.trouble(FULL))
-        return self
 
     def stan_problem(
         self, X: Inputs, y: Column, domains: Column = None
@@ -155,7 +155,6 @@ class Classifier(ClassifierMixin, StanEstimator):
         effort: Effort = FULL,
         hidden: np.ndarray | None = None,
     ) -> Self:
-        assert isinstance(dataset, ClassDataset)
         schema, training = self._training(dataset, labels, effort, hidden)
         return self._adopt(schema, self._infer(training, effort))
 
@@ -167,18 +166,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         rows, items_of = self._new_rows(X, domains)
         return (items_of(rows[part]) for part in chunks(len(rows)))
 
-    def _start(self, X: Inputs, y: Column, domains: Column) -> ClassDataset:
-        self._forget()
-        if y is None and self.classes is None:
-            raise InputError(
-                "fit requires y to be passed, but the target y is None. "
-                "With no labels yet, name the classes: classes=[...]."
-            )
-        return self.read(X, y, domains)
-
     def _training(
-        self, dataset: ClassDataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None
+        self, dataset: Dataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None
     ) -> tuple[ClassSchema, Training]:
+        assert isinstance(dataset, ClassDataset)
         pooling = one_of(vars(self), "pooling", POOLINGS)
         classes = find_classes(labels, self.classes, stand_ins=effort.quick)
         y = class_codes(labels, classes)

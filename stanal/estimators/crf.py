@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stanal import tags as entity_tags
-from stanal.arrays import Column, Inputs, Seed, objects
+from stanal.arrays import Column, Inputs, Seed
 from stanal.engine.build import CmdStanModel, compiled
 from stanal.engine.runs import StanData, StanFit
 from stanal.errors import InputError
@@ -18,9 +18,10 @@ from stanal.estimators import storage
 from stanal.estimators.base import StanEstimator, draw_seed
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
-from stanal.estimators.sentence_dataset import SentenceDataset, TagSchema
-from stanal.estimators.taggings import (
+from stanal.estimators.sentence_dataset import (
+    SentenceDataset,
     Tagging,
+    TagSchema,
     find_tags,
     sentence_lists,
     tag_codes,
@@ -42,7 +43,8 @@ from stanal.selection.shortlist import filled_up, room_for, shortlist
 class ChainCRF(StanEstimator):
     """A linear-chain conditional random field whose weights are shared ones plus each domain's.
 
-    `fit` finds the posterior mode, which is what predicts. Draws are made when first needed.
+    `X` holds lists of tokens or of feature dicts. `fit` finds the posterior mode, which is what
+    predicts. Draws are made when first needed.
 
     Parameters
     ----------
@@ -88,13 +90,6 @@ class ChainCRF(StanEstimator):
         self.adapt_delta = adapt_delta
         self.max_treedepth = max_treedepth
         self.random_state = random_state
-
-    def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self:
-        """Find the mode. `X` holds lists of tokens or of feature dicts; None in `y` is untagged."""
-        self._forget()
-        dataset = self.read(X, y, domains)
-        warn_of(self.learn(dataset, dataset.labels).posterior_.trouble(FULL))
-        return self
 
     def sample_posterior(self) -> Self:
         """Draw `iter_sampling` times in each chain, and check the draws in `diagnostics_`."""
@@ -237,7 +232,7 @@ class ChainCRF(StanEstimator):
         constrained = flag("constrained", self.constrained)
         training = TaggedTraining(
             dataset.items(rows),
-            tag_codes(objects(taggings)[rows], classes),
+            tag_codes(taggings[rows], classes),
             entity_tags.rules(classes.tolist(), scheme if constrained else None),
             entity_tags.rules(classes.tolist(), scheme),
             prior,

@@ -1,17 +1,23 @@
 """Sentences, with tags for some of them."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
+import pandas as pd
 
 from stanal.arrays import Column, Inputs, objects
+from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
-from stanal.estimators.taggings import check_one_type, sentence_lists, tag_lists, uses_dicts
-from stanal.features.tokens import encode, sentence_text
+from stanal.features.tokens import Token, encode, sentence_text
+from stanal.messages import listed, log
 from stanal.models.crf.design import Sentences
 from stanal.models.crf.strategies import Strategy
 from stanal.models.domains import Domains, read_domains
+from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, to_iob2
+
+Tagging: TypeAlias = list[Tag]
 
 
 class TagSchema(NamedTuple):
@@ -60,3 +66,110 @@ class SentenceDataset(Dataset[Sentences]):
         if strategy == "longest":
             shuffled = shuffled[np.argsort(-self._lengths[shuffled], kind="stable")]
         return shuffled[:size]
+
+
+class Tags(NamedTuple):
+    taggings: np.ndarray
+    classes: np.ndarray
+    scheme: str | None  # None for tags that mark no entities
+
+
+def sentence_lists(X: Inputs) -> list[list[Token]]:
+    if not _is_sequence(X) or isinstance(X, pd.DataFrame):
+        raise InputError(f"X must be a list of sentences, not a {type(X).__name__}.")
+    sentences = list(X)
+    for number, sentence in enumerate(sentences):
+        if not _is_sequence(sentence):
+            raise InputError(
+                f"Sentence {number} of X is a {type(sentence).__name__}, not a list of tokens or "
+                "of feature dicts. Split each text into tokens, and pass a list even for one."
+            )
+    return [list(sentence) for sentence in sentences]
+
+
+def uses_dicts(sentences: Iterable[Sequence[Token]]) -> bool | None:
+    """Whether the tokens are given as features. None if there are no tokens."""
+    kinds = {not isinstance(sentence[0], str) for sentence in sentences if sentence}
+    if len(kinds) > 1:
+        raise InputError("X mixes sentences of tokens with sentences of feature dicts. Use one.")
+    return kinds.pop() if kinds else None
+
+
+def tag_lists(y: Column, lengths: Sequence[int]) -> list[Tagging | None]:
+    """One list of tags for each sentence, or None where it is unlabelled."""
+    if y is not None and not _is_sequence(y):
+        raise InputError(f"y must be a list of tag lists, not a {type(y).__name__}.")
+    given = [None] * len(lengths) if y is None else list(y)
+    if len(given) != len(lengths):
+        raise InputError(
+            f"X has {len(lengths)} sentences but y has {len(given)}. "
+            "Give None for each unlabelled sentence."
+        )
+    return [_tagging(*each) for each in zip(range(len(given)), given, lengths, strict=True)]
+
+
+def _tagging(number: int, tags: object, length: int) -> Tagging | None:
+    if not _is_sequence(tags):
+        if pd.isna(tags):
+            return None
+        raise InputError(f"Entry {number} of y is {tags!r}, not a list of tags or None.")
+    tags = tags.tolist() if hasattr(tags, "tolist") else list(tags)
+    if len(tags) != length:
+        raise InputError(
+            f"Sentence {number} has {length} tokens but {len(tags)} tags. Give one for each token."
+        )
+    usable = [isinstance(tag, str | int | np.integer) for tag in tags]
+    if all(usable):
+        return tags
+    if all(tag is None for tag in tags):
+        return None
+    raise InputError(
+        f"Token {usable.index(False)} of sentence {number} has the tag "
+        f"{tags[usable.index(False)]!r}. Tag every token with a text or a whole number, or give "
+        "None for the whole sentence."
+    )
+
+
+def find_tags(taggings: np.ndarray, declared: Column) -> Tags:
+    """The sorted tags and their scheme. Entity tags that follow no scheme are rewritten as IOB2."""
+    if isinstance(declared, str):
+        raise InputError(f"classes must be a list, such as ['O', 'B-PER'], not {declared!r}.")
+    declared = [] if declared is None else list(declared)
+    tagged = [tags for tags in taggings if tags is not None]
+    distinct = {*declared, *(tag for tags in tagged for tag in tags)}
+    check_one_type(distinct)
+    if len(distinct) < 2:
+        seen = f"only one tag, {listed(distinct)}" if distinct else "no tag"
+        raise InputError(f"The labels show {seen}. Name the others: classes=[...].")
+    if not marks_entities(distinct):
+        return Tags(taggings, np.array(sorted(distinct)), None)
+    if any(parse(tag)[0] in "ES" for tag in distinct):
+        distinct.add(OUTSIDE)  # without it, a sentence might have no valid tagging
+    if scheme := find_scheme(tagged, sorted(distinct)):
+        return Tags(taggings, np.array(sorted(distinct)), scheme)
+    log.info(
+        "The tags follow none of IOB2, IOB1 and BIOES throughout. They are read as conlleval "
+        "reads them, and rewritten as IOB2."
+    )
+    mended = objects(None if tags is None else to_iob2(tags) for tags in taggings)
+    return find_tags(mended, [new for tag in distinct for new in to_iob2([tag])])
+
+
+def check_one_type(tags: set[Tag]) -> None:
+    if len({isinstance(tag, str) for tag in tags}) > 1:
+        raise InputError(f"The tags mix numbers and text: {listed(tags)}. Use one type.")
+
+
+def tag_codes(taggings: Iterable[Tagging], classes: np.ndarray) -> np.ndarray:
+    code = {tag: index for index, tag in enumerate(classes.tolist())}
+    try:
+        return np.array([code[tag] for tags in taggings for tag in tags], dtype=np.intp)
+    except KeyError as error:
+        raise InputError(
+            f"The model has no tag {error}. Its tags are {listed(classes)}; "
+            "declare others with classes=[...]."
+        ) from None
+
+
+def _is_sequence(value: object) -> TypeGuard[Iterable]:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)

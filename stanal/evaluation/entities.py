@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from stanal.arrays import Seed
 from stanal.errors import InputError
-from stanal.evaluation.table import OVERALL
+from stanal.evaluation.table import domain_groups
 from stanal.tags import Tag, marks_entities, matches, parse, spans
 
 Taggings = Sequence[Sequence[Tag]]
@@ -32,14 +32,8 @@ def tagging_scores(
     if not 0 < level < 1 or resamples < 1:
         raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")
     parts = dict(ratios(y, predicted, by_kind=True))
-    groups = [(OVERALL, np.ones(len(y), dtype=bool))]
-    if domains is not None:
-        names = np.asarray(domains).astype(str)
-        if names.shape != (len(y),):
-            raise InputError(f"domains must name one for each of {len(y)} sentences.")
-        groups += [(str(name), names == name) for name in np.unique(names)]
     rng, rows = np.random.default_rng(random_state), []
-    for domain, members in groups:
+    for domain, members in domain_groups(domains, len(y)):
         counts = np.stack(list(parts.values()))[:, :, members]
         totals = [
             counts @ rng.standard_exponential((members.sum(), len(chunk)))

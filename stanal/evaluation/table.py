@@ -40,12 +40,7 @@ def scores(
     systems = [ours] if rival is None else [ours, encoded(y, rival, classes)[1]]
     if not 0 < level < 1 or resamples < 1:
         raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")
-    groups = [(OVERALL, np.ones(len(codes), dtype=bool))]
-    if domains is not None:
-        names = np.asarray(domains).astype(str)
-        if names.shape != codes.shape:
-            raise InputError(f"domains must be shaped {codes.shape} like y, not {names.shape}.")
-        groups += [(domain_title(name), names == name) for name in np.unique(names).tolist()]
+    groups = domain_groups(domains, len(codes))
     rng, sigma = np.random.default_rng(random_state), checked_sigma(sigma)
     return pd.DataFrame(
         {"domain": name, **row}
@@ -54,8 +49,17 @@ def scores(
     )
 
 
-def domain_title(name: str) -> str:
-    return f"{name} (domain)" if name == OVERALL else name
+def domain_groups(domains: ArrayLike | None, items: int) -> list[tuple[str, np.ndarray]]:
+    """The title and the mask of all the items, and then of each domain's."""
+    groups = [(OVERALL, np.ones(items, dtype=bool))]
+    if domains is None:
+        return groups
+    names = np.asarray(domains).astype(str)
+    if names.shape != (items,):
+        raise InputError(f"domains must be shaped ({items},) like y, not {names.shape}.")
+    for name in np.unique(names).tolist():
+        groups.append((f"{name} (domain)" if name == OVERALL else name, names == name))
+    return groups
 
 
 def point_scores(

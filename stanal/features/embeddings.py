@@ -2,18 +2,17 @@
 
 import hashlib
 import json
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing, suppress
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from tqdm.auto import tqdm
 
+from stanal.arrays import Json, chunks
 from stanal.errors import InputError
 from stanal.features.encoder import Encoder, open_encoder
+from stanal.features.vector_cache import keep, recall
 from stanal.folders import cache_folder
 from stanal.messages import bars_wanted, log
 
@@ -27,13 +26,13 @@ class Embeddings(TransformerMixin, BaseEstimator):
     def __init__(self, encoder: str = DEFAULT) -> None:
         self.encoder = encoder
 
-    def fit(self, X: Any = None, y: None = None) -> Self:
+    def fit(self, X: Sequence[str] | None = None, y: None = None) -> Self:
         encoder = open_encoder(str(self.encoder))
         found = {"source": encoder.source, "revision": encoder.revision, "sum": encoder.digest}
         self.adopt({**found, "width": len(encoder.encode(["a"])[0])})
         return self
 
-    def adopt(self, learned: dict[str, Any]) -> None:
+    def adopt(self, learned: Json) -> None:
         """Take up which encoder `fit` found, as plain values."""
         self.learned_ = learned
 
@@ -53,50 +52,17 @@ class Embeddings(TransformerMixin, BaseEstimator):
 
 
 def _vectors(encoder: Encoder, texts: dict[bytes, str]) -> dict[bytes, np.ndarray]:
-    path = cache_folder() / "embeddings" / f"{encoder.digest[:24]}.sqlite"
-    vectors = _recall(path, list(texts))
+    folder = cache_folder() / "embeddings" / encoder.digest[:24]
+    vectors = recall(folder, list(texts))
     missing = sorted((key for key in texts if key not in vectors), key=lambda key: len(texts[key]))
     if len(missing) > _STEP:
         log.info(f"Encoding {len(missing):,} texts with {encoder.source} (once for each text)...")
     hidden = len(missing) <= _STEP or not bars_wanted()
     with tqdm(total=len(missing), unit="text", disable=hidden, leave=False) as bar:
-        for start in range(0, len(missing), _STEP):
-            keys = missing[start : start + _STEP]
+        for part in chunks(len(missing), _STEP) if missing else ():
+            keys = missing[part]
             fresh = dict(zip(keys, encoder.encode([texts[key] for key in keys]), strict=True))
-            _keep(path, fresh)
+            keep(folder, fresh)
             vectors |= fresh
             bar.update(len(keys))
     return vectors
-
-
-def _recall(path: Path, keys: list[bytes]) -> dict[bytes, np.ndarray]:
-    """A cache that is absent, busy or damaged costs time, and nothing else."""
-    found = {}
-    try:
-        with closing(sqlite3.connect(path, timeout=30)) as cache:
-            for key in keys:
-                row = cache.execute("SELECT vector FROM vectors WHERE key = ?", [key]).fetchone()
-                if row and row[0][:4] == _check(row[0][4:]):
-                    found[key] = np.frombuffer(row[0][4:], "<f4")
-    except sqlite3.OperationalError:
-        pass
-    except sqlite3.DatabaseError:
-        with suppress(OSError):
-            path.unlink()
-    return found
-
-
-def _keep(path: Path, vectors: dict[bytes, np.ndarray]) -> None:
-    contents = {key: vector.astype("<f4").tobytes() for key, vector in vectors.items()}
-    with suppress(OSError, sqlite3.Error):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, timeout=30)) as cache, cache:
-            cache.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-            cache.executemany(
-                "REPLACE INTO vectors VALUES (?, ?)",
-                [(key, _check(content) + content) for key, content in contents.items()],
-            )
-
-
-def _check(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:4]

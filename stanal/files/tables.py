@@ -12,7 +12,7 @@ import pandas as pd
 
 from stanal.errors import InputError
 from stanal.files.delimited import TITLE_LINES, Record, find_header, parse_delimited
-from stanal.files.text import extension, read_bytes, read_text
+from stanal.files.text import Encodings, extension, read_bytes, read_text
 from stanal.messages import listed, log
 
 JsonRecords: TypeAlias = list[tuple[int, Any]]  # values of any type, each with its line or place
@@ -56,7 +56,7 @@ def read_table(
     path: Path,
     wanted: Iterable[str | None] = (),
     columns: Sequence[str] | None = None,
-    encoding: str | None = None,
+    encoding: Encodings = None,
     quiet: bool = False,
 ) -> Table:
     """`wanted` column names tell the header from title rows; `columns` stands for no header."""

@@ -3,20 +3,22 @@
 import codecs
 import gzip
 import io
+import logging
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
+
+from bs4 import UnicodeDammit
 
 from stanal.errors import InputError
 from stanal.messages import log
 
+Encodings: TypeAlias = str | Sequence[str] | None  # of several, the first that fits
 MOST_BYTES = 2 << 30
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_CURE = "Save it as UTF-8, or name its encoding with --encoding."
+_USUAL = ("utf-8", "windows-1252")
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it warns of an empty file
 
 
 def extension(path: Path) -> str:
@@ -47,34 +49,29 @@ def read_bytes(path: Path) -> bytes:
     return unpacked.getvalue()
 
 
-def unless_utf8(path: Path, encoding: str | None) -> str | None:
-    """The data's encoding, for a label file that was saved in it and not left as it was written."""
-    try:
-        return None if encoding is None or read_bytes(path).decode() else encoding
-    except UnicodeDecodeError:
-        return encoding
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
+def read_text(path: Path, encoding: Encodings = None) -> str:
     """Follow a byte-order mark, or else `encoding`, or else try UTF-8 and then Windows-1252."""
-    content = read_bytes(path)
-    stated = next((name for mark, name in _MARKS if content.startswith(mark)), encoding)
-    cure = "Save it as UTF-8, or name its encoding with --encoding."
-    try:
-        text = content.decode(stated or "utf-8")
-    except LookupError as error:
-        raise InputError(f"There is no encoding {encoding!r}. Try utf-8 or latin-1.") from error
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        # A file with any real UTF-8 in it is damaged UTF-8, and not in another encoding.
-        if stated or not content.decode("utf-8", "ignore").isascii():
-            raise InputError(
-                f"{path}, line {line}: not valid {stated or 'UTF-8'}. {cure}"
-            ) from error
-        log.info(f"{path} is not UTF-8 (line {line}), so it is read as Windows-1252.")
-        text = content.decode("cp1252", "replace")
+    content, named = read_bytes(path), [encoding] if isinstance(encoding, str) else encoding
+    # Latin-1 takes any bytes, so nothing is ever left to a guess.
+    decoded = UnicodeDammit(content, user_encodings=[*(named or _USUAL), "latin-1"])
+    text, mark = decoded.unicode_markup or "", decoded.detector.sniffed_encoding
+    _check_encoding(path, content, str(decoded.original_encoding), [mark] if mark else named)
     if text[:1000].count("\0") > len(text[:1000]) / 20:
         raise InputError(
-            f"{path} is not a text file, or is UTF-16 without a byte-order mark. {cure}"
+            f"{path} is not a text file, or is UTF-16 without a byte-order mark. {_CURE}"
         )
     return text.replace("\0", "")  # the padding of some database exports
+
+
+def _check_encoding(path: Path, content: bytes, used: str, stated: Sequence[str] | None) -> None:
+    """Refuse a file that is damaged, and so would be read as garbled text without a word."""
+    meant = stated or ["UTF-8"]
+    try:
+        if codecs.lookup(used) in map(codecs.lookup, meant):
+            return
+        line = content.decode(meant[-1], "replace").partition("\ufffd")[0].count("\n") + 1
+    except LookupError as error:
+        raise InputError(f"There is no encoding {meant[-1]!r}. Try utf-8 or latin-1.") from error
+    if stated or not content.decode("utf-8", "ignore").isascii():  # some of it is real UTF-8
+        raise InputError(f"{path}, line {line}: not valid {meant[-1]}. {_CURE}")
+    log.info(f"{path} is not UTF-8 (line {line}), so it is read as Windows-1252.")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stanal.arrays import Column, chunks
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.class_labels import UNSEEN, class_codes, find_classes
+from stanal.estimators.class_dataset import UNSEEN, class_codes, find_classes
 from stanal.estimators.dataset import Dataset
 from stanal.labelling.candidates import labels_by_text, query_candidates
 from stanal.labelling.labels import Labels

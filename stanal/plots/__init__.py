@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stanal.arrays import Column, Inputs
 from stanal.errors import InputError
-from stanal.estimators.class_labels import read_labels
+from stanal.estimators.class_dataset import read_labels
 from stanal.estimators.classifier import Classifier
 from stanal.evaluation.table import encoded
 from stanal.plots import drawing, measures

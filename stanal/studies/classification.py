@@ -10,7 +10,7 @@ from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS
-from stanal.estimators.class_labels import class_codes, find_classes, read_labels
+from stanal.estimators.class_dataset import class_codes, find_classes, read_labels
 from stanal.estimators.classifier import Classifier
 from stanal.evaluation.table import point_scores
 from stanal.features.embeddings import Embeddings

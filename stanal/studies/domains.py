@@ -9,7 +9,7 @@ import pandas as pd
 
 from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
-from stanal.evaluation.table import OVERALL, domain_title
+from stanal.evaluation.table import domain_groups
 from stanal.features.vectorizers import Recipe
 from stanal.messages import listed
 from stanal.models.domains import POOLINGS
@@ -118,9 +118,7 @@ def fit_and_score(
         model = learner.model
         predictions = corpus.predict(arm, model, split.test)
         portrait = corpus.portrait(arm, model, split.test) if portray else None
-    groups = [(OVERALL, np.ones(len(cells), dtype=bool))]
-    if len(names := np.unique(cells).tolist()) > 1:
-        groups += [(domain_title(name), cells == name) for name in names]
+    groups = domain_groups(cells if len(set(cells)) > 1 else None, len(cells))
     scores = [
         {"domain": name, **row}
         for name, rows in groups

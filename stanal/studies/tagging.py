@@ -7,8 +7,7 @@ from stanal.arrays import Column, Inputs, objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.crf import ChainCRF
-from stanal.estimators.sentence_dataset import SentenceDataset
-from stanal.estimators.taggings import find_tags
+from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
 from stanal.evaluation.entities import point_scores
 from stanal.features.vectorizers import Recipe
 from stanal.models.crf.strategies import PER_TOKEN, STRATEGIES
@@ -54,7 +53,7 @@ def tag_corpus(
     )
     return TagCorpus(
         dict.fromkeys(named, dataset.sentences),
-        objects(taggings),
+        taggings,
         classes,
         dataset.domains,
         dataset.keys,

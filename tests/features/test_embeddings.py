@@ -65,7 +65,7 @@ def test_the_cache_saves_work_and_changes_nothing(folder, tmp_path, monkeypatch)
     first = Embeddings(folder).fit_transform(texts)
     assert (Embeddings(folder).fit_transform([*texts, "fine"])[:3] == first).all()
     assert encoded == ["a", "bad", "good", "a", "fine"]  # a fit asks for one, to learn the width
-    next((tmp_path / "cache/embeddings").iterdir()).write_bytes(b"damaged" * 999)
+    next((tmp_path / "cache/embeddings").glob("*/*.db")).write_bytes(b"damaged" * 999)
     for _ in range(2):
         assert (Embeddings(folder).fit_transform(texts) == first).all()
     assert encoded.count("good") == 2

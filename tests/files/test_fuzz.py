@@ -10,7 +10,7 @@ import pytest
 from stanal import InputError
 from stanal.files import label_studio
 from stanal.files.output import write_table
-from stanal.labelling.source import Source
+from stanal.labelling.pool import Source
 from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.task import read_labelled
 

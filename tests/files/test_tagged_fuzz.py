@@ -11,7 +11,7 @@ import pytest
 from stanal import InputError
 from stanal.files.sentences import tokenize
 from stanal.labelling.learner import Suggestions
-from stanal.labelling.source import Source
+from stanal.labelling.pool import Source
 from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import Batch, Output, read_labelled
 from stanal.tags import to_iob2

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from stanal import HierarchicalLogistic, InputError, Learner
-from stanal.labelling.source import Source
+from stanal.labelling.pool import Source
 from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.task import read_labelled
 

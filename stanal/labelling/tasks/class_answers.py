@@ -16,9 +16,8 @@ from stanal.files import label_studio
 from stanal.files.output import from_text
 from stanal.files.spans import ID
 from stanal.files.tables import JSON_LINES, json_records, read_table
-from stanal.files.text import extension, read_text, unless_utf8
-from stanal.labelling.pool import Answer, Pool
-from stanal.labelling.source import Source
+from stanal.files.text import extension, read_text
+from stanal.labelling.pool import Answer, Pool, Source
 from stanal.messages import listed, log
 
 _SEVERAL = re.compile(r'\[.*,.*\]|\{"choices".*')  # a list of labels, as a table's cell holds it
@@ -45,7 +44,8 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
 
 
 def _entries(path: Path, source: Source) -> Iterator[_Entry]:
-    encoding = unless_utf8(path, source.encoding)
+    # A batch is written as UTF-8, but may have been saved again as the data are.
+    encoding = ("utf-8", source.encoding) if source.encoding else None
     if extension(path) == ".json":
         records = json_records(read_text(path, encoding), path)
         if not records:

@@ -1,6 +1,7 @@
 """The Task for tables of texts, each of which has one class."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,15 +13,14 @@ from stanal.arrays import Json, objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import load
-from stanal.estimators.class_labels import UNSEEN
+from stanal.estimators.class_dataset import UNSEEN
 from stanal.estimators.classifier import Classifier
 from stanal.features.columns import ColumnVectorizer, numeric_columns
 from stanal.features.text import folded, name_key
 from stanal.files import doccano, label_studio
 from stanal.files.output import check_table_path, write_table
 from stanal.labelling import status
-from stanal.labelling.pool import Pool
-from stanal.labelling.source import Source
+from stanal.labelling.pool import Pool, Source
 from stanal.labelling.spelling import likely_slips, one_spelling
 from stanal.labelling.tasks.class_answers import read_answers
 from stanal.labelling.tasks.table_pool import read_pool
@@ -33,6 +33,7 @@ from stanal.labelling.tasks.task import (
     warn_if_seen,
 )
 from stanal.messages import listed, log
+from stanal.models.items import Items
 from stanal.selection.gibbs import predictive_gibbs_error
 from stanal.selection.strategies import STRATEGIES
 
@@ -129,7 +130,7 @@ class Classes:
         assert isinstance(model, Classifier)
         check_table_path(out)
         pool = read_pool(_as_fitted(model, source))
-        proba = _predicted(model, pool)[0]
+        proba = np.vstack([model.posterior_.predict(items) for items in _items(model, pool)])
         table = {
             "id": pool.ids,
             "prediction": model.classes_[proba.argmax(axis=1)],
@@ -152,8 +153,7 @@ class Classes:
             )
         pool = pool.take(rows)
         classes = [*known, *sorted(set(pool.classes) - set(known))]
-        proba, seen = _predicted(model, pool)
-        warn_if_seen(seen, "rows")
+        proba = _scored_proba(model, pool, "the model")
         return evaluation.scores(
             pool.labels.values,
             np.pad(proba, [(0, 0), (0, len(classes) - len(known))]),
@@ -206,8 +206,8 @@ def _as_fitted(model: Classifier, source: Source) -> Source:
     return replace(source, predictors=predictors, inherited=frozenset(names), **names)
 
 
-def _predicted(model: Classifier, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
-    """Probabilities, and a mask of the rows that are among the model's labelled ones."""
+def _items(model: Classifier, pool: Pool) -> Iterator[Items]:
+    """The rows to predict, in chunks, with their domains spelled as the model's are."""
     if not model.diagnostics_.trusted:
         log.warning(f"Warning: {model.diagnostics_}")
     known = set(model.known_domains_.names.ravel())
@@ -217,14 +217,20 @@ def _predicted(model: Classifier, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
         pool, domains=pool.domains.replace({n: spelled.get(folded(n), n) for n in others})
     )
     check_domains(model, pool, "Add a domain column")
-    X, posterior = pool.inputs, model.set_params(domain_column=None).posterior_
+    X = pool.inputs
     if model.vectorizer_ is None:
         X = numeric_columns(X, model.feature_names_in_.tolist())
-    labelled, proba, seen = posterior.labelled.items.hashes(), [], []
-    for items in model.in_chunks(X, pool.groups):
-        proba.append(posterior.predict(posterior.recognised(items)))
+    posterior = model.set_params(domain_column=None).posterior_
+    return map(posterior.recognised, model.in_chunks(X, pool.groups))
+
+
+def _scored_proba(model: Classifier, pool: Pool, name: str) -> np.ndarray:
+    labelled, proba, seen = model.posterior_.labelled.items.hashes(), [], []
+    for items in _items(model, pool):
+        proba.append(model.posterior_.predict(items))
         seen.append(items.hashes().isin(labelled))
-    return np.vstack(proba), np.concatenate(seen)
+    warn_if_seen(np.concatenate(seen), "rows", name)
+    return np.vstack(proba)
 
 
 def _rival(path: Path, source: Source, rows: np.ndarray, classes: list[str]) -> np.ndarray:
@@ -233,8 +239,7 @@ def _rival(path: Path, source: Source, rows: np.ndarray, classes: list[str]) -> 
     keys, wanted = ([name_key(str(name)) for name in each] for each in (rival.classes_, classes))
     if not isinstance(rival, Classifier) or set(keys) - set(wanted):
         raise InputError(f"--against needs a classifier of the same classes: {listed(classes)}.")
-    own, seen = _predicted(rival, read_pool(_as_fitted(rival, source)).take(rows))
-    warn_if_seen(seen, "rows", str(path))
+    own = _scored_proba(rival, read_pool(_as_fitted(rival, source)).take(rows), str(path))
     proba = np.zeros((len(rows), len(classes)))
     proba[:, [wanted.index(key) for key in keys]] = own
     return proba

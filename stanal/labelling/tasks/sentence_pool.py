@@ -18,8 +18,7 @@ from stanal.files.tables import TABLES
 from stanal.files.tagged import CHECK, is_untouched, read_tagged
 from stanal.files.text import extension, read_text
 from stanal.labelling.labels import Labels
-from stanal.labelling.pool import NO_DOMAIN, Answer, Pool
-from stanal.labelling.source import Source, file_names
+from stanal.labelling.pool import NO_DOMAIN, Answer, Pool, Source, file_names
 from stanal.labelling.spelling import commonest_first, likely_slips, one_spelling
 from stanal.labelling.tasks import table_pool
 from stanal.messages import log

@@ -14,8 +14,7 @@ from stanal.features.columns import with_decimal_points
 from stanal.features.text import content_id, folded
 from stanal.files.tables import Table, read_table
 from stanal.labelling.labels import Labels
-from stanal.labelling.pool import NO_DOMAIN, Pool
-from stanal.labelling.source import Source, file_names
+from stanal.labelling.pool import NO_DOMAIN, Pool, Source, file_names
 from stanal.labelling.spelling import commonest_first, one_spelling
 from stanal.messages import listed, log
 

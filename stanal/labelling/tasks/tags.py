@@ -20,8 +20,7 @@ from stanal.files.tables import TABLES
 from stanal.files.tagged import CHECK, tags_checksum
 from stanal.files.text import extension, read_bytes
 from stanal.labelling.overwrite import protect_tags
-from stanal.labelling.pool import Pool
-from stanal.labelling.source import Source
+from stanal.labelling.pool import Pool, Source
 from stanal.labelling.tasks import sentence_pool
 from stanal.labelling.tasks.task import (
     Batch,

@@ -10,8 +10,7 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.files import label_studio
 from stanal.labelling.learner import Suggestions
-from stanal.labelling.pool import Answer, Pool, with_answers
-from stanal.labelling.source import Source
+from stanal.labelling.pool import Answer, Pool, Source, with_answers
 from stanal.messages import listed, log
 
 _EXTENSIONS = {"label-studio": ".json", "doccano": ".jsonl"}

@@ -24,8 +24,7 @@ from stanal.models.naive_bayes.posterior import (
     prevalence_draws,
 )
 from stanal.models.naive_bayes.settings import Variant
-from stanal.models.naive_bayes.splits import Splits, dispersion
-from stanal.models.naive_bayes.squares import Squares, sums_of_squares
+from stanal.models.naive_bayes.splits import Splits, Squares, dispersion, sums_of_squares
 from stanal.models.noise import key_of, keyed_normal, project
 from stanal.models.posterior import Sampling, Variable
 from stanal.models.stan_problem import StanProblem, sampling_of

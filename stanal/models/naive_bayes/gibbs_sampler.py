@@ -10,9 +10,8 @@ from stanal.arrays import flat
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, StanData
 from stanal.errors import InputError
 from stanal.models.items import UNLABELLED, Training
-from stanal.models.naive_bayes.chains import alignments
+from stanal.models.naive_bayes.chains import alignments, compare_left_out
 from stanal.models.naive_bayes.counts import count, row_levels, row_of_cells, rows_as_arrays
-from stanal.models.naive_bayes.held_out import compare_left_out
 from stanal.models.naive_bayes.settings import Variant
 from stanal.models.naive_bayes.starts import GUESSES, guesses
 from stanal.models.naive_bayes.transductive import TransductivePosterior, weighted_counts
