@@ -16,8 +16,16 @@
  * Prevalences are as in naive_bayes.stan.
  */
 functions {
+  #include functions/coordinates.stanfunctions
   #include functions/dirichlet.stanfunctions
   #include functions/prevalence.stanfunctions
+
+  /**
+   * Sums of squared normals with these variances, leaving out what depends on the data alone.
+   */
+  real scaled_chi_squares_lpdf(vector squares, vector freedom, vector variance) {
+    return -0.5 * (dot_product(freedom, log(variance)) + dot_product(squares, inv(variance)));
+  }
 }
 data {
   int<lower=0, upper=1> H;                   // with 0 there is one domain, and no private term
@@ -61,19 +69,20 @@ transformed parameters {
   }
 }
 model {
-  if (H) {
-    vector[K] counts = prevalence_counts(strength[1], labels, prevalence_prior);
-    prevalence_z ~ prevalence_coordinates(counts, prevalence_prior);
-    // A Pareto prior is followed by the Jacobian of its transform.
-    target += pareto_lpdf(strength | strength_prior[1], strength_prior[2]) + sum(log_strength_excess);
-    labels ~ class_counts(strength[1] * mean_prevalence);
-  }
-  target += normal_lpdf(free | prior_mean, prior_deviation);
-
-  // Each sum of squares is chi-square, scaled by its mean.
   vector[G] mean_square = 1 + exp(exponent * log_rarity)
                               .* (square(shared_scale) * shared_gain + square(domain_scale) * domain_gain);
-  target += -0.5 * (dot_product(freedom, log(mean_square)) + dot_product(squares, inv(mean_square)));
+
+  // The words: prior and likelihood. `free` is linear in z, so there is no Jacobian.
+  free ~ normal(prior_mean, prior_deviation);
+  squares ~ scaled_chi_squares(freedom, mean_square);
+
+  // The classes: priors and likelihood.
+  if (H) {
+    vector[K] counts = prevalence_counts(strength[1], labels, prevalence_prior);
+    log_strength_excess ~ pareto_of_log_excess(strength_prior);
+    prevalence_z ~ prevalence_coordinates(counts, prevalence_prior);  // mean_prevalence ~ Dirichlet
+    labels ~ class_counts(strength[1] * mean_prevalence);
+  }
 }
 generated quantities {
   array[D] vector[K] prevalence;

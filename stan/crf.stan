@@ -6,6 +6,8 @@
  * folded into the feature values and into `loading`, so that every weight here
  * is standard normal. Only features of the tagged sentences have a column, and
  * features that always occur together share one.
+ *
+ * reference/crf.stan is the same model, with a parameter for every weight.
  */
 functions {
   #include functions/chain.stanfunctions
@@ -50,20 +52,21 @@ parameters {
   vector[K * (R + K * G)] z;
 }
 model {
-  if (use_cpp) {
-    target += fast_log_density(z, unit, stiff, stiff_factor, loading, tag, sentence_start, domain,
-                               token_start, column, value, may_follow, may_open, may_close);
-  } else {
+  if (!use_cpp) {
     // K emission weights for each column, then K * K transition weights for each term.
-    vector[rows(z)] weights = unit .* z;
-    if (M > 0) {
-      weights[stiff] = stiff_factor * z[stiff];
-    }
+    vector[rows(z)] weights = chain_weights(z, unit, stiff, stiff_factor);
     matrix[K * K, D] transitions = to_matrix(tail(weights, K * K * G), K * K, G) * loading;
 
-    weights ~ std_normal();  // linear in z, so there is no Jacobian
-    target += chain_log_likelihood(weights, transitions, tag, sentence_start, domain,
-                                   token_start, column, value, may_follow, may_open, may_close);
+    // Prior. The weights are linear in z, so there is no Jacobian.
+    weights ~ std_normal();
+
+    // Likelihood
+    tag ~ chain(weights, transitions, sentence_start, domain, token_start, column, value,
+                may_follow, may_open, may_close);
+  } else {
+    // The same density, which is what stanal runs.
+    target += fast_log_density(z, unit, stiff, stiff_factor, loading, tag, sentence_start, domain,
+                               token_start, column, value, may_follow, may_open, may_close);
   }
 }
 generated quantities {

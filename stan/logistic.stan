@@ -15,7 +15,12 @@
  *
  * and samples one coefficient for each column of it, however many features
  * there are. The remaining directions of the weights keep their prior.
+ *
+ * reference/logistic.stan is the same model, with a parameter for every weight.
  */
+functions {
+  #include functions/coordinates.stanfunctions
+}
 data {
   int<lower=0> N;                          // labelled rows
   int<lower=2> K;                          // classes
@@ -58,17 +63,18 @@ transformed parameters {
   vector[T] intercept_scale = exp(log_scale + append_row(log(first_intercept), log_other_intercept));
 }
 model {
-  // coefficient ~ normal(0, sqrt(variance)): non-centred where the labels say
-  // little, and centred where they say much.
   vector[R] variance = loading * square(append_row(weight_scale, intercept_scale));
-  vector[R] z_variance = 1 + information .* variance * exp(-2 * saturation * (log_scale - log(scale_median)));
-  matrix[R, K - 1] coefficient = diag_pre_multiply(sqrt(variance ./ z_variance), z);
-  target += -0.5 * (sum(rows_dot_self(z) ./ z_variance) + (K - 1) * sum(log(z_variance)));
+  real growth = exp(log_scale) / scale_median;
+  vector[R] z_variance = partly_centred_variance(variance, information, growth, saturation);
+  matrix[R, K - 1] coefficient = rescaled(z, z_variance, variance);
 
+  // Priors
   log_scale ~ normal(log(scale_median), scale_spread);
-  target += dot_product(share_prior, log_share);  // the Dirichlet, with its Jacobian
+  log_share ~ dirichlet_of_logits(share_prior);
   log_other_intercept ~ normal(log(other_intercept_median), other_intercept_spread);
+  z ~ normal_rows(z_variance);  // so coefficient[r] ~ normal(0, sqrt(variance[r]))
 
+  // Likelihood. For two classes, the Bernoulli form is the quicker.
   if (N > 0 && K == 2) {
     is_first ~ bernoulli_logit_glm(basis, 0, coefficient[ : , 1] * (contrasts[1, 1] - contrasts[1, 2]));
   } else if (N > 0) {

@@ -13,8 +13,11 @@
  *
  * With H = 0 there is no hierarchy: the priors are fixed, the posterior is
  * conjugate, and only the prevalences are drawn.
+ *
+ * reference/naive_bayes.stan is the same model, with nothing integrated out.
  */
 functions {
+  #include functions/coordinates.stanfunctions
   #include functions/dirichlet.stanfunctions
   #include functions/prevalence.stanfunctions
 }
@@ -52,6 +55,10 @@ transformed data {
   for (c in 1 : C) {
     repeats[cell_component[c]] += 1;
   }
+  array[H * K] int first;                    // each class's first component
+  for (k in 1 : H * K) {
+    first[k] = 1 + sum(width[1 : k - 1]);
+  }
 }
 parameters {
   vector[H * K] prevalence_z;
@@ -72,30 +79,27 @@ transformed parameters {
 model {
   if (H) {
     vector[K] counts = prevalence_counts(strength[1], labels, prevalence_prior);
-    prevalence_z ~ prevalence_coordinates(counts, prevalence_prior);
-    // A Pareto prior is followed by the Jacobian of its transform.
-    target += pareto_lpdf(strength | strength_prior[1], strength_prior[2]) + sum(log_strength_excess);
-    target += pareto_lpdf(kappa | kappa_prior[1], kappa_prior[2]) + sum(log_excess);
-    labels ~ class_counts(strength[1] * mean_prevalence);
-
     vector[W] log_concentration;             // log(kappa * psi)
-    int last = 0;
+
+    // Priors
+    log_strength_excess ~ pareto_of_log_excess(strength_prior);
+    prevalence_z ~ prevalence_coordinates(counts, prevalence_prior);  // mean_prevalence ~ Dirichlet
+    log_excess ~ pareto_of_log_excess(kappa_prior);
     for (k in 1 : K) {
-      int first = last + 1;
-      last += width[k];
-      vector[width[k]] log_gamma = gamma_centre[first : last]
-                                   + gamma_unit[first : last] .* gamma_z[first : last]
-                                   + gamma_slope[first : last] * tanh(excess_z[k] / 4);
+      int a = first[k];
+      int b = first[k] + width[k] - 1;
+      vector[width[k]] log_gamma = log_word_gammas(gamma_z[a : b], gamma_centre[a : b],
+                                                   gamma_unit[a : b], gamma_slope[a : b], excess_z[k]);
       real log_total = log_sum_exp(log_gamma);
-      target += dot_product(word_prior[first : last], log_gamma)
-                + (gamma_total[k] - sum(word_prior[first : last])) * log_total - exp(log_total);
-      target += -log_rising(rep_vector(kappa[k], D), tokens[ : , k]);
-      log_concentration[first : last] = log_gamma + (log(kappa[k]) - log_total);
+      vector[width[k]] log_psi = log_gamma - log_total;
+      log_psi ~ dirichlet_of_logits(word_prior[a : b]);
+      log_total ~ gamma_of_log(gamma_total[k]);
+      log_concentration[a : b] = log_psi + log(kappa[k]);
     }
-    vector[W] concentration = exp(log_concentration);
-    target += dot_product(singles, log_concentration);
-    target += sum(lgamma(concentration[cell_component] + cell_count))
-              - dot_product(repeats, lgamma(concentration));
+
+    // Likelihood
+    labels ~ class_counts(strength[1] * mean_prevalence);
+    cell_count ~ word_counts(cell_component, repeats, singles, tokens, log_concentration, kappa);
   }
 }
 generated quantities {

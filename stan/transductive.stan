@@ -11,6 +11,7 @@
 functions {
   #include functions/dirichlet.stanfunctions
   #include functions/gibbs.stanfunctions
+  #include functions/sweep.stanfunctions
   // C++ header: functions/gibbs.hpp
 }
 data {
@@ -48,143 +49,117 @@ data {
   int stamp;                                 // handed back, to tell which data a fit is for
 }
 transformed data {
-  int steps = 8;                             // passes that place one domain's rows
-  int rest = 5;                              // sweeps between visits to a row whose label is sure
+  int passes = 8;                            // that place one domain's rows
+  int slots = (draws + digits - 1) %/% digits;
 
-  // Word v of class k in domain d is at ((k - 1) * D + d - 1) * V + v.
-  vector[K * D * V] known = zeros_vector(K * D * V);
-  matrix[K, D] known_tokens = rep_matrix(0, K, D);
-  matrix[V, D] background = rep_matrix(0.5, V, D);  // a domain's words, with a mean of one
+  // Word v of class k is at (k - 1) * V + v.
+  array[D] vector[K * V] known = rep_array(zeros_vector(K * V), D);
+  array[D] vector[V] background = rep_array(rep_vector(0.5, V), D);
   for (c in 1 : L) {
-    known[((known_class[c] - 1) * D + known_domain[c] - 1) * V + known_word[c]] = known_count[c];
-    known_tokens[known_class[c], known_domain[c]] += known_count[c];
-    background[known_word[c], known_domain[c]] += known_count[c];
+    known[known_domain[c], (known_class[c] - 1) * V + known_word[c]] = known_count[c];
+    background[known_domain[c], known_word[c]] += known_count[c];
   }
-  array[U] int domain;
   vector[U] length;
   for (d in 1 : D) {
     for (i in rows_before[d] + 1 : rows_before[d + 1]) {
-      domain[i] = d;
       length[i] = sum(times[cells_before[i] + 1 : cells_before[i + 1]]);
       for (j in cells_before[i] + 1 : cells_before[i + 1]) {
-        background[word[j], d] += times[j];
+        background[d, word[j]] += times[j];
       }
     }
-    background[ : , d] = 0.1 + 0.9 * col(background, d) / mean(col(background, d));
+    real average = mean(background[d]);
+    background[d] = 0.1 + 0.9 * background[d] / average;
   }
 }
 generated quantities {
-  array[U, (draws + digits - 1) %/% digits] int packed = rep_array(0, U, (draws + digits - 1) %/% digits);
+  array[U, slots] int packed = rep_array(0, U, slots);
   array[H * draws] vector[K] kappa;
-  array[H * draws] vector[K] class_prior;    // strength * mean_prevalence
+  array[H * draws] vector[K] class_prior;
   int stamp_drawn = stamp;
   {
-    array[U] int y = rep_array(0, U);        // 0 until the row is placed
-    array[U] int start = guess[discrete_range_rng(1, S)];
+    // Arguments get names here, because stanc --O1 would work one out at each of its uses.
+    array[U] int y = guess[discrete_range_rng(1, S)];
     array[U] int sure = rep_array(0, U);
-    vector[K * D * V] counts = zeros_vector(K * D * V);  // these three are of the unlabelled rows
-    matrix[K, D] tokens = rep_matrix(0, K, D);
-    matrix[K, D] members = rep_matrix(0, K, D);
-    vector[K * D * V] base;                  // the prior plus the labelled rows
-    matrix[K, D] base_tokens;
-    matrix[V, K] beta = rep_matrix(word_prior, K);
-    vector[K] alpha = prevalence_prior;
-    matrix[V, K] so_far = rep_matrix(0, V, K);  // with H, the labelled and placed rows of all domains
-    for (k in 1 : H * K) {
-      so_far[ : , k] = to_matrix(segment(known, (k - 1) * D * V + 1, D * V), V, D) * ones_vector(D);
+    array[D] vector[K * V] counts;           // of the unlabelled rows
+    matrix[V, K] beta = rep_matrix(word_prior, K);  // kappa * psi
+    vector[K] alpha = prevalence_prior;      // strength * mean_prevalence
+
+    // 1. Place the rows. Long rows freeze a chain where it starts, so this is done with care,
+    // one domain after another. With H, a domain starts from the words of those before it.
+    vector[K * V] so_far = zeros_vector(K * V);
+    for (d in 1 : H * D) {
+      so_far += known[d];
+    }
+    for (d in 1 : D) {
+      int a = rows_before[d] + 1;
+      int b = rows_before[d + 1];
+      array[b - a + 1] int own_y = y[a : b];
+      array[b - a + 1] int unsure = sure[a : b];
+      array[b - a + 2] int cells = cells_before[a : b + 1];
+      vector[b - a + 1] lengths = length[a : b];
+      vector[K * V] own = class_counts_of(own_y, K, V, cells, word, times);
+      vector[K * V] given = H ? so_far : known[d];
+      vector[K] given_tokens = (ones_row_vector(V) * to_matrix(given, V, K))';
+      if (a <= b) {
+        for (pass in (own_y[1] ? passes : 1) : passes) {  // a guess needs only the last
+          real w = weight * starting_share(b - a + 1, pass, passes);
+          vector[K] sizes = given_tokens + w * class_totals(own_y, lengths, K) + 1 + mean(lengths);
+          vector[K * V] base = given + starting_smoothing(background[d], sizes);
+          (own_y, unsure, own) = sweep_rng(own_y, unsure, own, base, alpha, w, 0, 0,
+                                           cells, word, times, lengths, fast);
+        }
+      }
+      y[a : b] = own_y;
+      counts[d] = own;
+      so_far += weight * own;
+    }
+    if (H) {                                 // start kappa and the strength above their minima
+      for (k in 1 : K) {
+        vector[V] seen = word_prior + so_far[(k - 1) * V + 1 : k * V];
+        beta[ : , k] = seen * (1 + kappa_prior[1] / sum(seen));
+      }
+      alpha *= 1 + strength_prior[1] / sum(alpha);
     }
 
-    for (pass in 1 : D * steps + warmup + draws) {
-      int sweep = pass - D * steps;
-      int first = 1;
-      int last = U;
-      real w = weight;
-
-      if (sweep < 1) {
-        // Long rows freeze a chain where it starts, so the start is made with care, one domain
-        // after another. Smoothing follows each class's size, so that no class swallows the others.
-        // Without a guess, the rows' weight grows from that of 16 rows, so that the labels lead.
-        int d = (pass - 1) %/% steps + 1;
-        first = rows_before[d] + 1;
-        last = rows_before[d + 1];
-        w *= fmin(16.0 / max(last - first + 1, 1), 1) ^ ((d * steps - pass) / (steps - 1.0));
-        vector[K] given = H ? (ones_row_vector(V) * so_far)' : col(known_tokens, d);
-        vector[K] sizes = given + w * col(tokens, d) + 1 + sum(length[first : last]) / max(last - first + 1, 1);
+    for (sweep in 1 : warmup + draws) {
+      // 2. Draw what the domains share, given the labels.
+      if (H) {
         for (k in 1 : K) {
-          int at = ((k - 1) * D + d - 1) * V;
-          base[at + 1 : at + V] = (H ? col(so_far, k) : segment(known, at + 1, V))
-                                  + sqrt(sizes[k] / mean(sizes)) * col(background, d);
-          base_tokens[k, d] = sum(segment(base, at + 1, V));
-        }
-        if (first <= last && start[first] && y[first] && pass % steps) {
-          continue;                          // a guess needs only the first pass and the last
-        }
-      } else if (H || sweep == 1) {
-        for (k in 1 : K) {
-          int at = (k - 1) * D * V;
-          if (H) {
-            if (sweep == 1) {
-              beta[ : , k] = (word_prior + col(so_far, k)) * (1 + kappa_prior[1] / sum(word_prior + col(so_far, k)));
-            }
-            // These have names because stanc --O1 would work an argument out at each of its uses.
-            matrix[V, D] seen = to_matrix(segment(known, at + 1, D * V) + w * segment(counts, at + 1, D * V), V, D);
-            vector[V] before = col(beta, k);
-            beta[ : , k] = population_rng(seen, before, word_prior, kappa_prior);
+          matrix[V, D] seen;
+          for (d in 1 : D) {
+            seen[ : , d] = known[d, (k - 1) * V + 1 : k * V] + weight * counts[d, (k - 1) * V + 1 : k * V];
           }
-          base[at + 1 : at + D * V] = segment(known, at + 1, D * V) + to_vector(rep_matrix(col(beta, k), D));
-          base_tokens[k] = known_tokens[k] + sum(col(beta, k));
+          vector[V] before = col(beta, k);
+          beta[ : , k] = population_rng(seen, before, word_prior, kappa_prior);
         }
-        if (H) {
-          if (sweep == 1) {
-            alpha *= 1 + strength_prior[1] / sum(alpha);
+        matrix[K, D] members = labels';
+        for (d in 1 : D) {
+          for (i in rows_before[d] + 1 : rows_before[d + 1]) {
+            members[y[i], d] += weight;
           }
-          matrix[K, D] seen = labels' + w * members;
-          alpha = population_rng(seen, alpha, prevalence_prior, strength_prior);
         }
+        alpha = population_rng(members, alpha, prevalence_prior, strength_prior);
       }
 
-      for (i in shuffled_rng(first, last)) {
-        if (!sure[i] || (sweep + i) % rest == 0) {
-          int d = domain[i];
-          int from = cells_before[i] + 1;
-          int to = cells_before[i + 1];
-          vector[K] logits;
-          for (k in 1 : K) {
-            int own = y[i] == k;
-            int at = ((k - 1) * D + d - 1) * V;
-            real total = base_tokens[k, d] + w * (tokens[k, d] - own * length[i]);
-            logits[k] = lgamma(total) - lgamma(total + length[i])
-                        + (fast ? fast_log_rising_row(base, w, counts, at, word, times, from, to, own)
-                           : log_rising_row(base, w, counts, at, word, times, from, to, own));
-            if (sweep > 0) {
-              logits[k] += log(alpha[k] + labels[d, k] + w * (members[k, d] - own));
-            }
-          }
-          vector[K] chance = softmax(logits);
-          int drawn = start[i] && !y[i] ? start[i] : categorical_rng(chance);
-          if (sweep > 0 && sweep <= warmup) {  // a fixed schedule afterwards keeps the chain exact
-            sure[i] = drawn == y[i] && chance[drawn] > 1 - 1e-6;
-          }
-          for (k in 1 : K) {
-            int change = (k == drawn) - (k == y[i]);
-            if (change != 0) {
-              int at = ((k - 1) * D + d - 1) * V;
-              for (j in from : to) {
-                counts[at + word[j]] += change * times[j];
-              }
-              tokens[k, d] += change * length[i];
-              members[k, d] += change;
-            }
-          }
-          y[i] = drawn;
-        }
+      // 3. Draw the labels, given what the domains share. Which rows are sure is settled in the
+      // warm-up, since only a fixed schedule keeps the chain exact.
+      for (d in 1 : D) {
+        int a = rows_before[d] + 1;
+        int b = rows_before[d + 1];
+        int judge = sweep <= warmup;
+        array[b - a + 1] int own_y = y[a : b];
+        array[b - a + 1] int own_sure = sure[a : b];
+        array[b - a + 2] int cells = cells_before[a : b + 1];
+        vector[b - a + 1] lengths = length[a : b];
+        vector[K * V] word_base = known[d] + to_vector(beta);
+        vector[K] class_base = labels[d]' + alpha;
+        (own_y, own_sure, counts[d]) = sweep_rng(own_y, own_sure, counts[d], word_base, class_base,
+                                                 weight, sweep, judge, cells, word, times, lengths, fast);
+        y[a : b] = own_y;
+        sure[a : b] = own_sure;
       }
 
-      if (H && sweep < 1 && pass % steps == 0) {
-        for (k in 1 : K) {
-          so_far[ : , k] += w * segment(counts, ((k - 1) * D + pass %/% steps - 1) * V + 1, V);
-        }
-      }
+      // 4. Keep the draw.
       if (sweep > warmup) {
         int slot = (sweep - warmup - 1) %/% digits + 1;
         for (i in 1 : U) {

@@ -12,7 +12,7 @@ namespace chain {
 using Eigen::MatrixXd;
 using Eigen::VectorXd;
 
-// The data arguments of chain_log_likelihood. Indices start at one.
+// The data arguments of chain_lpmf. Indices start at one.
 struct Sentences {
   const std::vector<int>&tag, &start, &domain, &token_start, &column;
   Eigen::Ref<const VectorXd> value;

@@ -35,20 +35,23 @@ def programs() -> list[str]:
     return sorted(path.stem for path in SOURCES.glob("*.stan"))
 
 
-def compiled(program: str | Path) -> CmdStanModel:
-    """Load one of our programs by name, or any by path, compiling it if need be."""
+def compiled(program: str | Path, optimised: bool = True) -> CmdStanModel:
+    """Load one of our programs by name, or any by path, compiling it if need be.
+
+    One that is not `optimised` compiles in half the time, and is for small problems only.
+    """
     path = program if isinstance(program, Path) else SOURCES / f"{program}.stan"
     toolchain = find_toolchain()
     activate(toolchain)
     sources = _with_includes(path)
-    recipe = repr((sources, toolchain, _STANC_FLAGS, platform.machine()))
+    recipe = repr((sources, toolchain, _STANC_FLAGS, optimised, platform.machine()))
     folder = cache_folder() / "programs" / f"{path.stem}-{_checksum(recipe.encode())[:16]}"
     executable = folder / (path.stem + _EXTENSION)
     if not _is_intact(executable):
         with locked(folder, f"compiling {path.name}"):
             if not _is_intact(executable):
                 log.info(f"Compiling {path.name} (once, about half a minute)...")
-                _build(sources, toolchain, executable)
+                _build(sources, toolchain, executable, optimised)
     return CmdStanModel(exe_file=executable)
 
 
@@ -73,14 +76,16 @@ def _is_intact(executable: Path) -> bool:
     return intact and os.access(executable, os.X_OK)
 
 
-def _build(sources: dict[str, str], toolchain: Toolchain, executable: Path) -> None:
+def _build(
+    sources: dict[str, str], toolchain: Toolchain, executable: Path, optimised: bool
+) -> None:
     folder = scratch_folder(_place_to_build())
     try:
         for name, text in sources.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
         header = next((folder / name for name in sources if name.endswith(".hpp")), None)
-        _make(toolchain, folder / executable.name, header)
+        _make(toolchain, folder / executable.name, header, optimised)
         shutil.rmtree(executable.parent, ignore_errors=True)
         executable.parent.mkdir()
         shutil.copy(folder / executable.name, executable)
@@ -99,13 +104,13 @@ def _place_to_build() -> Path:
     )
 
 
-def _make(toolchain: Toolchain, target: Path, header: Path | None) -> None:
+def _make(toolchain: Toolchain, target: Path, header: Path | None, optimised: bool) -> None:
     # cmdstanpy's own compile step changes the working directory of the whole process.
     flags = f"STANCFLAGS={_STANC_FLAGS} --include-paths={target.parent.as_posix()}"
-    settings = []
+    settings = [] if optimised else ["O=0"]
     if toolchain.compiler:  # conda's build, whose makefiles leave these two unquoted
         headers = toolchain.cmdstan.parent.parent / "include"
-        settings = [f"CXX={quote(toolchain.compiler)}", f"CXXFLAGS_TBB=-I {quote(str(headers))}"]
+        settings += [f"CXX={quote(toolchain.compiler)}", f"CXXFLAGS_TBB=-I {quote(str(headers))}"]
     if header:
         flags += " --allow-undefined"
         settings.append(f"USER_HEADER={header.as_posix()}")

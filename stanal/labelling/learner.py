@@ -91,6 +91,9 @@ class Learner:
         answers = self.dataset.read_labels(labels, rows)
         values, given = self.labels.values.copy(), pd.notna(answers)
         values[rows[given]] = answers[given]
+        for row, answer in zip(rows[given], answers[given], strict=True):
+            if values[row] != answer:
+                raise InputError(f"Row {row} is given two labels. Keep one of them.")
         self.dataset.check_labels(values)
         self._update(self.labels.after_round(values, rows, rows[given]))
 

@@ -1,13 +1,29 @@
 import io
 
+import numpy as np
 import pytest
 
+from examples.make_reviews import OWN, SHARED
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError
 from stanal.plots import plot_calibration, plot_pooling, plot_words
 
 
 def rows(axes):
     return [label.get_text() for label in axes.get_yticklabels()]
+
+
+def cells(axes):
+    """Each word's value in books, hotels and kitchen."""
+    return dict(zip(rows(axes), axes.collections[0].get_array(), strict=True))
+
+
+def planted(label):
+    """The words that only this class is written with."""
+    found = {
+        name: {w for words in (SHARED, *OWN.values()) for p in words[name] for w in p.split()}
+        for name in SHARED
+    }
+    return found.pop(label) - found.popitem()[1]
 
 
 @pytest.mark.filterwarnings("ignore::stanal.FitWarning")
@@ -23,10 +39,13 @@ def test_the_pictures_show_what_was_planted(model, reviews):
     domains = reviews.domain.replace("books", r"$\books$")
     model.set_params(vectorizer="counts", random_state=0).fit(reviews.text, reviews.label, domains)
     words = plot_words(model, 10)
-    assert {"dreadful", "superb", "awful", "excellent", "waste", "wonderful"} & set(
-        rows(words.axes[0])
-    )
-    assert {"unpredictable", "predictable"} <= set(rows(words.axes[1]))
+    shared, differing = cells(words.axes[0]), cells(words.axes[1])
+    leanings = {word: np.sign(values.mean()) for word, values in shared.items()}
+    assert len(leanings) == 10
+    assert set(leanings.values()) == {-1, 1}
+    assert all(word in planted("pos" if sign > 0 else "neg") for word, sign in leanings.items())
+    books, _, kitchen = differing["unpredictable"] - differing["predictable"]
+    assert books > 0 > kitchen
     pooling = plot_pooling(model)
     assert rows(pooling.axes[0])[1:] == ["hotels", "kitchen"]
     for figure in (words, pooling, plot_calibration(model, reviews.text, reviews.label, domains)):

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -103,6 +104,31 @@ def test_results_are_reused_only_when_nothing_changed(active, reviews, tmp_path,
         done(model={"logistic": HierarchicalLogistic(method="approximate", calibrate=False)})[1]
         == 0
     )
+
+
+@pytest.mark.parametrize("source", ["stanal/selection/gibbs.py", "stan/functions/chain.hpp"])
+def test_runs_made_by_other_code_are_never_reused(active, tmp_path, capsys, monkeypatch, source):
+    """The study looks at a copy of the sources, in which one character is then changed."""
+    for folder in ("stanal", "stan"):
+        shutil.copytree(Path(__file__).parents[2] / folder, tmp_path / folder)
+    monkeypatch.setattr("stanal.__file__", str(tmp_path / "stanal/__init__.py"))
+    monkeypatch.setattr("stanal.studies.fingerprint.SOURCES", tmp_path / "stan")
+    monkeypatch.setattr("stanal.studies.active.write_study", lambda *_: None)
+
+    def done():
+        active(out=tmp_path / "study", strategies=["random"], repeats=1)
+        return int(re.search(r"of which (\d+)", capsys.readouterr().err)[1])
+
+    assert [done(), done()] == [0, 1]
+    (tmp_path / source).write_text((tmp_path / source).read_text().replace("1", "2", 1))
+    assert done() == 0
+
+
+def test_a_worker_with_other_code_is_refused(active, monkeypatch):
+    hashes = iter(["ours", *["theirs"] * 4])
+    monkeypatch.setattr("stanal.studies.runner.code_fingerprint", lambda: next(hashes))
+    with pytest.raises(InputError, match="Install the same stanal"):
+        active()
 
 
 def test_a_killed_study_resumes(cli, reviews):

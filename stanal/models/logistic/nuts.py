@@ -111,7 +111,7 @@ def _posterior(
 def coefficient_unit(
     variance: np.ndarray, information: np.ndarray, growth: np.ndarray, saturation: float
 ) -> np.ndarray:
-    """As in coordinates.stanfunctions. If Stan wrote the coefficients, its output would double."""
+    """What coordinates.stanfunctions multiplies z by. Stan does not write the products out."""
     return np.sqrt(variance / (1 + information * variance / growth ** (2 * saturation)))
 
 

@@ -26,7 +26,7 @@ _HIERARCHICAL_RUN = {"chains": 4, "iter_warmup": 40, "iter_sampling": 150}
 _MOST_THINNING = 8
 _WORK = 1_500_000  # of those sweeps together, in words visited
 _SAMPLED = ("kappa", "class_prior")
-_MOST_COUNTS = 150_000_000  # Stan holds three dense copies
+_MOST_COUNTS = 150_000_000  # Stan holds two dense copies
 _EXACT = 1_000_000  # whole numbers below this survive six significant figures
 
 

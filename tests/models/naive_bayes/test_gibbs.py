@@ -62,7 +62,9 @@ def log_joint(X, y, alpha, beta, groups=None):
 def test_labellings_are_drawn_as_often_as_enumeration_says(alpha, word_prior, background, pooling):
     alpha, classes = np.array(alpha), range(len(alpha))
     settings = {"word_prior": word_prior, "background": background, "prevalence_prior": alpha}
-    model = sampled(pooling=pooling, classes=list(classes), **settings).fit(X, Y, DOMAINS)
+    sweeps = 60_000 if word_prior < 0.5 else 5000  # small priors mix slowly
+    model = sampled(pooling=pooling, classes=list(classes), iter_sampling=sweeps, **settings)
+    model.fit(X, Y, DOMAINS)
     seen = X.sum(axis=0) + 0.5
     beta = word_prior * (1 - background + background * seen / seen.mean())
     options, groups = labellings(Y, len(alpha)), DOMAINS if pooling == "none" else None
@@ -88,7 +90,10 @@ def test_with_no_labels_the_partitions_are_drawn_as_enumeration_says():
     assert frequencies(draws ^ draws[:, :1], options) == pytest.approx(exact, abs=0.012)
 
 
-def test_new_rows_are_predicted_as_enumeration_says():
+def test_new_rows_are_predicted_as_enumeration_says(monkeypatch):
+    """With so many label vectors that the Monte Carlo error is well within the tolerance."""
+    monkeypatch.setattr("stanal.models.naive_bayes.transductive._MOST_STATES", 2000)
+    monkeypatch.setattr("stanal.models.naive_bayes.transductive._BUDGET", 10**9)
     model = sampled(word_prior=0.7).fit(X, Y)
     for x in np.array([[2, 1, 0, 0], [0, 1, 3, 1], [0, 0, 0, 0]]):
         more = np.vstack([X, x])

@@ -1,0 +1,51 @@
+"""Data for the programs in stan/reference, from what an estimator would be given."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+def logistic_data(model, X, y, domains) -> dict:
+    """For partial pooling. `domains` has a column for each grouping."""
+    X = sparse.csr_array(X, dtype=float)
+    X = X[:, np.unique(X.indices)]  # it is spared the features that no row has
+    centre, levels, before = X.mean(axis=0), [np.zeros(len(y), dtype=int)], 1
+    for names in np.reshape(domains, (len(y), -1)).T:
+        levels.append(before + pd.factorize(names)[0])
+        before = levels[-1].max() + 1
+    shared, own = model.share_prior
+    return {
+        "N": X.shape[0],
+        "K": len(set(y)),
+        "V": X.shape[1],
+        "T": len(levels),
+        "L": before,
+        "y": pd.factorize(np.asarray(y), sort=True)[0] + 1,
+        "level": np.array(levels) + 1,
+        "E": X.nnz,
+        "value": X.data,
+        "column": X.indices + 1,
+        "row_start": X.indptr + 1,
+        "centre": centre,
+        "spread": np.sqrt(X.power(2).sum() / X.shape[0] - centre @ centre),
+        "scale_prior": list(model.scale_prior),
+        "share_prior": [shared] + [own] * (len(levels) - 1),
+        "intercept_prior": list(model.intercept_prior),
+    }
+
+
+def naive_bayes_data(model, X, y, domains) -> dict:
+    """For sharing="words", with `word_prior` and `kappa_prior` set."""
+    classes = np.unique(y)
+    cells = np.array([[(domains == d) & (y == k) for k in classes] for d in np.unique(domains)])
+    return {
+        "K": len(classes),
+        "D": len(cells),
+        "V": X.shape[1],
+        "labels": cells.sum(axis=2),
+        "counts": cells @ sparse.csr_array(X).toarray(),
+        "prevalence_prior": np.full(len(classes), model.prevalence_prior),
+        "word_prior": np.full(X.shape[1], model.word_prior),
+        "strength_prior": list(model.strength_prior),
+        "kappa_prior": list(model.kappa_prior),
+    }
