@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from corpora import RESULTS
+
+from analysis.corpora import RESULTS
 
 STANAL = [sys.executable, "-m", "stanal"]
 
@@ -50,6 +51,11 @@ def run(*command: object) -> Cost:
         raise RuntimeError(messages)
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes, messages)
+
+
+def cpu_seconds():
+    """Of this process and its finished children."""
+    return sum(os.times()[:4])
 
 
 def figures(cost: Cost) -> dict[str, float]:

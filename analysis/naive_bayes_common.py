@@ -1,13 +1,12 @@
 """What the naive Bayes studies share."""
 
-import os
-
 import numpy as np
 import pandas as pd
-from corpora import RESULTS
 from scipy import stats
 from sklearn.datasets import _twenty_newsgroups as news  # the rules behind its `remove=`
 from sklearn.feature_extraction.text import CountVectorizer
+
+from analysis.corpora import RESULTS
 
 
 class Results:
@@ -49,8 +48,3 @@ def interval(gaps):
     """The mean of paired differences, with its 95% t interval."""
     half = stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)
     return f"{np.mean(gaps):+.2f} ± {half:.2f}"
-
-
-def cpu_seconds():
-    """Of this process and its finished children."""
-    return sum(os.times()[:4])

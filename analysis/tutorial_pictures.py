@@ -3,9 +3,8 @@
 import sys
 from pathlib import Path
 
-from measuring import STANAL, arguments, run
-
 import stanal
+from analysis.measuring import STANAL, arguments, run
 from stanal.plots import plot_pooling, plot_words
 
 ROOT = Path(__file__).resolve().parent.parent

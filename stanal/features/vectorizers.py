@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
-from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
@@ -76,7 +75,8 @@ def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:
 
 def reads_tables(vectorizer: Recipe) -> bool:
     first = vectorizer[0] if isinstance(vectorizer, Pipeline) else vectorizer
-    return first == "columns" or isinstance(first, ColumnVectorizer | ColumnTransformer)
+    by_column = hasattr(first, "transformers")  # a ColumnTransformer, which is slow to import
+    return first == "columns" or isinstance(first, ColumnVectorizer) or by_column
 
 
 def raw_rows(vectorizer: Recipe, X: Inputs) -> RawRows:

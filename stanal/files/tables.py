@@ -47,9 +47,10 @@ class Table(NamedTuple):
             f"{listed(name[:40] for name in self.cells.columns)}. {cure}"
         )
 
-    def where(self, line: int) -> str:
+    def places(self) -> list[str]:
+        """Where each row is, for messages."""
         unit = "row" if extension(self.path) in (".xlsx", ".parquet", ".json") else "line"
-        return f"{self.path}, {unit} {line}"
+        return [f"{self.path}, {unit} {line}" for line in self.cells.index]
 
 
 def read_table(

@@ -62,15 +62,13 @@ def _entries(path: Path, source: Source) -> Iterator[_Entry]:
         table.find("role"),
         table.find("text"),
     ]
-    for line, row in zip(table.cells.index, table.cells.to_dict("records"), strict=True):
+    for place, row in zip(table.places(), table.cells.to_dict("records"), strict=True):
         name, label, role, text = (
             from_text(row[column].strip()) if column else "" for column in columns
         )
         if (exported or extension(path) in (".json", *JSON_LINES)) and _SEVERAL.fullmatch(label):
-            raise InputError(
-                f"{table.where(line)}: the id {name!r} has several labels, {label}. Keep one."
-            )
-        yield _Entry(table.where(line), name, label, role.lower(), text)
+            raise InputError(f"{place}: the id {name!r} has several labels, {label}. Keep one.")
+        yield _Entry(place, name, label, role.lower(), text)
 
 
 class _Finder:

@@ -51,7 +51,7 @@ def _read_file(path: Path, name: str, source: Source) -> Pool:
     wanted = ("id", "text", "label", "domain", source.id, source.text, source.label)
     table = read_table(path, (*wanted, *source.domain), source.columns, source.encoding)
     cells = table.cells
-    places = np.array([table.where(line) for line in cells.index], dtype=object)
+    places = objects(table.places())
 
     def column(given: str | None, default: str) -> str | None:
         if given and default not in source.inherited:

@@ -23,7 +23,9 @@ from stanal.models.noise import key_of
 from stanal.models.posterior import Sampling, Variable
 from stanal.selection.label_draws import frequencies, pick_by_labels
 from stanal.selection.shortlist import filled_up
+from stanal.selection.strategies import NEED_DRAWS, pick
 
+_TRACE = 1e-6  # far less than one draw's share
 _MOST_STATES = 200  # label vectors that a prediction averages over
 _BUDGET = 3_000_000  # numbers in their counts, if that leaves one for each chain
 _OVERHEAD = 15_000  # numbers that could be worked on in the time that one more class takes
@@ -105,7 +107,12 @@ class TransductivePosterior(ClassPosterior):
     def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
         if strategy == "maxgec":
             return self.pick_by_labels(items, size)
-        return super().pick(items, size, strategy, rng)
+        if strategy in NEED_DRAWS:
+            return super().pick(items, size, strategy, rng)
+        # Most rows have one label in all the draws. A trace of their logits breaks those ties.
+        logits, shares = self._typical.log_joint(items), self.predict(items)
+        leaning = special.softmax(logits / np.ptp(logits, axis=1).max().clip(1), axis=1)
+        return pick((shares + _TRACE * (leaning - shares))[None], size, strategy, rng)
 
     def pick_by_labels(
         self, items: Items, size: int, draws: int | None = None, memory: float | None = None

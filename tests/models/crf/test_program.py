@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize
 from scipy.special import log_softmax, softmax
 
-from analysis import crf_calibration
+from analysis.calibration import crf_calibration
 from stanal import ChainCRF, read_conll, token_features
 
 TAGS = ["B-X", "I-X", "O"]

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from analysis.logistic_calibration import WRONG, ranks, uniformity
+from analysis.calibration.logistic_calibration import WRONG, ranks, uniformity
 
 
 def test_true_values_rank_uniformly_among_the_draws():

@@ -1,10 +1,10 @@
-"""A quick simulation-based calibration. analysis/naive_bayes_calibration.py runs the full one."""
+"""A quick simulation-based calibration. analysis/calibration/naive_bayes_calibration.py runs the full one."""
 
 import pandas as pd
 import pytest
 from scipy import stats
 
-from analysis.naive_bayes_calibration import DRAWS, PROGRAMS, ranks
+from analysis.calibration.naive_bayes_calibration import DRAWS, PROGRAMS, ranks
 
 
 def chances(program, error, simulations):

@@ -9,7 +9,7 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
 import stanal
-from stanal import FitWarning, HierarchicalNaiveBayes, InputError
+from stanal import FitWarning, HierarchicalNaiveBayes, InputError, Learner
 from stanal.models.naive_bayes.chains import disagreement
 from stanal.models.naive_bayes.starts import guesses
 from stanal.selection.label_draws import pick_by_labels
@@ -156,6 +156,14 @@ def test_rows_of_the_fit_are_counted_once_if_asked():
     found = model.posterior_.predict(model.posterior_.recognised(items))
     assert (found[10:69] == model.predict_proba(None)[10:69]).all()
     assert found[69:] == pytest.approx(model.predict_proba(X[69:], "b"))
+
+
+@pytest.mark.parametrize("strategy", ["least-confidence", "margin", "entropy", "gibbs"])
+def test_rows_that_the_draws_do_not_tell_apart_are_ranked_by_their_margins(strategy):
+    X, y = topics(60, length=400)
+    learner = Learner(transductive(**QUICK), X, first(y, 20))
+    assert set(learner.quick_model.predict_proba(None).ravel()) == {0, 1}
+    assert learner.next_batch(8, strategy).tolist() == learner.next_batch(8).tolist()
 
 
 def test_the_compiled_scoring_draws_what_the_stan_definition_does():

@@ -4,8 +4,9 @@ import sys
 from pathlib import Path
 
 import pandas as pd
-from corpora import load
-from measuring import STANAL, arguments, figures, partly_labelled, publish, run, write_pool
+
+from analysis.corpora import load
+from analysis.measuring import STANAL, arguments, figures, partly_labelled, publish, run, write_pool
 
 if __name__ == "__main__":
     given = arguments(__doc__)

@@ -3,20 +3,16 @@
 Both sample the same posterior: that of sharing="words", on the commonest words of a few reviews.
 """
 
-import shutil
-from functools import partial
-from pathlib import Path
-
 import arviz as az
-import cmdstanpy
 import numpy as np
 import pandas as pd
-from corpora import load
-from measuring import arguments, publish
-from naive_bayes_common import cpu_seconds
 from sklearn.feature_extraction.text import CountVectorizer
 
+from analysis.corpora import load
+from analysis.measuring import arguments, cpu_seconds, publish
+from analysis.textbook import naive_bayes_data
 from stanal import HierarchicalNaiveBayes
+from stanal.engine.build import SOURCES, compiled
 
 LABELS, WORDS = 400, 500
 SCALES = ("kappa", "strength")
@@ -31,20 +27,15 @@ def ours(X, y, domains):
     return seconds, [posterior[scale].to_numpy() for scale in SCALES]
 
 
-def textbook(X, y, domains, work):
-    """With the CmdStan, compiler and optimisations that stanal has just used."""
-    source = shutil.copy2(Path(__file__).with_name("textbook_naive_bayes.stan"), work)
-    compiler = next(Path(cmdstanpy.cmdstan_path()).parent.glob("*-conda-*-c++"), None)
-    program = cmdstanpy.CmdStanModel(
-        stan_file=source,
-        stanc_options={"O1": True},
-        cpp_options={"CXX": str(compiler)} if compiler else {},
+def textbook(X, y, domains):
+    """With stanal's CmdStan, compiler and optimisations, and its default priors."""
+    program = compiled(SOURCES / "reference" / "naive_bayes.stan")
+    data = naive_bayes_data(
+        HierarchicalNaiveBayes(word_prior=1, kappa_prior=(1, 1.5)), X, y, domains
     )
-    cells = np.array([[(domains == d) & (y == k) for k in (0, 1)] for d in np.unique(domains)])
-    data = {"K": 2, "D": len(cells), "V": WORDS, "labels": cells.sum(axis=2)}
     start = cpu_seconds()
     fit = program.sample(
-        data | {"counts": cells @ X.toarray()},
+        data,
         chains=2,
         parallel_chains=1,
         iter_warmup=150,
@@ -62,7 +53,7 @@ if __name__ == "__main__":
     X = CountVectorizer(max_features=WORDS).fit_transform(frame["text"])
     y, domains = (pd.factorize(frame[name], sort=True)[0] for name in ("label", "domain"))
     rows = []
-    for name, run in {"stanal": ours, "textbook": partial(textbook, work=given.work)}.items():
+    for name, run in {"stanal": ours, "textbook": textbook}.items():
         seconds, draws = run(X, y, domains)
         scales = np.dstack(draws)
         worst = min(float(az.ess(scales[:, :, index])) for index in range(3))

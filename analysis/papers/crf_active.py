@@ -1,6 +1,6 @@
 """The named-entity experiment of Cuong et al. (2013), with batch maxGEC added.
 
-    python analysis/crf_active.py CORPORA [--work FOLDER] [--jobs N] [--repeats N]
+    python -m analysis.papers.crf_active CORPORA [--work FOLDER] [--jobs N] [--repeats N]
 
 It resumes from the runs in the work folder. About 50 minutes on one core.
 """
@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from analysis.corpora import RESULTS
 from stanal import ChainCRF, read_conll
 from stanal.studies import study_active
 
-RESULTS = Path(__file__).parent / "results"
 POOL, TEST, QUERIES, BATCH = 1928, 969, 500, 20
 # Our name, then the paper's name and its area.
 METHODS = {

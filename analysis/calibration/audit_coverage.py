@@ -6,9 +6,9 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pandas as pd
-from corpora import load
-from measuring import arguments, partly_labelled, publish, write_pool
 
+from analysis.corpora import load
+from analysis.measuring import arguments, partly_labelled, publish, write_pool
 from stanal.cli import main
 
 RUNS, POOL, ROUNDS = 100, 1000, [["--batch=30"], ["--batch=50"], ["--batch=0", "--audit=100"]]

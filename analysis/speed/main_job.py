@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from corpora import load
-from measuring import STANAL, arguments, figures, partly_labelled, publish, run, write_pool
 from scipy import sparse, stats
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import log_loss
+
+from analysis.corpora import load
+from analysis.measuring import STANAL, arguments, figures, partly_labelled, publish, run, write_pool
 
 LABELS, SPLITS = 400, 3
 

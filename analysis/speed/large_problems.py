@@ -2,8 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from corpora import load
-from measuring import STANAL, arguments, figures, partly_labelled, publish, run, write_pool
+
+from analysis.corpora import load
+from analysis.measuring import STANAL, arguments, figures, partly_labelled, publish, run, write_pool
 
 
 def many_texts(frame: pd.DataFrame, count: int) -> pd.DataFrame:

@@ -1,10 +1,10 @@
 """How many labels does selection save? Each corpus's full report goes to the work folder."""
 
 import pandas as pd
-from corpora import RESULTS, load
 from matplotlib.figure import Figure
-from measuring import arguments, publish
 
+from analysis.corpora import RESULTS, load
+from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic
 from stanal.studies import study_active
 

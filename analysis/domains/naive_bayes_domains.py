@@ -1,6 +1,6 @@
 """Which way of sharing across domains suits naive Bayes? Accuracy on the two review corpora.
 
-Usage: python analysis/naive_bayes_domains.py CORPORA
+Usage: python -m analysis.domains.naive_bayes_domains CORPORA
 
 Finished runs are kept in results/naive_bayes_domains.csv: delete it to start over.
 """
@@ -12,11 +12,11 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from corpora import RESULTS, load
-from naive_bayes_common import Results, counted, interval
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
 
+from analysis.corpora import RESULTS, load
+from analysis.naive_bayes_common import Results, counted, interval
 from stanal import FitWarning, HierarchicalNaiveBayes
 
 CORPORA, SIZES, REPEATS = ("multi_domain_sentiment", "fudan_mtl16"), (25, 100, 400), 3

@@ -1,10 +1,10 @@
 """Does sharing across domains help? Each corpus's full report goes to the work folder."""
 
 import pandas as pd
-from corpora import RESULTS, load
 from matplotlib.figure import Figure
-from measuring import arguments, publish
 
+from analysis.corpora import RESULTS, load
+from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
 from stanal.studies import study_domains
 

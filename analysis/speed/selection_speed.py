@@ -4,10 +4,10 @@ import time
 import tracemalloc
 
 import numpy as np
-from measuring import arguments, publish
 from scipy.special import softmax
 from skactiveml.pool import batch_bald
 
+from analysis.measuring import arguments, publish
 from stanal.selection import batch_max_gec
 
 DRAWS, ITEMS, BATCH = 100, 20_000, 10

@@ -3,11 +3,11 @@
 import time
 
 import numpy as np
-from corpora import load
-from measuring import arguments, publish
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_union
 
+from analysis.corpora import load
+from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic
 
 CORPORA = ["sentiment_sentences", "youtube_spam", "sms_spam", "banking77"]

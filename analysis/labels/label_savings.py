@@ -7,16 +7,14 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-from audit_coverage import stanal
-from corpora import RESULTS, load
 from matplotlib.figure import Figure
-from measuring import arguments, publish
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import safe_sparse_dot
 
-from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
-from stanal.selection import pick
+from analysis.corpora import RESULTS, load
+from analysis.measuring import arguments, publish
+from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, Learner
 
 CORPORA = ["banking77", "sentiment_sentences", "youtube_spam", "20newsgroups"]
 PAIR = ["comp.sys.mac.hardware", "comp.windows.x"]
@@ -50,25 +48,14 @@ def peer_curve(X, y: np.ndarray, seed: int) -> Iterator[float]:
         labelled = np.append(labelled, rest[np.argsort(top[:, 1] - top[:, 0])[:BATCH]])
 
 
-def our_curve(X, frame: pd.DataFrame, recipe: str, seed: int, work: Path) -> Iterator[float]:
-    """The first batch is the command's; the rest repeat its steps on features made once."""
-    y, (test, pool) = frame["label"].to_numpy(), split(len(frame), seed)
-    frame.loc[pool, ["text"]].to_csv(work / "pool.csv", index_label="id", lineterminator="\r\n")
-    options = ["--features", recipe, "--batch", BATCH, "--seed", seed, "--out", work / "first.csv"]
-    stanal("select", work / "pool.csv", *options)
-    labelled, classes = pd.read_csv(work / "first.csv")["id"].to_numpy(), sorted(set(y))
-    method = "approximate" if len(classes) > 2 else "nuts"
-    model = HierarchicalLogistic(classes=classes, method=method, random_state=seed)
-    model.set_params(chains=1, iter_warmup=40, iter_sampling=300)
+def our_curve(estimator, X, y: np.ndarray, seed: int) -> Iterator[float]:
+    """The rounds of `stanal select`, on features made once. The learner never sees a test row."""
+    test, pool = split(len(y), seed)
+    learner = Learner(estimator.set_params(classes=sorted(set(y))), X[pool], random_state=seed)
     while True:
-        yield model.fit(X[labelled], y[labelled]).score(X[test], y[test])
-        rest = pool[~np.isin(pool, labelled)]
-        room = 25_000 // len(classes)
-        if len(rest) > room:
-            rest = rest[pick(model.predict_proba(X[rest])[None], room, "margin", seed)]
-        labelled = np.append(
-            labelled, rest[pick(model.sample_proba(X[rest]), BATCH, "maxgec", seed)]
-        )
+        picks = learner.next_batch(BATCH)
+        learner.teach(picks, y[pool[picks]])
+        yield learner.quick_model.score(X[test], y[test])
 
 
 def mean_curve(curves: list[Iterator[float]], goal: float = np.inf) -> list[float]:
@@ -101,30 +88,21 @@ def word_peer(frame: pd.DataFrame) -> list[float]:
     return max(curves, key=lambda curve: curve[-1])
 
 
-def with_our_features(frame: pd.DataFrame, recipe: str, goal: float, work: Path) -> dict:
+def with_our_features(frame: pd.DataFrame, recipe: str, goal: float) -> dict:
     prior = HierarchicalLogistic(vectorizer=recipe, classes=[0, 1]).fit(frame["text"], None)
     X, y = prior.vectorizer_.transform(frame["text"]), frame["label"].to_numpy()
+    ours = [our_curve(HierarchicalLogistic(), X, y, seed) for seed in range(REPEATS)]
     return {
         "peer": mean_curve([peer_curve(X, y, seed) for seed in range(REPEATS)], goal),
-        "stanal": mean_curve([our_curve(X, frame, recipe, s, work) for s in range(REPEATS)], goal),
+        "stanal": mean_curve(ours, goal),
     }
-
-
-def transductive_curve(X, y: np.ndarray, seed: int) -> Iterator[float]:
-    """It learns from the pool's texts, and never from the test rows'."""
-    test, pool = split(len(y), seed)
-    shown = np.where(np.arange(len(pool)) < BATCH, y[pool], None)
-    model = HierarchicalNaiveBayes(classes=sorted(set(y)), transductive=True, random_state=seed)
-    while True:
-        yield model.fit(X[pool], shown).score(X[test], y[test])
-        picks = model.select(None, BATCH)
-        shown[picks] = y[pool[picks]]
 
 
 def with_naive_bayes(frame: pd.DataFrame, goal: float) -> list[float]:
     prior = HierarchicalNaiveBayes(vectorizer="counts", classes=[0, 1]).fit(frame["text"], None)
     X, y = prior.vectorizer_.transform(frame["text"]), frame["label"].to_numpy()
-    return mean_curve([transductive_curve(X, y, seed) for seed in range(REPEATS)], goal)
+    model = HierarchicalNaiveBayes(transductive=True)
+    return mean_curve([our_curve(model, X, y, seed) for seed in range(REPEATS)], goal)
 
 
 def draw(table: pd.DataFrame) -> None:
@@ -156,7 +134,7 @@ if __name__ == "__main__":
         curves = {("peer", "words"): remembered(word_peer)(frame)}
         goal = curves["peer", "words"][-1]
         for recipe in RECIPES:
-            found = remembered(with_our_features)(frame, recipe, goal, given.work)
+            found = remembered(with_our_features)(frame, recipe, goal)
             curves |= {(learner, recipe): curve for learner, curve in found.items()}
         if name == "20newsgroups":  # the one task whose classes are topics
             curves["transductive naive Bayes", "counts"] = remembered(with_naive_bayes)(frame, goal)

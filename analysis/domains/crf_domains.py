@@ -1,6 +1,6 @@
 """Does sharing help a tagger across the five genres of UNER English-EWT?
 
-    python analysis/crf_domains.py CORPORA [--work FOLDER] [--jobs N]
+    python -m analysis.domains.crf_domains CORPORA [--work FOLDER] [--jobs N]
 
 It resumes from the runs in the work folder, where it also writes a report. About three minutes.
 """
@@ -9,10 +9,9 @@ import argparse
 import shutil
 from pathlib import Path
 
+from analysis.corpora import RESULTS
 from stanal import read_conll
 from stanal.studies import study_domains
-
-RESULTS = Path(__file__).parent / "results"
 
 
 def main():

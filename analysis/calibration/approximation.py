@@ -3,11 +3,11 @@
 import os
 
 import numpy as np
-from corpora import load
-from measuring import arguments, partly_labelled, publish
 from scipy import stats
 from sklearn.metrics import log_loss
 
+from analysis.corpora import load
+from analysis.measuring import arguments, partly_labelled, publish
 from stanal import HierarchicalLogistic
 
 PROBLEMS = [

@@ -11,9 +11,9 @@ import time
 
 import numpy as np
 import pandas as pd
-from corpora import load
-from measuring import STANAL, arguments, figures, publish, run
-from naive_bayes_common import cpu_seconds
+
+from analysis.corpora import load
+from analysis.measuring import STANAL, arguments, cpu_seconds, figures, publish, run
 
 PAIR, LABELS = ("rec.motorcycles", "rec.sport.baseball"), 30
 

@@ -1,6 +1,6 @@
 """Where does unlabelled text help naive Bayes, where does it hurt, and does the fit say so?
 
-Usage: python analysis/naive_bayes_unlabelled.py CORPORA
+Usage: python -m analysis.labels.naive_bayes_unlabelled CORPORA
 
 Finished runs are kept in results/naive_bayes_unlabelled.csv and naive_bayes_transfer.csv: delete
 them to start over.
@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from corpora import load
-from naive_bayes_common import Results, body, counted
-from newsgroups_table import PAPER
 
+from analysis.corpora import load
+from analysis.naive_bayes_common import Results, body, counted
+from analysis.papers.newsgroups_table import PAPER
 from stanal import FitWarning, HierarchicalNaiveBayes
 
 SIZES, WEIGHTS, REPEATS = (20, 200), (1.0, 0.1), 3

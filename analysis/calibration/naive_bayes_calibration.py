@@ -1,6 +1,6 @@
 """Simulation-based calibration (Talts, Betancourt, Simpson, Vehtari and Gelman, 2018).
 
-Usage: python analysis/naive_bayes_calibration.py
+Usage: python -m analysis.calibration.naive_bayes_calibration
 
 Parameters are drawn from the prior, and texts from them. If the posterior is right, the truth's
 rank among its draws is uniform. Each program is then given a prior that is three times too large.

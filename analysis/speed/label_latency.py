@@ -5,8 +5,9 @@ import time
 
 import numpy as np
 import pexpect
-from corpora import load
-from measuring import arguments, partly_labelled, publish, write_pool
+
+from analysis.corpora import load
+from analysis.measuring import arguments, partly_labelled, publish, write_pool
 
 if __name__ == "__main__":
     given, rows = arguments(__doc__), []

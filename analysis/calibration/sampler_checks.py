@@ -2,9 +2,8 @@
 
 import time
 
-from corpora import load
-from measuring import arguments, partly_labelled, publish
-
+from analysis.corpora import load
+from analysis.measuring import arguments, partly_labelled, publish
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
 
 CORPORA = [

@@ -1,6 +1,6 @@
 """Simulation-based calibration of the tagger's draws (Talts et al. 2018).
 
-    python analysis/crf_calibration.py [--simulations N]
+    python -m analysis.calibration.crf_calibration [--simulations N]
 
 Weights are drawn from the prior and tags from the model, here by listing every tagging. If the
 sampler is right, each true value's rank among the posterior draws is uniform. The same is then
@@ -10,15 +10,14 @@ done with a prior that is too narrow, which must fail. About two minutes on one 
 import argparse
 import warnings
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from analysis.corpora import RESULTS
 from stanal import ChainCRF, FitWarning
 
-RESULTS = Path(__file__).parent / "results"
 TAGS = ["B-X", "I-X", "O"]
 FEATURES = ["bias", "size", "a", "b", "c", "rare", "rarer", "unseen"]
 SCALE, SHARE, WRONG_SCALE = 1.5, 0.25, 0.75

@@ -1,27 +1,26 @@
 """Table 1 of Cuong, Lee, Ye, Chai and Chieu (2013), and the same with the posts' bodies only.
 
-Usage: python analysis/newsgroups_table.py CORPORA
+Usage: python -m analysis.papers.newsgroups_table CORPORA
 
 Finished runs are kept in results/newsgroups_runs.csv and are not repeated: delete it to start over.
 """
 
 import argparse
 import warnings
-from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from corpora import load
-from naive_bayes_common import Results, body, interval
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
-from stanal import FitWarning, HierarchicalNaiveBayes
+from analysis.corpora import load
+from analysis.naive_bayes_common import Results, body, interval
+from stanal import FitWarning, HierarchicalNaiveBayes, Learner
 from stanal.selection import batch_fisher
 
 METHODS = ["TPass", "maxGEC", "LC", "NPass", "LogPass", "LogFisher"]
-LEARNERS = {"NPass": "supervised", "LogPass": "logistic", "LogFisher": "logistic"}
+STRATEGIES = {"maxGEC": "maxgec", "LC": "least-confidence"}
 PAPER = {
     "alt.atheism / comp.graphics": [87.43, 91.69, 91.66, 84.98, 91.63, 93.92],
     "talk.politics.guns / talk.politics.mideast": [84.92, 92.03, 92.16, 80.80, 86.07, 88.36],
@@ -34,7 +33,7 @@ PAPER = {
 TEXTS, RUNS, BUDGET, C = ("whole", "body"), 5, 150, 100.0
 LARGER_BATCH_RUNS = 3  # of whole posts, with batches of 20 and 30 too
 PRIORS = {"word_prior": 0.1, "prevalence_prior": 0.1}
-GIBBS = {"chains": 4, "iter_warmup": 2, "iter_sampling": 15}
+GIBBS = {"transductive": True, "chains": 4, "iter_warmup": 2, "iter_sampling": 15}
 
 
 class Task:
@@ -52,47 +51,36 @@ class Task:
         self.y, self.split = (posts["label"] == groups[1]).to_numpy(int), posts["split"].to_numpy()
         self.test = self.split == "test"
         self.order = np.random.default_rng(seed).permutation(np.flatnonzero(~self.test))
-        # Arms that hold the same labels share one fit.
-        self.fit = cache(lambda learner, known: getattr(self, learner)(list(known)))
 
-    def transductive(self, known: list[int]):
-        model = self._naive_bayes(known, transductive=True, **GIBBS)
-        return model.predict_proba(None), partial(model.select, None, domains="train")
+    def learner(self, **settings) -> Learner:
+        model = HierarchicalNaiveBayes("complete", classes=[0, 1], **PRIORS, **settings)
+        return Learner(model, self.X, domains=self.split, random_state=self.seed)
 
-    def supervised(self, known: list[int]):
-        model = self._naive_bayes(known, chains=1, iter_sampling=1)  # predictions are closed form
-        return model.predict_proba(self.X, self.split), None
-
-    def logistic(self, known: list[int]):
+    def logistic(self, known: np.ndarray) -> np.ndarray:
         if len(set(self.y[known])) < 2:
-            return np.full((len(self.y), 2), 0.5), None
+            return np.full((len(self.y), 2), 0.5)
         model = LogisticRegression(C=C, class_weight="balanced", solver="liblinear", random_state=0)
-        return model.fit(self.tfidf[known], self.y[known]).predict_proba(self.tfidf), None
-
-    def _naive_bayes(self, known: list[int], **settings):
-        y = np.full(len(self.y), -1)
-        y[known] = self.y[known]
-        model = HierarchicalNaiveBayes(
-            "complete", classes=[0, 1], missing_label=-1, random_state=self.seed, **PRIORS
-        )
-        return model.set_params(**settings).fit(self.X, y, self.split)
+        return model.fit(self.tfidf[known], self.y[known]).predict_proba(self.tfidf)
 
     def curve(self, method: str, batch: int) -> dict[str, float]:
         """Test accuracy after each batch. The first batch is random, and the same for all."""
-        learner = LEARNERS.get(method, "transductive")
+        # Supervised predictions are in closed form, so one draw will do.
+        settings = {"chains": 1, "iter_sampling": 1} if method == "NPass" else GIBBS
+        learner, everything = self.learner(**settings), np.arange(len(self.y))
         known, accuracies = self.order[:batch], []
         while True:
-            proba, select = self.fit(learner, tuple(known))
+            learner.teach(known, self.y[known])
+            if method.startswith("Log"):
+                proba = self.logistic(known)
+            else:
+                proba = learner.suggest(everything, "random").predictions
             accuracies.append(100 * np.mean(proba.argmax(axis=1)[self.test] == self.y[self.test]))
             size = min(batch, BUDGET - len(known))
             if not size:
                 return {"area": np.mean(accuracies), "first": accuracies[0], "last": accuracies[-1]}
             left = self.order[~np.isin(self.order, known)]
-            if method == "maxGEC":
-                picks = select(size)
-            elif method == "LC":
-                left = select(len(left), draws=1)  # ties fall by margin, as they do for maxGEC
-                picks = left[np.argsort(proba[left].max(axis=1), kind="stable")[:size]]
+            if method in STRATEGIES:
+                picks = learner.next_batch(size, STRATEGIES[method], target="train")
             elif method == "LogFisher":
                 picks = left[batch_fisher(self.tfidf[left], proba[left], size, ridge=1 / C)]
             else:

@@ -1,6 +1,6 @@
 """The tagger's speed beside CRFsuite, the worth of 50 draws, and a fit on all of CoNLL-2003.
 
-    python analysis/crf_benchmark.py CORPORA [--parts mode,draws,whole]
+    python -m analysis.speed.crf_benchmark CORPORA [--parts mode,draws,whole]
 
 Needs python-crfsuite. Each measurement has a new process, so nothing is cached but the compiled
 program. CPU seconds and memory include CmdStan's process. About seven minutes on one core.
@@ -21,9 +21,9 @@ import pandas as pd
 import pycrfsuite
 from scipy.stats import spearmanr
 
+from analysis.corpora import RESULTS
 from stanal import ChainCRF, read_conll, token_features
 
-RESULTS = Path(__file__).parent / "results"
 TAGGED, POOL, REPEATS = 500, 1928, 5
 
 
