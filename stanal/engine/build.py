@@ -50,7 +50,7 @@ def compiled(program: str | Path, optimised: bool = True) -> CmdStanModel:
     if not _is_intact(executable):
         with locked(folder, f"compiling {path.name}"):
             if not _is_intact(executable):
-                log.info(f"Compiling {path.name} (once, about half a minute)...")
+                log.info(f"Compiling {path.name} (once, about a minute)...")
                 _build(sources, toolchain, executable, optimised)
     return CmdStanModel(exe_file=executable)
 

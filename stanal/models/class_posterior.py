@@ -14,7 +14,7 @@ from stanal.models.items import Items, Training
 from stanal.models.posterior import Groups, Sampling, Variable
 from stanal.models.settings import Effort
 from stanal.selection.gibbs import predictive_gibbs_error
-from stanal.selection.strategies import NEED_DRAWS, doubt, pick
+from stanal.selection.strategies import RULES, pick
 
 DRAWS = 200  # that a strategy picks by
 SHORTLIST = 2000  # rows that it picks among
@@ -122,17 +122,17 @@ class ClassPosterior(ABC):
         return size > 2 * len(self.labelled.y)
 
     def room(self, strategy: str) -> int:
-        if strategy not in NEED_DRAWS:
+        if not RULES[strategy].needs_draws:
             return SHORTLIST
         return min(SHORTLIST, _SHORTLIST_NUMBERS // (DRAWS * self.labelled.classes))
 
     def doubt(self, items: Items, strategy: str) -> np.ndarray:
-        return doubt(self.rough_proba(items), strategy)
+        return RULES[strategy].doubt(self.rough_proba(items)[None])
 
     def rough_proba(self, items: Items) -> np.ndarray:
         """Good enough to tell uncertain rows from the rest."""
         return self.predict(items)
 
     def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
-        proba = self.sample(items) if strategy in NEED_DRAWS else self.predict(items)[None]
+        proba = self.sample(items) if RULES[strategy].needs_draws else self.predict(items)[None]
         return pick(proba, size, strategy, rng)

@@ -1,6 +1,7 @@
 """Batch maxGEC beside the usual ways to pick a batch, under one signature."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,24 +28,28 @@ def _bald(draws: np.ndarray) -> np.ndarray:
     return _entropy(draws) - entr(draws).sum(axis=2).mean(axis=0)
 
 
-# These take the items with the highest scores. To add one, add it here.
-_SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "gibbs": lambda draws: predictive_gibbs_error(draws.mean(axis=0)),
-    "random": lambda draws: np.zeros(draws.shape[1]),
-    "least-confidence": lambda draws: -draws.mean(axis=0).max(axis=1),
-    "margin": _margin,
-    "entropy": _entropy,
-    "bald": _bald,
+def _gibbs(draws: np.ndarray) -> np.ndarray:
+    return predictive_gibbs_error(draws.mean(axis=0))
+
+
+class Rule(NamedTuple):
+    """Both functions take draws, and give each item a score. The highest come first."""
+
+    score: Callable[[np.ndarray], np.ndarray] | None  # None for maxGEC, which weighs whole batches
+    needs_draws: bool = False  # if not, a posterior hands over their mean, as one draw
+    doubt: Callable[[np.ndarray], np.ndarray] = _gibbs  # of a rough mean; it narrows a large pool
+
+
+RULES = {
+    "maxgec": Rule(None, needs_draws=True, doubt=_margin),
+    "gibbs": Rule(_gibbs),
+    "random": Rule(lambda draws: np.zeros(draws.shape[1])),
+    "least-confidence": Rule(lambda draws: -draws.mean(axis=0).max(axis=1)),
+    "margin": Rule(_margin, doubt=_margin),
+    "entropy": Rule(_entropy),
+    "bald": Rule(_bald, needs_draws=True),
 }
-STRATEGIES = ("maxgec", *_SCORES)
-NEED_DRAWS = ("maxgec", "bald")  # for the others, the mean of the draws is enough
-
-
-def doubt(proba: np.ndarray, strategy: str) -> np.ndarray:
-    """How likely a strategy is to want each item, from probabilities shaped (items, classes)."""
-    if strategy in ("maxgec", "margin"):
-        return _margin(proba[None])
-    return predictive_gibbs_error(proba)
+STRATEGIES = tuple(RULES)
 
 
 def pick(
@@ -58,7 +63,8 @@ def pick(
         raise ValueError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
     draws, _ = checked_draws(proba, None)
     order = np.random.default_rng(random_state).permutation(draws.shape[1])
-    if strategy == "maxgec":
+    score = RULES[strategy].score
+    if score is None:
         return order[batch_max_gec(draws[:, order], size, memory=MEMORY)]
-    scores = _SCORES[strategy](draws)[order]
+    scores = score(draws)[order]
     return order[np.argsort(-scores, kind="stable")[: checked_size(size)]]

@@ -23,7 +23,7 @@ from stanal.models.noise import key_of
 from stanal.models.posterior import Sampling, Variable
 from stanal.selection.label_draws import frequencies, pick_by_labels
 from stanal.selection.shortlist import filled_up
-from stanal.selection.strategies import NEED_DRAWS, pick
+from stanal.selection.strategies import RULES, pick
 
 _TRACE = 1e-6  # far less than one draw's share
 _MOST_STATES = 200  # label vectors that a prediction averages over
@@ -107,7 +107,7 @@ class TransductivePosterior(ClassPosterior):
     def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
         if strategy == "maxgec":
             return self.pick_by_labels(items, size)
-        if strategy in NEED_DRAWS:
+        if RULES[strategy].needs_draws:
             return super().pick(items, size, strategy, rng)
         # Most rows have one label in all the draws. A trace of their logits breaks those ties.
         logits, shares = self._typical.log_joint(items), self.predict(items)

@@ -1,4 +1,4 @@
-"""A quick simulation-based calibration. analysis/calibration/naive_bayes_calibration.py runs the full one."""
+"""A quick simulation-based calibration. Its script in analysis/ runs the full one."""
 
 import pandas as pd
 import pytest
