@@ -94,7 +94,7 @@ generated quantities {
       int a = rows_before[d] + 1;
       int b = rows_before[d + 1];
       array[b - a + 1] int own_y = y[a : b];
-      array[b - a + 1] int unsure = sure[a : b];
+      array[b - a + 1] int own_sure = sure[a : b];
       array[b - a + 2] int cells = cells_before[a : b + 1];
       vector[b - a + 1] lengths = length[a : b];
       vector[K * V] own = class_counts_of(own_y, K, V, cells, word, times);
@@ -105,7 +105,7 @@ generated quantities {
           real w = weight * starting_share(b - a + 1, pass, passes);
           vector[K] sizes = given_tokens + w * class_totals(own_y, lengths, K) + 1 + mean(lengths);
           vector[K * V] base = given + starting_smoothing(background[d], sizes);
-          (own_y, unsure, own) = sweep_rng(own_y, unsure, own, base, alpha, w, 0, 0,
+          (own_y, own_sure, own) = sweep_rng(own_y, own_sure, own, base, alpha, w, 0, 0,
                                            cells, word, times, lengths, fast);
         }
       }

@@ -22,10 +22,11 @@ from stanal.labelling.overwrite import protect, protect_inputs
 from stanal.labelling.picker import Picker
 from stanal.labelling.pool import Pool
 from stanal.labelling.session import Session
+from stanal.labelling.status import count_table, overview
 from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import Batch, Output, Scoring, Task, read_labelled
-from stanal.messages import log
+from stanal.messages import log, printable
 from stanal.models.crf.strategies import PER_TOKEN
 
 _READ_OPTIONS = ("id", "text", "label", "domain", "domain_per_file")  # which a model file keeps
@@ -40,7 +41,7 @@ def select(request: Request) -> None:
     pool, learner = _resume(task, estimator, request)
 
     audit = learner.audit(request.audit)
-    task.announce_round(pool, strategy, learner.can_learn)
+    task.start_round(pool, strategy, output, learner.can_learn())
     picks = learner.next_batch(request.batch, strategy, request.target)
 
     audit_known = pd.notna(labels_by_text(learner.dataset, learner.labels, audit))
@@ -81,7 +82,8 @@ def evaluate(model_file: Path, request: Request) -> None:
 def status(request: Request) -> None:
     task, estimator = _for_classes(request, "status")
     pool, learner = _resume(task, estimator, request)
-    click.echo(learner.status(request.goal).report(pool.ids, pool.texts))
+    click.echo(printable(overview(count_table(learner.dataset, learner.labels, pool.classes))))
+    click.echo(printable("\n" + learner.status(request.goal).findings(pool.ids, pool.texts)))
 
 
 def label(request: Request) -> None:
@@ -131,6 +133,7 @@ def _resume(task: Task, estimator: StanEstimator, request: Request) -> tuple[Poo
     """The labelling as the files now stand. The learner's row numbers are those of the pool."""
     pool = task.sorted_by_id(read_labelled(task, request))
     estimator.set_params(classes=list(pool.classes))
-    learner = Learner(estimator, pool.inputs, pool.labels, pool.groups, request.seed)
+    learner = Learner(estimator, pool.inputs, pool.labels, pool.domains_if_any, request.seed)
+    # A setting that is given at its default value must not be shortened either.
     learner.effort = learner.effort._replace(insisted=frozenset(request.settings))
     return pool, learner

@@ -50,7 +50,7 @@ def _corpus(request: Request) -> dict[str, Any]:
     return {
         "X": pool.inputs,
         "y": pool.labels.values,
-        "domains": pool.groups,
+        "domains": pool.domains_if_any,
         "features": request.recipe(counts=False) if request.encoder else request.features,
         "seed": request.seed,
         "out": request.out,

@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import signal
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,9 +28,14 @@ def keyboard() -> Iterator[Iterator[str]]:
     """Keys as they are pressed, without echo: a character, or one of prompt_toolkit's Keys."""
     terminal = create_input()
     with terminal.raw_mode():
-        terminal.read_keys()  # what was typed before any text was shown answers nothing
+        _discard(terminal)  # what was typed before any text was shown answers nothing
         yield _keys(terminal)
-        terminal.read_keys()  # and what was typed after the last is not for the shell
+        _discard(terminal)  # and what was typed after the last is not for the shell
+
+
+def _discard(terminal: Input) -> None:
+    while terminal.read_keys() or terminal.flush_keys():
+        pass
 
 
 def _keys(terminal: Input) -> Iterator[str]:
@@ -40,10 +46,16 @@ def _keys(terminal: Input) -> Iterator[str]:
 
     while not terminal.closed:
         asyncio.run(wait())
-        for press in (*terminal.read_keys(), *terminal.flush_keys()):
-            if press.key == Keys.ControlC:
+        keys = [press.key for press in (*terminal.read_keys(), *terminal.flush_keys())]
+        if Keys.Escape in keys[:-1]:  # not Esc, but the start of a key such as Alt and Left
+            del keys[keys.index(Keys.Escape) :]
+        for key in keys:
+            if key == Keys.ControlC:
                 raise KeyboardInterrupt
-            yield press.key
+            if key == Keys.ControlZ and hasattr(signal, "SIGTSTP"):
+                with terminal.cooked_mode():
+                    signal.raise_signal(signal.SIGTSTP)
+            yield key
 
 
 def class_keys(classes: Sequence[str]) -> dict[str, str]:

@@ -1,9 +1,12 @@
 """R-hat, effective sample size and divergences, and what they mean in plain words."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from arviz_stats.base.array import BaseArray
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
@@ -76,18 +79,21 @@ def diagnose(quantities: Mapping[str, np.ndarray], divergences: int = 0) -> Diag
     return Diagnostics(float(worst_rhat), float(worst_ess), divergences, tuple(problems))
 
 
-def rhat(chains: np.ndarray) -> float:
-    """Rank-normalised split R-hat of (chain, draw). The halves of a lone chain count as two."""
+def arviz_stats() -> "BaseArray":
+    """Slow to import, and not needed to predict."""
     from arviz_stats.base import array_stats
 
+    return array_stats
+
+
+def rhat(chains: np.ndarray) -> float:
+    """Rank-normalised split R-hat of (chain, draw). The halves of a lone chain count as two."""
     if len(chains) == 1:
         chains = chains[0, chains.size % 2 :].reshape(2, -1)
     with np.errstate(divide="ignore", invalid="ignore"):  # chains that never moved
-        return float(np.nan_to_num(array_stats.rhat(chains), nan=np.inf, posinf=np.inf))
+        return float(np.nan_to_num(arviz_stats().rhat(chains), nan=np.inf, posinf=np.inf))
 
 
 def ess(chains: np.ndarray) -> float:
     """Bulk effective sample size of (chain, draw)."""
-    from arviz_stats.base import array_stats
-
-    return float(array_stats.ess(chains))
+    return float(arviz_stats().ess(chains))

@@ -23,6 +23,7 @@ from cmdstanpy import (
 )
 
 from stanal.engine.build import compiled
+from stanal.engine.diagnostics import arviz_stats
 from stanal.engine.scratch import Result, discard, run_in, scratch_folder
 from stanal.errors import InputError, StanError
 from stanal.messages import bars_wanted
@@ -67,7 +68,9 @@ def sample(program: str, data: StanData, options: RunOptions) -> CmdStanMCMC:
     progress = bars_wanted()
     defaults = {"parallel_chains": min(options["chains"], joblib.cpu_count())}
     method = partial(compiled(program).sample, show_progress=progress, **defaults | options)
-    return _run(method, data, f"sample {program}.stan", progress)
+    # What checks the draws of NUTS is imported while they are made.
+    meanwhile = None if options.get("fixed_param") else arviz_stats
+    return _run(method, data, f"sample {program}.stan", progress, meanwhile)
 
 
 def optimize(program: str, data: StanData, options: RunOptions) -> Optimum:
@@ -101,7 +104,13 @@ def read_draws(fit: StanFit) -> Draws:
     return Draws(variables, statistics, fit)
 
 
-def _run(method: Callable[..., Result], data: StanData, aim: str, progress: bool) -> Result:
+def _run(
+    method: Callable[..., Result],
+    data: StanData,
+    aim: str,
+    progress: bool,
+    meanwhile: Callable[[], object] | None = None,
+) -> Result:
     """Call cmdstanpy in a scratch folder, which is removed with its result, or at exit."""
     folder = scratch_folder()
     try:
@@ -109,7 +118,7 @@ def _run(method: Callable[..., Result], data: StanData, aim: str, progress: bool
         # With a short `refresh`, Stan ends at its next report if this process is killed.
         call = partial(method, folder / "data.json", output_dir=folder, refresh=10)
         with _hushed(progress):
-            fit = run_in(folder, call)
+            fit = run_in(folder, call, meanwhile)
         (folder / "data.json").unlink()
     except BaseException as error:
         discard(folder)

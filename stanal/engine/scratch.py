@@ -32,7 +32,9 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
         _cancel.reset(before)
 
 
-def run_in(folder: Path, work: Callable[[], Result]) -> Result:
+def run_in(
+    folder: Path, work: Callable[[], Result], meanwhile: Callable[[], object] | None = None
+) -> Result:
     """Wait for work whose processes name `folder`. Ctrl-C or cancellation ends them.
 
     It runs in a thread because cmdstanpy, stopped while it starts its chains, waits for them all.
@@ -41,6 +43,8 @@ def run_in(folder: Path, work: Callable[[], Result]) -> Result:
     worker = ThreadPoolExecutor(1)
     future = worker.submit(work)
     try:
+        if meanwhile is not None:
+            meanwhile()
         while not cancel.is_set():
             if wait([future], 0.1).done:  # in steps, so that a signal is always seen
                 return future.result()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from stanal.messages import listed
 from stanal.models.domains import Domains, read_domains
 from stanal.models.items import Items
 from stanal.selection.cover import cover
-from stanal.selection.strategies import STRATEGIES
+from stanal.selection.strategies import rule_named
 
 SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
 UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
@@ -93,12 +93,15 @@ class ClassDataset(Dataset[Items]):
     def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
         return read_labels(given, len(rows), self._settings["missing_label"])
 
-    def check_labels(self, labels: np.ndarray) -> None:
+    def relabelled(self, labels: np.ndarray) -> Self:
         find_classes(labels, self._settings["classes"], stand_ins=True)
+        dataset = super().relabelled(labels)
+        if self._is_sampled and (pd.isna(labels) != pd.isna(self.labels)).any():
+            dataset.__dict__.pop("_features", None)  # the sample has every labelled row
+        return dataset
 
     def strategy(self, name: str) -> str:
-        if name not in STRATEGIES:
-            raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {name!r}.")
+        rule_named(name)
         return name
 
     def can_learn(self, labels: np.ndarray) -> bool:
@@ -107,16 +110,19 @@ class ClassDataset(Dataset[Items]):
     def first_batch(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
-        if strategy == "random":
-            return rng.permutation(candidates)[:size]
         return cover(self._matrix, candidates, size, rng)
+
+    @property
+    def _is_sampled(self) -> bool:
+        is_large = self._recipe is not None and len(self.labels) > SAMPLED
+        return is_large and not self._settings.get("transductive")
 
     @cached_property
     def _features(self) -> _Features:
         if self._recipe is None:
             return _Features(None, pd.Index(self.order), self._X)
         rows = self.order
-        if len(rows) > SAMPLED and not self._settings.get("transductive"):
+        if self._is_sampled:
             # The labelled rows, a row of each domain, and a sample.
             kept = pd.notna(self.labels[rows]) | ~pd.Index(self.domains.cells[rows]).duplicated()
             kept[np.random.default_rng(0).choice(len(rows), SAMPLED, replace=False)] = True

@@ -176,6 +176,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         if hidden is not None:
             y[hidden] = UNLABELLED
         rows, seed = dataset.rows_to_fit(y != UNLABELLED), draw_seed(self.random_state)
+        if not effort.quick:  # a whole fit is the user's to keep, so its rows are in their order
+            rows = np.sort(rows)
         X, domains, _ = dataset.items(rows)
         training = Training(X, y[rows], domains, len(classes), pooling, seed, rows)
         return dataset.schema(classes), training

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
-from typing import Generic
+from typing import Generic, Self
 
 import numpy as np
 
@@ -36,10 +37,6 @@ class Dataset(ABC, Generic[ItemsT]):
         """A user's labels for these rows."""
 
     @abstractmethod
-    def check_labels(self, labels: np.ndarray) -> None:
-        """Refuse labels that do not go together, such as numbers and names."""
-
-    @abstractmethod
     def strategy(self, name: str) -> str:
         """The name that the posterior knows it by. An unknown one is refused."""
 
@@ -51,7 +48,7 @@ class Dataset(ABC, Generic[ItemsT]):
     def first_batch(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
-        """The picks, for as long as it would not."""
+        """The picks of a strategy other than "random", for as long as it would not."""
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -72,6 +69,12 @@ class Dataset(ABC, Generic[ItemsT]):
         if self.texts is None:
             return np.ones(len(self.labels), dtype=bool)
         return np.array([bool(text.strip()) for text in self.texts], dtype=bool)
+
+    def relabelled(self, labels: np.ndarray) -> Self:
+        """The same rows with other labels. Each kind refuses those that do not go together."""
+        dataset = copy(self)
+        dataset.labels = labels
+        return dataset
 
     def copies(self, rows: np.ndarray) -> np.ndarray:
         """A mask of the rows with the same text as any of these."""

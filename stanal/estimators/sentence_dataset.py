@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias, TypeGuard
+from typing import NamedTuple, Self, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -47,10 +47,12 @@ class SentenceDataset(Dataset[Sentences]):
         return Sentences(encode(self.sentences[rows], rows.tolist()), self.domains.names[rows])
 
     def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
-        return objects(tags or None for tags in tag_lists(given, self._lengths[rows].tolist()))
+        taggings = tag_lists(given, self._lengths[rows].tolist(), rows.tolist())
+        return objects(tags or None for tags in taggings)
 
-    def check_labels(self, labels: np.ndarray) -> None:
-        check_one_type({tag for tags in labels for tag in tags or ()})
+    def relabelled(self, labels: np.ndarray) -> Self:
+        _check_one_type({tag for tags in labels for tag in tags or ()})
+        return super().relabelled(labels)
 
     def strategy(self, name: str) -> str:
         return str(Strategy.named(name))
@@ -68,7 +70,7 @@ class SentenceDataset(Dataset[Sentences]):
         return shuffled[:size]
 
 
-class Tags(NamedTuple):
+class FoundTags(NamedTuple):
     taggings: np.ndarray
     classes: np.ndarray
     scheme: str | None  # None for tags that mark no entities
@@ -95,8 +97,10 @@ def uses_dicts(sentences: Iterable[Sequence[Token]]) -> bool | None:
     return kinds.pop() if kinds else None
 
 
-def tag_lists(y: Column, lengths: Sequence[int]) -> list[Tagging | None]:
-    """One list of tags for each sentence, or None where it is unlabelled."""
+def tag_lists(
+    y: Column, lengths: Sequence[int], numbers: Sequence[int] = ()
+) -> list[Tagging | None]:
+    """One list of tags for each sentence, or None. `numbers` names them in a message."""
     if y is not None and not _is_sequence(y):
         raise InputError(f"y must be a list of tag lists, not a {type(y).__name__}.")
     given = [None] * len(lengths) if y is None else list(y)
@@ -105,7 +109,9 @@ def tag_lists(y: Column, lengths: Sequence[int]) -> list[Tagging | None]:
             f"X has {len(lengths)} sentences but y has {len(given)}. "
             "Give None for each unlabelled sentence."
         )
-    return [_tagging(*each) for each in zip(range(len(given)), given, lengths, strict=True)]
+    return [
+        _tagging(*each) for each in zip(numbers or range(len(given)), given, lengths, strict=True)
+    ]
 
 
 def _tagging(number: int, tags: object, length: int) -> Tagging | None:
@@ -130,23 +136,23 @@ def _tagging(number: int, tags: object, length: int) -> Tagging | None:
     )
 
 
-def find_tags(taggings: np.ndarray, declared: Column) -> Tags:
+def find_tags(taggings: np.ndarray, declared: Column) -> FoundTags:
     """The sorted tags and their scheme. Entity tags that follow no scheme are rewritten as IOB2."""
     if isinstance(declared, str):
         raise InputError(f"classes must be a list, such as ['O', 'B-PER'], not {declared!r}.")
     declared = [] if declared is None else list(declared)
     tagged = [tags for tags in taggings if tags is not None]
     distinct = {*declared, *(tag for tags in tagged for tag in tags)}
-    check_one_type(distinct)
+    _check_one_type(distinct)
     if len(distinct) < 2:
         seen = f"only one tag, {listed(distinct)}" if distinct else "no tag"
         raise InputError(f"The labels show {seen}. Name the others: classes=[...].")
     if not marks_entities(distinct):
-        return Tags(taggings, np.array(sorted(distinct)), None)
+        return FoundTags(taggings, np.array(sorted(distinct)), None)
     if any(parse(tag)[0] in "ES" for tag in distinct):
         distinct.add(OUTSIDE)  # without it, a sentence might have no valid tagging
     if scheme := find_scheme(tagged, sorted(distinct)):
-        return Tags(taggings, np.array(sorted(distinct)), scheme)
+        return FoundTags(taggings, np.array(sorted(distinct)), scheme)
     log.info(
         "The tags follow none of IOB2, IOB1 and BIOES throughout. They are read as conlleval "
         "reads them, and rewritten as IOB2."
@@ -155,7 +161,7 @@ def find_tags(taggings: np.ndarray, declared: Column) -> Tags:
     return find_tags(mended, [new for tag in distinct for new in to_iob2([tag])])
 
 
-def check_one_type(tags: set[Tag]) -> None:
+def _check_one_type(tags: set[Tag]) -> None:
     if len({isinstance(tag, str) for tag in tags}) > 1:
         raise InputError(f"The tags mix numbers and text: {listed(tags)}. Use one type.")
 

@@ -55,7 +55,10 @@ def read_text(path: Path, encoding: Encodings = None) -> str:
     # Latin-1 takes any bytes, so nothing is ever left to a guess.
     decoded = UnicodeDammit(content, user_encodings=[*(named or _USUAL), "latin-1"])
     text, mark = decoded.unicode_markup or "", decoded.detector.sniffed_encoding
-    _check_encoding(path, content, str(decoded.original_encoding), [mark] if mark else named)
+    used, stated = str(decoded.original_encoding), [mark] if mark else named
+    _check_encoding(path, content, used, stated)
+    if used == "latin-1" and not stated:  # Windows-1252, but for a byte that it does not define
+        text = content.decode("windows-1252", "replace")
     if text[:1000].count("\0") > len(text[:1000]) / 20:
         raise InputError(
             f"{path} is not a text file, or is UTF-16 without a byte-order mark. {_CURE}"

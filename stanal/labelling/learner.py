@@ -16,10 +16,10 @@ from stanal.features.text import holds_texts
 from stanal.features.vectorizers import default_recipe
 from stanal.labelling.candidates import audit_sample, query_candidates
 from stanal.labelling.labels import Labels
-from stanal.labelling.status import Status, assess
+from stanal.labelling.status import Fits, Status, assess
 from stanal.messages import warn_of
 from stanal.models.posterior import Posterior
-from stanal.models.settings import Effort, whole
+from stanal.models.settings import FULL, Effort, whole
 from stanal.selection.shortlist import Comparable, filled_up, shortlist
 
 
@@ -55,7 +55,6 @@ class Learner:
         self.dataset = self.estimator.read(X, values, domains, by_content=True)
         self.labels = y if isinstance(y, Labels) else Labels.of(self.dataset.labels)
         self.effort = Effort(quick=True)
-        self._given = X, domains
         self._withheld = np.zeros(len(self.labels.values), dtype=bool)
         self._posteriors: dict[str, Posterior] = {}  # by the strategy that each is ready for
 
@@ -94,7 +93,7 @@ class Learner:
         for row, answer in zip(rows[given], answers[given], strict=True):
             if values[row] != answer:
                 raise InputError(f"Row {row} is given two labels. Keep one of them.")
-        self.dataset.check_labels(values)
+        self.dataset = self.dataset.relabelled(values)
         self._update(self.labels.after_round(values, rows, rows[given]))
 
     def status(self, goal: float | None = None) -> Status:
@@ -105,42 +104,43 @@ class Learner:
             )
         if goal is not None and not 0 < goal <= 1:
             raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
-        refit = partial(self.refit, self.labels.values)
-        return assess(self.dataset, self.labels, self.estimator.classes, refit, self.seed, goal)
+
+        def without(hidden: np.ndarray) -> StanEstimator:
+            return self.refit(self.effort._replace(steady=True), hidden=hidden)
+
+        fits = Fits(lambda: self.quick_model, without)
+        return assess(self.dataset, self.labels, self.estimator.classes, fits, self.seed, goal)
 
     @cached_property
     def model(self) -> StanEstimator:
         """The estimator, fitted in full on the labels so far, except those of the audit sample."""
-        X, domains = self._given
-        return clone(self.estimator).fit(X, self.outside_audit(self.labels.values), domains)
+        model = self.refit(FULL)
+        warn_of(model.posterior_.trouble(FULL))
+        return model
 
     # What follows is for the rest of stanal, and is no part of the public interface.
 
     @cached_property
     def quick_model(self) -> StanEstimator:
-        """The fit that picks."""
-        model = self.refit(self.labels.values)
+        """The fit that picks. It is made when first needed, and again after new labels."""
+        model = self.refit(self.effort)
         warn_of(model.posterior_.trouble(self.effort))
         return model
 
-    @property
-    def can_learn(self) -> bool:
-        return self.dataset.can_learn(self.outside_audit(self.labels.values))
-
     def refit(
-        self, values: np.ndarray, hidden: np.ndarray | None = None, steady: bool = False
+        self, effort: Effort, values: np.ndarray | None = None, hidden: np.ndarray | None = None
     ) -> StanEstimator:
-        """A quick fit on these labels, without the audit sample or the `hidden` mask's rows."""
-        left_out = self.labels.audit if hidden is None else self.labels.audit | hidden
-        effort = self.effort._replace(steady=steady)
-        return clone(self.estimator).learn(
-            self.dataset, values, effort, self.dataset.copies(left_out)
-        )
+        """A new fit on the labels, or on other `values`, without audit rows or `hidden` ones."""
+        left_out = self.dataset.copies(self.labels.audit)
+        if hidden is not None:
+            left_out |= self.dataset.copies(hidden)
+        values = self.labels.values if values is None else values
+        return clone(self.estimator).learn(self.dataset, values, effort, left_out)
 
-    def outside_audit(self, values: np.ndarray) -> np.ndarray:
-        values = values.copy()
-        values[self.dataset.copies(self.labels.audit)] = None
-        return values
+    def can_learn(self, values: np.ndarray | None = None) -> bool:
+        """Whether such a fit would be worth picking by."""
+        values = self.labels.values if values is None else values
+        return self.dataset.can_learn(values[~self.dataset.copies(self.labels.audit)])
 
     def candidates(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
         """The rows that may be picked: those never asked about, and those that were skipped."""
@@ -159,10 +159,10 @@ class Learner:
 
     def suggest(self, rows: np.ndarray, strategy: str) -> Suggestions | None:
         """What the posterior that a strategy picks by says of these rows, if there is one."""
-        if not (len(rows) and self.can_learn):
+        if not (len(rows) and self.can_learn()):
             return None
         posterior, items = (
-            self._posterior(self.dataset.strategy(strategy)),
+            self._fit_for(self.dataset.strategy(strategy)),
             self.dataset.items(rows),
         )
         classes = self.quick_model.classes_
@@ -174,16 +174,16 @@ class Learner:
         size = min(size, len(candidates))
         if not size or strategy == "random":
             return rng.permutation(candidates)[:size]
-        if not self.can_learn:
+        if not self.can_learn():
             return self.dataset.first_batch(candidates, size, strategy, rng)
-        posterior = self._posterior(strategy)
-        if strategy == "maxgec" and posterior.is_vague(size):
+        posterior = self._fit_for(strategy)
+        if strategy == "maxgec" and posterior.is_vague(size):  # then pick among typical rows
             typical = self.dataset.first_batch(candidates, 2 * size, strategy, rng)
             candidates = candidates[np.isin(candidates, typical)]
         rows, items = self.shortlist(posterior, candidates, size, strategy)
         return filled_up(rows[posterior.pick(items, size, strategy, rng)], candidates, size)
 
-    def _posterior(self, strategy: str) -> Posterior:
+    def _fit_for(self, strategy: str) -> Posterior:
         if strategy not in self._posteriors:
             fitted = self.quick_model.posterior_
             self._posteriors[strategy] = ready = fitted.ready_for(strategy)

@@ -44,7 +44,7 @@ class Picker:
         self._first = self.fresh[:0]
         self._latest: Answers = {}
         self._wanted, self._closed = threading.Event(), threading.Event()
-        if len(self.fresh) and learner.can_learn:
+        if len(self.fresh) and learner.can_learn():
             self.snapshot = self._snapshot(learner.quick_model, {})
         elif len(self.fresh):
             self._first = learner.next_batch(_FIRST, target=target)
@@ -96,9 +96,9 @@ class Picker:
         learner, values = self.learner, self.learner.labels.values.copy()
         for row, label in answers.items():
             values[row] = label or None
-        if not learner.dataset.can_learn(learner.outside_audit(values)):
+        if not learner.can_learn(values):
             return None
-        return self._snapshot(learner.refit(values), answers)
+        return self._snapshot(learner.refit(learner.effort, values), answers)
 
     def _snapshot(self, model: StanEstimator, answers: Answers) -> Snapshot | None:
         posterior, rows = model.posterior_, self.fresh[~np.isin(self.fresh, list(answers))]

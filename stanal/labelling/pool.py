@@ -58,14 +58,14 @@ class Pool:
     sentences: np.ndarray | None = None  # as token files have them, line by line
 
     @property
-    def groups(self) -> pd.DataFrame | None:
+    def domains_if_any(self) -> pd.DataFrame | None:
         """An estimator's `domains`."""
         return self.domains if len(self.domains.columns) else None
 
     @property
     def cells(self) -> np.ndarray | None:
         """One name for each row's domains, if there are any."""
-        return None if self.groups is None else cell_names(self.domains.to_numpy())
+        return None if self.domains_if_any is None else cell_names(self.domains.to_numpy())
 
     def take(self, rows: np.ndarray) -> "Pool":
         return Pool(
@@ -81,7 +81,7 @@ class Pool:
 
     def described(self) -> pd.DataFrame:
         """The columns that a table of these rows starts with."""
-        domains = "" if self.groups is None else self.cells
+        domains = "" if self.domains_if_any is None else self.cells
         return pd.DataFrame({"id": self.ids, "domain": domains, "text": self.texts})
 
 

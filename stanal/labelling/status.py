@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,19 @@ from stanal.estimators.dataset import Dataset
 from stanal.labelling.candidates import labels_by_text, query_candidates
 from stanal.labelling.labels import Labels
 from stanal.labelling.stopping import Audit, Evidence, advice
-from stanal.messages import printable, quietly, warn_of
-from stanal.models.settings import Effort
+from stanal.messages import printable, quietly
 
-# From a mask of rows to leave out, and whether to avoid Monte Carlo noise, to a fit.
-Refit: TypeAlias = Callable[[np.ndarray | None, bool], StanEstimator]
 _WATCHED = 5000  # rows on which predictions are compared
 _FOLDS = 5
 _DOUBTS = 5
 _UNLABELLED = "(unlabelled)"
+
+
+class Fits(NamedTuple):
+    """They are made only if the labels show two classes."""
+
+    current: Callable[[], StanEstimator]
+    without: Callable[[np.ndarray], StanEstimator]  # these rows' labels, and with no noise
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,20 +44,14 @@ class Status:
     _texts: np.ndarray | None
 
     def __repr__(self) -> str:
-        return self.report(None, self._texts)
+        return printable(f"{overview(self.counts)}\n\n{self.findings(None, self._texts)}")
 
-    def report(self, ids: np.ndarray | None, texts: np.ndarray | None) -> str:
-        classes = self.counts.drop(columns=_UNLABELLED).sum()
-        parts = [progress(int(self.counts.to_numpy().sum()), classes.to_dict())]
-        if classes.any():
-            wide = len(self.counts.columns) > max(len(self.counts), 8)
-            parts.append(
-                (self.counts.T if wide else self.counts).to_string(max_rows=100, max_cols=20)
-            )
-        parts += [self._accuracy_text, self.advice]
+    def findings(self, ids: np.ndarray | None, texts: np.ndarray | None) -> str:
+        """The part of the report that takes fits."""
+        parts = [self._accuracy_text, self.advice]
         if self._learnable:
             parts.append("\n".join(self._doubt_lines(ids, texts)))
-        return printable("\n\n".join(parts))
+        return "\n\n".join(parts)
 
     def _doubt_lines(self, ids: np.ndarray | None, texts: np.ndarray | None) -> Iterator[str]:
         if self.doubtful.empty:
@@ -75,8 +73,18 @@ def progress(rows: int, counts: dict[str, int]) -> str:
     return f"{rows:,} rows, {total:,} labelled" + (f" ({shown})." if total else ".")
 
 
+def overview(counts: pd.DataFrame) -> str:
+    """The part of the report that takes none, from `count_table`."""
+    classes = counts.drop(columns=_UNLABELLED).sum()
+    text = progress(int(counts.to_numpy().sum()), classes.to_dict())
+    if not classes.any():
+        return text
+    shown = counts.T if len(counts.columns) > max(len(counts), 8) else counts
+    return f"{text}\n\n{shown.to_string(max_rows=100, max_cols=20)}"
+
+
 def assess(
-    dataset: Dataset, labels: Labels, declared: Column, refit: Refit, seed: int, goal: float | None
+    dataset: Dataset, labels: Labels, declared: Column, fits: Fits, seed: int, goal: float | None
 ) -> Status:
     classes = [c for c in find_classes(labels.values, declared, True).tolist() if c not in UNSEEN]
     taught = dataset.in_order(labels.known & ~dataset.copies(labels.audit))
@@ -85,11 +93,11 @@ def assess(
     evidence, learnable = Evidence({name: seen[name] for name in classes}, left), len(seen) >= 2
     doubtful = pd.DataFrame(columns=["row", "label", "suggestion", "probability"])
     if learnable:
-        evidence = _observe(dataset, labels, taught, evidence, refit, rng)
-        doubtful = _doubtful(dataset, labels, taught, np.array(classes), refit, rng)
+        evidence = _observe(dataset, labels, taught, evidence, fits, rng)
+        doubtful = _doubtful(dataset, labels, taught, np.array(classes), fits, rng)
     audit = evidence.audit
     return Status(
-        _count_table(dataset, labels, classes),
+        count_table(dataset, labels, classes),
         None if audit is None else audit.right / audit.size,
         None if audit is None else audit.interval(),
         advice(evidence, goal),
@@ -100,7 +108,7 @@ def assess(
     )
 
 
-def _count_table(dataset: Dataset, labels: Labels, classes: Sequence) -> pd.DataFrame:
+def count_table(dataset: Dataset, labels: Labels, classes: Sequence) -> pd.DataFrame:
     domains, known = dataset.domains.cells, labels.known
     table = pd.crosstab(domains[known], labels.values[known])
     table = table.reindex(index=sorted(set(domains)), columns=classes, fill_value=0)
@@ -113,17 +121,16 @@ def _observe(
     labels: Labels,
     taught: np.ndarray,
     evidence: Evidence,
-    refit: Refit,
+    fits: Fits,
     rng: np.random.Generator,
 ) -> Evidence:
-    model = refit(None, False)
-    warn_of(model.posterior_.trouble(Effort(quick=True)))
+    model = fits.current()
     watched = dataset.order[np.sort(rng.permutation(len(dataset.order))[:_WATCHED])]
     # Labels in the data have no order of their own, and may well be sorted by class.
     taught = taught[np.lexsort((rng.random(len(taught)), labels.order[taught]))]
     recent = taught[-max(len(taught) // 5, 1) :]
     now, before = (
-        _without(dataset, refit, hidden, watched).argmax(axis=1) for hidden in (recent[:0], recent)
+        _without(dataset, fits, hidden, watched).argmax(axis=1) for hidden in (recent[:0], recent)
     )
     sample = np.flatnonzero(labels.audit)
     truth = labels_by_text(dataset, labels, sample)
@@ -143,16 +150,14 @@ def _doubtful(
     labels: Labels,
     taught: np.ndarray,
     classes: np.ndarray,
-    refit: Refit,
+    fits: Fits,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Audit labels are never listed: mending only those that a model disputes flatters it."""
     folds, y = rng.permutation(len(taught)) % _FOLDS, labels.values[taught]
     proba = np.empty((len(taught), len(classes)))
     for fold in np.unique(folds):
-        proba[folds == fold] = _without(
-            dataset, refit, taught[folds == fold], taught[folds == fold]
-        )
+        proba[folds == fold] = _without(dataset, fits, taught[folds == fold], taught[folds == fold])
     given, best = proba[np.arange(len(y)), class_codes(y, classes)], proba.max(axis=1)
     disputed = [index for index in np.argsort(given, kind="stable") if given[index] < best[index]]
     table = {
@@ -164,10 +169,10 @@ def _doubtful(
     return pd.DataFrame(table).iloc[disputed[:_DOUBTS]].reset_index(drop=True)
 
 
-def _without(dataset: Dataset, refit: Refit, hidden: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def _without(dataset: Dataset, fits: Fits, hidden: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The probabilities of `rows`, from a fit without the labels of the `hidden` ones."""
     with quietly():
-        return _proba(dataset, refit(dataset.copies(hidden), True), rows)
+        return _proba(dataset, fits.without(hidden), rows)
 
 
 def _proba(dataset: Dataset, model: StanEstimator, rows: np.ndarray) -> np.ndarray:

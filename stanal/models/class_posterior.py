@@ -14,7 +14,7 @@ from stanal.models.items import Items, Training
 from stanal.models.posterior import Groups, Sampling, Variable
 from stanal.models.settings import Effort
 from stanal.selection.gibbs import predictive_gibbs_error
-from stanal.selection.strategies import RULES, pick
+from stanal.selection.strategies import RULES
 
 DRAWS = 200  # that a strategy picks by
 SHORTLIST = 2000  # rows that it picks among
@@ -135,4 +135,4 @@ class ClassPosterior(ABC):
 
     def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
         proba = self.sample(items) if RULES[strategy].needs_draws else self.predict(items)[None]
-        return pick(proba, size, strategy, rng)
+        return RULES[strategy].pick(proba, items.X, size, rng)

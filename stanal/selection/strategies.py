@@ -1,15 +1,21 @@
 """Batch maxGEC beside the usual ways to pick a batch, under one signature."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.special import entr
 
+from stanal.errors import InputError
 from stanal.selection.checks import checked_draws, checked_size
 from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
 
+# From draws to a score for each item. The highest come first.
+Scorer: TypeAlias = Callable[[np.ndarray], np.ndarray]
+# From draws, the items' features if there are any, and a size, to positions, best first.
+Chooser: TypeAlias = Callable[[np.ndarray, sparse.csr_array | None, int], np.ndarray]
 MEMORY = 24  # how many earlier picks the strategy "maxgec" keeps in mind
 
 
@@ -33,23 +39,44 @@ def _gibbs(draws: np.ndarray) -> np.ndarray:
 
 
 class Rule(NamedTuple):
-    """Both functions take draws, and give each item a score. The highest come first."""
+    """A strategy. It picks from a shortlist, to which a large pool is first narrowed by doubt."""
 
-    score: Callable[[np.ndarray], np.ndarray] | None  # None for maxGEC, which weighs whole batches
-    needs_draws: bool = False  # if not, a posterior hands over their mean, as one draw
-    doubt: Callable[[np.ndarray], np.ndarray] = _gibbs  # of a rough mean; it narrows a large pool
+    choose: Chooser
+    needs_draws: bool = False  # if not, a posterior hands over only their mean, as one draw
+    doubt: Scorer = _gibbs  # it never gets more than a rough mean, as one draw
+
+    def pick(
+        self, draws: np.ndarray, X: sparse.csr_array | None, size: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """In a random order, so that ties fall at random."""
+        order = rng.permutation(draws.shape[1])
+        return order[self.choose(draws[:, order], None if X is None else X[order], size)]
+
+
+def _highest(score: Scorer) -> Chooser:
+    return lambda draws, X, size: np.argsort(-score(draws), kind="stable")[:size]
 
 
 RULES = {
-    "maxgec": Rule(None, needs_draws=True, doubt=_margin),
-    "gibbs": Rule(_gibbs),
-    "random": Rule(lambda draws: np.zeros(draws.shape[1])),
-    "least-confidence": Rule(lambda draws: -draws.mean(axis=0).max(axis=1)),
-    "margin": Rule(_margin, doubt=_margin),
-    "entropy": Rule(_entropy),
-    "bald": Rule(_bald, needs_draws=True),
+    "maxgec": Rule(
+        lambda draws, X, size: batch_max_gec(draws, size, memory=MEMORY),
+        needs_draws=True,
+        doubt=_margin,
+    ),
+    "gibbs": Rule(_highest(_gibbs)),
+    "random": Rule(lambda draws, X, size: np.arange(draws.shape[1])[:size]),
+    "least-confidence": Rule(_highest(lambda draws: -draws.mean(axis=0).max(axis=1))),
+    "margin": Rule(_highest(_margin), doubt=_margin),
+    "entropy": Rule(_highest(_entropy)),
+    "bald": Rule(_highest(_bald), needs_draws=True),
 }
 STRATEGIES = tuple(RULES)
+
+
+def rule_named(strategy: str) -> Rule:
+    if strategy not in STRATEGIES:
+        raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
+    return RULES[strategy]
 
 
 def pick(
@@ -59,12 +86,5 @@ def pick(
     random_state: int | np.random.Generator | None = None,
 ) -> np.ndarray:
     """Indices of up to `size` items by one of `STRATEGIES`, best first. Ties fall at random."""
-    if strategy not in STRATEGIES:
-        raise ValueError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
-    draws, _ = checked_draws(proba, None)
-    order = np.random.default_rng(random_state).permutation(draws.shape[1])
-    score = RULES[strategy].score
-    if score is None:
-        return order[batch_max_gec(draws[:, order], size, memory=MEMORY)]
-    scores = score(draws)[order]
-    return order[np.argsort(-scores, kind="stable")[: checked_size(size)]]
+    rule, (draws, _) = rule_named(strategy), checked_draws(proba, None)
+    return rule.pick(draws, None, checked_size(size), np.random.default_rng(random_state))

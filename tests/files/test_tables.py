@@ -124,6 +124,11 @@ def test_what_cannot_be_read_is_named(tmp_path, name, content, words):
         read(tmp_path, name, content)
 
 
+def test_a_stray_byte_spoils_no_other_in_windows_1252(tmp_path):
+    table = read(tmp_path, "a.csv", b"text\nit\x92s \x8010\nx\x9d\n")
+    assert table["text"].tolist() == ["it\u2019s \u20ac10", "x\ufffd"]
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_too_large_a_file_is_refused(tmp_path, monkeypatch, pack):
     monkeypatch.setattr("stanal.files.text.MOST_BYTES", 1000)

@@ -124,6 +124,24 @@ def test_its_model_is_a_whole_fit_on_the_labels_so_far(word_counts, kind):
     assert learner.model is not before
 
 
+def test_its_model_keeps_the_rows_as_they_were_given(reviews):
+    texts, y = reviews.text[:60].tolist(), first(reviews, 20)[:60]
+    estimator = HierarchicalNaiveBayes(transductive=True, vectorizer="counts", random_state=0)
+    learner = Learner(estimator, texts, y)
+    expected = estimator.fit(texts, y).predict_proba(None)
+    texts.reverse()
+    assert (learner.model.predict_proba(None) == expected).all()
+
+
+def test_in_a_sampled_pool_teaching_is_as_starting_with_those_labels(reviews, monkeypatch):
+    monkeypatch.setattr("stanal.estimators.class_dataset.SAMPLED", 60)
+    taught = Learner(QUICK, reviews.text, first(reviews, 10))
+    taught.next_batch()
+    taught.teach(range(10, 50), reviews.label[10:50])
+    fresh = Learner(QUICK, reviews.text, first(reviews, 50))
+    assert taught.next_batch().tolist() == fresh.next_batch().tolist()
+
+
 def test_numbers_as_classes_one_class_skips_and_copies():
     texts = ["good one", "Good  ONE", "bad one", "", "fine two", "poor two", "nice three"]
     learner = Learner(QUICK, texts)
@@ -161,6 +179,10 @@ def test_mistakes_are_named_and_change_nothing(reviews):
         ("size must be", lambda: learner.audit(0.5)),
         ("not a domain", lambda: learner.next_batch(target="cars")),
         ("goal is an accuracy", lambda: learner.status(goal=90)),
+        (
+            "Sentence 1 has 2 tokens",
+            lambda: Learner(ChainCRF(), [["a"], ["b", "c"]]).teach([1], [["O"]]),
+        ),
         ("status is for classes", lambda: Learner(ChainCRF(), [["a"]]).status()),
     ]:
         with pytest.raises(InputError, match=words):

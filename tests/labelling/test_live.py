@@ -107,6 +107,20 @@ def test_search_a_full_disk_and_text_that_stays_text(pool, reviews, start):
     assert not list(Path().glob("*.part"))
 
 
+def test_early_and_unknown_keys_answer_nothing(pool, start):
+    pool(6)
+    terminal = start("--set=method=approximate")
+    terminal.sendline("p" * 2000)
+    terminal.send("\x1b")
+    first = shown(terminal)
+    terminal.send("\x1b[1;3D")  # Alt and Left
+    terminal.send("\x1b[99n")
+    shown(terminal, "n")
+    terminal.send("\x1b")
+    terminal.expect("1 new labels")
+    assert saved() == [[first, "neg"]]
+
+
 def test_it_needs_a_terminal_and_classes(cli, pool):
     pool()
     assert "needs a terminal" in cli("label", "pool.csv", "--out", "mine.csv", status=1).err

@@ -154,7 +154,7 @@ def test_a_killed_study_resumes(cli, reviews):
 
 
 def test_a_failed_run_is_reported_and_the_rest_go_on(active, monkeypatch, tmp_path):
-    monkeypatch.setattr("stanal.models.class_posterior.pick", lambda *_: 1 / 0)
+    monkeypatch.setattr("stanal.models.class_posterior.ClassPosterior.pick", lambda *_: 1 / 0)
     study = active(out=tmp_path)
     assert len(study.failures) == 2
     assert "2 of 4 runs failed" in study.answer

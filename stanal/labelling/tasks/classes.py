@@ -83,13 +83,13 @@ class Classes:
                 "not apply. For token files, add --model crf."
             )
 
-    def announce_round(self, pool: Pool, strategy: str, can_learn: bool) -> None:
+    def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:
+        if output.tool == "label-studio" and len(pool.classes) < 2:
+            raise InputError("Label Studio needs to know the classes. Name them with --classes.")
         log.info(self.progress(pool))
 
     def write_batch(self, batch: Batch, wanted: int, output: Output) -> None:
         (path, tool), classes, count = output, batch.queries.classes, len(batch.queries.ids)
-        if tool == "label-studio" and len(classes) < 2:
-            raise InputError("Label Studio needs to know the classes. Name them with --classes.")
         if count < wanted:
             log.info(
                 f"Only {count} texts are left to label." if count else "Nothing is left to label."
@@ -124,7 +124,7 @@ class Classes:
             log.info(
                 f"This fit learns from the {audited} audit labels too, so they cannot judge it."
             )
-        model.fit(pool.inputs, pool.labels.values, pool.groups)
+        model.fit(pool.inputs, pool.labels.values, pool.domains_if_any)
 
     def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None:
         assert isinstance(model, Classifier)
@@ -221,7 +221,7 @@ def _items(model: Classifier, pool: Pool) -> Iterator[Items]:
     if model.vectorizer_ is None:
         X = numeric_columns(X, model.feature_names_in_.tolist())
     posterior = model.set_params(domain_column=None).posterior_
-    return map(posterior.recognised, model.in_chunks(X, pool.groups))
+    return map(posterior.recognised, model.in_chunks(X, pool.domains_if_any))
 
 
 def _scored_proba(model: Classifier, pool: Pool, name: str) -> np.ndarray:

@@ -68,7 +68,12 @@ class Tags:
         output.check_tool()
         protect_tags(output.path)
 
-    def announce_round(self, pool: Pool, strategy: str, can_learn: bool) -> None:
+    def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:
+        if output.tool and not _kinds(pool):
+            raise InputError(
+                f"--format {output.tool} needs entity types. Name them, as in --classes PER,LOC; "
+                "other kinds of tags go out as columns, without --format."
+            )
         chosen = Strategy.named(strategy)
         if can_learn:
             log.info(f"{self.progress(pool)} Fitting...")
@@ -79,18 +84,12 @@ class Tags:
 
     def write_batch(self, batch: Batch, wanted: int, output: Output) -> None:
         (path, tool), offers = output, _offers(batch)
-        kinds = sorted({parse(tag)[1] for tag in batch.queries.classes} - {""})
-        if tool and not kinds:
-            raise InputError(
-                f"--format {tool} needs entity types. Name them, as in --classes PER,LOC; other "
-                "kinds of tags go out as columns, without --format."
-            )
         if len(offers) < wanted:
             log.info(
                 f"Only {len(offers)} sentences are left." if offers else "Nothing is left to tag."
             )
         if path and tool == "label-studio":
-            label_studio.write_span_tasks(offers, kinds, path)
+            label_studio.write_span_tasks(offers, _kinds(batch.queries), path)
         elif path and tool == "doccano":
             doccano.write_span_lines(offers, path)
         else:
@@ -112,7 +111,7 @@ class Tags:
                 "with --tag-column, or name the entity types with --classes."
             )
         log.info(f"{self.progress(pool)} Fitting...")
-        model.fit(pool.inputs, pool.labels.values, pool.groups)
+        model.fit(pool.inputs, pool.labels.values, pool.domains_if_any)
         log.info(f"The mode's objective is {model.objective_:,.1f}, with {len(pool.classes)} tags.")
         if _tagged_tokens(pool) <= _MOST_SAMPLED or "iter_sampling" in insisted:
             model.sample_posterior()
@@ -171,6 +170,10 @@ def _offers(batch: Batch) -> list[Offer]:
     return offers
 
 
+def _kinds(pool: Pool) -> list[str]:
+    return sorted({parse(tag)[1] for tag in pool.classes} - {""})
+
+
 def _tagged_tokens(pool: Pool) -> int:
     return sum(map(len, pool.labels.values[pool.labels.known]))
 
@@ -192,7 +195,7 @@ def _as_fitted(model: ChainCRF, source: Source) -> Source:
 
 def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
     check_domains(model, pool, "Put a comment '# domain = ...' above each sentence")
-    taggings = model.predict(pool.inputs, pool.groups)
+    taggings = model.predict(pool.inputs, pool.domains_if_any)
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
 
 

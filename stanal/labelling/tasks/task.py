@@ -54,14 +54,15 @@ class Task(Protocol):
         """With its classes, and their names made alike in all the labels."""
 
     def sorted_by_id(self, pool: Pool) -> Pool:
-        """So that the order of the files and of their rows changes nothing."""
+        """So that the order of the files and of their rows changes no fit, and breaks no tie."""
 
     def progress(self, pool: Pool) -> str: ...
 
     def check_round(self, strategy: str, audit: int, output: Output) -> None:
         """Refuse what cannot be done, before any work is."""
 
-    def announce_round(self, pool: Pool, strategy: str, can_learn: bool) -> None: ...
+    def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:
+        """Refuse what these classes rule out, and say what is about to happen."""
 
     def write_batch(self, batch: Batch, wanted: int, output: Output) -> None: ...
 

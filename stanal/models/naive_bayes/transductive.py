@@ -23,7 +23,7 @@ from stanal.models.noise import key_of
 from stanal.models.posterior import Sampling, Variable
 from stanal.selection.label_draws import frequencies, pick_by_labels
 from stanal.selection.shortlist import filled_up
-from stanal.selection.strategies import RULES, pick
+from stanal.selection.strategies import RULES
 
 _TRACE = 1e-6  # far less than one draw's share
 _MOST_STATES = 200  # label vectors that a prediction averages over
@@ -112,7 +112,8 @@ class TransductivePosterior(ClassPosterior):
         # Most rows have one label in all the draws. A trace of their logits breaks those ties.
         logits, shares = self._typical.log_joint(items), self.predict(items)
         leaning = special.softmax(logits / np.ptp(logits, axis=1).max().clip(1), axis=1)
-        return pick((shares + _TRACE * (leaning - shares))[None], size, strategy, rng)
+        proba = shares + _TRACE * (leaning - shares)
+        return RULES[strategy].pick(proba[None], items.X, size, rng)
 
     def pick_by_labels(
         self, items: Items, size: int, draws: int | None = None, memory: float | None = None
