@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEW := .venv-arviz1
 
-.PHONY: demo test lint test-arviz1 clean
+.PHONY: demo test test-code programs lint test-arviz1 wheel-installed clean
 
 demo: .venv/installed
 	rm -rf build/demo && mkdir -p build/demo
@@ -15,10 +15,15 @@ demo: .venv/installed
 	$(BIN)/stanal predict build/demo/model.nc examples/reviews.csv --out build/demo/predictions.csv
 	head -n 5 build/demo/predictions.csv
 
-test: lint
-	$(BIN)/stanal doctor
+# Side by side, since compiling and installing each leave a core idle at times.
+test: .venv/dev-installed
+	$(MAKE) -j3 test-code test-arviz1 lint
+
+test-code: programs
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
-	$(MAKE) test-arviz1
+
+programs: .venv/dev-installed
+	$(BIN)/stanal doctor
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -27,11 +32,13 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports
 
 # ArviZ 1.x needs Python 3.12, so it gets an environment of its own, with stanal from a wheel.
-test-arviz1: .venv/dev-installed $(NEW)/created
+test-arviz1: programs wheel-installed
+	$(NEW)/bin/pytest -q -p no:cacheprovider -o pythonpath= tests/models/test_arviz.py tests/models/test_saving.py tests/models/crf/test_arviz.py
+
+wheel-installed: .venv/dev-installed $(NEW)/created
 	rm -rf build/wheel && $(BIN)/python -m pip wheel -q --no-deps -w build/wheel .
 	$(NEW)/bin/python -m pip install -q build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
 	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
-	$(NEW)/bin/pytest -q -o pythonpath= tests/models/test_arviz.py tests/models/test_saving.py tests/models/crf/test_arviz.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -18,6 +18,11 @@ class Finished(NamedTuple):
     err: str
 
 
+def pytest_collection_modifyitems(items):
+    """Those that compile programs of their own go first, so that no core waits for them last."""
+    items.sort(key=lambda item: item.path.parent.name != "stan")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def one_thread():
     """The tests run side by side, a core each."""

@@ -1,7 +1,7 @@
 """The round: fit, shortlist and pick. Commands, studies and notebooks all go through it."""
 
 from collections.abc import Iterable, Sized
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +56,7 @@ class Learner:
         self.labels = y if isinstance(y, Labels) else Labels.of(self.dataset.labels)
         self.effort = Effort(quick=True)
         self._withheld = np.zeros(len(self.labels.values), dtype=bool)
+        self._models: dict[Effort, StanEstimator] = {}  # fitted on the labels as they now stand
         self._posteriors: dict[str, Posterior] = {}  # by the strategy that each is ready for
 
     def next_batch(
@@ -111,21 +112,17 @@ class Learner:
         fits = Fits(lambda: self.quick_model, without)
         return assess(self.dataset, self.labels, self.estimator.classes, fits, self.seed, goal)
 
-    @cached_property
+    @property
     def model(self) -> StanEstimator:
         """The estimator, fitted in full on the labels so far, except those of the audit sample."""
-        model = self.refit(FULL)
-        warn_of(model.posterior_.trouble(FULL))
-        return model
+        return self._model_at(FULL)
 
     # What follows is for the rest of stanal, and is no part of the public interface.
 
-    @cached_property
+    @property
     def quick_model(self) -> StanEstimator:
         """The fit that picks. It is made when first needed, and again after new labels."""
-        model = self.refit(self.effort)
-        warn_of(model.posterior_.trouble(self.effort))
-        return model
+        return self._model_at(self.effort)
 
     def refit(
         self, effort: Effort, values: np.ndarray | None = None, hidden: np.ndarray | None = None
@@ -161,11 +158,8 @@ class Learner:
         """What the posterior that a strategy picks by says of these rows, if there is one."""
         if not (len(rows) and self.can_learn()):
             return None
-        posterior, items = (
-            self._fit_for(self.dataset.strategy(strategy)),
-            self.dataset.items(rows),
-        )
-        classes = self.quick_model.classes_
+        posterior = self._fit_for(self.dataset.strategy(strategy))
+        classes, items = self.quick_model.classes_, self.dataset.items(rows)
         return Suggestions(classes, posterior.predict(items), posterior.gibbs_error(items))
 
     def _pick(
@@ -183,6 +177,12 @@ class Learner:
         rows, items = self.shortlist(posterior, candidates, size, strategy)
         return filled_up(rows[posterior.pick(items, size, strategy, rng)], candidates, size)
 
+    def _model_at(self, effort: Effort) -> StanEstimator:
+        if effort not in self._models:
+            self._models[effort] = self.refit(effort)
+            warn_of(self._models[effort].posterior_.trouble(effort))
+        return self._models[effort]
+
     def _fit_for(self, strategy: str) -> Posterior:
         if strategy not in self._posteriors:
             fitted = self.quick_model.posterior_
@@ -192,9 +192,7 @@ class Learner:
         return self._posteriors[strategy]
 
     def _update(self, labels: Labels) -> None:
-        self.labels, self._posteriors = labels, {}
-        for stale in ("model", "quick_model"):
-            vars(self).pop(stale, None)
+        self.labels, self._models, self._posteriors = labels, {}, {}
 
     def _checked_rows(self, rows: Iterable[int]) -> np.ndarray:
         numbers, count = np.array(list(rows) if np.iterable(rows) else rows), len(self._withheld)
