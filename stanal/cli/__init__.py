@@ -1,5 +1,7 @@
 """The `stanal` command: arguments in, messages out."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -16,6 +18,10 @@ from stanal.messages import log
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Whatever a user can cause ends in one message, and no traceback."""
+    if arguments is None:  # the process is ours
+        # Searches for cycles, among the imports and again at exit, take a tenth of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     try:
         with warnings.catch_warnings():
