@@ -37,7 +37,7 @@ test-arviz1: programs wheel-installed
 
 wheel-installed: .venv/dev-installed $(NEW)/created
 	rm -rf build/wheel && $(BIN)/python -m pip wheel -q --no-deps -w build/wheel .
-	$(NEW)/bin/python -m pip install -q build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
+	$(NEW)/bin/python -m pip install -q --no-compile build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
 	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
 
 .venv/installed: pyproject.toml
@@ -45,11 +45,12 @@ wheel-installed: .venv/dev-installed $(NEW)/created
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/dev-installed: .venv/installed
+.venv/dev-installed: pyproject.toml
+	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e ".[dev]"
-	touch $@
+	touch .venv/installed $@
 
-$(NEW)/created: | .venv/installed
+$(NEW)/created: | .venv/dev-installed
 	$(BIN)/python .ci/newer_python.py $(NEW)
 	touch $@
 

@@ -183,11 +183,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         return dataset.schema(classes), training
 
     def _adopt(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
-        self.schema_, self.vectorizer_, self.n_features_in_ = (
-            schema,
-            schema.vectorizer,
-            schema.width,
-        )
+        self.schema_, self.vectorizer_ = schema, schema.vectorizer
+        self.n_features_in_ = schema.width
         self.__dict__.pop("feature_names_in_", None)
         if schema.column_names is not None:
             self.feature_names_in_ = schema.column_names

@@ -191,10 +191,8 @@ class ChainCRF(StanEstimator):
         sentences = self._sentences(X, domains)
         picks = candidates = np.flatnonzero(sentences.rows.lengths)
         if size and len(candidates):
-            drawn, doubt = (
-                self._weights(draws),
-                partial(self.posterior_.doubt, strategy=str(strategy)),
-            )
+            drawn = self._weights(draws)
+            doubt = partial(self.posterior_.doubt, strategy=str(strategy))
             room = room_for(drawn.count**2)
             rows, items = shortlist(candidates, size, room, sentences.take, doubt)
             picks = rows[strategy.pick(items, drawn, size)]
@@ -245,11 +243,8 @@ class ChainCRF(StanEstimator):
         return self._adopt(*storage.unpack_tagger(contents))
 
     def _adopt(self, schema: TagSchema, posterior: ChainPosterior) -> Self:
-        self.schema_, self.scheme_, self.objective_ = (
-            schema,
-            schema.scheme,
-            posterior.mode.objective,
-        )
+        self.schema_, self.scheme_ = schema, schema.scheme
+        self.objective_ = posterior.mode.objective
         return self._show(posterior, schema.classes, schema.domains)
 
     def _packed(self) -> storage.Contents:

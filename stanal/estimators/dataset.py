@@ -48,7 +48,7 @@ class Dataset(ABC, Generic[ItemsT]):
     def first_batch(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
-        """The picks of a strategy other than "random", for as long as it would not."""
+        """The picks of a strategy other than "random", before there is a fit to pick by."""
 
     @cached_property
     def order(self) -> np.ndarray:

@@ -96,10 +96,8 @@ def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
         description["features"],
         None if names is None else np.array(names, dtype=object),
     )
-    matrix, y = (
-        (arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]),
-        arrays["labels"],
-    )
+    matrix = arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]
+    y = arrays["labels"]
     labelled = Training(
         sparse.csr_array(matrix, shape=(len(y), schema.width)),
         y,

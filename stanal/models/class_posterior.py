@@ -72,9 +72,8 @@ class ClassPosterior(ABC):
 
     def trouble(self, effort: Effort) -> str:
         checks = self.diagnostics
-        return (
-            "" if checks.trusted or (effort.quick and checks.good_enough_to_select) else str(checks)
-        )
+        usable = checks.trusted or (effort.quick and checks.good_enough_to_select)
+        return "" if usable else str(checks)
 
     def predict(self, items: Items) -> np.ndarray:
         if not items.size:

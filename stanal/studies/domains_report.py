@@ -62,15 +62,8 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
                 }
             for minus, series in values.items():
                 estimate = Estimate.of(series.groupby("repeat").mean())
-                rows.append(
-                    {
-                        **place,
-                        "model": model,
-                        "pooling": pooling,
-                        "minus": minus,
-                        **estimate._asdict(),
-                    }
-                )
+                arm = {"model": model, "pooling": pooling, "minus": minus}
+                rows.append(place | arm | estimate._asdict())
     return pd.DataFrame(rows)
 
 

@@ -109,11 +109,8 @@ def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None
     if parent is not None and parent != os.getpid():
         _end_with(parent)
     if code_fingerprint() != code:
-        return (
-            index,
-            None,
-            "Its worker has other code than the study. Install the same stanal there.",
-        )
+        refusal = "Its worker has other code than the study. Install the same stanal there."
+        return index, None, refusal
     try:
         # One thread everywhere, so that rounding, and so each draw, is the same on every backend.
         with quietly(), threadpool_limits(1):

@@ -33,6 +33,12 @@ def active(reviews):
     return run
 
 
+@pytest.fixture
+def no_report(monkeypatch):
+    """Its figures take longer than a small study's runs."""
+    monkeypatch.setattr("stanal.studies.active.write_study", lambda *_: None)
+
+
 def test_the_domain_study_from_the_command_line(cli, reviews):
     reviews.replace({"books": "<script>books"}).to_csv("data.csv")
     design = ["--sizes=5,30", "--target-sizes=0", "--targets=1", "--repeats=2", "--jobs=1"]
@@ -90,6 +96,7 @@ def test_nothing_is_learned_from_test_labels_and_repeats_never_cross(reviews):
     assert after["scores"][-6]["value"] == pytest.approx(1 - before["scores"][-6]["value"])
 
 
+@pytest.mark.usefixtures("no_report")
 def test_results_are_reused_only_when_nothing_changed(active, reviews, tmp_path, capsys):
     def done(**design):
         study = active(out=tmp_path, **design)
@@ -107,13 +114,13 @@ def test_results_are_reused_only_when_nothing_changed(active, reviews, tmp_path,
 
 
 @pytest.mark.parametrize("source", ["stanal/selection/gibbs.py", "stan/functions/chain.hpp"])
+@pytest.mark.usefixtures("no_report")
 def test_runs_made_by_other_code_are_never_reused(active, tmp_path, capsys, monkeypatch, source):
     """The study looks at a copy of the sources, in which one character is then changed."""
     for folder in ("stanal", "stan"):
         shutil.copytree(Path(__file__).parents[2] / folder, tmp_path / folder)
     monkeypatch.setattr("stanal.__file__", str(tmp_path / "stanal/__init__.py"))
     monkeypatch.setattr("stanal.studies.fingerprint.SOURCES", tmp_path / "stan")
-    monkeypatch.setattr("stanal.studies.active.write_study", lambda *_: None)
 
     def done():
         active(out=tmp_path / "study", strategies=["random"], repeats=1)
@@ -131,6 +138,7 @@ def test_a_worker_with_other_code_is_refused(active, monkeypatch):
         active()
 
 
+@pytest.mark.usefixtures("no_report")
 def test_a_killed_study_resumes(cli, reviews):
     reviews.to_csv("data.csv")
     words = [

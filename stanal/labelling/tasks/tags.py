@@ -125,10 +125,8 @@ class Tags:
         """The input's own lines, with one more column."""
         assert isinstance(model, ChainCRF)
         _check_columns_name(out)
-        pool, tabs = (
-            self.read_pool(replace(_as_fitted(model, source), label="")),
-            _is_spreadsheet(out),
-        )
+        pool = self.read_pool(replace(_as_fitted(model, source), label=""))
+        tabs = _is_spreadsheet(out)
         pairs = zip(sentence_pool.sentences_of(pool), _predicted(model, pool), strict=True)
         content = format_columns((_extended(*pair, tabs) for pair in pairs), tabs)
         if out and out.is_file() and read_bytes(out) != content:

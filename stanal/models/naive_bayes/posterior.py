@@ -86,9 +86,8 @@ class NaiveBayesPosterior(ClassPosterior):
         for level, rows in self._by_level(items.domains):
             counts = self.class_prior + self.counts.of_level(level)[0]
             prevalence = (counts / counts.sum(axis=1, keepdims=True)).mean(axis=0)
-            logits[rows] = np.log(prevalence.clip(1e-300)) + self._log_evidence(
-                level, items.X[rows]
-            )
+            evidence = self._log_evidence(level, items.X[rows])
+            logits[rows] = np.log(prevalence.clip(1e-300)) + evidence
         return logits
 
     def logit_noise(self, items: Items, picked: np.ndarray) -> np.ndarray:

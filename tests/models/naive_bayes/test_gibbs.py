@@ -1,14 +1,12 @@
 """The sampler of missing labels, against sums over every labelling."""
 
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.special import gammaln, logsumexp, softmax
 
 from stanal import HierarchicalNaiveBayes
-from stanal.engine.build import compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -36,9 +34,9 @@ def frequencies(draws, options):
 
 
 def log_urn(counts, alpha):
-    total = alpha.sum()
-    words = (gammaln(alpha + counts) - gammaln(alpha)).sum()
-    return words + gammaln(total) - gammaln(total + counts.sum())
+    total = alpha.sum(axis=-1)
+    words = (gammaln(alpha + counts) - gammaln(alpha)).sum(axis=-1)
+    return words + gammaln(total) - gammaln(total + counts.sum(axis=-1))
 
 
 def log_joint(X, y, alpha, beta, groups=None):
@@ -132,27 +130,27 @@ def test_a_weight_is_the_share_of_one_row_that_another_sees():
     assert frequencies(model.label_draws_, options) == pytest.approx(exact, abs=0.012)
 
 
-def test_the_hierarchy_agrees_with_a_program_that_sums_the_labels_out():
-    """Domain a has no labels."""
+def test_the_hierarchy_agrees_with_weighted_draws_from_the_prior():
+    """Domain a has no labels. Under each draw of the prior, every labelling is written out."""
     rows, y, domains = X[[0, 1, 2, 3, 5]], Y[[0, 1, 2, 3, 5]], np.array(list("bbaba"))
     options, pareto = labellings(y, 2), (2.0, 1.5)
-    member = np.array(
-        [[[(domains == d) & (o == k) for k in (0, 1)] for d in "ab"] for o in options]
-    ).astype(int)
-    data = {"K": 2, "D": 2, "V": 4, "S": len(options), "word_prior": 0.7, "pareto": [*pareto]}
-    reference = compiled(Path(__file__).with_name("summed_labels.stan")).sample(
-        data | {"labels": member.sum(axis=3), "words": member @ rows},
-        chains=1,
-        iter_warmup=500,
-        iter_sampling=5000,
-        seed=0,
-        show_progress=False,
-    )
+    rng, size = np.random.default_rng(0), 200_000
+    prior = {
+        "kappa": pareto[0] * (1 + rng.pareto(pareto[1], (size, 2))),
+        "strength": pareto[0] * (1 + rng.pareto(pareto[1], size)),
+        "mean_prevalence": rng.dirichlet([1, 1], size),
+    }
+    alpha = prior["strength"][:, None] * prior["mean_prevalence"]
+    beta = prior["kappa"][:, :, None] * rng.dirichlet([0.7] * 4, (size, 2))
+
+    def log_likelihood(labels, domain):
+        members = (domains == domain) & (labels == [[0], [1]])
+        return log_urn(members.sum(axis=1), alpha) + log_urn(members @ rows, beta).sum(axis=1)
+
+    weights = softmax([log_likelihood(o, "a") + log_likelihood(o, "b") for o in options])
     model = sampled(word_prior=0.7, kappa_prior=pareto, strength_prior=pareto)
     posterior = model.fit(rows, y, domains).to_arviz().posterior
-    exact = reference.stan_variable("chance").mean(axis=0)
-    assert frequencies(model.label_draws_, options) == pytest.approx(exact, abs=0.02)
-    for name in ("kappa", "strength", "mean_prevalence"):
-        expected = np.log(reference.stan_variable(name)).mean(axis=0)
+    assert frequencies(model.label_draws_, options) == pytest.approx(weights.sum(axis=1), abs=0.02)
+    for name, drawn in prior.items():
         found = np.log(posterior[name].values).mean(axis=(0, 1))
-        assert found == pytest.approx(expected, abs=0.06)
+        assert found == pytest.approx(weights.sum(axis=0) @ np.log(drawn), abs=0.06)
