@@ -1,4 +1,4 @@
-"""Sentence embeddings from an ONNX encoder, kept on disk so that each text is encoded once."""
+"""Sentence embeddings from an encoder, kept on disk so that each text is encoded once."""
 
 import hashlib
 import json
@@ -11,7 +11,8 @@ from tqdm.auto import tqdm
 
 from stanal.arrays import Json, chunks
 from stanal.errors import InputError
-from stanal.features.encoder import Encoder, open_encoder
+from stanal.features.encoder import Encoder, open_encoder, open_first_format
+from stanal.features.reading import LONGEST, Reading
 from stanal.features.vector_cache import keep, recall
 from stanal.folders import cache_folder
 from stanal.messages import bars_wanted, log
@@ -28,8 +29,15 @@ class Embeddings(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Sequence[str] | None = None, y: None = None) -> Self:
         encoder = open_encoder(str(self.encoder))
-        found = {"source": encoder.source, "revision": encoder.revision, "sum": encoder.digest}
-        self.adopt({**found, "width": len(encoder.encode(["a"])[0])})
+        self.adopt(
+            {
+                "source": encoder.home.source,
+                "revision": encoder.home.revision,
+                "reading": encoder.reading._asdict(),
+                "sum": encoder.digest,
+                "width": len(_vectors(encoder, ["a"])[0]),
+            }
+        )
         return self
 
     def adopt(self, learned: Json) -> None:
@@ -37,26 +45,38 @@ class Embeddings(TransformerMixin, BaseEstimator):
         self.learned_ = learned
 
     def transform(self, X: Sequence[str]) -> np.ndarray:
-        encoder = open_encoder(self.learned_["source"], self.learned_["revision"])
-        if encoder.digest != self.learned_["sum"]:
-            raise InputError(
-                f"The encoder {encoder.source} is not the one that the model was fitted with. "
-                "Restore its files, or fit the model again."
-            )
-        keys = [hashlib.sha256(json.dumps(str(text)).encode()).digest()[:16] for text in X]
-        vectors = _vectors(encoder, dict(zip(keys, X, strict=True)))
-        return np.array([vectors[key] for key in keys], float).reshape(-1, self.learned_["width"])
+        vectors = _vectors(_fitted_encoder(self.learned_), X)
+        return np.array(vectors, float).reshape(-1, self.learned_["width"])
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
         return np.array([f"(embedding {n})" for n in range(self.learned_["width"])], dtype=object)
 
 
-def _vectors(encoder: Encoder, texts: dict[bytes, str]) -> dict[bytes, np.ndarray]:
+def _fitted_encoder(learned: Json) -> Encoder:
+    source, revision, digest = learned["source"], learned["revision"], learned["sum"]
+    if "reading" in learned:
+        encoder = open_encoder(source, revision, Reading(**learned["reading"]))
+        if encoder.digest == digest:
+            return encoder
+    elif earlier := open_first_format(source, revision, digest):
+        return earlier
+    raise InputError(
+        f"The encoder {source} is not the one that the model was fitted with. "
+        "Restore its files, or fit the model again."
+    )
+
+
+def _vectors(encoder: Encoder, X: Sequence[str]) -> list[np.ndarray]:
+    wanted = [hashlib.sha256(json.dumps(str(text)).encode()).digest()[:16] for text in X]
+    texts = dict(zip(wanted, X, strict=True))
     folder = cache_folder() / "embeddings" / encoder.digest[:24]
     vectors = recall(folder, list(texts))
     missing = sorted((key for key in texts if key not in vectors), key=lambda key: len(texts[key]))
     if len(missing) > _STEP:
-        log.info(f"Encoding {len(missing):,} texts with {encoder.source} (once for each text)...")
+        source = encoder.home.source
+        log.info(f"Encoding {len(missing):,} texts with {source} (once for each text)...")
+    if cut := sum(len(texts[key]) > LONGEST for key in missing):
+        log.info(f"The encoder reads {LONGEST:,} characters of a text, and {cut:,} have more.")
     hidden = len(missing) <= _STEP or not bars_wanted()
     with tqdm(total=len(missing), unit="text", disable=hidden, leave=False) as bar:
         for part in chunks(len(missing), _STEP) if missing else ():
@@ -65,4 +85,4 @@ def _vectors(encoder: Encoder, texts: dict[bytes, str]) -> dict[bytes, np.ndarra
             keep(folder, fresh)
             vectors |= fresh
             bar.update(len(keys))
-    return vectors
+    return [vectors[key] for key in wanted]

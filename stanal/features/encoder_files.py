@@ -1,0 +1,184 @@
+"""Find an encoder's files, in a folder or on the Hugging Face hub."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from urllib.parse import quote
+
+from stanal.errors import InputError
+from stanal.features.reading import LIBRARY, ONNX, beyond_onnx
+from stanal.folders import cache_folder
+from stanal.messages import log
+
+_NETWORKS = ("onnx/model.onnx", "model.onnx")
+_WEIGHTS = (".safetensors", ".bin")  # the library's, in its order of preference
+_TOKENIZERS = (".txt", ".model")
+
+
+class Home(NamedTuple):
+    source: str  # a hub name or an absolute folder
+    revision: str | None  # on the hub
+    folder: Path
+
+    def network(self) -> Path:
+        network = _network(_files(self.folder))
+        if network is None:
+            raise InputError(f"The encoder {self.source} has lost its ONNX files. Restore them.")
+        return self.folder / network
+
+    def runner(self) -> str:
+        return _runner(self.source, self.folder, _files(self.folder))
+
+    def onnx_files(self) -> list[Path]:
+        """The tokenizer, the network, and any files that the network keeps its weights in."""
+        network = self.network()
+        beside = sorted(path.name for path in network.parent.iterdir() if path.is_file())
+        data = [network.with_name(name) for name in _named_in(network, beside)]
+        return [self.folder / "tokenizer.json", network, *data]
+
+    def library_files(self) -> list[Path]:
+        return [self.folder / name for name in _for_library(_files(self.folder))]
+
+
+def find_home(name: str, revision: str | None = None, runner: str | None = None) -> Home:
+    """A stored model gives the revision and the runner that it was fitted with."""
+    if not all(map(find_spec, ("tokenizers", "huggingface_hub"))):
+        raise missing_extra(ONNX)
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return Home(str(folder.resolve()), None, folder.resolve())
+    if folder.is_absolute() or name.startswith("."):
+        raise InputError(f"There is no encoder folder {name}. Check the path, or restore it.")
+    folder = _from_hub(name, revision, runner)
+    return Home(name, folder.name, folder)
+
+
+def file_digests(paths: Iterable[Path]) -> list[bytes]:
+    digests = []
+    for path in paths:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return digests
+
+
+def missing_extra(runner: str, why: str = "Embeddings need") -> InputError:
+    extra, packages = {
+        ONNX: ("embeddings", "onnxruntime tokenizers huggingface_hub"),
+        LIBRARY: (LIBRARY, LIBRARY),
+    }[runner]
+    return InputError(f"{why} stanal's extra '{extra}': pip install {packages}.")
+
+
+def _runner(name: str, folder: Path, files: list[str]) -> str:
+    """ONNX Runtime wherever it can follow the encoder's settings, whatever else is installed."""
+    obstacle = beyond_onnx(folder, name)
+    if _network(files) and not obstacle:
+        return ONNX
+    if not any(file.endswith(_WEIGHTS) for file in files):
+        raise InputError(
+            f"The encoder {name} has {obstacle}, which stanal cannot run from ONNX. Name the "
+            "original sentence-transformers model in its place."
+            if _network(files)
+            else f"The encoder {name} needs the files tokenizer.json and {' or '.join(_NETWORKS)}, "
+            "or those of a sentence-transformers model. Check the name."
+        )
+    if not find_spec("sentence_transformers"):
+        why = f"The encoder {name} has {obstacle or 'no ONNX export'}, so it needs"
+        raise missing_extra(LIBRARY, why)
+    return LIBRARY
+
+
+def _from_hub(name: str, revision: str | None, runner: str | None) -> Path:
+    """The folder of a snapshot. What was downloaded in full once is used with no network."""
+    held = _held(name, revision)
+    if held and _receipt(name, held).exists():
+        return held
+    if not held:
+        log.info(f"Downloading the encoder {name} from the Hugging Face hub (once)...")
+    try:
+        folder = _download(name, revision, runner)
+    except InputError:
+        raise
+    except Exception as error:  # the hub's and its HTTP client's have no common base
+        if held:
+            return held
+        raise InputError(
+            f"Cannot get the encoder {name}: check the name and the network, or name a folder "
+            f"that holds it. The hub said: {str(error).splitlines()[0]}"
+        ) from error
+    with suppress(OSError):
+        _receipt(name, folder).mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _receipt(name: str, snapshot: Path) -> Path:
+    """It says that a download ended. The hub's cache cannot tell that from one cut short."""
+    return cache_folder() / "encoders" / quote(name, safe="") / snapshot.name
+
+
+def _held(name: str, revision: str | None) -> Path | None:
+    """The snapshot in the hub's cache, if it has got as far as the weights."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):  # not a name that the hub could have
+        for file in (*_NETWORKS, "model.safetensors", "pytorch_model.bin", "modules.json"):
+            path = try_to_load_from_cache(name, file, revision=revision)
+            if isinstance(path, str):
+                folder = Path(path).parents[file.count("/")]
+                if any(each.endswith((".onnx", *_WEIGHTS)) for each in _files(folder)):
+                    return folder
+    return None
+
+
+def _download(name: str, revision: str | None, runner: str | None) -> Path:
+    """The settings come first, so that weights are never found without them."""
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    def fetch(files: Iterable[str]) -> list[Path]:
+        return [Path(hf_hub_download(name, file, revision=revision)) for file in files]
+
+    files = sorted(list_repo_files(name, revision=revision))
+    stated = [file for file in _for_library(files) if file.endswith(".json")]
+    if not stated:
+        raise FileNotFoundError("it has no tokenizer")
+    folder = fetch(stated)[0].parents[stated[0].count("/")]
+    network = _network(files)
+    if network and (runner or _runner(name, folder, files)) == ONNX:
+        home = PurePosixPath(network).parent
+        beside = [path.name for path in map(PurePosixPath, files) if path.parent == home]
+        fetch(str(home / data) for data in _named_in(fetch([network])[0], beside))
+    else:
+        _runner(name, folder, files)
+        fetch(_for_library(files))
+    return folder
+
+
+def _files(folder: Path) -> list[str]:
+    """Two levels hold all of an encoder, and a folder named by mistake may have many more."""
+    paths = [*folder.glob("*"), *folder.glob("[!.]*/*")]
+    return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
+
+
+def _network(files: list[str]) -> str | None:
+    return next((name for name in _NETWORKS if {name, "tokenizer.json"} <= set(files)), None)
+
+
+def _named_in(network: Path, names: list[str]) -> list[str]:
+    others = [name for name in names if not name.endswith((".onnx", ".json"))]
+    content = network.read_bytes() if others else b""
+    return [name for name in others if name.encode() in content]
+
+
+def _for_library(files: list[str]) -> list[str]:
+    """The settings, the tokenizer, and then one form of each module's weights."""
+    own = [file for file in files if not file.startswith(("onnx/", "openvino/", "."))]
+    safe = {PurePosixPath(file).parent for file in own if file.endswith(_WEIGHTS[0])}
+    weights = [
+        file
+        for file in own
+        if file.endswith(_WEIGHTS[0] if PurePosixPath(file).parent in safe else _WEIGHTS[1])
+    ]
+    return [file for file in own if file.endswith((".json", *_TOKENIZERS))] + weights
