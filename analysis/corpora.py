@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 RESULTS = Path(__file__).parent / "results"
+_TABLES = ("ag_news", "clinc150", "gnad_german", "tweet_emotion", "tweet_sentiment_8lang")
 
 
 def load(folder: Path, name: str) -> pd.DataFrame:
@@ -42,6 +43,8 @@ def load(folder: Path, name: str) -> pd.DataFrame:
             pd.read_csv(home / f"{split}.csv").assign(split=split) for split in ("train", "test")
         ]
         frame = pd.concat(parts).rename(columns={"category": "label"})
+    elif name in _TABLES:
+        frame = pd.read_csv(next(home.glob(f"{name}.csv*")), dtype=str, keep_default_na=False)
     else:
         raise ValueError(f"There is no loader for {name!r}.")
     if "domain" not in frame:

@@ -5,10 +5,14 @@ import pandas as pd
 from scipy import sparse
 
 
-def logistic_data(model, X, y, domains) -> dict:
-    """For partial pooling. `domains` has a column for each grouping."""
+def logistic_data(model, X, y, domains, blocks=None, hints=(), hint_prior=((), ())) -> dict:
+    """For partial pooling. `domains` has a column for each grouping.
+
+    `blocks` numbers each feature's, and `hints` holds logits shaped (hints, rows, classes).
+    """
     X = sparse.csr_array(X, dtype=float)
-    X = X[:, np.unique(X.indices)]  # it is spared the features that no row has
+    used = np.unique(X.indices)  # it is spared the features that no row has
+    X, blocks = X[:, used], np.zeros(len(used), dtype=int) if blocks is None else blocks[used]
     centre, levels, before = X.mean(axis=0), [np.zeros(len(y), dtype=int)], 1
     for names in np.reshape(domains, (len(y), -1)).T:
         levels.append(before + pd.factorize(names)[0])
@@ -18,6 +22,8 @@ def logistic_data(model, X, y, domains) -> dict:
         "N": X.shape[0],
         "K": len(set(y)),
         "V": X.shape[1],
+        "B": blocks.max() + 1,
+        "H": len(hints),
         "T": len(levels),
         "L": before,
         "y": pd.factorize(np.asarray(y), sort=True)[0] + 1,
@@ -27,7 +33,12 @@ def logistic_data(model, X, y, domains) -> dict:
         "column": X.indices + 1,
         "row_start": X.indptr + 1,
         "centre": centre,
-        "spread": np.sqrt(X.power(2).sum() / X.shape[0] - centre @ centre),
+        "block": blocks + 1,
+        "spread": np.sqrt(np.bincount(blocks, X.power(2).mean(axis=0) - centre**2)),
+        "hint": hints,
+        "hint_mean": hint_prior[0],
+        "hint_deviation": hint_prior[1],
+        "block_prior": model.block_prior,
         "scale_prior": list(model.scale_prior),
         "share_prior": [shared] + [own] * (len(levels) - 1),
         "intercept_prior": list(model.intercept_prior),

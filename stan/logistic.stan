@@ -7,6 +7,10 @@
  *
  *   logit[n] = sum over terms t of (x[n] * weights[t, level[n, t]] + intercept[t, level[n, t]])
  *
+ * The features come in blocks, such as words, embeddings and the row's place in
+ * the pool. Each block has a share in the variance of every term's weights.
+ * Descriptions of the classes give hints: logits that are added with a weight each.
+ *
  * The labels depend on the weights only through the labelled rows' logits,
  * which are jointly normal. So the program takes a basis in which that normal
  * is diagonal whatever the scales are,
@@ -20,20 +24,35 @@
  */
 functions {
   #include functions/coordinates.stanfunctions
+
+  // Coefficients that take each hint's K columns to the K logits, times its weight.
+  matrix on_diagonals(vector weight, int K) {
+    matrix[size(weight) * K, K] stacked;
+    for (h in 1 : size(weight)) {
+      stacked[(h - 1) * K + 1 : h * K] = diag_matrix(rep_vector(weight[h], K));
+    }
+    return stacked;
+  }
 }
 data {
   int<lower=0> N;                          // labelled rows
   int<lower=2> K;                          // classes
   int<lower=1> T;                          // terms
+  int<lower=1> B;                          // blocks of features
+  int<lower=0> H;                          // hints
   int<lower=0> R;                          // columns of the basis
   array[N] int<lower=1, upper=K> y;
   matrix[N, R] basis;
-  matrix<lower=0>[R, 2 * T] loading;       // on the T weight and T intercept variances
+  matrix<lower=0>[R, B * T + T] loading;   // on the weights' variances, and the intercepts'
+  matrix[N, H * K] hints;                  // side by side
   matrix[K - 1, K] contrasts;              // from K - 1 free logits to K that sum to zero
 
   real<lower=0> scale_median;              // lognormal prior of the total weight scale
   real<lower=0> scale_spread;
   vector<lower=0>[T] share_prior;          // Dirichlet prior of the terms' shares in it
+  vector<lower=0>[B] block_prior;          // and of the blocks' shares
+  vector[H] hint_mean;                     // normal prior of the hints' weights
+  vector<lower=0>[H] hint_deviation;
   real<lower=0> first_intercept;           // the first term's intercept scale, over the total
   real<lower=0> other_intercept_median;    // lognormal prior of that ratio in the other terms
   real<lower=0> other_intercept_spread;
@@ -41,11 +60,13 @@ data {
   // These shape the sampler's coordinates, and leave the posterior as it is.
   vector<lower=0>[R] information;          // what the labels say of a coefficient; 0: little
   real<lower=0, upper=1> saturation;       // how fast that falls as the total scale grows
-  vector<lower=0>[3] pace;                 // units of the three kinds of scale parameter
+  vector<lower=0>[4] pace;                 // units of the four kinds of scale parameter
+  vector<lower=0>[H] hint_pace;            // and of the hints' weights
 
   int stamp;                               // handed back, to tell which data a fit is for
 }
 transformed data {
+  matrix[N, R + H * K] predictors = append_col(basis, hints);
   array[N] int is_first;
   for (n in 1 : N) {
     is_first[n] = y[n] == 1;
@@ -55,30 +76,40 @@ parameters {
   real<offset=log(scale_median), multiplier=pace[1]> log_scale;
   vector<multiplier=pace[2]>[T - 1] share_logit;
   vector<offset=log(other_intercept_median), multiplier=pace[3]>[T - 1] log_other_intercept;
+  vector<multiplier=pace[4]>[B - 1] block_logit;
+  vector<offset=hint_mean, multiplier=hint_pace>[H] hint_weight;
   matrix[R, K - 1] z;
 }
 transformed parameters {
   vector[T] log_share = log_softmax(append_row(0, share_logit));
+  vector[B] block_share = softmax(append_row(0, block_logit));
   vector[T] weight_scale = exp(log_scale + log_share / 2);
   vector[T] intercept_scale = exp(log_scale + append_row(log(first_intercept), log_other_intercept));
 }
 model {
-  vector[R] variance = loading * square(append_row(weight_scale, intercept_scale));
+  matrix[T, B] weight_variance = square(weight_scale) * block_share';
+  vector[R] variance = loading * append_row(to_vector(weight_variance), square(intercept_scale));
   real growth = exp(log_scale) / scale_median;
   vector[R] z_variance = partly_centred_variance(variance, information, growth, saturation);
   matrix[R, K - 1] coefficient = rescaled(z, z_variance, variance);
+  matrix[H * K, K] hint_coefficient = on_diagonals(hint_weight, K);
 
   // Priors
   log_scale ~ normal(log(scale_median), scale_spread);
   log_share ~ dirichlet_of_logits(share_prior);
+  log(block_share) ~ dirichlet_of_logits(block_prior);
+  hint_weight ~ normal(hint_mean, hint_deviation);
   log_other_intercept ~ normal(log(other_intercept_median), other_intercept_spread);
   z ~ normal_rows(z_variance);  // so coefficient[r] ~ normal(0, sqrt(variance[r]))
 
   // Likelihood. For two classes, the Bernoulli form is the quicker.
   if (N > 0 && K == 2) {
-    is_first ~ bernoulli_logit_glm(basis, 0, coefficient[ : , 1] * (contrasts[1, 1] - contrasts[1, 2]));
+    vector[2] log_odds = [1, -1]';
+    is_first ~ bernoulli_logit_glm(predictors, 0, append_row(coefficient * (contrasts * log_odds),
+                                                             hint_coefficient * log_odds));
   } else if (N > 0) {
-    y ~ categorical_logit_glm(basis, zeros_vector(K), coefficient * contrasts);
+    y ~ categorical_logit_glm(predictors, zeros_vector(K),
+                              append_row(coefficient * contrasts, hint_coefficient));
   }
 }
 generated quantities {

@@ -42,6 +42,11 @@ def flat(values: np.ndarray) -> np.ndarray:
     return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
 
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """At length one along the last axis. Zeros stay zeros."""
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)
+
+
 def spread_evenly(available: int, wanted: int) -> np.ndarray:
     """Indices of draws from all along the chains. They repeat if more are wanted than there are."""
     return np.arange(wanted) * available // wanted

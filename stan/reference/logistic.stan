@@ -4,11 +4,15 @@
  *
  * A term is the shared model, which has one level, or a grouping, whose levels are
  * its domains. A row's logits add up its level's intercept and weights in each term.
+ * Each block of features has a share in the weights' variance, and each hint from
+ * the classes' descriptions is added with a weight.
  */
 data {
   int<lower=1> N;                          // labelled rows
   int<lower=2> K;                          // classes
   int<lower=1> V;                          // features
+  int<lower=1> B;                          // blocks of features
+  int<lower=0> H;                          // hints
   int<lower=1> T;                          // terms
   int<lower=T> L;                          // levels, over all terms
   array[N] int<lower=1, upper=K> y;
@@ -18,11 +22,16 @@ data {
   vector[E] value;
   array[E] int<lower=1, upper=V> column;
   array[N + 1] int<lower=1> row_start;
+  array[V] int<lower=1, upper=B> block;    // of each feature
   vector[V] centre;                        // the rows' mean
-  real<lower=0> spread;                    // and their root mean square distance from it
+  vector<lower=0>[B] spread;               // and their root mean square distance from it
+  array[H] matrix[N, K] hint;
+  vector[H] hint_mean;                     // normal prior of the hints' weights
+  vector<lower=0>[H] hint_deviation;
 
   vector<lower=0>[2] scale_prior;          // the estimator's arguments of these names
   vector<lower=0>[T] share_prior;
+  real<lower=0> block_prior;
   vector<lower=0>[3] intercept_prior;
 }
 transformed data {
@@ -44,6 +53,8 @@ transformed data {
 parameters {
   real<lower=0> scale;                     // of a typical logit
   simplex[T] share;                        // the terms' parts in its variance
+  simplex[B] block_share;                  // and the blocks' parts
+  vector[H] hint_weight;
   vector<lower=0>[T - 1] intercept_ratio;  // a grouping's intercept scale, over `scale`
   array[K - 1] vector[V * L] weight_z;
   array[K - 1] vector[L] intercept_z;
@@ -51,20 +62,27 @@ parameters {
 transformed parameters {
   vector[T] weight_scale = scale * sqrt(share);
   vector[T] intercept_scale = scale * append_row(intercept_prior[1], intercept_ratio);
+  vector[V] unit = sqrt(block_share[block]) ./ spread[block];
   matrix[N, K - 1] free = rep_matrix(0, N, K - 1);
   for (c in 1 : K - 1) {
-    vector[L] at_centre = (centre' * to_matrix(weight_z[c], V, L))';
+    matrix[V, L] weight = diag_pre_multiply(unit, to_matrix(weight_z[c], V, L));
+    vector[L] at_centre = (centre' * weight)';
     for (t in 1 : T) {
-      vector[N] products = csr_matrix_times_vector(N, V * L, value, place[t], row_start, weight_z[c]);
-      free[ : , c] += weight_scale[t] / spread * (products - at_centre[level[t]])
+      vector[N] products = csr_matrix_times_vector(N, V * L, value, place[t], row_start, to_vector(weight));
+      free[ : , c] += weight_scale[t] * (products - at_centre[level[t]])
                       + intercept_scale[t] * intercept_z[c, level[t]];
     }
   }
   matrix[N, K] logits = free * contrasts;
+  for (h in 1 : H) {
+    logits += hint_weight[h] * hint[h];
+  }
 }
 model {
   scale ~ lognormal(log(scale_prior[1]), scale_prior[2]);
   share ~ dirichlet(share_prior);
+  block_share ~ dirichlet(rep_vector(block_prior, B));
+  hint_weight ~ normal(hint_mean, hint_deviation);
   intercept_ratio ~ lognormal(log(intercept_prior[2]), intercept_prior[3]);
   for (c in 1 : K - 1) {
     weight_z[c] ~ std_normal();

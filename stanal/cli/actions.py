@@ -13,7 +13,7 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import load
 from stanal.estimators.crf import ChainCRF
-from stanal.estimators.sharing import describe_sharing
+from stanal.estimators.findings import describe_sharing, describe_trust
 from stanal.files.output import check_table_path, write_table
 from stanal.labelling.candidates import labels_by_text
 from stanal.labelling.journal import open_journal
@@ -35,7 +35,7 @@ _READ_OPTIONS = ("id", "text", "label", "domain", "domain_per_file")  # which a 
 def select(request: Request) -> None:
     output = Output(request.out, request.format)
     strategy = request.strategy + PER_TOKEN if request.per_token else request.strategy
-    protect(request.out, [*request.data, *request.labels])
+    protect(request.out, request.inputs)
     task, estimator = _task_and_estimator(request)
     task.check_round(strategy, request.audit, output)
     pool, learner = _resume(task, estimator, request)
@@ -51,7 +51,7 @@ def select(request: Request) -> None:
 
 def fit(request: Request) -> None:
     assert request.out is not None
-    protect(request.out, [*request.data, *request.labels])
+    protect(request.out, request.inputs)
     task, model = _task_and_estimator(request)
     pool = task.sorted_by_id(read_labelled(task, request))
     model.set_params(classes=list(pool.classes))
@@ -60,19 +60,20 @@ def fit(request: Request) -> None:
     model.save(request.out)
     if model.diagnostics_ is not None and model.diagnostics_.trusted:  # if not, the fit has warned
         log.info(model.diagnostics_)
-    log.info(describe_sharing(model))
+    for finding in (describe_sharing(model), *describe_trust(model)):
+        log.info(finding)
     log.info(f"Wrote the model to {request.out}.")
 
 
 def predict(model_file: Path, request: Request) -> None:
-    protect(request.out, [*request.data, model_file])
+    protect(request.out, [*request.inputs, model_file])
     model = load(model_file)
     task_for(model).write_predictions(model, request, request.out)
 
 
 def evaluate(model_file: Path, request: Request) -> None:
     models = [model_file] if request.against is None else [model_file, request.against]
-    protect(request.out, [*request.data, *request.labels, *models])
+    protect(request.out, [*request.inputs, *models])
     check_table_path(request.out)
     model, scoring = load(model_file), Scoring(request.seed, request.sigma, request.against)
     scores = task_for(model).scores(model, request, scoring, request.out)
@@ -94,7 +95,7 @@ def label(request: Request) -> None:
     task, estimator = _for_classes(request, "label")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("`stanal label` needs a terminal. To label in a file, use `select`.")
-    protect_inputs(out, request.data)
+    protect_inputs(out, replace(request, labels=()).inputs)
     with open_journal(out) as journal:
         if out.exists() and out.stat().st_size:
             request = replace(request, labels=(*request.labels, out))

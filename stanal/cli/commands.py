@@ -26,8 +26,9 @@ def stanal() -> None:
     "--strategy",
     default="maxgec",
     metavar="NAME",
-    help="maxgec (the default), gibbs, random, least-confidence, margin, entropy or bald. "
-    "For crf: maxgec, gibbs, maxgec-map, entropy, least-confidence, longest or random.",
+    help="maxgec (the default), influence, maxgec-plain, gibbs, random, least-confidence, margin, "
+    "entropy or bald. For crf: maxgec, gibbs, maxgec-map, entropy, least-confidence, longest or "
+    "random.",
 )
 @options.target
 @click.option("--per-token", is_flag=True, help="For crf: rank sentences by gain per token.")
@@ -68,6 +69,7 @@ def fit(**given: Any) -> None:
 @stanal.command()
 @click.argument("model_file", type=options.PATH, metavar="MODEL.nc")
 @options.data
+@options.vectors
 @options.table_out
 def predict(model_file: Path, **given: Any) -> None:
     """Predict every row of the data, in order."""
@@ -80,6 +82,8 @@ def predict(model_file: Path, **given: Any) -> None:
 @click.argument("model_file", type=options.PATH, metavar="MODEL.nc")
 @options.data
 @options.labels
+@options.codebook
+@options.vectors
 @click.option(
     "--sigma",
     type=click.FloatRange(min=0),

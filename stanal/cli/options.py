@@ -82,13 +82,27 @@ labels = click.option(
     metavar="FILE",
     help="Labels by id; repeatable, and later files win.",
 )
+codebook = click.option(
+    "--codebook",
+    type=PATH,
+    metavar="FILE",
+    help="A table of the classes, with the columns class and description.",
+)
+vectors = click.option(
+    "--vectors",
+    type=PATH,
+    metavar="FILE.npy",
+    help="Your own embeddings, a row for each row of the data, in place of an encoder.",
+)
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="[default: 0]"
 )
 features = together(
     click.option(
         "--features",
-        type=click.Choice(["tfidf", "counts", "embeddings", "embeddings+tfidf", "columns"]),
+        type=click.Choice(
+            ["tfidf", "counts", "plain-counts", "embeddings", "embeddings+tfidf", "columns"]
+        ),
         help="[default: tfidf, and counts for naive Bayes]",
     ),
     click.option(
@@ -96,6 +110,7 @@ features = together(
         metavar="NAME",
         help="For embeddings: a hub name or a folder.  [default: Xenova/all-MiniLM-L6-v2]",
     ),
+    vectors,
     click.option(
         "--transductive", is_flag=True, help="Naive Bayes learns from unlabelled rows too."
     ),
@@ -117,6 +132,7 @@ model = together(
     click.option("--model", type=MODEL, help="[default: logistic, and crf for token files]"),
     pooling,
     click.option("--classes", metavar="A,B", callback=names, help="Classes not seen yet."),
+    codebook,
     features,
 )
 target = click.option("--target", metavar="DOMAIN", help="Pick from this domain only.")

@@ -8,14 +8,18 @@ from pathlib import Path
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS
-from stanal.features.vectorizers import ENCODED, Recipe, default_recipe, with_encoder
+from stanal.features.embeddings import Embeddings
+from stanal.features.given_vectors import GivenVectors
+from stanal.features.text import name_key
+from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, default_recipe, with_encoder
+from stanal.files.codebook import read_codebook
 from stanal.files.sentences import COLUMN_FILES
 from stanal.files.tables import TABLES
 from stanal.files.text import extension, read_bytes
 from stanal.labelling.pool import Source
 from stanal.messages import listed
 
-_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "missing_label"}
+_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions", "missing_label"}
 _TAGGED_LINE = re.compile(rb"\s(O|[BIES]-\S+)(\s|$)")
 
 
@@ -24,6 +28,8 @@ class Request(Source):
     """The fields are the command line's options; None stands for one that was not given."""
 
     out: Path | None = None
+    codebook: Path | None = None
+    descriptions: dict[str, list[str]] | None = None  # from it
 
     model: str | None = None
     features: str | None = None
@@ -47,6 +53,17 @@ class Request(Source):
     def __post_init__(self) -> None:
         if self.features == "columns":
             object.__setattr__(self, "predictors", True)
+        if self.codebook and self.descriptions is None:
+            encoding = ("utf-8", self.encoding) if self.encoding else None
+            descriptions, formerly = read_codebook(self.codebook, name_key, encoding)
+            object.__setattr__(self, "descriptions", descriptions)
+            object.__setattr__(self, "formerly", formerly)
+            object.__setattr__(self, "classes", (*descriptions, *self.classes))
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that are read, and so are never to be written."""
+        return [*self.data, *self.labels, *filter(None, (self.codebook, self.vectors))]
 
     @cached_property
     def model_name(self) -> str:
@@ -68,6 +85,10 @@ class Request(Source):
             if "transductive" not in known:
                 raise InputError("--transductive is for naive Bayes. Add --model naive-bayes.")
             arguments["transductive"] = True
+        if self.descriptions and "descriptions" not in known:
+            raise InputError("--codebook is for classes. For tags, use --classes.")
+        if self.descriptions and not self.predictors:  # there, it only declares the classes
+            arguments["descriptions"] = self.descriptions
         settable = sorted(known.keys() - _NOT_SETTABLE)
         if unknown := [name for name in self.settings if name not in settable]:
             raise InputError(
@@ -80,24 +101,29 @@ class Request(Source):
         """The estimator's `vectorizer`, if it takes one."""
         if self.model_name != "crf":
             return {"vectorizer": self.recipe(counts=self.model_name == "naive-bayes")}
-        if self.features or self.encoder:
+        if self.features or self.encoder or self.vectors:
             raise InputError(
-                "--features and --encoder are for classes. Tokens get the default features here; "
-                "in Python, you can give your own."
+                "--features and --encoder are for classes, as is --vectors. Tokens get the default "
+                "features here; in Python, you can give your own."
             )
         return {}
 
     def recipe(self, counts: bool) -> Recipe:
-        name = self.features or ("embeddings" if self.encoder else None)
-        if counts and name not in (None, "counts", "columns"):
+        name = self.features or ("embeddings" if self.encoder or self.vectors else None)
+        if counts and name not in (None, *COUNTED, "columns"):
             raise InputError(
                 f"Naive Bayes needs whole counts, which --features {name} does not give. "
                 "Use --features counts, or --model logistic."
             )
-        if self.encoder and name not in ENCODED:
-            raise InputError(f"--encoder is for --features embeddings, and not {name}. Drop one.")
-        if self.encoder:
-            return with_encoder(str(name), self.encoder)
+        if self.encoder and self.vectors:
+            raise InputError("--vectors takes the place of --encoder. Drop one.")
+        if self.encoder or self.vectors:
+            option = "--encoder" if self.encoder else "--vectors"
+            if name not in ENCODED:
+                raise InputError(
+                    f"{option} is for --features embeddings, and not {name}. Drop one."
+                )
+            return with_encoder(name, Embeddings(self.encoder) if self.encoder else GivenVectors())
         return name or default_recipe(counts)
 
 

@@ -68,6 +68,7 @@ def domains(models: tuple[str, ...], **given: Any) -> None:
 @_common
 @click.option("--model", type=options.MODEL, help="[default: logistic, and crf for token files]")
 @options.pooling
+@options.codebook
 @click.option(
     "--strategy", "strategies", multiple=True, metavar="NAME", help="Repeatable.  [default: all]"
 )

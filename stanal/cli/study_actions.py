@@ -44,14 +44,16 @@ def _corpus(request: Request) -> dict[str, Any]:
     """The arguments that both studies take."""
     assert request.out is not None
     outputs = {(request.out / name).resolve() for name in ("results.csv", "summary.csv")}
-    if clash := [path for path in (*request.data, *request.labels) if path.resolve() in outputs]:
+    if clash := [path for path in request.inputs if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
     pool = read_labelled(task_for(MODELS[request.model_name]()), request)
     return {
         "X": pool.inputs,
         "y": pool.labels.values,
         "domains": pool.domains_if_any,
-        "features": request.recipe(counts=False) if request.encoder else request.features,
+        "features": request.recipe(counts=False)
+        if request.encoder or request.vectors
+        else request.features,
         "seed": request.seed,
         "out": request.out,
     }

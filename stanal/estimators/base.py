@@ -82,7 +82,7 @@ class StanEstimator(BaseEstimator, ABC):
     def _start(self, X: Inputs, y: Column, domains: Column) -> Dataset:
         self.__dict__.pop("posterior_", None)  # a fit that fails leaves no older one to predict
         dataset = self.read(X, y, domains)
-        if y is None and self.classes is None:
+        if y is None and self.classes is None and not getattr(self, "descriptions", None):
             raise InputError(
                 "fit requires y to be passed, but the target y is None. "
                 "With no labels yet, name the classes: classes=[...]."

@@ -27,6 +27,8 @@ def load(path: str | os.PathLike[str]) -> StanEstimator:
             f"{path} holds a model from stanal {description['stanal_version']} that this version "
             "does not know. Upgrade stanal."
         )
-    model = kind(**read_settings(description))
+    # A file from before these settings holds the plain model, and a new fit gives that again.
+    plain = {"neighbours": 0, "block_prior": None} if kind is HierarchicalLogistic else {}
+    model = kind(**{**plain, **read_settings(description)})
     model.read_options_ = description["table"]
     return model.restore(Contents(description, arrays))

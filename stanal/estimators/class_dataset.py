@@ -13,16 +13,22 @@ from sklearn.utils.validation import column_or_1d
 from stanal.arrays import Column, Inputs, Settings, objects, take
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
+from stanal.estimators.descriptions import declared_classes, description_rows
+from stanal.features.blocks import COUNTS, Layout
 from stanal.features.columns import row_contents
+from stanal.features.derived import Derived, derive
 from stanal.features.matrices import checked_matrix, column_names, require_counts
 from stanal.features.vectorizers import fit_vectorizer, raw_rows, reads_tables, vectorizer_names
 from stanal.messages import listed
-from stanal.models.domains import Domains, read_domains
-from stanal.models.items import Items
-from stanal.selection.cover import cover
+from stanal.models.domains import POOLINGS, Domains, read_domains
+from stanal.models.influential import Beliefs, most_influential
+from stanal.models.items import Items, Training
+from stanal.models.settings import one_of
+from stanal.selection.shortlist import filled_up
 from stanal.selection.strategies import rule_named
 
 SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
+_WIDE = 64  # columns, from which a bare matrix is taken for the features of texts
 UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
 
 
@@ -34,6 +40,11 @@ class ClassSchema(NamedTuple):
     vectorizer: TransformerMixin | None
     width: int  # the number of features
     column_names: np.ndarray | None  # of a data frame of numbers
+    derived: Derived | None = None
+
+    def extended(self, X: sparse.csr_array) -> sparse.csr_array:
+        """With the columns that come from the pool and the descriptions."""
+        return X if self.derived is None else self.derived.extend(X)
 
     @property
     def feature_names(self) -> np.ndarray | None:
@@ -44,7 +55,10 @@ class ClassSchema(NamedTuple):
 class _Features(NamedTuple):
     vectorizer: TransformerMixin | None
     rows: pd.Index  # those that it was fitted on
-    matrix: sparse.csr_array  # and their features
+    matrix: sparse.csr_array  # and their features, with the derived columns
+    layout: Layout
+    derived: Derived | None
+    descriptions: dict[object, sparse.csr_array]  # of the declared classes, or of none
 
 
 class ClassDataset(Dataset[Items]):
@@ -61,6 +75,7 @@ class ClassDataset(Dataset[Items]):
     ) -> None:
         """`counts` says whether the model needs whole counts as its features."""
         self._recipe, self._settings, self._counts = settings["vectorizer"], settings, counts
+        self._declared = declared_classes(settings)
         X, domains = split_domains(X, domains, settings["domain_column"])
         if self._recipe is None:
             self._X, self._column_names = checked_matrix(X, counts), column_names(X)
@@ -80,9 +95,24 @@ class ClassDataset(Dataset[Items]):
         return Items(self._matrix(rows), self.domains.names[rows], rows)
 
     def schema(self, classes: np.ndarray) -> ClassSchema:
-        vectorizer, _, matrix = self._features
-        domains = self.domains.distinct()
-        return ClassSchema(classes, domains, vectorizer, matrix.shape[1], self._column_names)
+        made, domains = self._features, self.domains.distinct()
+        width = made.layout.given.stop
+        return ClassSchema(
+            classes, domains, made.vectorizer, width, self._column_names, made.derived
+        )
+
+    def layout(self, classes: np.ndarray) -> Layout:
+        made = self._features
+        described = class_codes(objects(made.descriptions), classes)
+        return made.layout._replace(described=tuple(described.tolist()))
+
+    def description_counts(self, classes: np.ndarray) -> sparse.csr_array | None:
+        """For a model of counts: those of each class's descriptions, added up."""
+        described, width = self._features.descriptions, self._features.matrix.shape[1]
+        if not (described and self._counts):
+            return None
+        sums = [described[k].sum(axis=0) if k in described else np.zeros(width) for k in classes]
+        return sparse.csr_array(np.array(sums))
 
     def rows_to_fit(self, labelled: np.ndarray) -> np.ndarray:
         """The masked rows, and those of the sample."""
@@ -94,7 +124,7 @@ class ClassDataset(Dataset[Items]):
         return read_labels(given, len(rows), self._settings["missing_label"])
 
     def relabelled(self, labels: np.ndarray) -> Self:
-        find_classes(labels, self._settings["classes"], stand_ins=True)
+        find_classes(labels, self._declared, stand_ins=True)
         dataset = super().relabelled(labels)
         if self._is_sampled and (pd.isna(labels) != pd.isna(self.labels)).any():
             dataset.__dict__.pop("_features", None)  # the sample has every labelled row
@@ -110,7 +140,12 @@ class ClassDataset(Dataset[Items]):
     def first_batch(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
-        return cover(self._matrix, candidates, size, rng)
+        """Descriptions have no say in it. The rows that they leave in doubt could not test them."""
+        X, domains, _ = self.items(candidates[:0])
+        pooling = one_of(self._settings, "pooling", POOLINGS)
+        nothing = Training(X, candidates[:0], domains, 0, pooling, 0, layout=self._features.layout)
+        picks = most_influential(candidates, size, self.items, Beliefs(nothing), rng)
+        return filled_up(picks, candidates, size)
 
     @property
     def _is_sampled(self) -> bool:
@@ -120,7 +155,7 @@ class ClassDataset(Dataset[Items]):
     @cached_property
     def _features(self) -> _Features:
         if self._recipe is None:
-            return _Features(None, pd.Index(self.order), self._X)
+            return self._with_derived(None, self.order, self._X)
         rows = self.order
         if self._is_sampled:
             # The labelled rows, a row of each domain, and a sample.
@@ -130,10 +165,25 @@ class ClassDataset(Dataset[Items]):
         vectorizer, matrix = fit_vectorizer(self._recipe, take(self._X, rows), self._counts)
         if self._counts:
             require_counts(matrix)
-        return _Features(vectorizer, pd.Index(rows), matrix)
+        return self._with_derived(vectorizer, rows, matrix)
+
+    def _with_derived(
+        self, vectorizer: TransformerMixin | None, rows: np.ndarray, matrix: sparse.csr_array
+    ) -> _Features:
+        width, described = matrix.shape[1], {}
+        if given := self._settings["descriptions"]:
+            found = description_rows(given, vectorizer, width, self._counts)
+            described = {k: found.get(k, sparse.csr_array((0, width))) for k in self._declared}
+        if self._counts:
+            layout, derived = Layout.plain(width, COUNTS), None
+        else:
+            of_texts = width >= _WIDE if vectorizer is None else not reads_tables(vectorizer)
+            layout, derived = derive(matrix, of_texts, self._settings, list(described.values()))
+        matrix = matrix if derived is None else derived.extend(matrix)
+        return _Features(vectorizer, pd.Index(rows), matrix, layout, derived, described)
 
     def _matrix(self, rows: np.ndarray) -> sparse.csr_array:
-        vectorizer, kept, matrix = self._features
+        vectorizer, kept, matrix, _, derived, _ = self._features
         if kept.equals(pd.Index(rows)):
             return matrix
         places = kept.get_indexer(rows)
@@ -141,6 +191,7 @@ class ClassDataset(Dataset[Items]):
         if vectorizer is None or not absent.any():
             return matrix[places]
         made = checked_matrix(vectorizer.transform(take(self._X, rows[absent])), self._counts)
+        made = made if derived is None else derived.extend(made)
         both = sparse.vstack([matrix[places[~absent]], made], format="csr")
         return both[np.argsort(np.argsort(absent, kind="stable"))]
 
@@ -183,8 +234,6 @@ def read_labels(y: Column, rows: int, missing: object) -> np.ndarray:
 
 def find_classes(labels: np.ndarray, declared: Column, stand_ins: bool = False) -> np.ndarray:
     """Those seen and those declared, sorted. Unless `stand_ins` may fill up, there must be two."""
-    if isinstance(declared, str):
-        raise InputError(f"classes must be a list, such as ['pos', 'neg'], not {declared!r}.")
     classes = _sorted_distinct([*labels[pd.notna(labels)], *([] if declared is None else declared)])
     if len(classes) >= 2:
         return np.array(classes)

@@ -1,7 +1,7 @@
 """What the classifiers have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ from stanal.estimators.class_dataset import (
     split_domains,
 )
 from stanal.estimators.dataset import Dataset
+from stanal.estimators.descriptions import declared_classes
 from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
 from stanal.features.matrices import checked_matrix
 from stanal.features.vectorizers import Recipe, raw_rows
@@ -46,6 +47,7 @@ class Classifier(ClassifierMixin, StanEstimator):
     """A subclass stores its arguments, and hands the first two methods on to its model."""
 
     needs_counts: ClassVar[bool] = False  # whether features must be whole counts
+    descriptions: Mapping | None
     missing_label: object
     vectorizer: Recipe | None
     domain_column: str | Sequence[str] | None
@@ -171,7 +173,7 @@ class Classifier(ClassifierMixin, StanEstimator):
     ) -> tuple[ClassSchema, Training]:
         assert isinstance(dataset, ClassDataset)
         pooling = one_of(vars(self), "pooling", POOLINGS)
-        classes = find_classes(labels, self.classes, stand_ins=effort.quick)
+        classes = find_classes(labels, declared_classes(vars(self)), stand_ins=effort.quick)
         y = class_codes(labels, classes)
         if hidden is not None:
             y[hidden] = UNLABELLED
@@ -179,8 +181,9 @@ class Classifier(ClassifierMixin, StanEstimator):
         if not effort.quick:  # a whole fit is the user's to keep, so its rows are in their order
             rows = np.sort(rows)
         X, domains, _ = dataset.items(rows)
-        training = Training(X, y[rows], domains, len(classes), pooling, seed, rows)
-        return dataset.schema(classes), training
+        layout, descriptions = dataset.layout(classes), dataset.description_counts(classes)
+        known = (len(classes), pooling, seed, rows, layout, descriptions)
+        return dataset.schema(classes), Training(X, y[rows], domains, *known)
 
     def _adopt(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
         self.schema_, self.vectorizer_ = schema, schema.vectorizer
@@ -213,7 +216,7 @@ class Classifier(ClassifierMixin, StanEstimator):
                 some = sparse.csr_array((0, self.n_features_in_))
             elif vectorizer is not None:
                 some = checked_matrix(vectorizer.transform(some), self.needs_counts)
-            return Items(some, names[numbers])
+            return Items(self.schema_.extended(some), names[numbers])
 
         return np.arange(len(names)), items_of
 

@@ -22,6 +22,7 @@ def named_groups(
     """With names along the axes that have any, and numbers along the others."""
     names: dict[str, Sequence | np.ndarray] = {
         "class": classes if classes.dtype.kind in "iuf" else classes.astype(str),
+        "description": classes.astype(str),
         "tag": classes.astype(str),
         "previous": classes.astype(str),
         "domain": domains.cells.astype(str),
@@ -46,7 +47,8 @@ def _dataset(
 ) -> "Dataset":
     import xarray
 
-    dataset = xarray.Dataset({name: tuple(variable) for name, variable in variables.items()})
+    dataset = xarray.Dataset({name: (v.dims, v.values) for name, v in variables.items()})
+    names = {**names, **{v.dims[-1]: list(v.names) for v in variables.values() if v.names}}
     # From the end, since with two classes the logistic model has only the log odds of the second.
     coords = {
         dim: names.get(str(dim), np.arange(size))[-size:] for dim, size in dataset.sizes.items()

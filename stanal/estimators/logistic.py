@@ -1,6 +1,6 @@
 """The facade of the logistic model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from stanal.arrays import Seed
 from stanal.estimators.classifier import Classifier
@@ -9,6 +9,7 @@ from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Training
 from stanal.models.logistic.inference import SHORTENED, infer
 from stanal.models.logistic.nuts import pose
+from stanal.models.logistic.priors import BLOCK_PRIOR
 from stanal.models.settings import Effort
 from stanal.models.stan_problem import StanProblem
 
@@ -20,11 +21,17 @@ class HierarchicalLogistic(Classifier):
     ----------
     pooling : "partial", "complete" (one model) or "none" (one for each domain).
     classes : classes that `y` may not show yet.
+    descriptions : for each class, a text or a list of texts that say what it means. They declare
+        the classes, and the model predicts from them with no label.
+    neighbours : how many tie each row to the rows given to `fit`, or 0 for none. "auto" is 10 for
+        a pool of 200 texts or more.
     missing_label : a value of `y` that means unlabelled, as None and NaN do.
     vectorizer : a recipe such as "tfidf" or "embeddings", or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
     scale_prior : median and log-scale deviation of the standard deviation of a typical logit.
     share_prior : Dirichlet counts of the shared term and of each grouping in that variance.
+    block_prior : the Dirichlet count of each block of features (embeddings, words and the pool) in
+        that variance. With None, embeddings and words are one block.
     intercept_prior : the shared intercept's scale, then the median and log-scale deviation of
         the domains' intercept scale. Both scales are fractions of the logits'.
     calibrate : correct the posterior's underconfidence by leave-one-out predictions.
@@ -38,11 +45,14 @@ class HierarchicalLogistic(Classifier):
         pooling: str = "partial",
         *,
         classes: Sequence | None = None,
+        descriptions: Mapping | None = None,
+        neighbours: int | str = "auto",
         missing_label: object = None,
         vectorizer: Recipe | None = None,
         domain_column: str | Sequence[str] | None = None,
         scale_prior: tuple[float, float] = (8.0, 0.35),
         share_prior: tuple[float, float] = (6.0, 1.5),
+        block_prior: float | None = BLOCK_PRIOR,
         intercept_prior: tuple[float, float, float] = (0.5, 0.1, 0.75),
         calibrate: bool = True,
         method: str = "auto",
@@ -55,11 +65,14 @@ class HierarchicalLogistic(Classifier):
     ) -> None:
         self.pooling = pooling
         self.classes = classes
+        self.descriptions = descriptions
+        self.neighbours = neighbours
         self.missing_label = missing_label
         self.vectorizer = vectorizer
         self.domain_column = domain_column
         self.scale_prior = scale_prior
         self.share_prior = share_prior
+        self.block_prior = block_prior
         self.intercept_prior = intercept_prior
         self.calibrate = calibrate
         self.method = method

@@ -1,6 +1,6 @@
 """The facade of naive Bayes. X=None asks about the rows of a transductive fit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -26,6 +26,8 @@ class HierarchicalNaiveBayes(Classifier):
     ----------
     pooling : "partial", "complete" (one model) or "none" (one for each domain).
     classes : classes that `y` may not show yet.
+    descriptions : for each class, a text or a list of texts with its words. They declare the
+        classes, and the model predicts from them with no label.
     missing_label : a value of `y` that means unlabelled, as None and NaN do.
     vectorizer : "counts", "columns" or a scikit-learn transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
@@ -55,6 +57,7 @@ class HierarchicalNaiveBayes(Classifier):
         pooling: str = "partial",
         *,
         classes: Sequence | None = None,
+        descriptions: Mapping | None = None,
         missing_label: object = None,
         vectorizer: Recipe | None = None,
         domain_column: str | Sequence[str] | None = None,
@@ -77,6 +80,7 @@ class HierarchicalNaiveBayes(Classifier):
     ) -> None:
         self.pooling = pooling
         self.classes = classes
+        self.descriptions = descriptions
         self.missing_label = missing_label
         self.vectorizer = vectorizer
         self.domain_column = domain_column
@@ -100,12 +104,13 @@ class HierarchicalNaiveBayes(Classifier):
     @property
     def label_draws_(self) -> np.ndarray:
         """Sampled labels of the rows given to a transductive `fit`, shaped (draws, rows)."""
-        return self.classes_[self._transductive(AttributeError).label_draws()]
+        return self.classes_[self._transductive(AttributeError).label_draws()[:, self._own_rows]]
 
     @property
     def transduction_(self) -> np.ndarray:
         """The most often sampled label of each row given to a transductive `fit`."""
-        return self.classes_[self._transductive(AttributeError).membership.argmax(axis=1)]
+        membership = self._transductive(AttributeError).membership[self._own_rows]
+        return self.classes_[membership.argmax(axis=1)]
 
     def predict_proba(self, X: "Inputs | None", domains: Column = None) -> np.ndarray:
         """Predictive probabilities, with a column for each of `classes_`.
@@ -113,7 +118,7 @@ class HierarchicalNaiveBayes(Classifier):
         For X=None, how often each row given to a transductive `fit` was drawn in each class.
         """
         if X is None:
-            return self._transductive().membership.copy()
+            return self._transductive().membership[self._own_rows].copy()
         return super().predict_proba(X, domains)
 
     def sample_proba(
@@ -125,7 +130,7 @@ class HierarchicalNaiveBayes(Classifier):
         """
         if X is None:
             labels = self._transductive().label_draws(_count_or_all(draws))
-            return np.eye(len(self.classes_))[labels]
+            return np.eye(len(self.classes_))[labels[:, self._own_rows]]
         return super().sample_proba(X, domains, draws)
 
     def select(
@@ -152,6 +157,11 @@ class HierarchicalNaiveBayes(Classifier):
         items, count = everything.items.take(wanted), _count_or_all(draws)
         picks = self._transductive().pick_by_labels(items, checked_size(size), count, memory)
         return np.flatnonzero(wanted)[picks]
+
+    @property
+    def _own_rows(self) -> slice:
+        """Of a transductive fit's rows, those that were given to `fit`."""
+        return slice(-self.posterior_.description_rows or None)
 
     def _infer(self, training: Training, effort: Effort) -> ClassPosterior:
         return infer(training, self.get_params(deep=False), effort)

@@ -11,6 +11,8 @@ from stanal.engine.diagnostics import Diagnostics
 from stanal.estimators.class_dataset import ClassSchema
 from stanal.estimators.sentence_dataset import TagSchema
 from stanal.features import stored
+from stanal.features.blocks import Block, Layout
+from stanal.features.derived import Derived
 from stanal.features.tokens import TokenRows
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.crf.design import Columns, Prior, Sentences, TaggedTraining
@@ -26,6 +28,14 @@ from stanal.models.naive_bayes.transductive import TransductivePosterior
 from stanal.models.posterior import Sampling
 from stanal.tags import Rules, rules
 
+_KINDS: dict[str, type[ClassPosterior]] = {
+    "sampled logistic": SampledLogistic,
+    "approximate logistic": ApproximateLogistic,
+    "words": WordsPosterior,
+    "contrast": ContrastPosterior,
+    "transductive": TransductivePosterior,
+}
+
 
 class Contents(NamedTuple):
     description: Json
@@ -39,6 +49,8 @@ def describe(
     plain = dict(settings)
     if not isinstance(plain.get("vectorizer"), str | None):
         plain["vectorizer"] = stored.describe(plain["vectorizer"])
+    if plain.get("descriptions"):  # as pairs, since JSON would make every class a text
+        plain["descriptions"] = list(plain["descriptions"].items())
     if not isinstance(plain["random_state"], int | np.integer):
         plain["random_state"] = None  # a generator's state; the seed drawn from it is stored
     return {
@@ -60,6 +72,8 @@ def read_settings(description: Json) -> Settings:
     }
     if isinstance(settings.get("vectorizer"), dict):
         settings["vectorizer"] = stored.restore(settings["vectorizer"])
+    if settings.get("descriptions"):
+        settings["descriptions"] = dict(settings["descriptions"])
     return settings
 
 
@@ -71,6 +85,8 @@ def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
         "seed": labelled.seed,
         "chains": sampling.shape,
         "diagnostics": sampling.diagnostics._asdict(),
+        "posterior": next(name for name, kind in _KINDS.items() if type(posterior) is kind),
+        "layout": labelled.columns,
         "features": schema.width,
         "feature_names": schema.column_names,
         "vectorizer": None if schema.vectorizer is None else stored.describe(schema.vectorizer),
@@ -82,6 +98,7 @@ def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
         "rows_indptr": labelled.X.indptr,
         **_prefixed("model_", posterior.arrays),
         **_prefixed("sampler_", sampling.statistics),
+        **_prefixed("pool_", {} if schema.derived is None else schema.derived.as_arrays()),
     }
     return Contents(description, arrays)
 
@@ -89,29 +106,34 @@ def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
 def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
     description, arrays = contents
     names, vectorizer = description["feature_names"], description["vectorizer"]
+    derived, layout = _under("pool_", arrays), _layout(description)
     schema = ClassSchema(
         np.array(description["classes"]),
         _domains(description),
         None if vectorizer is None else stored.restore(vectorizer),
         description["features"],
         None if names is None else np.array(names, dtype=object),
+        Derived.from_arrays(derived) if derived else None,
     )
     matrix = arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]
     y = arrays["labels"]
     labelled = Training(
-        sparse.csr_array(matrix, shape=(len(y), schema.width)),
+        sparse.csr_array(matrix, shape=(len(y), (layout.blocks + layout.hints)[-1].stop)),
         y,
         _row_domains(description),
         len(schema.classes),
         description["pooling"],
         description["seed"],
+        layout=layout,
     )
     statistics, checks = _under("sampler_", arrays), description["diagnostics"]
     if "diverging" in statistics:
         statistics["diverging"] = statistics["diverging"].astype(bool)
     diagnostics = Diagnostics(**checks | {"problems": tuple(checks["problems"])})
     sampling = Sampling(tuple(description["chains"]), statistics, diagnostics)
-    return schema, _posterior(labelled, _under("model_", arrays), sampling, schema.domains.names)
+    own = _under("model_", arrays)
+    kind = description.get("posterior") or _kind_in_format_1(own)
+    return schema, _posterior(kind, labelled, own, sampling, schema.domains.names)
 
 
 def pack_tagger(schema: TagSchema, posterior: ChainPosterior) -> Contents:
@@ -159,18 +181,34 @@ def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
 
 
 def _posterior(
-    labelled: Training, arrays: Arrays, sampling: Sampling, domains: np.ndarray
+    kind: str, labelled: Training, arrays: Arrays, sampling: Sampling, domains: np.ndarray
 ) -> ClassPosterior:
-    """Format 1 does not name the kind of posterior. Each kind has an array that no other has."""
-    if "mean_pulls" in arrays:
-        return ApproximateLogistic(labelled, arrays, sampling)
-    if "weight_coefficients" in arrays:
-        return SampledLogistic(labelled, arrays, sampling)
-    if "label_draws" in arrays:
+    if kind == "transductive":
         return TransductivePosterior.of(rows_from_arrays(arrays, labelled, domains), arrays)
-    if "exponent" in arrays:
+    if kind == "contrast":
         return ContrastPosterior.of(labelled, arrays, sampling, domains)
-    return WordsPosterior.of(labelled, arrays, sampling)
+    if kind == "words":
+        return WordsPosterior.of(labelled, arrays, sampling)
+    return _KINDS[kind](labelled, arrays, sampling)
+
+
+def _kind_in_format_1(arrays: Arrays) -> str:
+    """That format does not name it, but each kind has an array that no other has."""
+    signs = {
+        "mean_pulls": "approximate logistic",
+        "weight_coefficients": "sampled logistic",
+        "label_draws": "transductive",
+        "exponent": "contrast",
+    }
+    return next((kind for name, kind in signs.items() if name in arrays), "words")
+
+
+def _layout(description: Json) -> Layout:
+    if "layout" not in description:  # format 1
+        return Layout.plain(description["features"])
+    blocks, hints, promise, described = description["layout"]
+    blocks, hints = (tuple(Block(*each) for each in part) for part in (blocks, hints))
+    return Layout(blocks, hints, tuple(promise), tuple(described))
 
 
 def _domains(description: Json) -> Domains:

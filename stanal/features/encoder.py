@@ -14,6 +14,7 @@ from typing import Any
 import joblib
 import numpy as np
 
+from stanal.arrays import unit
 from stanal.errors import InputError
 from stanal.features.encoder_files import Home, file_digests, find_home, missing_extra
 from stanal.features.reading import (
@@ -193,4 +194,4 @@ def open_first_format(name: str, revision: str | None, digest: str) -> Encoder |
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
-    return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-30)).astype("f4")
+    return unit(vectors).astype("f4")

@@ -45,6 +45,15 @@ def require_counts(X: sparse.csr_array) -> None:
             )
 
 
+def is_dense(X: sparse.csr_array) -> bool:
+    return X.nnz * 4 >= X.shape[0] * X.shape[1]
+
+
+def quickest(X: sparse.csr_array) -> sparse.csr_array | np.ndarray:
+    """The form in which it multiplies a dense matrix soonest."""
+    return X.toarray() if is_dense(X) else X
+
+
 def row_hashes(X: sparse.csr_array) -> pd.Index:
     """Equal for equal rows, within one process."""
     columns = X.indices.astype(np.int64)

@@ -11,7 +11,9 @@ from stanal.arrays import Json
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import Embeddings
+from stanal.features.given_vectors import GivenVectors
 from stanal.features.ngrams import NgramVectorizer
+from stanal.features.word_counts import WordsOnce
 
 _SIMPLE: dict[str, type[TransformerMixin]] = {
     kind.__name__: kind
@@ -22,7 +24,9 @@ _SIMPLE: dict[str, type[TransformerMixin]] = {
         text.TfidfTransformer,
         ColumnVectorizer,
         Embeddings,
+        GivenVectors,
         NgramVectorizer,
+        WordsOnce,
     )
 }
 _UNION_SETTINGS = ("transformer_weights", "verbose_feature_names_out")

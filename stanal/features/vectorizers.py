@@ -6,22 +6,23 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
-from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from stanal.arrays import Inputs
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
-from stanal.features.embeddings import DEFAULT, Embeddings
+from stanal.features.embeddings import Embeddings
 from stanal.features.matrices import checked_matrix
 from stanal.features.ngrams import NgramVectorizer
-from stanal.features.text import TOKEN, checked_texts, fewest_texts
+from stanal.features.text import checked_texts
+from stanal.features.word_counts import word_counter
 from stanal.messages import listed
 
 Recipe: TypeAlias = str | TransformerMixin
 RawRows: TypeAlias = np.ndarray | pd.DataFrame  # texts, or a table
 ENCODED = ("embeddings", "embeddings+tfidf")
-RECIPES = ("tfidf", "counts", *ENCODED, "columns")
+COUNTED = ("counts", "plain-counts")
+RECIPES = ("tfidf", *COUNTED, *ENCODED, "columns")
 
 
 def default_recipe(counts: bool) -> str:
@@ -37,12 +38,10 @@ def fit_vectorizer(
         vectorizer = clone(choice)
     elif choice == "columns":
         vectorizer = ColumnVectorizer(counts)
-    elif choice == "counts":
-        vectorizer = CountVectorizer(
-            token_pattern=TOKEN, min_df=fewest_texts(len(checked_texts(X)))
-        )
+    elif choice in COUNTED:
+        vectorizer = word_counter(checked_texts(X), plain=choice != "counts")
     elif choice in RECIPES:
-        vectorizer = NgramVectorizer() if choice == "tfidf" else with_encoder(choice, DEFAULT)
+        vectorizer = NgramVectorizer() if choice == "tfidf" else with_encoder(choice, Embeddings())
     else:
         raise InputError(
             f"vectorizer must be one of {listed(RECIPES)} or a scikit-learn transformer, "
@@ -58,11 +57,16 @@ def fit_vectorizer(
         raise
 
 
-def with_encoder(recipe: str, encoder: str) -> TransformerMixin:
+def with_encoder(recipe: str, encoder: TransformerMixin) -> TransformerMixin:
     if recipe == "embeddings":
-        return Embeddings(encoder)
-    parts = [("embeddings", Embeddings(encoder)), ("tfidf", NgramVectorizer())]
+        return encoder
+    parts = [("embeddings", encoder), ("tfidf", NgramVectorizer())]
     return FeatureUnion(parts, verbose_feature_names_out=False)
+
+
+def parts_of(recipe: Recipe | None) -> list[Recipe | None]:
+    """Those of a FeatureUnion, or else the recipe alone."""
+    return [part for _, part in getattr(recipe, "transformer_list", [("", recipe)])]
 
 
 def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:

@@ -16,7 +16,7 @@ from stanal.files.atomic import write_bytes
 if TYPE_CHECKING:
     from xarray import Dataset
 
-FORMAT = 1
+FORMAT = 2
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _GROUP = "stanal"
 
@@ -93,6 +93,8 @@ def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
 
 
 def _plain(value: object) -> object:
+    if hasattr(value, "toarray"):
+        return value.toarray()
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, set | frozenset | range):

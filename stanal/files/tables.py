@@ -24,6 +24,7 @@ UNREAD = (".xls", ".ods", ".numbers")
 class Table(NamedTuple):
     path: Path
     cells: pd.DataFrame  # strings, indexed by line number
+    nameless: bool = False  # whether a column with no name, which is left out, holds anything
 
     def find(self, *names: str | None) -> str | None:
         """The column called by the first of these names that there is, in any letter case."""
@@ -89,7 +90,8 @@ def read_table(
         columns=[name.strip() for name in header],
         dtype=object,
     )
-    return Table(path, frame.loc[:, frame.columns != ""])
+    named = frame.columns != ""
+    return Table(path, frame.loc[:, named], any(map(str.strip, frame.loc[:, ~named].values.flat)))
 
 
 def json_records(text: str, path: Path) -> JsonRecords:

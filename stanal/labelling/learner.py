@@ -1,7 +1,6 @@
 """The round: fit, shortlist and pick. Commands, studies and notebooks all go through it."""
 
 from collections.abc import Iterable, Sized
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from stanal.arrays import Column, Inputs, Seed
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, draw_seed
 from stanal.estimators.classifier import Classifier
+from stanal.estimators.descriptions import declared_classes
 from stanal.features.text import holds_texts
 from stanal.features.vectorizers import default_recipe
 from stanal.labelling.candidates import audit_sample, query_candidates
@@ -20,7 +20,7 @@ from stanal.labelling.status import Fits, Status, assess
 from stanal.messages import warn_of
 from stanal.models.posterior import Posterior
 from stanal.models.settings import FULL, Effort, whole
-from stanal.selection.shortlist import Comparable, filled_up, shortlist
+from stanal.selection.shortlist import filled_up
 
 
 class Suggestions(NamedTuple):
@@ -110,7 +110,8 @@ class Learner:
             return self.refit(self.effort._replace(steady=True), hidden=hidden)
 
         fits = Fits(lambda: self.quick_model, without)
-        return assess(self.dataset, self.labels, self.estimator.classes, fits, self.seed, goal)
+        declared = declared_classes(vars(self.estimator))
+        return assess(self.dataset, self.labels, declared, fits, self.seed, goal)
 
     @property
     def model(self) -> StanEstimator:
@@ -148,15 +149,9 @@ class Learner:
         """Never pick these rows, or copies of them."""
         self._withheld |= self.dataset.copies(rows)
 
-    def shortlist(
-        self, posterior: Posterior, candidates: np.ndarray, size: int, strategy: str
-    ) -> tuple[np.ndarray, Comparable]:
-        doubt = partial(posterior.doubt, strategy=strategy)
-        return shortlist(candidates, size, posterior.room(strategy), self.dataset.items, doubt)
-
     def suggest(self, rows: np.ndarray, strategy: str) -> Suggestions | None:
         """What the posterior that a strategy picks by says of these rows, if there is one."""
-        if not (len(rows) and self.can_learn()):
+        if not (len(rows) and (self.can_learn() or getattr(self.estimator, "descriptions", None))):
             return None
         posterior = self._fit_for(self.dataset.strategy(strategy))
         classes, items = self.quick_model.classes_, self.dataset.items(rows)
@@ -171,10 +166,7 @@ class Learner:
         if not self.can_learn():
             return self.dataset.first_batch(candidates, size, strategy, rng)
         posterior = self._fit_for(strategy)
-        if strategy == "maxgec" and posterior.is_vague(size):  # then pick among typical rows
-            typical = self.dataset.first_batch(candidates, 2 * size, strategy, rng)
-            candidates = candidates[np.isin(candidates, typical)]
-        rows, items = self.shortlist(posterior, candidates, size, strategy)
+        rows, items = posterior.shortlist(candidates, size, strategy, self.dataset.items, rng)
         return filled_up(rows[posterior.pick(items, size, strategy, rng)], candidates, size)
 
     def _model_at(self, effort: Effort) -> StanEstimator:

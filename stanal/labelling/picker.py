@@ -13,11 +13,12 @@ from stanal.estimators.base import StanEstimator
 from stanal.labelling.learner import Learner
 from stanal.messages import quietly
 from stanal.models.class_posterior import ClassPosterior
-from stanal.models.items import Items
 from stanal.selection.gibbs import predictive_gibbs_error
 
 Answers = Mapping[int, str]  # this session's, by row; "" is a skip
-_FIRST = 10  # rows that cover the pool, asked about before any model has a say
+_FIRST = 10  # influential rows, asked about before any model has a say
+_AHEAD = 30  # rows that a fit lists by influence, for as long as the next one takes
+_CHOICE = 5  # the first open ones of those, among which maxGEC picks
 _FEWEST_DRAWS = 10  # effective ones; the weights are tempered to keep as many
 
 
@@ -41,22 +42,25 @@ class Picker:
         self.fresh, self.skipped = learner.candidates(target)
         self.snapshot: Snapshot | None = None
         self.trouble: str | None = None  # why the last refit failed
-        self._first = self.fresh[:0]
+        self._first: dict[int, np.ndarray] = {}  # with their probabilities
+        self._even = np.full(len(classes), 1 / len(classes))
         self._latest: Answers = {}
         self._wanted, self._closed = threading.Event(), threading.Event()
         if len(self.fresh) and learner.can_learn():
             self.snapshot = self._snapshot(learner.quick_model, {})
         elif len(self.fresh):
-            self._first = learner.next_batch(_FIRST, target=target)
+            rows = learner.next_batch(_FIRST, target=target)
+            described = learner.suggest(rows, "influence")
+            proba = described.predictions if described else [self._even] * len(rows)
+            self._first = dict(zip(rows.tolist(), proba, strict=True))
         self._worker = threading.Thread(target=self._keep_fitting, daemon=True)
         self._worker.start()
 
     def next(self, answers: Answers) -> tuple[int, np.ndarray] | None:
         """A row and its probabilities, or None when every text has been asked about."""
         asked, classes, snapshot = list(answers), self.classes, self.snapshot
-        even = np.full(len(classes), 1 / len(classes))
         if waiting := [row for row in self._first if row not in answers]:
-            return int(waiting[0]), even
+            return waiting[0], self._first[waiting[0]]
         if snapshot and (open_ := ~snapshot.rows.isin(asked)).any():
             new = [
                 (snapshot.rows.get_loc(row), classes.index(label))
@@ -64,11 +68,12 @@ class Picker:
                 if label and row in snapshot.rows and row not in snapshot.answers
             ]
             proba = reweighted(snapshot.draws, [i for i, _ in new], [k for _, k in new])
-            best = np.where(open_, predictive_gibbs_error(proba), -1).argmax()
+            choice = np.flatnonzero(open_)[:_CHOICE]
+            best = choice[predictive_gibbs_error(proba[choice]).argmax()]
             return int(snapshot.rows[best]), proba[best]
         rest = np.concatenate([self.fresh, self.skipped])
         rest = rest[~np.isin(rest, asked)]
-        return (int(rest[0]), even) if len(rest) else None
+        return (int(rest[0]), self._even) if len(rest) else None
 
     def learn(self, answers: Answers) -> None:
         """Have the model refitted on these answers, once any fit under way has ended."""
@@ -104,7 +109,7 @@ class Picker:
         posterior, rows = model.posterior_, self.fresh[~np.isin(self.fresh, list(answers))]
         if not len(rows) or self._closed.is_set():
             return None
-        rows, items = self.learner.shortlist(posterior, rows, 1, "maxgec")
         assert isinstance(posterior, ClassPosterior)
-        assert isinstance(items, Items)
+        rng, items_of = np.random.default_rng(self.learner.seed), self.learner.dataset.items
+        rows, items = posterior.shortlist(rows, _AHEAD, "influence", items_of, rng)
         return Snapshot(answers, pd.Index(rows), np.ascontiguousarray(posterior.sample(items)))

@@ -1,7 +1,7 @@
 """The rows of the user's data files, and the answers in label files that join them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class Source:
     data: tuple[Path, ...]
     labels: tuple[Path, ...] = ()  # later files win
     classes: tuple[str, ...] = ()  # declared, in the spelling that wins
+    formerly: Mapping[str, str] = field(default_factory=dict)  # classes by their old names' keys
+    vectors: Path | None = None  # the user's own embeddings of the data's rows
 
     # The names of columns. None stands for the default name, and "" for no such column.
     text: str | None = None

@@ -1,8 +1,9 @@
 """The part of a Posterior that all classifiers share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import ceil, prod
 from typing import Self
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from stanal.arrays import Arrays, chunks, spread_evenly
 from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import StanFit
+from stanal.models.influential import Beliefs, most_influential
 from stanal.models.items import Items, Training
 from stanal.models.posterior import Groups, Sampling, Variable
 from stanal.models.settings import Effort
 from stanal.selection.gibbs import predictive_gibbs_error
-from stanal.selection.strategies import RULES
+from stanal.selection.shortlist import shortlist
+from stanal.selection.strategies import RULES, Rule, Scorer, closeness
 
 DRAWS = 200  # that a strategy picks by
 SHORTLIST = 2000  # rows that it picks among
@@ -70,6 +73,11 @@ class ClassPosterior(ABC):
     def stanfit(self) -> StanFit | None:
         return self.sampling.stanfit
 
+    @property
+    def description_rows(self) -> int:
+        """How many of its last rows stand for descriptions, and are no rows of the user's."""
+        return int(self.arrays.get("description_rows", [0])[0])
+
     def trouble(self, effort: Effort) -> str:
         checks = self.diagnostics
         usable = checks.trusted or (effort.quick and checks.good_enough_to_select)
@@ -83,7 +91,7 @@ class ClassPosterior(ABC):
     def sample(self, items: Items, draws: int | None = None) -> np.ndarray:
         """Probabilities under draws from all along the chains: (draws, items, classes)."""
         draws = draws or DRAWS
-        picked = spread_evenly(int(np.prod(self.sampling.shape)), draws)
+        picked = spread_evenly(prod(self.sampling.shape), draws)
         proba = np.empty((draws, items.size, self.labelled.classes))
         for part in chunks(items.size) if items.size else ():
             proba[:, part] = self.proba_draws(items.take(part), picked).swapaxes(0, 1)
@@ -97,41 +105,72 @@ class ClassPosterior(ABC):
         return items
 
     def variables(self, domains: np.ndarray, features: Sequence[int]) -> Groups:
-        def by_chain(dims: tuple[str, ...], values: np.ndarray) -> Variable:
+        def by_chain(variable: Variable) -> Variable:
+            dims, values, names = variable
             shape = (*self.sampling.shape, *values.shape[1:])
-            return Variable(("chain", "draw", *dims), values.reshape(shape))
+            return Variable(("chain", "draw", *dims), values.reshape(shape), names)
 
         drawn = self.parameters(domains)
+        if (trust := self.description_trust()) is not None:
+            draws = np.tile(trust, (prod(self.sampling.shape), 1))
+            drawn["description_trust"] = Variable(("description",), draws)
         if len(features):
             drawn |= self.weights(np.array(features), domains)
-        groups = {"posterior": {name: by_chain(*variable) for name, variable in drawn.items()}}
+        groups = {"posterior": {name: by_chain(variable) for name, variable in drawn.items()}}
         if statistics := self.sampling.statistics:
             groups["sample_stats"] = {
                 name: Variable(("chain", "draw"), values) for name, values in statistics.items()
             }
-        if len(self.labelled.y):
-            groups["log_likelihood"] = {"y": by_chain(("observation",), self.log_likelihood())}
-            groups["observed_data"] = {"y": Variable(("observation",), self.labelled.y)}
+        if labels := len(self.labelled.y) - self.description_rows:
+            pointwise = Variable(("observation",), self.log_likelihood()[:, :labels])
+            groups["log_likelihood"] = {"y": by_chain(pointwise)}
+            groups["observed_data"] = {"y": Variable(("observation",), self.labelled.y[:labels])}
         return groups
 
     def ready_for(self, strategy: str) -> Self:
         return self
 
-    def is_vague(self, size: int) -> bool:
-        return size > 2 * len(self.labelled.y)
+    def shortlist(
+        self,
+        candidates: np.ndarray,
+        size: int,
+        strategy: str,
+        items_of: Callable[[np.ndarray], Items],
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, Items]:
+        rule = RULES[strategy]
+        if rule.spare is None:
+            doubt = _scored(rule.doubt, self.rough_proba)
+            return shortlist(candidates, size, self.room(rule), items_of, doubt)
+        doubts = (_scored(closeness, proba) for proba in (self.predict, self.rough_proba))
+        beliefs = Beliefs(self.labelled, self.block_shares(), *doubts)
+        rows = most_influential(candidates, size + ceil(rule.spare * size), items_of, beliefs, rng)
+        return rows, items_of(rows)
 
-    def room(self, strategy: str) -> int:
-        if not RULES[strategy].needs_draws:
+    def room(self, rule: Rule) -> int:
+        """How many rows a shortlist by doubt should have."""
+        if not rule.needs_draws:
             return SHORTLIST
         return min(SHORTLIST, _SHORTLIST_NUMBERS // (DRAWS * self.labelled.classes))
 
-    def doubt(self, items: Items, strategy: str) -> np.ndarray:
-        return RULES[strategy].doubt(self.rough_proba(items)[None])
+    def description_trust(self) -> np.ndarray | None:
+        """From 0 to 1 for each class, if there are descriptions."""
+        return self.arrays.get("description_trust")
+
+    def block_shares(self) -> np.ndarray | None:
+        """How far it leans on each block of features, if it has learned that."""
+        return None
 
     def rough_proba(self, items: Items) -> np.ndarray:
         """Good enough to tell uncertain rows from the rest."""
         return self.predict(items)
 
     def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
+        if RULES[strategy].spare == 0:  # the shortlist is the batch
+            return np.arange(min(size, items.size))
         proba = self.sample(items) if RULES[strategy].needs_draws else self.predict(items)[None]
         return RULES[strategy].pick(proba, items.X, size, rng)
+
+
+def _scored(score: Scorer, proba: Callable[[Items], np.ndarray]) -> Callable[[Items], np.ndarray]:
+    return lambda items: score(proba(items)[None])

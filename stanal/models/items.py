@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from stanal.features.blocks import Layout
 from stanal.features.matrices import row_hashes
 
 UNLABELLED = -1
@@ -26,6 +27,10 @@ class Items(NamedTuple):
         numbers = None if self.numbers is None else self.numbers[rows]
         return Items(self.X[rows], self.domains[rows], numbers)
 
+    def followed_by(self, others: "Items") -> "Items":
+        X = sparse.vstack([self.X, others.X], format="csr")
+        return Items(X, np.vstack([self.domains, others.domains]))
+
     def hashes(self) -> pd.Index:
         return row_hashes(self.X)
 
@@ -40,6 +45,12 @@ class Training(NamedTuple):
     pooling: str
     seed: int
     numbers: np.ndarray | None = None  # as in Items
+    layout: Layout | None = None  # None for one block of features
+    descriptions: sparse.csr_array | None = None  # for naive Bayes: (classes, features)
+
+    @property
+    def columns(self) -> Layout:
+        return self.layout or Layout.plain(self.X.shape[1])
 
     @property
     def items(self) -> Items:

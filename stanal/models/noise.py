@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from stanal.arrays import chunks
+from stanal.features.matrices import is_dense
 
 _BLOCK = 1 << 21  # numbers held at once
 
@@ -32,9 +33,8 @@ def keyed_normal(key: int, features: np.ndarray, count: int) -> np.ndarray:
 def project(rows: sparse.csr_array, key: int, count: int) -> np.ndarray:
     """`rows @ keyed_normal(key, every feature, count)`, without making that matrix."""
     features, columns = np.unique(rows.indices, return_inverse=True)
-    used = sparse.csr_array(
-        (rows.data, columns, rows.indptr), (rows.shape[0], len(features))
-    ).tocsc()
+    used = sparse.csr_array((rows.data, columns, rows.indptr), (rows.shape[0], len(features)))
+    used = used.toarray() if is_dense(used) else used.tocsc()
     result = np.zeros((rows.shape[0], count))
     for block in chunks(len(features), max(_BLOCK // max(count, 1), rows.shape[0] // 4)):
         result += used[:, block] @ keyed_normal(key, features[block], count)

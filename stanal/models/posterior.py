@@ -1,6 +1,6 @@
 """What every model's posterior can do. It knows classes and tags only by their numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
@@ -10,7 +10,7 @@ from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import StanFit
 from stanal.models.settings import Effort
 
-ItemsT = TypeVar("ItemsT", contravariant=True)
+ItemsT = TypeVar("ItemsT")
 
 
 class Variable(NamedTuple):
@@ -18,6 +18,7 @@ class Variable(NamedTuple):
 
     dims: tuple[str, ...]
     values: np.ndarray
+    names: tuple[str, ...] = ()  # along the last axis, if only the model knows them
 
 
 Groups: TypeAlias = dict[str, dict[str, Variable]]  # by ArviZ's names, such as "sample_stats"
@@ -49,14 +50,15 @@ class Posterior(Protocol[ItemsT]):
     def ready_for(self, strategy: str) -> Self:
         """With whatever draws the strategy needs."""
 
-    def is_vague(self, size: int) -> bool:
-        """Whether maxGEC would follow the prior, and not the labels, in a batch of this size."""
-
-    def room(self, strategy: str) -> int:
-        """How many items `pick` should be given at most."""
-
-    def doubt(self, items: ItemsT, strategy: str) -> np.ndarray:
-        """A cheap score for the shortlist. It is high for the items that the strategy may want."""
+    def shortlist(
+        self,
+        candidates: np.ndarray,
+        size: int,
+        strategy: str,
+        items_of: Callable[[np.ndarray], ItemsT],
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, ItemsT]:
+        """The rows among which the strategy is to pick `size`, and their items."""
 
     def pick(self, items: ItemsT, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
         """The positions of up to `size` items, best first."""

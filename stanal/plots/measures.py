@@ -24,7 +24,8 @@ def pooling(model: Classifier) -> Json:
 
 def words(model: Classifier, names: Sequence[str] | np.ndarray | None, count: int) -> Json:
     """Features are ranked by their weight times their deviation over the labelled rows."""
-    X = model.posterior_.labelled.X
+    labelled = model.posterior_.labelled
+    X = labelled.columns.given.of(labelled.X)
     rows = np.bincount(X.indices, minlength=X.shape[1])
     features = np.argsort(-rows, kind="stable")[:_CANDIDATES]
     features = features[rows[features] > 0]

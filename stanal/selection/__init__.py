@@ -6,12 +6,14 @@ hypotheses using the maximum Gibbs error criterion" (NIPS 2013).
 
 from stanal.selection.fisher import batch_fisher
 from stanal.selection.gibbs import batch_max_gec, gibbs_error, max_gec, set_gibbs_error
+from stanal.selection.influence import batch_influence
 from stanal.selection.policies import policy_entropy, policy_gibbs_error
 from stanal.selection.strategies import STRATEGIES, pick
 
 __all__ = [
     "STRATEGIES",
     "batch_fisher",
+    "batch_influence",
     "batch_max_gec",
     "gibbs_error",
     "max_gec",

@@ -43,20 +43,30 @@ def shortlist(
 ) -> tuple[np.ndarray, ItemsT]:
     """Rows to pick `size` from, and their items: all that are distinct, or the most doubtful.
 
-    A row with the features of an earlier one tells nothing new. A large pool passes in chunks.
+    A row with the features of an earlier one tells nothing new.
     """
     if len(candidates) <= room:
         items = items_of(candidates)
         distinct = np.flatnonzero(~items.hashes().duplicated())
         return candidates[distinct], items.take(distinct)
+    rows, doubts = distinct_doubts(candidates, items_of, doubt)
+    rows = rows[most_doubtful(doubts, size, room)]
+    return rows, items_of(rows)
+
+
+def distinct_doubts(
+    candidates: np.ndarray,
+    items_of: Callable[[np.ndarray], ItemsT],
+    doubt: Callable[[ItemsT], np.ndarray],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The candidates whose features no earlier one has, and their doubts. They pass in chunks."""
     hashes, doubts = [], []
     for part in chunks(len(candidates)):
         items = items_of(candidates[part])
         hashes.append(items.hashes().to_numpy())
         doubts.append(doubt(items))
-    distinct = np.flatnonzero(~pd.Index(np.concatenate(hashes)).duplicated())
-    rows = candidates[distinct[most_doubtful(np.concatenate(doubts)[distinct], size, room)]]
-    return rows, items_of(rows)
+    distinct = ~pd.Index(np.concatenate(hashes)).duplicated()
+    return candidates[distinct], np.concatenate(doubts)[distinct]
 
 
 def filled_up(picks: np.ndarray, candidates: np.ndarray, size: int) -> np.ndarray:

@@ -8,21 +8,30 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import entr
 
+from stanal.arrays import unit
 from stanal.errors import InputError
 from stanal.selection.checks import checked_draws, checked_size
 from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
+from stanal.selection.influence import batch_influence
+from stanal.selection.shortlist import most_doubtful
 
 # From draws to a score for each item. The highest come first.
 Scorer: TypeAlias = Callable[[np.ndarray], np.ndarray]
 # From draws, the items' features if there are any, and a size, to positions, best first.
 Chooser: TypeAlias = Callable[[np.ndarray, sparse.csr_array | None, int], np.ndarray]
 MEMORY = 24  # how many earlier picks the strategy "maxgec" keeps in mind
+_COMPARED = 1500  # items, when influence has only their draws to go by
 
 
 def _margin(draws: np.ndarray) -> np.ndarray:
     """Scheffer, Decomain and Wrobel (2001)."""
     top = np.sort(draws.mean(axis=0), axis=1)[:, -2:]
     return top[:, 0] - top[:, -1]
+
+
+def closeness(draws: np.ndarray) -> np.ndarray:
+    """One minus the margin, which influence takes for an item's doubt. It is never quite zero."""
+    return (1 + _margin(draws)).clip(1e-9)
 
 
 def _entropy(draws: np.ndarray) -> np.ndarray:
@@ -38,12 +47,26 @@ def _gibbs(draws: np.ndarray) -> np.ndarray:
     return predictive_gibbs_error(draws.mean(axis=0))
 
 
+def _max_gec(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
+    return batch_max_gec(draws, size, memory=MEMORY)
+
+
+def _influence(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
+    """With no model at hand, the kernel is the items' correlation over the draws."""
+    doubt = closeness(draws)
+    kept = most_doubtful(doubt, size, _COMPARED)
+    swings = (draws[:, kept] - draws[:, kept].mean(axis=0)).swapaxes(0, 1)
+    swings = unit(swings.reshape(len(kept), draws.shape[0] * draws.shape[2]))
+    return kept[batch_influence(swings @ swings.T, doubt[kept], size)]
+
+
 class Rule(NamedTuple):
-    """A strategy. It picks from a shortlist, to which a large pool is first narrowed by doubt."""
+    """A strategy. It picks from a shortlist, to which influence or doubt first narrows the pool."""
 
     choose: Chooser
     needs_draws: bool = False  # if not, a posterior hands over only their mean, as one draw
     doubt: Scorer = _gibbs  # it never gets more than a rough mean, as one draw
+    spare: float | None = None  # if influence narrows the pool: rows beyond the batch, for each
 
     def pick(
         self, draws: np.ndarray, X: sparse.csr_array | None, size: int, rng: np.random.Generator
@@ -58,17 +81,15 @@ def _highest(score: Scorer) -> Chooser:
 
 
 RULES = {
-    "maxgec": Rule(
-        lambda draws, X, size: batch_max_gec(draws, size, memory=MEMORY),
-        needs_draws=True,
-        doubt=_margin,
-    ),
+    "maxgec": Rule(_max_gec, needs_draws=True, spare=0.2),
     "gibbs": Rule(_highest(_gibbs)),
     "random": Rule(lambda draws, X, size: np.arange(draws.shape[1])[:size]),
     "least-confidence": Rule(_highest(lambda draws: -draws.mean(axis=0).max(axis=1))),
     "margin": Rule(_highest(_margin), doubt=_margin),
     "entropy": Rule(_highest(_entropy)),
     "bald": Rule(_highest(_bald), needs_draws=True),
+    "influence": Rule(_influence, spare=0),
+    "maxgec-plain": Rule(_max_gec, needs_draws=True, doubt=_margin),
 }
 STRATEGIES = tuple(RULES)
 

@@ -1,7 +1,7 @@
 """How many labels does selection save?"""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,6 +39,7 @@ def study_active(
     out: str | os.PathLike[str] | None = None,
     model: Models = None,
     features: Recipe | None = None,
+    descriptions: Mapping | None = None,
     strategies: Sequence[str] | None = None,
     setting: str | Sequence[str] = "batch",
     batch: int | Sequence[int] = 10,
@@ -56,8 +57,9 @@ def study_active(
     The model is scored every `batch` labels. It picks `batch` rows at a time in the setting
     "batch", one at a time in "adaptive", and all at the start in "non-adaptive". `goal` is the
     score, from 0 to 1, for which labels are counted; by default, the last one of random picks.
+    `descriptions` say what the classes mean, as for the classifiers.
     """
-    corpus = read_corpus(X, y, domains, model, features, single=True)
+    corpus = read_corpus(X, y, domains, model, features, descriptions, single=True)
     [(name, estimator)] = corpus.estimators.items()
     arm = Arm(name, estimator.pooling, estimator)
     splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))

@@ -23,6 +23,7 @@ def read_corpus(
     domains: Column,
     models: Models,
     features: Recipe | None,
+    descriptions: Mapping | None = None,
     single: bool = False,
 ) -> Corpus:
     first = next(iter(X), None) if isinstance(X, list | tuple | pd.Series | np.ndarray) else None
@@ -30,7 +31,11 @@ def read_corpus(
     named = _by_name("logistic" if single and models is None and not tagging else models)
     if single and named and len(named) > 1:
         raise InputError("This study takes one model. Run it once for each.")
-    return (tag_corpus if tagging else class_corpus)(X, y, domains, named, features)
+    if not tagging:
+        return class_corpus(X, y, domains, named, features, descriptions)
+    if descriptions is not None:
+        raise InputError("descriptions are for classes, and not for tags. Drop them.")
+    return tag_corpus(X, y, domains, named, features)
 
 
 def _by_name(models: Models) -> dict[str, StanEstimator | None] | None:

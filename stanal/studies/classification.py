@@ -1,10 +1,12 @@
 """A study's corpus of classified texts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import TransformerMixin, clone
 
 from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
@@ -12,8 +14,10 @@ from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS
 from stanal.estimators.class_dataset import class_codes, find_classes, read_labels
 from stanal.estimators.classifier import Classifier
+from stanal.estimators.descriptions import declared_classes, description_rows
 from stanal.evaluation.table import point_scores
 from stanal.features.embeddings import Embeddings
+from stanal.features.given_vectors import GivenVectors
 from stanal.features.matrices import checked_matrix, column_names, require_counts, row_hashes
 from stanal.features.text import checked_texts, holds_texts, text_keys
 from stanal.features.vectorizers import (
@@ -21,6 +25,8 @@ from stanal.features.vectorizers import (
     Recipe,
     default_recipe,
     fit_vectorizer,
+    parts_of,
+    reads_tables,
     vectorizer_names,
 )
 from stanal.messages import listed
@@ -76,17 +82,22 @@ def class_corpus(
     domains: Column,
     models: dict[str, StanEstimator | None] | None,
     features: Recipe | None,
+    descriptions: Mapping | None,
 ) -> ClassCorpus:
     if y is None or not np.size(y):
         raise InputError(_NO_LABELS)
-    named = {name: _estimator(name, m) for name, m in (models or dict.fromkeys(_NAMED)).items()}
+    given = models or dict.fromkeys(_NAMED)
+    named = {name: _estimator(name, model, descriptions) for name, model in given.items()}
     recipes = _recipes(named, features, raw=features is not None or holds_texts(X))
-    made: dict[object, tuple[sparse.csr_array, np.ndarray | None]] = {}
+    made: dict[object, tuple[TransformerMixin | None, sparse.csr_array]] = {}
     inputs, names = {}, {}
     for name, recipe in recipes.items():
         counts = name in named and named[name].needs_counts
         key = (recipe if isinstance(recipe, str) else id(recipe), counts and recipe == "columns")
-        inputs[name], names[name] = made[key] = made.get(key) or _features(X, recipe, counts)
+        vectorizer, inputs[name] = made[key] = made.get(key) or _features(X, recipe, counts)
+        names[name] = column_names(X) if vectorizer is None else vectorizer_names(vectorizer)
+        if name in named and vectorizer is not None:
+            named[name] = _for_matrix(named[name], vectorizer, inputs[name].shape[1])
         try:
             if counts:
                 require_counts(inputs[name])
@@ -109,19 +120,23 @@ def class_corpus(
         f"Features ({used}) were made once from all the rows, without their labels, as they are "
         "for a pool that is being labelled."
     )
-    classes, groups = find_classes(labels, None), read_domains(domains, rows)
+    described = [name for model in named.values() for name in model.descriptions or ()]
+    classes, groups = find_classes(labels, described), read_domains(domains, rows)
     return ClassCorpus(
         inputs, labels, classes, groups, keys, dict(named), "accuracy", method, names
     )
 
 
-def _estimator(name: str, model: StanEstimator | None) -> Classifier:
+def _estimator(name: str, model: StanEstimator | None, descriptions: Mapping | None) -> Classifier:
     model = MODELS[name]() if model is None and name in _NAMED else model
     if not isinstance(model, Classifier) or name == BASELINE:
         raise InputError(
             f"A study of classes takes the models {listed(_NAMED)}, or stanal's classifiers "
             f"under names of your own; {name!r} is neither."
         )
+    if descriptions is not None:
+        model = clone(model).set_params(descriptions=descriptions)
+    declared_classes(vars(model))  # a mistake in them shows before any run
     if model.domain_column is not None:
         raise InputError("Give a study its domains as an argument, and not by domain_column.")
     return model
@@ -143,15 +158,26 @@ def _recipes(
 
 
 def _gives_fractions(recipe: Recipe | None) -> bool:
-    parts = dict(getattr(recipe, "transformer_list", [("", recipe)])).values()
-    return any(part in ("tfidf", *ENCODED) or isinstance(part, Embeddings) for part in parts)
+    return any(
+        part in ("tfidf", *ENCODED) or isinstance(part, Embeddings | GivenVectors)
+        for part in parts_of(recipe)
+    )
 
 
 def _features(
     X: Inputs, recipe: Recipe | None, counts: bool
-) -> tuple[sparse.csr_array, np.ndarray | None]:
-    """The matrix, and the names of its columns."""
+) -> tuple[TransformerMixin | None, sparse.csr_array]:
     if recipe is None:
-        return checked_matrix(X, counts=False), column_names(X)
-    vectorizer, matrix = fit_vectorizer(recipe, X, counts)
-    return matrix, vectorizer_names(vectorizer)
+        return None, checked_matrix(X, counts=False)
+    return fit_vectorizer(recipe, X, counts)
+
+
+def _for_matrix(model: Classifier, vectorizer: TransformerMixin, width: int) -> Classifier:
+    """The runs get this vectorizer's features ready made, and must fit as they would with it."""
+    model, settings = clone(model), model.get_params(deep=False)
+    if model.descriptions:
+        rows = description_rows(model.descriptions, vectorizer, width, model.needs_counts)
+        model.set_params(descriptions=rows)
+    if reads_tables(vectorizer) and settings.get("neighbours") == "auto":
+        model.set_params(neighbours=0, block_prior=None)
+    return model

@@ -13,6 +13,18 @@ from tests.released import observe
 RECORD = Path(__file__).parent / "d6d921e"
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
+# The defaults have become better. These options are the docs' way to that release's.
+PLAIN_MODEL, PLAIN_PICKS = "--set=neighbours=0", "--strategy=maxgec-plain"
+REPLACED = {"first batch", "large batch"}  # by influence, where that release clustered the pool
+
+
+def plain(options):
+    if "--model=naive-bayes" in options:
+        return [*options, "--features=plain-counts"]
+    if options[0] != "pool.csv":
+        return options
+    return [PLAIN_PICKS, PLAIN_MODEL, *(o for o in options if o != "--strategy=maxgec")]
+
 
 def recorded(name):
     return json.loads((RECORD / f"{name}.json").read_text())
@@ -53,13 +65,13 @@ def test_a_stored_model_draws_picks_and_exports_as_it_did(name):
             np.testing.assert_allclose(now[key], values, 1e-5, tolerance, err_msg=key)
 
 
-@pytest.mark.parametrize("name", observe.ROUNDS)
+@pytest.mark.parametrize("name", [name for name in observe.ROUNDS if name not in REPLACED])
 def test_select_picks_what_it_did(inputs, name):
-    assert observe.picked_ids(observe.ROUNDS[name]) == recorded("picks")[name]
+    assert observe.picked_ids(plain(observe.ROUNDS[name])) == recorded("picks")[name]
 
 
 def test_a_batch_of_texts_is_written_and_read_as_it_was(cli, inputs):
-    cli("select", "pool.csv", *observe.APPROXIMATE, "--batch=5", "--out=batch.csv")
+    cli("select", *plain(["pool.csv", *observe.APPROXIMATE, "--batch=5", "--out=batch.csv"]))
     before = pd.read_csv(RECORD / "batch.csv")
     pd.testing.assert_frame_equal(pd.read_csv("batch.csv"), before, atol=2e-3)
     before.assign(label=["new", "new", "", "", ""]).to_csv("filled.csv", index=False)
@@ -81,7 +93,7 @@ def test_a_batch_of_sentences_is_written_and_read_as_it_was(cli, inputs):
 def test_a_study_folder_keeps_its_runs_and_gives_its_scores_again(cli, inputs):
     shutil.copytree(RECORD / "study", "study")
     runs = {path: path.read_bytes() for path in Path("study/runs").iterdir()}
-    cli(*observe.STUDY)
+    cli(*observe.STUDY, PLAIN_MODEL)
     assert runs == {path: path.read_bytes() for path in runs}
     now, before = (pd.read_csv(f / "results.csv") for f in (Path("study"), RECORD / "study"))
     assert now.drop(columns="value").equals(before.drop(columns="value"))

@@ -8,6 +8,7 @@ from analysis import textbook
 from stanal import ChainCRF, HierarchicalLogistic, HierarchicalNaiveBayes
 from stanal.engine.build import SOURCES, compiled
 from stanal.engine.diagnostics import ess
+from stanal.models.logistic.hinted import Hints
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -54,6 +55,35 @@ def test_logistic():
 
     assert compared(model) < 4
     assert compared(model.set_params(share_prior=(2, 2))) > 4
+
+
+def test_logistic_with_blocks_and_hints():
+    """The pool's columns and the hints are taken from the fit. What follows them is under test."""
+    rng = np.random.default_rng(0)
+    X, domains = rng.normal(size=(18, 3)), rng.integers(2, size=(18, 1))
+    y = (X + rng.normal(size=X.shape)).argmax(axis=1)
+    model = HierarchicalLogistic(descriptions=dict(enumerate(np.eye(3))), neighbours=3)
+    model.set_params(calibrate=False, iter_sampling=2000, scale_prior=(2, 0.4), random_state=0)
+    labelled = model.fit(X, y, domains).posterior_.labelled
+    hints = Hints(labelled)
+    more = np.repeat([0, 1], 3), hints.logits(labelled.X), hints.prior(2)
+    theirs = sampled(
+        "logistic", textbook.logistic_data(model, labelled.X[:, :6], y, domains, *more)
+    )
+    pointwise = special.log_softmax(theirs["logits"], axis=2)[:, np.arange(18), y]
+
+    def compared(model):
+        data = model.to_arviz()
+        pairs = [
+            (data.posterior["block_fraction"], theirs["block_share"]),
+            (data.posterior["description_weight"], theirs["hint_weight"]),
+            (data.posterior["domain_scale"], theirs["weight_scale"][:, 1:]),
+            (data.log_likelihood["y"], pointwise),
+        ]
+        return np.concatenate([differences(*pair) for pair in pairs]).max()
+
+    assert compared(model) < 4
+    assert compared(model.set_params(block_prior=4).fit(X, y, domains)) > 4
 
 
 def test_naive_bayes():

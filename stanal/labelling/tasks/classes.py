@@ -16,7 +16,9 @@ from stanal.estimators.catalogue import load
 from stanal.estimators.class_dataset import UNSEEN
 from stanal.estimators.classifier import Classifier
 from stanal.features.columns import ColumnVectorizer, numeric_columns
+from stanal.features.given_vectors import GivenVectors
 from stanal.features.text import folded, name_key
+from stanal.features.vectorizers import parts_of
 from stanal.files import doccano, label_studio
 from stanal.files.output import check_table_path, write_table
 from stanal.labelling import status
@@ -117,7 +119,7 @@ class Classes:
             seen = f"only the class {listed(pool.classes)}" if pool.classes else "no labels"
             raise InputError(
                 f"Found {seen}. Pass label files with --labels, name the data's label column with "
-                "--label, or name the classes with --classes."
+                "--label, or name the classes with --classes or --codebook."
             )
         log.info(f"{self.progress(pool)} Fitting...")
         if audited := (pool.labels.audit & pool.labels.known).sum():
@@ -196,6 +198,8 @@ def _as_fitted(model: Classifier, source: Source) -> Source:
             "This model was fitted on a bare matrix, so it cannot read a table. Use it from "
             "Python, or fit it with vectorizer= or on a data frame."
         )
+    if source.vectors and not any(isinstance(p, GivenVectors) for p in parts_of(model.vectorizer_)):
+        log.warning("Warning: the model was not fitted with --vectors, and does not use them.")
     if not (source.domain or source.domain_per_file):
         domain = tuple(stored.get("domain", () if groupings == ["domain"] else groupings))
         source = replace(

@@ -11,8 +11,10 @@ import pandas as pd
 from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.features.columns import with_decimal_points
+from stanal.features.given_vectors import with_vectors
 from stanal.features.text import content_id, folded
 from stanal.files.tables import Table, read_table
+from stanal.files.vectors import read_vectors
 from stanal.labelling.labels import Labels
 from stanal.labelling.pool import NO_DOMAIN, Pool, Source, file_names
 from stanal.labelling.spelling import commonest_first, one_spelling
@@ -27,11 +29,15 @@ def read_pool(source: Source) -> Pool:
         for path, name in zip(source.data, file_names(source.data), strict=True)
     ]
     _check_alike(source.data, parts)
-    texts = np.concatenate([part.texts for part in parts])
+    inputs = texts = np.concatenate([part.texts for part in parts])
+    if source.predictors:
+        inputs = pd.concat([part.inputs for part in parts])
+    elif source.vectors:
+        inputs = with_vectors(texts, read_vectors(source.vectors, len(texts)))
     pool = Pool(
         np.concatenate([part.ids for part in parts]),
         texts,
-        pd.concat([part.inputs for part in parts]) if source.predictors else texts,
+        inputs,
         pd.concat([part.domains for part in parts], ignore_index=True),
         np.concatenate([part.places for part in parts]),
         Labels.of(np.concatenate([part.labels.values for part in parts])),

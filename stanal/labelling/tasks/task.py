@@ -1,13 +1,16 @@
 """What the commands need of a kind of label. `Classes` and `Tags` are the two Tasks."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
+from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
+from stanal.features.text import name_key
 from stanal.files import label_studio
 from stanal.labelling.learner import Suggestions
 from stanal.labelling.pool import Answer, Pool, Source, with_answers
@@ -81,6 +84,9 @@ def read_labelled(task: Task, source: Source) -> Pool:
     pool = task.read_pool(source)
     for path in source.labels:
         pool = with_answers(*task.read_answers(path, pool, source), path)
+    if source.formerly:
+        now = (old and source.formerly.get(name_key(old), old) for old in pool.labels.values)
+        pool = replace(pool, labels=pool.labels._replace(values=objects(now)))
     return task.with_one_spelling(pool, source.classes)
 
 

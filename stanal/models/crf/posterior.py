@@ -1,7 +1,7 @@
 """The tagger's posterior: its mode, which predicts, and draws if they have been asked for."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
@@ -21,7 +21,7 @@ from stanal.models.crf.weights import Weights, best_tags, gain, log_proba
 from stanal.models.posterior import Groups, Variable
 from stanal.models.settings import Effort, nuts_options
 from stanal.models.stan_problem import StanProblem, check_draws
-from stanal.selection.shortlist import room_for
+from stanal.selection.shortlist import room_for, shortlist
 
 DRAWS = 50  # that a strategy picks by
 _MOST_DRAWN = 300_000_000  # numbers in one run; each takes about 30 bytes on its way from Stan
@@ -122,14 +122,14 @@ class ChainPosterior:
     def variables(self, domains: np.ndarray, features: Sequence[str]) -> Groups:
         """The group `mode`, and ArviZ's own if the posterior has been drawn and checked."""
         at_mode = _weight_variables(self.at_mode, domains, features).items()
-        groups = {"mode": {name: Variable(dims, values[0]) for name, (dims, values) in at_mode}}
+        groups = {"mode": {name: Variable(dims, values[0]) for name, (dims, values, _) in at_mode}}
         draws, training = self.draws, self.training
         if draws is None or self.diagnostics is None:
             return groups
         weights = Weights(training, self.mode.columns, draws.weights, drawn=True)
         groups["posterior"] = {
             name: Variable(("chain", "draw", *dims), draws.by_chain(values))
-            for name, (dims, values) in _weight_variables(weights, domains, features).items()
+            for name, (dims, values, _) in _weight_variables(weights, domains, features).items()
         }
         if draws.statistics:
             groups["sample_stats"] = {
@@ -145,13 +145,19 @@ class ChainPosterior:
     def ready_for(self, strategy: str) -> Self:
         return self.with_draws(DRAWS) if Strategy.named(strategy).needs_draws else self
 
-    def is_vague(self, size: int) -> bool:
-        return False
-
-    def room(self, strategy: str) -> int:
-        return room_for(DRAWS**2) if Strategy.named(strategy).rule == "maxgec" else sys.maxsize
+    def shortlist(
+        self,
+        candidates: np.ndarray,
+        size: int,
+        strategy: str,
+        items_of: Callable[[np.ndarray], Sentences],
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, Sentences]:
+        room = room_for(DRAWS**2) if Strategy.named(strategy).rule == "maxgec" else sys.maxsize
+        return shortlist(candidates, size, room, items_of, partial(self.doubt, strategy=strategy))
 
     def doubt(self, items: Sentences, strategy: str) -> np.ndarray:
+        """A cheap score for the shortlist. It is high for the items that the strategy may want."""
         return gain(items, self.at_mode) / Strategy.named(strategy).costs(items)
 
     def pick(

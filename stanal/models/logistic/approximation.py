@@ -10,9 +10,9 @@ from stanal.arrays import Settings
 from stanal.engine.diagnostics import Diagnostics
 from stanal.models.items import Items, Training
 from stanal.models.logistic.calibration import LeftOut, find_stretch
-from stanal.models.logistic.centred import is_dense
+from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.posterior import LogisticPosterior
-from stanal.models.logistic.priors import centre_and_spread, read_priors
+from stanal.models.logistic.priors import centre_and_spreads, read_priors
 from stanal.models.logistic.propagation import propagate, solve, summed
 from stanal.models.logistic.terms import Term, prior_terms
 from stanal.models.noise import paired
@@ -31,16 +31,14 @@ class ApproximateLogistic(LogisticPosterior):
 
 def approximate(training: Training, settings: Settings) -> ApproximateLogistic:
     labelled = training.labelled()
-    centre, spread = centre_and_spread(training)
+    centre, spreads = centre_and_spreads(training)
     weights, intercepts = prior_terms(labelled, centre)
     terms: list[Term] = [*weights, *intercepts]
     each, items = len(weights), labelled.items
-    priors, rng = read_priors(settings, each), np.random.default_rng(training.seed)
-    variances = priors.typical_variances() / np.repeat([spread**2, 1], each)
-    prior_variance = variances[:each] @ [term.diagonal(items) for term in weights]
-    targets = np.eye(training.classes, dtype=bool)[labelled.y]
-    effects, cavity, variances, converged = propagate(
-        terms, variances, prior_variance, priors.shares, targets, rng
+    priors = read_priors(settings, labelled, len(intercepts))
+    hints, rng = Hints(labelled).contrasts(labelled.X), np.random.default_rng(training.seed)
+    effects, cavity, variances, hint_weights, converged = propagate(
+        terms, spreads, hints, priors, labelled, rng
     )
 
     # Matheron's rule: a draw from the prior, less what the labels would have learned of it.
@@ -50,9 +48,10 @@ def approximate(training: Training, settings: Settings) -> ApproximateLogistic:
     solved, also_converged = solve(summed(terms, variances), root, noisy)
     arrays = {
         "centre": centre,
-        "spread": np.array([spread]),
+        "spread": spreads,
         "weight_scales": np.tile(scales[:each], (_DRAWS, 1)),
         "intercept_scales": np.tile(scales[each:], (_DRAWS, 1)),
+        "hint_weights": np.tile(hint_weights, (_DRAWS, 1)),
         "mean_pulls": effects.dual,
         "residual_pulls": (root * solved).astype(np.float32),
     }
@@ -61,8 +60,9 @@ def approximate(training: Training, settings: Settings) -> ApproximateLogistic:
         information = (effects.precision / (1 + effects.precision * cavity)).sum()
         own_part = effects.dual / (information + 1 / variances[each])
         mean = summed(terms, variances)(effects.dual) - cavity[:, None] * effects.dual
+        mean += np.tensordot(hint_weights, hints, 1)
         left_out = LeftOut(mean, intercept - own_part, cavity)
-        arrays["stretch"] = find_stretch(left_out, labelled.y, not is_dense(labelled.X))
+        arrays["stretch"] = find_stretch(left_out, labelled)
     failure = "The search did not converge: set method=nuts."
     problems = () if converged and also_converged else (failure,)
     diagnostics = Diagnostics(np.nan, _DRAWS, 0, problems, approximate=True)

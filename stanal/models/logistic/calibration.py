@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+from stanal.features.matrices import is_dense
+from stanal.models.items import Training
 from stanal.models.logistic.terms import contrasts
 from stanal.models.marginals import moderation
 
@@ -17,6 +19,7 @@ from stanal.models.marginals import moderation
 # predictions understate the weights' factor, so on text the prior yields less downwards.
 _FREE, _FIRM = 0.5, 0.22
 _HALF_TRUSTED = 5  # labels at which the prior's centre is halfway from 1 to where it ends
+_HINTED = 2.5  # where that centre starts with descriptions, whose logits the prior damps too much
 
 
 class LeftOut(NamedTuple):
@@ -27,15 +30,18 @@ class LeftOut(NamedTuple):
     variance: np.ndarray  # (rows,)
 
 
-def find_stretch(left_out: LeftOut, y: np.ndarray, sparse: bool) -> np.ndarray:
+def find_stretch(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
     """The two factors that best predict each label from the others, under their prior."""
-    if len(y) < 2:
-        return np.ones(2)
+    y, sparse = labelled.y, not is_dense(labelled.columns.given.of(labelled.X))
+    start = _HINTED if labelled.columns.hints else 1.0
+    if left_out is None or len(y) < 2:
+        return np.array([start, 1.0])
     damping = moderation(left_out.variance)[:, None]
     parts = np.stack([left_out.mean - left_out.intercept, left_out.intercept]) / damping
     parts = parts @ contrasts(parts.shape[2] + 1)
     # On text, the prior expects the weights' mean to be right as it stands, with no damping.
-    expected = np.log(damping.mean()) * len(y) / (len(y) + _HALF_TRUSTED) if sparse else 0.0
+    end = damping.mean() if sparse else 1.0
+    expected = np.average(np.log([start, end]), weights=[_HALF_TRUSTED, len(y)])
 
     def loss(logs: np.ndarray) -> float:
         fit = special.log_softmax(np.tensordot(np.exp(logs), parts, 1), axis=1)
@@ -47,14 +53,20 @@ def find_stretch(left_out: LeftOut, y: np.ndarray, sparse: bool) -> np.ndarray:
     return np.exp(best.x)
 
 
-def leave_one_out(logits: np.ndarray, root: np.ndarray, split: int, y: np.ndarray) -> LeftOut:
+def leave_one_out(
+    logits: np.ndarray,
+    root: np.ndarray,
+    split: int,
+    y: np.ndarray,
+    hinted: np.ndarray | float = 0.0,
+) -> LeftOut:
     """Integrated importance sampling (Vehtari, Mononen, Tolvanen, Sivula and Winther, 2016).
 
     Given the other rows' logits, a row's own is normal and can be integrated out. Weights without
     that step would have no finite variance, since each row has words of its own.
 
     `logits` is shaped (rows, draws, contrasts), and its prior covariance is `root @ root.T`, with
-    the intercepts' columns from `split` on.
+    the intercepts' columns from `split` on. Each draw's `hinted` part is added to it.
     """
     rows, draws, free = logits.shape
     vectors, singular, _ = np.linalg.svd(root, full_matrices=False)
@@ -68,7 +80,7 @@ def leave_one_out(logits: np.ndarray, root: np.ndarray, split: int, y: np.ndarra
     own_variance = jitter / (1 - np.einsum("ij,ij->i", shrunk, vectors))
     duals = precision_times(logits.reshape(rows, -1))
     own = duals * own_variance[:, None]  # what the other rows do not predict of a row's logit
-    means = logits - own.reshape(logits.shape)
+    means = hinted + logits - own.reshape(logits.shape)
     levels = root[:, split:]
     leverage = np.einsum("ij,ij->i", levels, precision_times(levels))
     intercepts = (levels @ (levels.T @ duals) - own * leverage[:, None]).reshape(logits.shape)

@@ -51,7 +51,9 @@ def _work(training: Training, labels: int) -> int:
     cells = (
         1 if training.pooling == "complete" else len(np.unique(cell_names(training.domains))) + 1
     )
-    columns = min(labels * -(-terms // 2), training.X.shape[1] * cells)
+    columns = min(labels * -(-terms // 2), training.columns.given.stop * cells)
+    if training.classes > 2:  # the blocks' shares then rest on many coefficients, and mix slowly
+        columns *= len(training.columns.blocks)
     # Each coefficient also costs about as much as a hundred multiplications, and each label's
     # draws take memory however few the features are.
     return (labels + 100) * max(columns, min(labels, 400)) * (training.classes - 1)

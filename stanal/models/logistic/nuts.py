@@ -10,15 +10,15 @@ from stanal.arrays import Settings, flat
 from stanal.engine.runs import Draws, StanData
 from stanal.models.items import Training
 from stanal.models.logistic.calibration import find_stretch, leave_one_out
-from stanal.models.logistic.centred import is_dense
+from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.posterior import LogisticPosterior
-from stanal.models.logistic.priors import centre_and_spread, read_priors
+from stanal.models.logistic.priors import centre_and_spreads, read_priors
 from stanal.models.logistic.span import SampledSum, find_basis
 from stanal.models.logistic.terms import Term, contrasts, prior_terms
 from stanal.models.settings import nuts_options
 from stanal.models.stan_problem import StanProblem, sampling_of
 
-_PACE = (0.35, 1.2, 1.2)  # the largest units of the three kinds of scale parameter
+_PACE = (0.35, 1.2, 1.2, 1.0)  # the largest units of the four kinds of scale parameter
 
 
 class SampledLogistic(LogisticPosterior):
@@ -32,43 +32,56 @@ class SampledLogistic(LogisticPosterior):
 def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]:
     labelled = training.labelled()
     count, classes = len(labelled.y), training.classes
-    centre, spread = centre_and_spread(training)
+    centre, spreads = centre_and_spreads(training)
     weight_terms, intercept_terms = prior_terms(labelled, centre)
-    weights, intercepts = find_basis(weight_terms, count), find_basis(intercept_terms, count)
-    basis = np.hstack([weights.vectors / spread, intercepts.vectors])
-    loading, terms = linalg.block_diag(weights.loading, intercepts.loading), len(weight_terms)
-    priors = read_priors(settings, terms)
+    terms = len(intercept_terms)
+    term_spreads = np.repeat(spreads, terms)
+    weights = find_basis(weight_terms, term_spreads, count)
+    intercepts = find_basis(intercept_terms, np.ones(terms), count)
+    basis = np.hstack([weights.vectors, intercepts.vectors])
+    loading = linalg.block_diag(weights.loading, intercepts.loading)
+    priors, hints = read_priors(settings, labelled, terms), Hints(labelled).contrasts(labelled.X)
     typical, shares = priors.typical_variances(), priors.shares
     # With as many weights as labels the logits saturate, and the labels fix only their direction.
     saturation = min(1.0, len(weights.loading) / max(count, 1))
-    curvature = _curvature_at_mode(basis * np.sqrt(loading @ typical), labelled.y, classes)
+    expected = np.tensordot(priors.hint_mean, hints, 1)
+    curvature = _curvature_at_mode(expected, basis * np.sqrt(loading @ typical), labelled.y)
     curvature /= 1 + curvature * saturation * priors.scale_median**2 / 2
     share_spread = np.sqrt(1 / shares[0] + 1 / shares[-1])
     widths = [priors.scale_spread, 2 * share_spread, 2 * priors.other_intercept_spread]
+    widths.append(2 * np.sqrt(2 / priors.blocks[0]))
+    hint_information = (hints**2).sum(axis=2) @ curvature
     data = {
         "N": count,
         "K": classes,
         "T": terms,
+        "B": len(spreads),
+        "H": len(hints),
         "R": basis.shape[1],
         "y": labelled.y + 1,
         "basis": basis,
         "loading": loading,
+        "hints": np.hstack([np.zeros((count, 0)), *(hints @ contrasts(classes))]),
         "contrasts": contrasts(classes),
         "scale_median": priors.scale_median,
         "scale_spread": priors.scale_spread,
         "share_prior": shares,
+        "block_prior": priors.blocks,
+        "hint_mean": priors.hint_mean,
+        "hint_deviation": priors.hint_deviation,
         "first_intercept": priors.first_intercept,
         "other_intercept_median": priors.other_intercept_median,
         "other_intercept_spread": priors.other_intercept_spread,
         "information": curvature @ basis**2,
         "saturation": saturation,
         "pace": np.minimum(_PACE, widths),
+        "hint_pace": (priors.hint_deviation**-2 + hint_information) ** -0.5,
     }
     known = {
         "centre": centre,
-        "spread": np.array([spread]),
+        "spread": spreads,
         "weight_dual": weights.inverse,
-        "weight_loading": weights.loading,
+        "weight_loading": weights.loading * term_spreads**2,
         "intercept_dual": intercepts.inverse,
         "intercept_loading": intercepts.loading,
     }
@@ -79,32 +92,41 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
 def _posterior(
     labelled: Training, data: StanData, known: dict[str, np.ndarray], calibrate: bool, draws: Draws
 ) -> SampledLogistic:
-    found, spread, split = draws.variables, known["spread"][0], len(known["weight_loading"])
-    scales = np.hstack([flat(found["weight_scale"]), flat(found["intercept_scale"])])
+    found, split = draws.variables, len(known["weight_loading"])
+    # Shaped (draws, blocks, terms).
+    by_block = (
+        np.sqrt(flat(found["block_share"]))[:, :, None] * flat(found["weight_scale"])[:, None]
+    )
+    scales = np.hstack([by_block.reshape(len(by_block), -1), flat(found["intercept_scale"])])
+    hint_weights = flat(found["hint_weight"]) if data["H"] else np.zeros((len(scales), 0))
     variance = scales**2 @ data["loading"].T
     z = flat(found["z"]) if data["R"] else np.zeros((len(scales), 0, data["K"] - 1))
     growth = np.exp(flat(found["log_scale"]))[:, None] / data["scale_median"]
     unit = coefficient_unit(variance, data["information"], growth, data["saturation"])
     coefficients = (z * unit[:, :, None]).swapaxes(0, 1)
     arrays = known | {
-        "weight_scales": flat(found["weight_scale"]) / spread,
-        "weight_coefficients": (coefficients[:split] / spread).astype(np.float32, order="C"),
+        "weight_scales": (by_block / known["spread"][:, None]).reshape(len(scales), -1),
+        "weight_coefficients": coefficients[:split].astype(np.float32, order="C"),
         "intercept_scales": flat(found["intercept_scale"]),
         "intercept_coefficients": coefficients[split:].astype(np.float32, order="C"),
+        "hint_weights": hint_weights,
     }
     if calibrate:
-        arrays["stretch"] = np.ones(2)
-    if calibrate and data["N"]:
         logits = np.tensordot(data["basis"], coefficients, 1)
+        hinted = np.einsum("sh,hnc->nsc", hint_weights, Hints(labelled).contrasts(labelled.X))
         root = data["basis"] * np.sqrt(variance.mean(axis=0))
-        left_out = leave_one_out(logits, root, split, labelled.y)
-        arrays["stretch"] = find_stretch(left_out, labelled.y, not is_dense(labelled.X))
+        left_out = leave_one_out(logits, root, split, labelled.y, hinted) if data["N"] else None
+        arrays["stretch"] = find_stretch(left_out, labelled)
     checked = {
         "the weights' scales": found["weight_scale"],
         "the intercepts' scales": found["intercept_scale"],
         "the total scale": found["log_scale"],
         "the leading coefficients": _leading(z, data["information"], found["log_scale"].shape),
     }
+    if data["B"] > 1:
+        checked["the blocks' shares"] = found["block_share"]
+    if data["H"]:
+        checked["the descriptions' weights"] = found["hint_weight"]
     return SampledLogistic(labelled, arrays, sampling_of(draws, checked))
 
 
@@ -121,14 +143,15 @@ def _leading(z: np.ndarray, information: np.ndarray, chains: tuple[int, ...]) ->
     return picked.reshape(*chains, *picked.shape[1:])
 
 
-def _curvature_at_mode(root: np.ndarray, y: np.ndarray, classes: int) -> np.ndarray:
-    """Each label's information about a contrast, when the logits are `root @ standard normals`."""
+def _curvature_at_mode(mean: np.ndarray, root: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each label's information about a contrast, if those are `mean + root @ standard normals`."""
     if not len(y):
         return np.zeros(0)
+    classes = mean.shape[1] + 1
     to_logits, targets = contrasts(classes), np.eye(classes)[y]
 
     def log_proba(z: np.ndarray) -> np.ndarray:
-        return special.log_softmax(root @ z.reshape(-1, classes - 1) @ to_logits, axis=1)
+        return special.log_softmax((mean + root @ z.reshape(-1, classes - 1)) @ to_logits, axis=1)
 
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_proba(z)

@@ -11,6 +11,7 @@ from scipy import sparse, special
 from stanal.arrays import chunks
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Items
+from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.terms import Intercepts, Term, Weights, contrasts, prior_terms
 from stanal.models.marginals import moderation, with_mean
 from stanal.models.posterior import Variable
@@ -69,19 +70,19 @@ class LogisticPosterior(ClassPosterior):
     def rough_proba(self, items: Items) -> np.ndarray:
         """With the prior's variance in place of the posterior's, which is most of the cost."""
         slope, intercept = (_mean(*each, items) for each in self._mean_duals)
-        variances = (self.slopes.scales**2).mean(axis=0)
-        return self._moderated(
-            slope, intercept, variances.sum() * self._terms[0][0].diagonal(items)
-        )
+        variances = self._by_block(self.slopes.scales**2).mean(axis=0).sum(axis=1)
+        diagonals = [term.diagonal(items) for term in self._terms[0][:: len(self._terms[1])]]
+        return self._moderated(items, slope, intercept, variances @ diagonals)
 
     def proba_draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
         free = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
+        free += self._hinted(items, self._hint_weights[picked])
         if "stretch" not in self.arrays:
             return special.softmax(free @ self._contrasts, axis=2)
         return with_mean(free @ self._contrasts, self.proba(items))
 
     def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
-        scales = self.slopes.scales * self.arrays["spread"][0]
+        scales, layout = np.sqrt(self._variances.sum(axis=1)), self.labelled.columns
         total = np.sqrt((scales**2).sum(axis=1))
         intercepts = self.intercepts.draws(
             self._probes(np.zeros(0, int), domains), self._every_draw
@@ -97,15 +98,33 @@ class LogisticPosterior(ClassPosterior):
                 "domain_scale": Variable(("grouping",), scales[:, 1:]),
                 "domain_intercept_scale": Variable(("grouping",), self.intercepts.scales[:, 1:]),
             }
+        if len(layout.blocks) > 1:
+            names, variances = tuple(b.name for b in layout.blocks), self._variances.sum(axis=2)
+            variables |= {
+                "block_fraction": Variable(("block",), variances / total[:, None] ** 2, names),
+                "block_scale": Variable(("block",), np.sqrt(variances), names),
+            }
+        if layout.hints:
+            names = tuple(hint.name for hint in layout.hints)
+            variables["description_weight"] = Variable(("hint",), self._hint_weights, names)
         return variables
+
+    def description_trust(self) -> np.ndarray | None:
+        return self._hints.trust if self.labelled.columns.hints else None
+
+    def block_shares(self) -> np.ndarray:
+        variances = self._variances.sum(axis=2)
+        return (variances / variances.sum(axis=1, keepdims=True)).mean(axis=0)
 
     def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
         draws = self.slopes.term_draws(self._probes(features, domains), self._every_draw)
         # By term, each shaped (draws, domains, features, classes).
         terms = [self._by_class(np.moveaxis(_rises(each, len(domains)), 2, 0)) for each in draws]
+        levels = len(self._terms[1])
         variables = {"weight": Variable(("domain", "feature", "class"), np.sum(terms, axis=0))}
-        if len(terms) > 1:
-            variables["shared_weight"] = Variable(("feature", "class"), terms[0][:, 0])
+        if levels > 1:
+            shared = np.sum(terms[::levels], axis=0)[:, 0]
+            variables["shared_weight"] = Variable(("feature", "class"), shared)
         return variables
 
     def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
@@ -119,20 +138,35 @@ class LogisticPosterior(ClassPosterior):
             columns = duals.reshape(len(duals), duals.shape[1] * duals.shape[2])
             image = term.times(self.labelled.items, columns).reshape(duals.shape)
             lengths.append(term.same_level(domains) @ np.einsum("nsc,nsc->ns", image, duals))
-        norms = np.sqrt(np.clip(lengths, 0, None))
+        by_block = np.reshape(lengths, (-1, len(self._terms[1]), *lengths[0].shape)).clip(0)
+        norms = np.sqrt(np.tensordot(self.arrays["spread"] ** 2, by_block, 1))
         return (1 - norms[1:].sum(axis=0) / norms.sum(axis=0).clip(1e-300)).T
 
     def log_likelihood(self) -> np.ndarray:
         y, result = self.labelled.y, np.empty((len(self._every_draw), len(self.labelled.y)))
         for part in self._parts(len(y)):
-            logits = (self.slopes.fitted(part) + self.intercepts.fitted(part)) @ self._contrasts
-            logs = special.log_softmax(logits, axis=2)
+            free = self.slopes.fitted(part) + self.intercepts.fitted(part)
+            free += self._hinted(self.labelled.items.take(part), self._hint_weights)
+            logs = special.log_softmax(free @ self._contrasts, axis=2)
             result[:, part] = logs[np.arange(len(logs)), :, y[part]].T
         return result
 
     @cached_property
     def _terms(self) -> tuple[list[Weights], list[Intercepts]]:
         return prior_terms(self.labelled, self.arrays["centre"])
+
+    @cached_property
+    def _variances(self) -> np.ndarray:
+        """The weights' parts in that of a typical logit, shaped (draws, blocks, levels)."""
+        return (self._by_block(self.slopes.scales) * self.arrays["spread"][:, None]) ** 2
+
+    @cached_property
+    def _hints(self) -> Hints:
+        return Hints(self.labelled)
+
+    @cached_property
+    def _hint_weights(self) -> np.ndarray:
+        return self.arrays.get("hint_weights", np.zeros((len(self._every_draw), 0)))
 
     @cached_property
     def _contrasts(self) -> np.ndarray:
@@ -151,14 +185,23 @@ class LogisticPosterior(ClassPosterior):
     def _calibrated(self, items: Items) -> np.ndarray:
         slope, slope_variance = self.slopes.mean_and_variance(items)
         intercept, intercept_variance = self.intercepts.mean_and_variance(items)
-        return self._moderated(slope, intercept, slope_variance + intercept_variance)
+        return self._moderated(items, slope, intercept, slope_variance + intercept_variance)
 
     def _moderated(
-        self, slope: np.ndarray, intercept: np.ndarray, variance: np.ndarray
+        self, items: Items, slope: np.ndarray, intercept: np.ndarray, variance: np.ndarray
     ) -> np.ndarray:
         stretch = self.arrays.get("stretch", (1, 1))
+        slope = slope + self._hinted(items, self._hint_weights.mean(axis=0, keepdims=True))[:, 0]
         logits = (stretch[0] * slope + stretch[1] * intercept) @ self._contrasts
         return special.softmax(logits / moderation(variance)[:, None], axis=1)
+
+    def _hinted(self, items: Items, weights: np.ndarray) -> np.ndarray:
+        """The descriptions' part under some draws of their weights: (items, draws, contrasts)."""
+        return np.einsum("sh,hnc->nsc", weights, self._hints.contrasts(items.X))
+
+    def _by_block(self, values: np.ndarray) -> np.ndarray:
+        """(draws, weights' terms) as (draws, blocks, levels)."""
+        return values.reshape(len(values), -1, len(self._terms[1]))
 
     def _probes(self, features: np.ndarray, domains: np.ndarray) -> Items:
         """In each domain: a row of zeros, and then a row with a one for each of these features."""

@@ -12,7 +12,9 @@ import numpy as np
 from scipy import optimize, special
 from scipy.sparse.linalg import LinearOperator, cg
 
+from stanal.models.items import Training
 from stanal.models.logistic.label_effects import LabelEffects, label_effects
+from stanal.models.logistic.priors import Priors
 from stanal.models.logistic.terms import Term
 
 _ROUNDS = 5  # of the variances and the terms' shares; the means converge within each
@@ -26,41 +28,55 @@ class Solution(NamedTuple):
     effects: LabelEffects
     cavity: np.ndarray
     variances: np.ndarray  # of the terms
+    hint_weights: np.ndarray
     converged: bool
 
 
 def propagate(
     terms: Sequence[Term],
-    variances: np.ndarray,
-    prior_variance: np.ndarray,
-    share_prior: np.ndarray,
-    targets: np.ndarray,
+    spreads: np.ndarray,
+    hints: np.ndarray,
+    priors: Priors,
+    labelled: Training,
     rng: np.random.Generator,
 ) -> Solution:
-    """The first terms are the weights', whose shares are learned. Other `variances` are kept.
+    """The first terms are the weights', whose shares are learned. The others' variances are kept.
 
-    `prior_variance` is each labelled row's under the weights. The search starts from half of it.
+    `spreads` are the blocks', and `hints` is shaped (hints, rows, contrasts).
     """
-    weights, (rows, classes) = slice(len(share_prior)), targets.shape
+    targets, shape = np.eye(labelled.classes, dtype=bool)[labelled.y], (len(spreads), -1)
+    (rows, classes), units = targets.shape, np.repeat(spreads**2, len(priors.shares))
+    weights, variances = slice(len(units)), priors.typical_variances()
+    variances[weights] /= units
     probes = rng.choice([-1.0, 1.0], (rows, min(max(_PROBES // rows, 4), 100)))
-    dual, variances = np.zeros((rows, classes - 1)), variances.copy()
-    cavity = prior_variance / 2
-    solved = None
+    cavity = variances[weights] @ [term.diagonal(labelled.items) for term in terms[weights]] / 2
+    dual, solved = np.zeros((rows, classes - 1)), None
+
+    def hint_weights(dual: np.ndarray) -> np.ndarray:
+        """How far they have moved from their prior mean."""
+        return priors.hint_deviation**2 * np.tensordot(hints, dual, 2)
+
+    def means(tolerance: float) -> tuple[LabelEffects, bool]:
+        def covariance(dual: np.ndarray) -> np.ndarray:
+            return summed(terms, variances)(dual) + np.tensordot(hint_weights(dual), hints, 1)
+
+        expected = np.tensordot(priors.hint_mean, hints, 1)
+        return _find_means(expected, covariance, targets, cavity, dual, tolerance)
+
     for _ in range(_ROUNDS):
-        covariance = summed(terms, variances)
-        effects, _ = _find_means(covariance, targets, cavity, dual, 3e-2)
+        effects, _ = means(3e-2)
         dual, root = effects.dual, np.sqrt(effects.precision)[:, None]
-        solved, _ = solve(covariance, root, probes, solved)
+        solved, _ = solve(summed(terms, variances), root, probes, solved)
         # How many directions of each term the labels have fixed, and what they put there.
         fixed = variances * [np.vdot(root * probes, t.gram_times(root * solved)) for t in terms]
-        fixed = (fixed / probes.shape[1]).clip(0)
-        squares = variances**2 * [np.vdot(dual, term.gram_times(dual)) for term in terms]
-        cavity = _rescaled(cavity, effects.precision, fixed[weights].sum())
-        variances[weights] = _shared_out(
-            variances[weights].sum(), (classes - 1) * fixed[weights], squares[weights], share_prior
-        )
-    effects, converged = _find_means(summed(terms, variances), targets, cavity, dual, 3e-3)
-    return Solution(effects, cavity, variances, converged)
+        fixed = (fixed / probes.shape[1]).clip(0)[weights]
+        squares = (variances**2 * [np.vdot(dual, t.gram_times(dual)) for t in terms])[weights]
+        cavity = _rescaled(cavity, effects.precision, fixed.sum())
+        tables = (variances[weights] * units, (classes - 1) * fixed, squares * units)
+        variances[weights] = _reshared(priors, *(t.reshape(shape) for t in tables)).ravel() / units
+    effects, converged = means(3e-3)
+    moved = hint_weights(effects.dual)
+    return Solution(effects, cavity, variances, priors.hint_mean + moved, converged)
 
 
 def summed(terms: Sequence[Term], variances: np.ndarray) -> Covariance:
@@ -91,6 +107,7 @@ def solve(
 
 
 def _find_means(
+    expected: np.ndarray,
     covariance: Covariance,
     targets: np.ndarray,
     cavity: np.ndarray,
@@ -99,7 +116,7 @@ def _find_means(
 ) -> tuple[LabelEffects, bool]:
     """For given cavity variances the problem is convex: conjugate gradients, after Polak."""
     mean = covariance(dual)
-    effects = label_effects(mean, targets, cavity)
+    effects = label_effects(expected + mean, targets, cavity)
     direction = effect = previous = np.zeros_like(dual)
     size, step = 1.0, 0.1
     for _ in range(_MOST_STEPS):
@@ -113,7 +130,7 @@ def _find_means(
             direction, effect = gap, image
         descent, low, high = np.vdot(effect, gap), 0.0, np.inf
         for tries in range(_MOST_TRIES + 1):  # until the slope along the line has mostly gone
-            effects = label_effects(mean + step * effect, targets, cavity)
+            effects = label_effects(expected + mean + step * effect, targets, cavity)
             slope = np.vdot(effect, effects.dual - dual - step * direction) / descent
             if abs(slope) < 0.1 or tries == _MOST_TRIES:
                 break
@@ -139,16 +156,26 @@ def _rescaled(cavity: np.ndarray, precision: np.ndarray, fixed: float) -> np.nda
     return cavity * np.exp(optimize.brentq(excess, -12, 3))
 
 
+def _reshared(
+    priors: Priors, variances: np.ndarray, fixed: np.ndarray, squares: np.ndarray
+) -> np.ndarray:
+    """All are shaped (blocks, levels). A term has its block's share of its level's share."""
+    total, blocks = variances.sum(), variances.sum(axis=1) / variances.sum()
+    levels = _shared_out(total, fixed.sum(axis=0), (1 / blocks) @ squares, priors.shares)
+    blocks = _shared_out(total, fixed.sum(axis=1), squares @ (1 / levels), priors.blocks)
+    return total * np.outer(blocks, levels)
+
+
 def _shared_out(
     total: float, fixed: np.ndarray, squares: np.ndarray, prior: np.ndarray
 ) -> np.ndarray:
-    """MacKay's (1992) update of the terms' variances, with their total held."""
+    """MacKay's (1992) update of some variances, as shares of a total that is held."""
 
     def loss(logits: np.ndarray) -> float:
         logs = special.log_softmax(np.append(0, logits))
         return float((fixed / 2 - prior) @ logs + squares @ np.exp(-logs) / (2 * total))
 
     if len(prior) == 1:
-        return np.array([total])
+        return np.ones(1)
     best = optimize.minimize(loss, np.zeros(len(prior) - 1), bounds=[(-9, 9)] * (len(prior) - 1))
-    return total * special.softmax(np.append(0, best.x))
+    return special.softmax(np.append(0, best.x))

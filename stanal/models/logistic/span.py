@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from stanal.models.items import Items
 from stanal.models.logistic.terms import Term
@@ -27,16 +26,19 @@ class Basis(NamedTuple):
     inverse: np.ndarray  # (rows, columns): for each pair of terms, the transposed pseudo-inverse
 
 
-def find_basis(terms: Sequence[Term], rows: int) -> Basis:
-    """Two covariance matrices can be diagonalised at once, so the terms go in pairs."""
-    pairs = [_pair_basis(terms, first, rows) for first in range(0, len(terms), 2)]
+def find_basis(terms: Sequence[Term], spreads: np.ndarray, rows: int) -> Basis:
+    """Two covariance matrices can be diagonalised at once, so the terms go in pairs.
+
+    The basis is for each term divided by its spread, which brings them all to one size.
+    """
+    pairs = [_pair_basis(terms, spreads, first, rows) for first in range(0, len(terms), 2)]
     vectors, loadings, inverses = zip(*pairs, strict=True)
     return Basis(np.hstack(vectors), np.vstack(loadings), np.hstack(inverses))
 
 
-def _pair_basis(terms: Sequence[Term], first: int, rows: int) -> Basis:
+def _pair_basis(terms: Sequence[Term], spreads: np.ndarray, first: int, rows: int) -> Basis:
     pair = terms[first : first + 2]
-    vectors, values, leading = _eigensystem(pair, rows)
+    vectors, values, leading = _eigensystem(pair, spreads[first : first + 2], rows)
     # Among columns with equal loadings any rotation would do; a nudge picks the orthogonal one.
     _, rotation = np.linalg.eigh(leading + np.diag(1e-7 * values / values.max(initial=1e-300)))
     share = np.einsum("ij,ij->j", rotation, leading @ rotation).clip(0, 1)
@@ -47,17 +49,19 @@ def _pair_basis(terms: Sequence[Term], first: int, rows: int) -> Basis:
     return Basis(vectors * root @ rotation, loading, vectors / root @ rotation)
 
 
-def _eigensystem(pair: Sequence[Term], rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _eigensystem(
+    pair: Sequence[Term], spreads: np.ndarray, rows: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Eigenvectors and values of the summed kernels, and the first kernel whitened by them."""
     if rows == 0:
         return np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0))
     if sum(term.width for term in pair) < rows:
-        designs = [term.design() for term in pair]
+        designs = [term.design() / spread for term, spread in zip(pair, spreads, strict=True)]
         vectors, singular, _ = np.linalg.svd(np.hstack(designs), full_matrices=False)
         vectors, values = _without_nulls(vectors, singular**2)
         whitened = (vectors / np.sqrt(values)).T @ designs[0]
         return vectors, values, whitened @ whitened.T
-    grams = [term.gram() for term in pair]
+    grams = [term.gram() / spread**2 for term, spread in zip(pair, spreads, strict=True)]
     values, vectors = np.linalg.eigh(np.sum(grams, axis=0))
     vectors, values = _without_nulls(vectors, values)
     whitening = vectors / np.sqrt(values)
@@ -96,8 +100,7 @@ class SampledSum:
     def term_draws(self, items: Items, picked: np.ndarray) -> Iterator[np.ndarray]:
         """Matheron's rule: draw from the prior, then agree with Stan on the labelled rows."""
         scales, labelled = self.scales[picked], self.labelled
-        X = sparse.vstack([items.X, labelled.X], format="csr")
-        both = Items(X, np.vstack([items.domains, labelled.domains]))
+        both = items.followed_by(labelled)
         gap = self.coefficients[:, picked].astype(float)
         pairs, contrasts = -(-len(picked) // 2), gap.shape[2]
         priors = []

@@ -7,16 +7,20 @@ and the approximation both see the model only through the methods of `Term`.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
+from stanal.features.blocks import Block
+from stanal.features.centred import CentredRows, CompactGram
 from stanal.models.domains import cell_names
 from stanal.models.items import Items, Training
-from stanal.models.logistic.centred import CentredRows, CompactGram
 from stanal.models.noise import key_of, keyed_normal, project
+
+_DENSE_GAIN = 10  # how many more multiplications a second a dense product does than a sparse one
 
 
 class Term(Protocol):
@@ -33,7 +37,7 @@ class Term(Protocol):
         """The kernel among the labelled rows, which is `design() @ design().T`."""
 
     def gram_times(self, values: np.ndarray) -> np.ndarray:
-        """`gram() @ values`, in single precision if that is quicker, and without the matrix."""
+        """`gram() @ values`, in whichever way is quickest. It may be in single precision."""
 
     def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
         """The kernel between items and labelled rows, times (labelled rows, columns)."""
@@ -92,47 +96,54 @@ class _ByLevel:
 
 @dataclass(frozen=True, eq=False)
 class Weights(_ByLevel):
-    """`(x - centre) @ weights[level]`."""
+    """`(x - centre) @ weights[level]`, where x is one block of a row's features."""
 
-    centre: np.ndarray
+    block: Block
+    centre: np.ndarray  # of the block
 
     @property
     def width(self) -> int:
-        return self.labelled.X.shape[1] * self.members.shape[1]
+        return len(self.centre) * self.members.shape[1]
 
     def design(self) -> np.ndarray:
-        centred = self.labelled.X.toarray() - self.centre
+        centred = self._rows.X.toarray() - self.centre
         return (self.members.toarray()[:, :, None] * centred[:, None, :]).reshape(len(centred), -1)
 
     def gram(self) -> np.ndarray:
-        products = CentredRows(self.labelled.X, self.centre).products(self.labelled.X)
-        return products * self.same_level(self.labelled.domains)
+        return self._rows.products(self._rows.X) * self.same_level(self.labelled.domains)
 
     def gram_times(self, values: np.ndarray) -> np.ndarray:
-        return self._compact @ values
+        return self._quick_gram @ values
 
     def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
-        result = np.zeros((items.size, coefficients.shape[1]))
+        X, result = self.block.of(items.X), np.zeros((items.size, coefficients.shape[1]))
         for _, new, known in self._each_level(items):
             if known.any():
-                rows = CentredRows(self.labelled.X[known], self.centre)
-                result[new] = rows.times(items.X[new], coefficients[known])
+                rows = CentredRows(self._rows.X[known], self.centre)
+                result[new] = rows.times(X[new], coefficients[known])
         return result
 
     def diagonal(self, items: Items) -> np.ndarray:
-        X, centre = items.X, self.centre
+        X, centre = self.block.of(items.X), self.centre
         return (X.power(2).sum(axis=1) - 2 * (X @ centre) + centre @ centre).clip(0)
 
     def prior_draws(self, items: Items, count: int) -> np.ndarray:
-        draws, centre = np.empty((items.size, count)), sparse.csr_array(self.centre[None])
+        X, centre = self.block.of(items.X), sparse.csr_array(self.centre[None])
+        draws = np.empty((items.size, count))
         for key, members, _ in self._each_level(items):
-            values = project(sparse.vstack([items.X[members], centre], format="csr"), key, count)
+            values = project(sparse.vstack([X[members], centre], format="csr"), key, count)
             draws[members] = values[:-1] - values[-1]
         return draws
 
     @cached_property
-    def _compact(self) -> CompactGram:
-        return CompactGram(CentredRows(self.labelled.X, self.centre), self.members)
+    def _rows(self) -> CentredRows:
+        return CentredRows(self.block.of(self.labelled.X), self.centre)
+
+    @cached_property
+    def _quick_gram(self) -> np.ndarray | CompactGram:
+        if self.labelled.size**2 <= _DENSE_GAIN * self._rows.X.nnz:
+            return self.gram()
+        return CompactGram(self._rows, self.members)
 
 
 class Intercepts(_ByLevel):
@@ -168,7 +179,10 @@ class Intercepts(_ByLevel):
 
 
 def prior_terms(labelled: Training, centre: np.ndarray) -> tuple[list[Weights], list[Intercepts]]:
-    """Of each kind: a shared term and one for each grouping, or the one that the pooling leaves."""
+    """A shared term and one for each grouping, or the one that the pooling leaves.
+
+    The intercepts have those terms once, and the weights have them for each block in turn.
+    """
     groupings = tuple(range(labelled.domains.shape[1]))
     levels = {
         "partial": [Levels(None), *(Levels((grouping,)) for grouping in groupings)],
@@ -176,10 +190,12 @@ def prior_terms(labelled: Training, centre: np.ndarray) -> tuple[list[Weights], 
         "none": [Levels(groupings)],
     }[labelled.pooling]
     items, seed = labelled.items, labelled.seed
-    return (
-        [Weights(each, items, key_of(seed, "weight"), n, centre) for n, each in enumerate(levels)],
-        [Intercepts(each, items, key_of(seed, "intercept"), n) for n, each in enumerate(levels)],
-    )
+    weights = [
+        Weights(each, items, key_of(seed, "weight"), n, block, centre[block.columns])
+        for n, (block, each) in enumerate(product(labelled.columns.blocks, levels))
+    ]
+    key = key_of(seed, "intercept")
+    return weights, [Intercepts(each, items, key, n) for n, each in enumerate(levels)]
 
 
 def contrasts(classes: int) -> np.ndarray:

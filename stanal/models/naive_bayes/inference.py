@@ -1,14 +1,25 @@
 """Hand a fit to one of the three variants."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from threadpoolctl import threadpool_limits
 
 from stanal.arrays import Settings
+from stanal.engine.runs import Draws
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Training
 from stanal.models.naive_bayes import contrast, gibbs_sampler, shared_words
-from stanal.models.naive_bayes.settings import read_variant
+from stanal.models.naive_bayes.described import with_descriptions
+from stanal.models.naive_bayes.settings import Variant, read_variant
 from stanal.models.settings import FULL, Effort
 from stanal.models.stan_problem import StanProblem
+
+_POSES: dict[str, Callable[[Training, Variant], StanProblem[ClassPosterior]]] = {
+    "contrast": contrast.pose,
+    "transductive": gibbs_sampler.pose,
+    "naive_bayes": shared_words.pose,
+}
 
 
 def infer(training: Training, settings: Settings, effort: Effort) -> ClassPosterior:
@@ -21,8 +32,11 @@ def pose(
     training: Training, settings: Settings, effort: Effort = FULL
 ) -> StanProblem[ClassPosterior]:
     variant = read_variant(settings, training, effort.quick)
-    if variant.program == "contrast":
-        return contrast.pose(training, variant)
-    if variant.program == "transductive":
-        return gibbs_sampler.pose(training, variant)
-    return shared_words.pose(training, variant)
+    training, described = with_descriptions(training)
+    problem: StanProblem[ClassPosterior] = _POSES[variant.program](training, variant)
+
+    def posterior_from(draws: Draws) -> ClassPosterior:
+        posterior = problem.posterior_from(draws)
+        return replace(posterior, arrays={**posterior.arrays, **described})
+
+    return replace(problem, posterior_from=posterior_from)

@@ -23,7 +23,7 @@ from stanal.models.noise import key_of
 from stanal.models.posterior import Sampling, Variable
 from stanal.selection.label_draws import frequencies, pick_by_labels
 from stanal.selection.shortlist import filled_up
-from stanal.selection.strategies import RULES
+from stanal.selection.strategies import RULES, Rule
 
 _TRACE = 1e-6  # far less than one draw's share
 _MOST_STATES = 200  # label vectors that a prediction averages over
@@ -98,16 +98,13 @@ class TransductivePosterior(ClassPosterior):
             return super().sample(items, draws)
         return np.eye(self.everything.classes)[self.label_draws(draws)[:, places]]
 
-    def is_vague(self, size: int) -> bool:
-        return False
-
-    def room(self, strategy: str) -> int:
+    def room(self, rule: Rule) -> int:
         return len(self.everything.y)
 
     def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
-        if strategy == "maxgec":
+        if strategy in ("maxgec", "maxgec-plain"):
             return self.pick_by_labels(items, size)
-        if RULES[strategy].needs_draws:
+        if RULES[strategy].needs_draws or strategy == "influence":
             return super().pick(items, size, strategy, rng)
         # Most rows have one label in all the draws. A trace of their logits breaks those ties.
         logits, shares = self._typical.log_joint(items), self.predict(items)

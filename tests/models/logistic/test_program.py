@@ -66,6 +66,8 @@ def test_the_density_is_the_textbook_models(pooling, shape):
             "log_scale": log_scale,
             "share_logit": logits,
             "log_other_intercept": log_others,
+            "block_logit": [],
+            "hint_weight": [],
             "z": z,
         }
         gaps.append(program.log_prob(point, data, sig_figs=17)["lp__"][0] - ours)

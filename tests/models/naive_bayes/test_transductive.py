@@ -163,7 +163,9 @@ def test_rows_that_the_draws_do_not_tell_apart_are_ranked_by_their_margins(strat
     X, y = topics(60, length=400)
     learner = Learner(transductive(**QUICK), X, first(y, 20))
     assert set(learner.quick_model.predict_proba(None).ravel()) == {0, 1}
-    assert learner.next_batch(8, strategy).tolist() == learner.next_batch(8).tolist()
+    assert (
+        learner.next_batch(8, strategy).tolist() == learner.next_batch(8, "maxgec-plain").tolist()
+    )
 
 
 def test_the_compiled_scoring_draws_what_the_stan_definition_does():

@@ -6,13 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from stanal.arrays import chunks
+from stanal.features.matrices import is_dense, quickest
 
 _MOST_DENSE = 1200  # columns; enough for an embedding beside sparse features
 _MOST_PRODUCTS = 20_000_000  # held at once
-
-
-def is_dense(X: sparse.csr_array) -> bool:
-    return X.nnz * 4 >= X.shape[0] * X.shape[1]
 
 
 class CentredRows(NamedTuple):
@@ -26,7 +23,7 @@ class CentredRows(NamedTuple):
         X, centre = self
         if is_dense(X):
             centred = X.toarray() - centre
-            return others @ centred.T - centred @ centre
+            return quickest(others) @ centred.T - centred @ centre
         uses = np.bincount(X.indices, minlength=X.shape[1])
         common = np.argsort(-uses, kind="stable")[:_MOST_DENSE]
         common = np.sort(common[uses[common] * 8 > X.shape[0]])
@@ -45,7 +42,7 @@ class CentredRows(NamedTuple):
             return np.vstack([self.products(others[part]) @ coefficients for part in parts])
         if is_dense(X):
             weights = (X.toarray() - centre).T @ coefficients
-            return others @ weights - centre @ weights
+            return quickest(others) @ weights - centre @ weights
         used = np.zeros(X.shape[1], dtype=bool)
         used[X.indices] = True
         used &= np.bincount(others.indices, minlength=len(used)) > 0

@@ -1,0 +1,154 @@
+"""Columns that follow a row's features: its place in the pool, and what descriptions say of it."""
+
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from stanal.arrays import Arrays, Settings, chunks, unit
+from stanal.errors import InputError
+from stanal.features.blocks import EMBEDDINGS, POOL, Block, Layout, text_blocks
+from stanal.features.hints import PLAIN, REFINED, Refinement, plain_hint
+from stanal.features.matrices import row_hashes
+from stanal.features.neighbours import Graph
+from stanal.features.topics import Topics
+
+ANCHORS = 6000  # rows that stand for the pool, however large it is
+_NEIGHBOURS, _FEWEST_ROWS = 10, 200  # for neighbours="auto"
+_BESIDE_EMBEDDINGS = 0.3  # what words count for in the likeness of two rows, where those count 1
+Part = TypeVar("Part", Topics, Graph, Refinement)
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """It never sees a label, and a row's columns do not depend on the rows that come with it."""
+
+    topics: list[Topics]  # for each block of features
+    weights: np.ndarray  # of those blocks
+    graph: Graph | None
+    meanings: np.ndarray  # from a row's topics to its likeness to each class: (classes, topics)
+    refinement: Refinement | None
+
+    @classmethod
+    def fit(
+        cls,
+        X: sparse.csr_array,
+        blocks: tuple[Block, ...],
+        neighbours: int,
+        descriptions: list[sparse.csr_array],
+    ) -> "Derived":
+        """`descriptions` holds some rows of features, or none, for each of the classes."""
+        pool = X[np.sort(np.random.default_rng(0).permutation(X.shape[0])[:ANCHORS])]
+        pool = pool[~row_hashes(pool).duplicated()]
+        topics = [Topics.fit(pool, block) for block in blocks]
+        weights = np.array([1 if b.name == EMBEDDINGS else _BESIDE_EMBEDDINGS for b in blocks])
+        vectors = [each.centred(pool) for each in topics]
+        meanings = _meanings(topics, weights, vectors, descriptions)
+        if not neighbours:
+            return cls(topics, weights, None, meanings, None)
+        points = _points(vectors, weights)
+        graph, refinement = Graph.fit(points, neighbours), None
+        if descriptions:
+            ties, likeness = graph.ties(points), np.hstack(vectors) @ meanings.T
+            refinement = Refinement.fit(likeness, graph.place(points, ties), ties)
+        return cls(topics, weights, graph, meanings, refinement)
+
+    def layout(self, blocks: tuple[Block, ...]) -> Layout:
+        """That of `extend`'s result, where these are the blocks of the features themselves."""
+        if self.graph is not None:
+            blocks += (Block(POOL, blocks[-1].stop, blocks[-1].stop + self.graph.axes.shape[1]),)
+        start, width = blocks[-1].stop, len(self.meanings)
+        promises = {PLAIN: 1.0} if width else {}
+        if self.refinement is not None:
+            promises[REFINED] = float(self.refinement.promise[0])
+        hints = (
+            Block(name, start + n * width, start + (n + 1) * width)
+            for n, name in enumerate(promises)
+        )
+        return Layout(blocks, tuple(hints), tuple(promises.values()))
+
+    def extend(self, X: sparse.csr_array) -> sparse.csr_array:
+        if not X.shape[0]:  # scikit-learn's functions refuse to work on no rows
+            return self.extend(sparse.csr_array((1, X.shape[1])))[:0]
+        more = [sparse.csr_array(self._columns(X[part])) for part in chunks(X.shape[0])]
+        return sparse.hstack([X, sparse.vstack(more, format="csr")], format="csr")
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        parts = {f"topics{n}": each for n, each in enumerate(self.topics)}
+        arrays = {"weights": self.weights, "meanings": self.meanings}
+        for name, part in (parts | {"graph": self.graph, "refinement": self.refinement}).items():
+            if part is not None:
+                arrays |= {f"{name}_{f.name}": getattr(part, f.name) for f in fields(part)}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Derived":
+        def read(kind: type[Part], name: str) -> Part:
+            return kind(*(arrays[f"{name}_{field.name}"] for field in fields(kind)))
+
+        return cls(
+            [read(Topics, f"topics{n}") for n in range(len(arrays["weights"]))],
+            arrays["weights"],
+            read(Graph, "graph") if "graph_anchors" in arrays else None,
+            arrays["meanings"],
+            read(Refinement, "refinement") if "refinement_centres" in arrays else None,
+        )
+
+    def _columns(self, X: sparse.csr_array) -> np.ndarray:
+        vectors = [each.centred(X) for each in self.topics]
+        likeness = np.hstack(vectors) @ self.meanings.T
+        hints = [plain_hint(likeness)] if len(self.meanings) else []
+        if self.graph is None:
+            return np.hstack(hints)
+        points = _points(vectors, self.weights)
+        ties = self.graph.ties(points)
+        places = self.graph.place(points, ties)
+        if self.refinement is not None:
+            hints.append(self.refinement.hint(likeness, places, ties))
+        return np.hstack([places, *hints])
+
+
+def derive(
+    X: sparse.csr_array, of_texts: bool, settings: Settings, descriptions: list[sparse.csr_array]
+) -> tuple[Layout, Derived | None]:
+    """What the logistic model's settings ask for, given the features of the pool."""
+    neighbours = settings["neighbours"]
+    if isinstance(neighbours, str) and neighbours == "auto":
+        neighbours = _NEIGHBOURS if of_texts and X.shape[0] >= _FEWEST_ROWS else 0
+    elif type(neighbours) is bool or not isinstance(neighbours, Integral) or int(neighbours) < 0:
+        raise InputError(f"neighbours must be 'auto', 0 or more, not {neighbours!r}.")
+    plain = Layout.plain(X.shape[1]).blocks
+    kinds = text_blocks(X) if of_texts else plain
+    blocks = plain if settings["block_prior"] is None else kinds
+    if not (neighbours or descriptions):
+        return Layout(blocks), None
+    if len(descriptions) == 1:  # a class needs a rival to be told from
+        descriptions = [*descriptions, X[:0]]
+    derived = Derived.fit(X, kinds, int(neighbours), descriptions)
+    return derived.layout(blocks), derived
+
+
+def _points(vectors: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Unit vectors, whose products are the weighted means of the blocks' cosines."""
+    parts = zip(vectors, weights, strict=True)
+    return unit(np.hstack([unit(each) * np.sqrt(weight) for each, weight in parts]))
+
+
+def _meanings(
+    topics: list[Topics],
+    weights: np.ndarray,
+    pool: list[np.ndarray],
+    descriptions: list[sparse.csr_array],
+) -> np.ndarray:
+    """In units of the pool's variance, since some encoders keep all their vectors close."""
+    if not descriptions:
+        return np.zeros((0, sum(each.shape[1] for each in pool)))
+    parts = [
+        each.means(descriptions) / (vectors**2).sum(axis=1).mean().clip(1e-6)
+        for each, vectors in zip(topics, pool, strict=True)
+    ]
+    weights = weights * [part.any() for part in parts]  # a user's vectors say nothing of them
+    weights /= weights.sum() or 1
+    return np.hstack([part * weight for part, weight in zip(parts, weights, strict=True)])

@@ -1,0 +1,49 @@
+"""Naive Bayes's default features: which words a text has.
+
+Naive Bayes takes every count for independent evidence. But words come in bursts, and a few texts,
+such as tables and attachments, have thousands of their own. Those would outweigh a whole class.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+from stanal.arrays import spread_evenly
+from stanal.features.text import TOKEN, fewest_texts
+
+_MOST_MEDIANS = 3  # how many times the median text's words count in one text
+_ALWAYS_COUNTED = 100
+_MEASURED = 1000  # texts, for that median
+
+
+class WordsOnce(CountVectorizer):
+    """Each word counts once, and only the first `most` different words of a text do."""
+
+    def __init__(
+        self,
+        most: int | None = None,
+        min_df: int = 1,
+        lowercase: bool = True,
+        vocabulary: dict[str, int] | None = None,
+    ) -> None:
+        super().__init__(
+            token_pattern=TOKEN, min_df=min_df, lowercase=lowercase, vocabulary=vocabulary
+        )
+        self.most = most
+
+    def build_analyzer(self) -> Callable[[str], list[str]]:
+        words = super().build_analyzer()
+        return lambda text: list(dict.fromkeys(words(text)))[: self.most]
+
+
+def word_counter(texts: np.ndarray, plain: bool) -> CountVectorizer:
+    """One that suits these texts. It is not fitted yet."""
+    least = fewest_texts(len(texts))
+    if plain:
+        return CountVectorizer(token_pattern=TOKEN, min_df=least)
+    words = WordsOnce().build_analyzer()
+    sizes = [
+        len(words(texts[row])) for row in spread_evenly(len(texts), min(len(texts), _MEASURED))
+    ]
+    return WordsOnce(max(int(_MOST_MEDIANS * np.median(sizes or 0)), _ALWAYS_COUNTED), least)

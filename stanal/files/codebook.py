@@ -1,0 +1,58 @@
+"""Read a codebook: a table of the classes, what they mean, and what they used to be called."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from stanal.errors import InputError
+from stanal.files.tables import Table, read_table
+from stanal.files.text import Encodings
+
+_COLUMNS = ("class", "description", "formerly")
+_SHAPE = "A codebook has the column class, and may have description and formerly."
+
+
+class Codebook(NamedTuple):
+    descriptions: dict[str, list[str]]  # of every class; with none, its name
+    formerly: dict[str, str]  # for the key of each earlier name, the class that it now is
+
+
+def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = None) -> Codebook:
+    """Names with the same `key` are one class, under the first spelling."""
+    table = read_table(path, _COLUMNS, None, encoding)
+    columns = _columns(table)
+    spelled: dict[str, str] = {}
+    descriptions: dict[str, list[str]] = {}
+    formerly: dict[str, str] = {}
+    for place, row in zip(table.places(), table.cells.to_dict("records"), strict=True):
+        name, description, earlier = (row[column].strip() if column else "" for column in columns)
+        if not (name or description or earlier):
+            continue
+        if not name:
+            raise InputError(f"{place}: the class is empty. Name it on each of its rows.")
+        name = spelled.setdefault(key(name), name)
+        descriptions.setdefault(name, []).extend([description] if description else [])
+        if earlier and (other := formerly.setdefault(key(earlier), name)) != name:
+            raise InputError(
+                f"{place}: {name!r} and {other!r} were both formerly {earlier!r}, so its labels "
+                "could be either. Keep one."
+            )
+    if not descriptions:
+        raise InputError(f"{path} names no class. Add a row for each.")
+    for earlier, name in formerly.items():
+        if spelled.get(earlier, name) != name:
+            raise InputError(
+                f"{path}: {spelled[earlier]!r} is a class, and also a former name of {name!r}. "
+                "Keep one of those rows."
+            )
+    return Codebook({name: texts or [name] for name, texts in descriptions.items()}, formerly)
+
+
+def _columns(table: Table) -> list[str | None]:
+    columns = [table.require("class", cure=_SHAPE), *map(table.find, _COLUMNS[1:])]
+    if table.nameless:
+        raise InputError(f"{table.path} has a column whose name is empty. {_SHAPE}")
+    for name in table.cells.columns.difference(columns):
+        fault = "a repeated" if name.casefold() in _COLUMNS else "the unknown"
+        raise InputError(f"{table.path} has {fault} column {name!r}. {_SHAPE}")
+    return columns

@@ -1,0 +1,44 @@
+"""Descriptions in naive Bayes's prior: each counts as one more labelled text in every domain.
+
+How often its words are counted depends on how far the labels bear it out.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from stanal.models.domains import cell_names
+from stanal.models.items import UNLABELLED, Training
+from stanal.models.naive_bayes.counts import refilled
+from stanal.models.trust import description_trust
+
+_MOST_REPEATS = 10  # of a description's words, when it is fully trusted
+
+
+def with_descriptions(training: Training) -> tuple[Training, dict[str, np.ndarray]]:
+    """The rows with the descriptions' after them, and what the posterior must know of those."""
+    if training.descriptions is None:
+        return training, {}
+    known = training.y != UNLABELLED
+    trust = description_trust(_votes(training, training.descriptions)[known], training.y[known])
+    repeats = np.rint(_MOST_REPEATS * trust)
+    counts = sparse.csr_array(sparse.diags_array(repeats) @ training.descriptions)
+    first = np.unique(cell_names(training.domains), return_index=True)[1]
+    cells = training.domains[first[: 1 if training.pooling == "complete" else None]]
+    y = np.tile(np.arange(training.classes), len(cells) if repeats.any() else 0)
+    arrays = {"description_trust": trust, "description_rows": np.array([len(y)])}
+    domains = np.repeat(cells, training.classes, axis=0)[: len(y)]
+    numbers = training.numbers
+    return training._replace(
+        X=sparse.vstack([training.X, counts[y]], format="csr"),
+        y=np.append(training.y, y),
+        domains=np.vstack([training.domains, domains]),
+        numbers=None if numbers is None else np.append(numbers, -2 - np.arange(len(y))),
+    ), arrays
+
+
+def _votes(training: Training, descriptions: sparse.csr_array) -> np.ndarray:
+    """Each description's share in the words that a row has of them. Rare words count more."""
+    X = training.X
+    rarity = np.log((1 + X.shape[0]) / (1 + np.bincount(X.indices, minlength=X.shape[1])))
+    matches = (X.sign() @ refilled(descriptions, rarity[descriptions.indices]).T).toarray()
+    return matches / matches.sum(axis=1, keepdims=True).clip(1e-300)
