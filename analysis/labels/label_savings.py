@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from analysis.labels.protocol import CORPORA, ROUNDS, Split, peer_rounds, score, split
+from analysis.labels.protocol import CORPORA, ROUNDS, Split, described, peer_rounds, score, split
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, Learner
 from stanal.features.vectorizers import fit_vectorizer
@@ -22,20 +22,28 @@ BOTH, WORDS, PEER = "embeddings+tfidf", "tfidf", "peer"
 
 
 class Arm(NamedTuple):
-    features: str
-    pool: bool
-    names: bool
-    strategy: str
+    features: str = BOTH
+    pool: bool = True
+    names: str | None = None  # as `described` takes it
+    strategy: str = "maxgec"
 
 
-ARMS = [
-    *(Arm(BOTH, True, False, name) for name in ("maxgec", "influence", "margin", "maxgec-plain")),
-    Arm(BOTH, True, True, "maxgec"),
-    *(Arm(BOTH, False, False, name) for name in ("maxgec", "margin", PEER)),
-    Arm(BOTH, False, True, PEER),
-    Arm(WORDS, True, False, "maxgec"),
-    *(Arm(WORDS, False, False, name) for name in ("maxgec", "margin", PEER)),
-]
+ARMS = {
+    "default": Arm(),
+    **{name: Arm(strategy=name) for name in ("influence", "margin", "maxgec-plain")},
+    "names": Arm(names="right"),
+    "no pool": Arm(pool=False),
+    "no pool, margin": Arm(pool=False, strategy="margin"),
+    "peer": Arm(pool=False, strategy=PEER),
+    "peer, names": Arm(pool=False, names="right", strategy=PEER),
+    "tfidf": Arm(WORDS),
+    "tfidf, no pool": Arm(WORDS, pool=False),
+    "tfidf, no pool, margin": Arm(WORDS, pool=False, strategy="margin"),
+    "tfidf, peer": Arm(WORDS, pool=False, strategy=PEER),
+    "swapped names": Arm(names="swapped"),
+    "two names swapped": Arm(names="two swapped"),
+    "meaningless names": Arm(names="meaningless"),
+}
 
 
 def our_rounds(learner: Learner, data: Split, strategy: str) -> Iterator[np.ndarray]:
@@ -56,15 +64,14 @@ def rounds_of_peer(data: Split, arm: Arm, seed: int) -> Iterator[np.ndarray]:
     return peer_rounds(pool, data.codes(data.pool), test, data.batch, seed, names)
 
 
-def curves(folder: Path, corpus: str, seed: int, arms: list[Arm]) -> list[dict]:
+def curves(folder: Path, corpus: str, seed: int, arms: dict[str, Arm]) -> list[dict]:
     """Of arms that differ in their strategy alone, and so can share their features."""
-    data, (features, pool, names, _), rows = split(folder, corpus, seed), arms[0], []
+    data, rows = split(folder, corpus, seed), []
+    features, pool, names, _ = next(iter(arms.values()))
     estimator = HierarchicalLogistic(vectorizer=features, classes=list(data.names))
-    estimator.set_params(
-        neighbours="auto" if pool else 0, descriptions=data.names if names else None
-    )
+    estimator.set_params(neighbours="auto" if pool else 0, descriptions=described(data, names))
     start = Learner(estimator, data.pool["text"], random_state=seed)
-    for arm in arms:
+    for name, arm in arms.items():
         with warnings.catch_warnings(action="ignore"), quietly(silent=True):
             if arm.strategy == PEER:
                 found = list(islice(rounds_of_peer(data, arm, seed), ROUNDS))
@@ -75,14 +82,14 @@ def curves(folder: Path, corpus: str, seed: int, arms: list[Arm]) -> list[dict]:
             if names and arm.strategy != PEER:
                 marks[0] = start.model.predict_proba(data.test["text"])
         for labels, proba in sorted(marks.items()):
-            point = {"corpus": corpus, "seed": seed, **arm._asdict(), "labels": labels}
+            point = {"corpus": corpus, "seed": seed, "arm": name, "labels": labels}
             rows.append(point | score(proba, data.codes(data.test)))
     return rows
 
 
 def measure(folder: Path, work: Path, jobs: int, arms=ARMS, seeds=SEEDS) -> pd.DataFrame:
     remembered = joblib.Memory(work, verbose=0).cache(curves)  # so that a stopped run resumes
-    groups = [list(group) for _, group in groupby(arms, lambda arm: arm[:3])]
+    groups = [dict(group) for _, group in groupby(arms.items(), lambda named: named[1][:3])]
     found = joblib.Parallel(jobs, verbose=10)(
         joblib.delayed(remembered)(folder, corpus, seed, group)
         for seed in seeds

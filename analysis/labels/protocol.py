@@ -72,6 +72,18 @@ def class_names(name: str, labels: pd.Series) -> dict[str, str]:
     return plain | _NAMES.get(name, {})
 
 
+def described(data: Split, how: str | None) -> dict[str, str] | None:
+    """The classes' names: right, all swapped, two swapped, or in their place meaningless words."""
+    names = list(data.names.values())
+    given = {
+        "right": names,
+        "swapped": [*names[1:], names[0]],
+        "two swapped": [names[1], names[0], *names[2:]],
+        "meaningless": [f"category {number}" for number in range(1, len(names) + 1)],
+    }
+    return None if how is None else dict(zip(data.names, given[how], strict=True))
+
+
 def score(proba: np.ndarray, y: np.ndarray) -> dict[str, float]:
     """A probability counts as 0.001 at least, since the peer gives an unseen class none."""
     loss = -np.log(proba[np.arange(len(y)), y].clip(1e-3)).mean()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from stanal.arrays import chunks
-from stanal.features.matrices import is_dense, quickest
+from stanal.features.matrices import is_dense, quickest, rows_of
 
 _MOST_DENSE = 1200  # columns; enough for an embedding beside sparse features
 _MOST_PRODUCTS = 20_000_000  # held at once
@@ -39,7 +39,7 @@ class CentredRows(NamedTuple):
         X, centre = self
         if 2 * coefficients.shape[1] > X.shape[0]:
             parts = chunks(others.shape[0], _MOST_PRODUCTS // X.shape[0])
-            return np.vstack([self.products(others[part]) @ coefficients for part in parts])
+            return np.vstack([self.products(rows_of(others, p)) @ coefficients for p in parts])
         if is_dense(X):
             weights = (X.toarray() - centre).T @ coefficients
             return quickest(others) @ weights - centre @ weights

@@ -45,6 +45,12 @@ def require_counts(X: sparse.csr_array) -> None:
             )
 
 
+def rows_of(X: sparse.csr_array, rows: np.ndarray | slice) -> sparse.csr_array:
+    """`X[rows]`, without a copy if that is all of X."""
+    every = np.arange(X.shape[0])
+    return X if np.array_equal(every[rows], every) else X[rows]
+
+
 def is_dense(X: sparse.csr_array) -> bool:
     return X.nnz * 4 >= X.shape[0] * X.shape[1]
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from stanal.features.blocks import Layout
-from stanal.features.matrices import row_hashes
+from stanal.features.matrices import row_hashes, rows_of
 
 UNLABELLED = -1
 
@@ -25,7 +25,7 @@ class Items(NamedTuple):
 
     def take(self, rows: np.ndarray | slice) -> "Items":
         numbers = None if self.numbers is None else self.numbers[rows]
-        return Items(self.X[rows], self.domains[rows], numbers)
+        return Items(rows_of(self.X, rows), self.domains[rows], numbers)
 
     def followed_by(self, others: "Items") -> "Items":
         X = sparse.vstack([self.X, others.X], format="csr")

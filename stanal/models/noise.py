@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from stanal.arrays import chunks
 from stanal.features.matrices import is_dense
 
-_BLOCK = 1 << 21  # numbers held at once
+_BLOCK = 1 << 19  # numbers held at once
 
 
 def key_of(*parts: object) -> int:
@@ -32,8 +32,8 @@ def keyed_normal(key: int, features: np.ndarray, count: int) -> np.ndarray:
 
 def project(rows: sparse.csr_array, key: int, count: int) -> np.ndarray:
     """`rows @ keyed_normal(key, every feature, count)`, without making that matrix."""
-    features, columns = np.unique(rows.indices, return_inverse=True)
-    used = sparse.csr_array((rows.data, columns, rows.indptr), (rows.shape[0], len(features)))
+    features = np.flatnonzero(np.bincount(rows.indices))
+    used = rows if len(features) == rows.shape[1] else rows[:, features]
     used = used.toarray() if is_dense(used) else used.tocsc()
     result = np.zeros((rows.shape[0], count))
     for block in chunks(len(features), max(_BLOCK // max(count, 1), rows.shape[0] // 4)):

@@ -7,7 +7,7 @@ import pytest
 
 import stanal
 
-BOOK = 'class,description\npos,great\npos,love it\nneg,"broke, and a waste"\n'
+BOOK = 'class,description\npos,superb\npos,a delight\nneg,"awful, a waste"\n'
 QUICK = "--set=method=approximate"
 
 
@@ -29,8 +29,8 @@ def test_with_no_label_there_are_suggestions_and_a_model(cli, files, model):
     assert set(table(cli("select", *options))["suggestion"]) <= {"pos", "neg"}
     cli("fit", *options, "--out=model.nc")
     found = stanal.load("model.nc")
-    assert found.descriptions == {"pos": ["great", "love it"], "neg": ["broke, and a waste"]}
-    assert found.predict(["I love it", "it broke"], ["new"] * 2).tolist() == ["pos", "neg"]
+    assert found.descriptions == {"pos": ["superb", "a delight"], "neg": ["awful, a waste"]}
+    assert found.predict(["It is superb", "It is awful"], ["new"] * 2).tolist() == ["pos", "neg"]
 
 
 def test_fit_says_what_it_trusts(cli, files):
@@ -38,7 +38,7 @@ def test_fit_says_what_it_trusts(cli, files):
     assert all(f"\n  {name} " in said for name in ("words", "pool", "as written"))
     assert "against none of the descriptions" in said
     Path("book.csv").write_text(
-        "class,description\nneg,great\nneg,love it\npos,broke and a waste\n"
+        "class,description\nneg,superb\nneg,a delight\npos,awful waste\n"
     )
     said = cli("fit", "labelled.csv", "--codebook=book.csv", QUICK, "--out=model.nc").err
     assert "against the descriptions of 'neg', 'pos'" in said

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import stats
@@ -101,15 +102,15 @@ class NormalSum:
         return self.draws(self.labelled.take(part), np.arange(len(self.scales)))
 
     def _summed(self, items: Items) -> list[np.ndarray]:
-        return [np.sum(parts, axis=0) for parts in zip(*self._each_term(items), strict=True)]
+        return reduce(lambda sums, more: list(map(np.add, sums, more)), self._each_term(items))
 
-    def _each_term(self, items: Items) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _each_term(self, items: Items) -> Iterator[list[np.ndarray]]:
         """Its mean, its residuals, and the draws from its prior that they began as."""
         duals, free = np.hstack([self.mean_duals, self.residual_duals]), self.mean_duals.shape[1]
         for term, scale in zip(self.terms, self.scales[0], strict=True):
             learned = scale**2 * term.times(items, duals)
             prior = scale * term.prior_draws(items, self.residual_duals.shape[1])
-            yield learned[:, :free], prior - learned[:, free:], prior
+            yield [learned[:, :free], prior - learned[:, free:], prior]
 
     def _mixed(self, mean: np.ndarray, residual: np.ndarray, draws: int) -> np.ndarray:
         solves, shape = residual.shape[1], (-(-draws // 2), mean.shape[1])

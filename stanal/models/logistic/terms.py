@@ -16,6 +16,7 @@ from scipy import linalg, sparse
 
 from stanal.features.blocks import Block
 from stanal.features.centred import CentredRows, CompactGram
+from stanal.features.matrices import rows_of
 from stanal.models.domains import cell_names
 from stanal.models.items import Items, Training
 from stanal.models.noise import key_of, keyed_normal, project
@@ -120,7 +121,7 @@ class Weights(_ByLevel):
         for _, new, known in self._each_level(items):
             if known.any():
                 rows = CentredRows(self._rows.X[known], self.centre)
-                result[new] = rows.times(X[new], coefficients[known])
+                result[new] = rows.times(rows_of(X, new), coefficients[known])
         return result
 
     def diagonal(self, items: Items) -> np.ndarray:
@@ -131,7 +132,7 @@ class Weights(_ByLevel):
         X, centre = self.block.of(items.X), sparse.csr_array(self.centre[None])
         draws = np.empty((items.size, count))
         for key, members, _ in self._each_level(items):
-            values = project(sparse.vstack([X[members], centre], format="csr"), key, count)
+            values = project(sparse.vstack([rows_of(X, members), centre], format="csr"), key, count)
             draws[members] = values[:-1] - values[-1]
         return draws
 

@@ -1,6 +1,6 @@
 """Descriptions in naive Bayes's prior: each counts as one more labelled text in every domain.
 
-How often its words are counted depends on how far the labels bear it out.
+One that the labels speak against counts as an empty text.
 """
 
 import numpy as np
@@ -11,8 +11,6 @@ from stanal.models.items import UNLABELLED, Training
 from stanal.models.naive_bayes.counts import refilled
 from stanal.models.trust import description_trust
 
-_MOST_REPEATS = 10  # of a description's words, when it is fully trusted
-
 
 def with_descriptions(training: Training) -> tuple[Training, dict[str, np.ndarray]]:
     """The rows with the descriptions' after them, and what the posterior must know of those."""
@@ -20,11 +18,11 @@ def with_descriptions(training: Training) -> tuple[Training, dict[str, np.ndarra
         return training, {}
     known = training.y != UNLABELLED
     trust = description_trust(_votes(training, training.descriptions)[known], training.y[known])
-    repeats = np.rint(_MOST_REPEATS * trust)
-    counts = sparse.csr_array(sparse.diags_array(repeats) @ training.descriptions)
+    kept = np.rint(trust)  # the programs take whole counts
+    counts = sparse.csr_array(sparse.diags_array(kept) @ training.descriptions)
     first = np.unique(cell_names(training.domains), return_index=True)[1]
     cells = training.domains[first[: 1 if training.pooling == "complete" else None]]
-    y = np.tile(np.arange(training.classes), len(cells) if repeats.any() else 0)
+    y = np.tile(np.arange(training.classes), len(cells) if kept.any() else 0)
     arrays = {"description_trust": trust, "description_rows": np.array([len(y)])}
     domains = np.repeat(cells, training.classes, axis=0)[: len(y)]
     numbers = training.numbers
