@@ -5,16 +5,25 @@ the rank of each true value among its posterior draws is uniform.
 """
 
 import warnings
+from itertools import pairwise
+from unittest import mock
 
+import joblib
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import sparse, special, stats
 
+from analysis.corpora import RESULTS
+from analysis.measuring import arguments, publish
 from stanal import FitWarning, HierarchicalLogistic
+from stanal.features.blocks import Block, Layout
+from stanal.models.items import Training
+from stanal.models.logistic import hinted, nuts
 
 DRAWS = 39
 PRIORS = {"scale_prior": (3, 0.35), "share_prior": (6, 1.5), "intercept_prior": (0.5, 0.1, 0.75)}
 WRONG = PRIORS | {"scale_prior": (4.5, 0.35)}
+WRONG_BLOCKS = WRONG | {"block_prior": 20}  # the descriptions' prior follows the scale's
 
 
 def ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
@@ -58,6 +67,48 @@ def ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
     return {name: int((draws[::8] < truth).sum()) for name, (truth, draws) in pairs.items()}
 
 
+def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
+    """Three blocks of features and two hints, in one domain.
+
+    The trust in each description is no parameter of the program, and is held at one.
+    """
+    rng, classes, rows = np.random.default_rng(seed), 2 + seed % 2, 40
+    blocks = [rng.exponential(size=(rows, width)) for width in (2, 5, 50)]
+    hints = rng.dirichlet(np.full(classes, 0.3), (2, rows))
+    scale, shares = rng.lognormal(np.log(3), 0.35), rng.dirichlet([2, 2, 2])
+    hint_weights = 3 * rng.normal([0.075, 0.15], 0.075)
+    logits = np.tensordot(hint_weights, np.log(hints + 0.02 / classes), 1)
+    logits += 0.5 * scale * rng.normal(size=classes) / np.sqrt(2)
+    for block, share in zip(blocks, shares, strict=True):
+        centred = block - block.mean(axis=0)
+        weights = scale * np.sqrt(share / 2) * rng.normal(size=(block.shape[1], classes))
+        logits += centred @ weights / np.sqrt((centred**2).sum(axis=1).mean())
+    y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+
+    edges = np.cumsum([0, 2, 5, 50, classes, classes])
+    runs = tuple(Block(str(start), start, stop) for start, stop in pairwise(edges))
+    layout = Layout(runs[:3], runs[3:], (1, 1), tuple(range(classes)))
+    X, domains = sparse.csr_array(np.hstack([*blocks, *hints])), np.empty((rows, 0), object)
+    training = Training(X, y, domains, classes, "complete", seed, layout=layout)
+    model = HierarchicalLogistic(calibrate=False, chains=1, iter_sampling=8 * DRAWS, **priors)
+    with mock.patch.object(hinted.Hints, "trust", np.ones(classes)):
+        posterior = nuts.pose(training, model.get_params()).solve(seed)
+        found, likelihood = posterior.parameters(domains[:1]), posterior.log_likelihood()
+    fractions, weights = found["block_fraction"].values, found["description_weight"].values
+    pairs = {
+        "scale": (scale, found["scale"].values),
+        "narrow block's share": (shares[0], fractions[:, 0]),
+        "wide block's share": (shares[2], fractions[:, 2]),
+        "plain hint's weight": (hint_weights[0], weights[:, 0]),
+        "refined hint's weight": (hint_weights[1], weights[:, 1]),
+        "log likelihood": (
+            special.log_softmax(logits, axis=1)[np.arange(rows), y].sum(),
+            likelihood.sum(axis=1),
+        ),
+    }
+    return {name: int((draws[::8] < truth).sum()) for name, (truth, draws) in pairs.items()}
+
+
 def uniformity(table: pd.DataFrame) -> pd.Series:
     """For each quantity, the p-value of a Cramer-von Mises test."""
     jitter = np.random.default_rng(0).random(table.shape)
@@ -67,17 +118,21 @@ def uniformity(table: pd.DataFrame) -> pd.Series:
 
 
 if __name__ == "__main__":
-    from corpora import RESULTS
     from matplotlib.figure import Figure
-    from measuring import arguments, publish
 
-    arguments(__doc__, corpora=False)
-    figure, rows = Figure(figsize=(12, 4.2), layout="constrained"), []
-    cases = [("right prior", PRIORS, 400), ("scale prior 1.5 times too large", WRONG, 100)]
-    for panel, (name, priors, runs) in zip(figure.subfigures(2), cases, strict=True):
-        table = pd.DataFrame([ranks(seed, priors) for seed in range(runs)])
+    given = arguments(__doc__, corpora=False)
+    figure, rows = Figure(figsize=(12, 8.4), layout="constrained"), []
+    cases = [
+        ("domains, right priors", ranks, PRIORS, 400),
+        ("domains, scale's prior 1.5 times too large", ranks, WRONG, 100),
+        ("blocks and descriptions, right priors", block_ranks, PRIORS, 400),
+        ("blocks and descriptions, wrong priors", block_ranks, WRONG_BLOCKS, 100),
+    ]
+    for panel, (name, ranks_of, priors, runs) in zip(figure.subfigures(4), cases, strict=True):
+        calls = (joblib.delayed(ranks_of)(seed, priors) for seed in range(runs))
+        table = pd.DataFrame(joblib.Parallel(given.jobs)(calls))
         p_values = uniformity(table)
-        rows.append({"fit with": name, "runs": runs, **p_values})
+        rows += [{"case": name, "runs": runs, "quantity": q, "p": p} for q, p in p_values.items()]
         panel.suptitle(f"{name.capitalize()}: ranks in {runs} runs, and their 99% band")
         for axes, quantity in zip(panel.subplots(1, 6, sharey=True), table, strict=True):
             axes.axhspan(*stats.binom.interval(0.99, runs, 0.1), color="0.88")

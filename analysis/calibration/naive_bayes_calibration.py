@@ -12,6 +12,7 @@ import warnings
 import numpy as np
 from scipy import special, stats
 
+from analysis.naive_bayes_common import Results
 from stanal import FitWarning, HierarchicalNaiveBayes
 
 SIMULATIONS, WRONG_SIMULATIONS, DRAWS, BINS = 100, 30, 39, 8
@@ -135,8 +136,6 @@ def plot(table, path):
 
 
 def main():
-    from naive_bayes_common import Results
-
     results = Results("naive_bayes_calibration")
     for program in PROGRAMS:
         for error, count in ((1, SIMULATIONS), (3, WRONG_SIMULATIONS)):

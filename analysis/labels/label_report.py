@@ -21,8 +21,6 @@ GAINS = [
     ("default", "margin"),
     ("default", "maxgec-plain"),
     ("swapped names", "default"),
-    ("two names swapped", "default"),
-    ("meaningless names", "default"),
 ]
 DRAWN = {"names": "C1-", "default": "C0-", "peer, names": "C1:", "peer": "k:"}
 LEGEND = ["stanal, with class names", "stanal", "scikit-learn, with class names", "scikit-learn"]

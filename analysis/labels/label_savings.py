@@ -41,8 +41,6 @@ ARMS = {
     "tfidf, no pool, margin": Arm(WORDS, pool=False, strategy="margin"),
     "tfidf, peer": Arm(WORDS, pool=False, strategy=PEER),
     "swapped names": Arm(names="swapped"),
-    "two names swapped": Arm(names="two swapped"),
-    "meaningless names": Arm(names="meaningless"),
 }
 
 

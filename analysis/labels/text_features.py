@@ -31,7 +31,7 @@ def recipes(texts) -> dict:
 def accuracy(X, y: np.ndarray, seed: int) -> float:
     order = np.random.default_rng(seed).permutation(len(y))
     train, test = order[:200], order[200:]
-    model = HierarchicalLogistic(method="approximate", random_state=seed)
+    model = HierarchicalLogistic(method="approximate", neighbours=0, random_state=seed)
     return model.fit(X[train], y[train]).score(X[test], y[test])
 
 

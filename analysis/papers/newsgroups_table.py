@@ -20,7 +20,7 @@ from stanal import FitWarning, HierarchicalNaiveBayes, Learner
 from stanal.selection import batch_fisher
 
 METHODS = ["TPass", "maxGEC", "LC", "NPass", "LogPass", "LogFisher"]
-STRATEGIES = {"maxGEC": "maxgec", "LC": "least-confidence"}
+STRATEGIES = {"maxGEC": "maxgec-plain", "LC": "least-confidence"}
 PAPER = {
     "alt.atheism / comp.graphics": [87.43, 91.69, 91.66, 84.98, 91.63, 93.92],
     "talk.politics.guns / talk.politics.mideast": [84.92, 92.03, 92.16, 80.80, 86.07, 88.36],

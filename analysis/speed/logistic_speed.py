@@ -28,7 +28,7 @@ if __name__ == "__main__":
     problem = prior.vectorizer_.transform(labelled["text"]), labelled["label"], labelled["domain"]
 
     start = cpu_seconds()
-    model = HierarchicalLogistic(random_state=0).fit(*problem)
+    model = HierarchicalLogistic(neighbours=0, random_state=0).fit(*problem)
     seconds, posterior = cpu_seconds() - start, model.to_arviz().posterior
     rows = [summary("stanal", {s: posterior[s].values.squeeze() for s in SCALES}, seconds)]
 

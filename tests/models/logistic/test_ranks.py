@@ -1,11 +1,13 @@
 """A quick simulation-based calibration."""
 
 import pandas as pd
+import pytest
 
-from analysis.calibration.logistic_calibration import WRONG, ranks, uniformity
+from analysis.calibration.logistic_calibration import WRONG, block_ranks, ranks, uniformity
 
 
-def test_true_values_rank_uniformly_among_the_draws():
+@pytest.mark.parametrize("ranks", [ranks, block_ranks])
+def test_true_values_rank_uniformly_among_the_draws(ranks):
     assert uniformity(pd.DataFrame([ranks(seed) for seed in range(40)])).min() > 0.002
 
 
