@@ -15,7 +15,7 @@ from stanal.features.text import fewest_texts
 
 _DIRECTIONS = 300
 _MOST_COLUMNS = 30_000  # the commonest. Each takes 600 bytes in the model file.
-_RARITY = 0.75  # the power of idf by which words count again, since common ones hide topics
+_RARITY = 0.35  # the power of idf by which words count again, since common ones hide topics
 
 
 @dataclass(frozen=True, eq=False)
