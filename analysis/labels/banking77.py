@@ -5,8 +5,7 @@ from pathlib import Path
 import joblib
 
 from analysis.corpora import load
-from analysis.labels.label_savings import BOTH, SEEDS
-from analysis.labels.protocol import class_names
+from analysis.labels.protocol import BOTH, SEEDS, class_names
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, Learner
 from stanal.messages import quietly

@@ -5,28 +5,28 @@ from collections.abc import Iterator
 from copy import copy
 from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import joblib
 import numpy as np
 import pandas as pd
 
-from analysis.labels.protocol import CORPORA, ROUNDS, Split, described, peer_rounds, score, split
+from analysis.labels.protocol import (
+    CORPORA,
+    PEER,
+    ROUNDS,
+    SEEDS,
+    WORDS,
+    Arm,
+    Split,
+    described,
+    peer_rounds,
+    score,
+    split,
+)
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, Learner
 from stanal.features.vectorizers import fit_vectorizer
 from stanal.messages import quietly
-
-SEEDS = (0, 1, 2)  # of the splits. The settings were chosen on the splits 100 and 101.
-BOTH, WORDS, PEER = "embeddings+tfidf", "tfidf", "peer"
-
-
-class Arm(NamedTuple):
-    features: str = BOTH
-    pool: bool = True
-    names: str | None = None  # as `described` takes it
-    strategy: str = "maxgec"
-
 
 ARMS = {
     "default": Arm(),

@@ -6,7 +6,7 @@ import joblib
 import pandas as pd
 
 from analysis.corpora import load
-from analysis.labels.label_savings import BOTH, SEEDS
+from analysis.labels.protocol import BOTH, SEEDS
 from analysis.measuring import arguments, publish
 from stanal import Embeddings, HierarchicalLogistic, Learner
 from stanal.features.vectorizers import with_encoder

@@ -24,6 +24,8 @@ CORPORA = [
     "sms_spam",
 ]
 ROUNDS = 10
+SEEDS = (0, 1, 2)  # of the splits. The settings were chosen on the splits 100 and 101.
+BOTH, WORDS, PEER = "embeddings+tfidf", "tfidf", "peer"
 # Where a corpus has codes or abbreviations for its classes, these are the names.
 _NAMES = {
     "ag_news": {
@@ -35,6 +37,13 @@ _NAMES = {
     "sentiment_sentences": {"0": "negative", "1": "positive"},
     "youtube_spam": {"ham": "comment"},
 }
+
+
+class Arm(NamedTuple):
+    features: str = BOTH
+    pool: bool = True
+    names: str | None = None  # as `described` takes it
+    strategy: str = "maxgec"
 
 
 class Split(NamedTuple):

@@ -7,8 +7,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from analysis.labels.label_savings import BOTH, SEEDS
-from analysis.labels.protocol import CORPORA, described, split
+from analysis.labels.protocol import BOTH, CORPORA, SEEDS, described, split
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, Learner
 from stanal.messages import quietly
