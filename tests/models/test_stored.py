@@ -16,10 +16,15 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
         found = cli("predict", model, STORED / "sentences.txt").out
         assert found == model.with_suffix(".conll").read_text()
     else:
-        found = pd.read_csv(io.StringIO(cli("predict", model, STORED / "reviews.csv").out))
+        vectors = ["--vectors", model.with_suffix(".npy")] if model.stem == "vectors" else []
+        printed = cli("predict", model, STORED / "reviews.csv", *vectors).out
+        found = pd.read_csv(io.StringIO(printed))
         pd.testing.assert_frame_equal(found, pd.read_csv(model.with_suffix(".csv")), atol=1e-5)
 
 
 def test_every_kind_of_model_is_stored():
-    kinds = {"logistic", "approximate", "columns", "contrast", "words", "transductive", "crf"}
-    assert {path.stem for path in MODELS} == kinds
+    """Those of format 2 have what it added: the pool, descriptions, vectors, and words once."""
+    first = {"logistic", "approximate", "columns", "contrast", "words", "transductive", "crf"}
+    second = {"logistic", "vectors", "contrast", "transductive"}
+    for version, kinds in enumerate([first, second], 1):
+        assert {path.stem for path in MODELS if path.parent.name == f"format-{version}"} == kinds
