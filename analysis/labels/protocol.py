@@ -82,13 +82,15 @@ def class_names(name: str, labels: pd.Series) -> dict[str, str]:
 
 
 def described(data: Split, how: str | None) -> dict[str, str] | None:
-    """The classes' names: right, all swapped, two swapped, or in their place meaningless words."""
-    names = list(data.names.values())
+    """The classes' names, in or out of order, or in their place words that say nothing of them."""
+    names, rng = list(data.names.values()), np.random.default_rng(0)
+    words = " ".join(data.pool["text"]).split()
     given = {
         "right": names,
         "swapped": [*names[1:], names[0]],
         "two swapped": [names[1], names[0], *names[2:]],
         "meaningless": [f"category {number}" for number in range(1, len(names) + 1)],
+        "random words": [" ".join(words[n] for n in rng.choice(len(words), 3)) for _ in names],
     }
     return None if how is None else dict(zip(data.names, given[how], strict=True))
 

@@ -13,7 +13,7 @@ from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, Learner
 from stanal.messages import quietly
 
 SIZES = (3, 10)  # labels a class
-NAMES = ("right", "swapped", "two swapped", "meaningless")
+NAMES = ("right", "swapped", "two swapped", "meaningless", "random words")
 MODELS = {
     "logistic": HierarchicalLogistic(vectorizer=BOTH, method="approximate"),
     "naive Bayes": HierarchicalNaiveBayes(vectorizer="counts"),

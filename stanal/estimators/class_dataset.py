@@ -13,7 +13,7 @@ from sklearn.utils.validation import column_or_1d
 from stanal.arrays import Column, Inputs, Settings, objects, take
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
-from stanal.estimators.descriptions import declared_classes, description_rows
+from stanal.estimators.descriptions import check_spelling, declared_classes, description_rows
 from stanal.features.blocks import COUNTS, Layout
 from stanal.features.columns import row_contents
 from stanal.features.derived import Derived, derive
@@ -28,7 +28,6 @@ from stanal.selection.shortlist import filled_up
 from stanal.selection.strategies import rule_named
 
 SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
-_WIDE = 64  # columns, from which a bare matrix is taken for the features of texts
 UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
 
 
@@ -83,6 +82,7 @@ class ClassDataset(Dataset[Items]):
             self._X, self._column_names = raw_rows(self._recipe, X), None
         rows = self._X.shape[0]
         labels = read_labels(y, rows, settings["missing_label"])
+        check_spelling(settings["descriptions"], labels)
         super().__init__(labels, read_domains(domains, rows), by_content)
 
     @cached_property
@@ -124,6 +124,7 @@ class ClassDataset(Dataset[Items]):
         return read_labels(given, len(rows), self._settings["missing_label"])
 
     def relabelled(self, labels: np.ndarray) -> Self:
+        check_spelling(self._settings["descriptions"], labels)
         find_classes(labels, self._declared, stand_ins=True)
         dataset = super().relabelled(labels)
         if self._is_sampled and (pd.isna(labels) != pd.isna(self.labels)).any():
@@ -177,8 +178,7 @@ class ClassDataset(Dataset[Items]):
         if self._counts:
             layout, derived = Layout.plain(width, COUNTS), None
         else:
-            of_texts = width >= _WIDE if vectorizer is None else not reads_tables(vectorizer)
-            layout, derived = derive(matrix, of_texts, self._settings, list(described.values()))
+            layout, derived = derive(matrix, vectorizer, self._settings, list(described.values()))
         matrix = matrix if derived is None else derived.extend(matrix)
         return _Features(vectorizer, pd.Index(rows), matrix, layout, derived, described)
 

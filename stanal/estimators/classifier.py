@@ -182,8 +182,10 @@ class Classifier(ClassifierMixin, StanEstimator):
             rows = np.sort(rows)
         X, domains, _ = dataset.items(rows)
         layout, descriptions = dataset.layout(classes), dataset.description_counts(classes)
-        known = (len(classes), pooling, seed, rows, layout, descriptions)
-        return dataset.schema(classes), Training(X, y[rows], domains, *known)
+        training = Training(
+            X, y[rows], domains, len(classes), pooling, seed, rows, layout, descriptions
+        )
+        return dataset.schema(classes), training
 
     def _adopt(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
         self.schema_, self.vectorizer_ = schema, schema.vectorizer

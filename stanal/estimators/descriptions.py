@@ -10,7 +10,7 @@ from stanal.arrays import Inputs, Settings
 from stanal.errors import InputError
 from stanal.features.given_vectors import with_vectors
 from stanal.features.matrices import checked_matrix
-from stanal.features.text import holds_texts
+from stanal.features.text import holds_texts, name_key
 from stanal.features.vectorizers import reads_tables
 from stanal.messages import listed, warn_of
 
@@ -26,6 +26,20 @@ def declared_classes(settings: Settings) -> list:
             "text or a list of texts, as in {'pos': 'praise', 'neg': ['complaint', 'fault']}."
         )
     return list(dict.fromkeys([*(descriptions or ()), *(() if classes is None else classes)]))
+
+
+def check_spelling(descriptions: Mapping | None, labels: np.ndarray) -> None:
+    """A class that is described under another spelling, or type, would be two classes."""
+    if not descriptions:
+        return
+    seen = set(labels) - {None}
+    unused = {name_key(str(name)): name for name in descriptions if name not in seen}
+    for label in seen - set(descriptions):
+        if (key := name_key(str(label))) in unused:
+            raise InputError(
+                f"The labels have the class {label!r}, and descriptions has {unused[key]!r}. "
+                "Write them alike."
+            )
 
 
 def description_rows(
@@ -56,7 +70,8 @@ def _texts(name: object, given: object) -> np.ndarray:
             f"The description of {name!r} must be a text, or a list of texts, none of them empty. "
             "The name of the class will do."
         )
-    spaced = (str(text).replace("_", " ") for text in texts)  # as in the name card_arrival
+    # A class's name, such as card_arrival, is read as words.
+    spaced = (text.replace("_", " ") if text == name else text for text in map(str, texts))
     return with_vectors(spaced, [None] * len(texts))
 
 

@@ -25,6 +25,8 @@ class HierarchicalLogistic(Classifier):
         the classes, and the model predicts from them with no label.
     neighbours : how many tie each row to the rows given to `fit`, or 0 for none. "auto" is 10 for
         a pool of 200 texts or more.
+    embedding_width : how many of the first features are an embedding, where the rest are words.
+        By default the vectorizer tells, or else the columns that nearly every row fills.
     missing_label : a value of `y` that means unlabelled, as None and NaN do.
     vectorizer : a recipe such as "tfidf" or "embeddings", or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
@@ -47,6 +49,7 @@ class HierarchicalLogistic(Classifier):
         classes: Sequence | None = None,
         descriptions: Mapping | None = None,
         neighbours: int | str = "auto",
+        embedding_width: int | None = None,
         missing_label: object = None,
         vectorizer: Recipe | None = None,
         domain_column: str | Sequence[str] | None = None,
@@ -67,6 +70,7 @@ class HierarchicalLogistic(Classifier):
         self.classes = classes
         self.descriptions = descriptions
         self.neighbours = neighbours
+        self.embedding_width = embedding_width
         self.missing_label = missing_label
         self.vectorizer = vectorizer
         self.domain_column = domain_column

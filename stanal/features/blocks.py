@@ -43,11 +43,11 @@ class Layout(NamedTuple):
         return Block(FEATURES, 0, max(b.stop for b in self.blocks if b.name != POOL))
 
 
-def text_blocks(X: sparse.csr_array) -> tuple[Block, ...]:
-    """An embedding fills its columns, and words leave theirs mostly empty."""
-    filled = np.bincount(X.indices, minlength=X.shape[1]) >= _FILLED * X.shape[0]
-    edge = int(np.append(filled, False).argmin())
-    if edge < min(_NARROWEST_EMBEDDING, X.shape[1]):
-        edge = 0
+def text_blocks(X: sparse.csr_array, edge: int | None) -> tuple[Block, ...]:
+    """An embedding in the first `edge` columns, and then words. With None, X has to show where."""
+    if edge is None:  # an embedding fills its columns, and words leave theirs mostly empty
+        filled = np.bincount(X.indices, minlength=X.shape[1]) >= _FILLED * X.shape[0]
+        edge = int(np.append(filled, False).argmin())
+        edge = edge if edge >= min(_NARROWEST_EMBEDDING, X.shape[1]) else 0
     blocks = Block(EMBEDDINGS, 0, edge), Block(WORDS, edge, X.shape[1])
     return tuple(block for block in blocks if block.stop > block.start)

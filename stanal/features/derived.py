@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import TransformerMixin
 
 from stanal.arrays import Arrays, Settings, chunks, unit
 from stanal.errors import InputError
@@ -14,9 +15,11 @@ from stanal.features.hints import PLAIN, REFINED, Refinement, plain_hint
 from stanal.features.matrices import row_hashes
 from stanal.features.neighbours import Graph
 from stanal.features.topics import Topics
+from stanal.features.vectorizers import embedding_width, reads_tables
 
 ANCHORS = 6000  # rows that stand for the pool, however large it is
 _NEIGHBOURS, _FEWEST_ROWS = 10, 200  # for neighbours="auto"
+_WIDE = 64  # columns, from which a bare matrix is taken for the features of texts
 _BESIDE_EMBEDDINGS = 0.3  # what words count for in the likeness of two rows, where those count 1
 Part = TypeVar("Part", Topics, Graph, Refinement)
 
@@ -43,7 +46,7 @@ class Derived:
         pool = X[np.sort(np.random.default_rng(0).permutation(X.shape[0])[:ANCHORS])]
         pool = pool[~row_hashes(pool).duplicated()]
         topics = [Topics.fit(pool, block) for block in blocks]
-        weights = np.array([1 if b.name == EMBEDDINGS else _BESIDE_EMBEDDINGS for b in blocks])
+        weights = np.array([1.0 if b.name == EMBEDDINGS else _BESIDE_EMBEDDINGS for b in blocks])
         vectors = [each.centred(pool) for each in topics]
         meanings = _meanings(topics, weights, vectors, descriptions)
         if not neighbours:
@@ -111,16 +114,25 @@ class Derived:
 
 
 def derive(
-    X: sparse.csr_array, of_texts: bool, settings: Settings, descriptions: list[sparse.csr_array]
+    X: sparse.csr_array,
+    vectorizer: TransformerMixin | None,
+    settings: Settings,
+    descriptions: list[sparse.csr_array],
 ) -> tuple[Layout, Derived | None]:
-    """What the logistic model's settings ask for, given the features of the pool."""
-    neighbours = settings["neighbours"]
+    """What the logistic model's settings ask for, given the pool's features and what made them."""
+    neighbours, edge = settings["neighbours"], settings["embedding_width"]
+    if edge is None:
+        edge = embedding_width(vectorizer)
+    elif not _is_count(edge) or edge > X.shape[1]:
+        raise InputError(f"embedding_width must be from 0 to {X.shape[1]}, not {edge!r}.")
+    of_texts = X.shape[1] >= _WIDE if vectorizer is None else not reads_tables(vectorizer)
+    of_texts |= edge is not None
     if isinstance(neighbours, str) and neighbours == "auto":
         neighbours = _NEIGHBOURS if of_texts and X.shape[0] >= _FEWEST_ROWS else 0
-    elif type(neighbours) is bool or not isinstance(neighbours, Integral) or int(neighbours) < 0:
+    elif not _is_count(neighbours):
         raise InputError(f"neighbours must be 'auto', 0 or more, not {neighbours!r}.")
     plain = Layout.plain(X.shape[1]).blocks
-    kinds = text_blocks(X) if of_texts else plain
+    kinds = text_blocks(X, edge) if of_texts else plain
     blocks = plain if settings["block_prior"] is None else kinds
     if not (neighbours or descriptions):
         return Layout(blocks), None
@@ -128,6 +140,10 @@ def derive(
         descriptions = [*descriptions, X[:0]]
     derived = Derived.fit(X, kinds, int(neighbours), descriptions)
     return derived.layout(blocks), derived
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, Integral) and type(value) is not bool and int(value) >= 0
 
 
 def _points(vectors: list[np.ndarray], weights: np.ndarray) -> np.ndarray:

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from stanal.arrays import Inputs
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import Embeddings
+from stanal.features.given_vectors import GivenVectors
 from stanal.features.matrices import checked_matrix
 from stanal.features.ngrams import NgramVectorizer
 from stanal.features.text import checked_texts
@@ -67,6 +69,14 @@ def with_encoder(recipe: str, encoder: TransformerMixin) -> TransformerMixin:
 def parts_of(recipe: Recipe | None) -> list[Recipe | None]:
     """Those of a FeatureUnion, or else the recipe alone."""
     return [part for _, part in getattr(recipe, "transformer_list", [("", recipe)])]
+
+
+def embedding_width(vectorizer: TransformerMixin | None) -> int | None:
+    """How many of its first columns are an embedding, or None if it is of no kind that we know."""
+    parts = parts_of(vectorizer)
+    if isinstance(parts[0], Embeddings | GivenVectors):
+        return parts[0].learned_["width"]
+    return 0 if all(isinstance(part, NgramVectorizer | CountVectorizer) for part in parts) else None
 
 
 def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:

@@ -30,6 +30,8 @@ def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = N
             continue
         if not name:
             raise InputError(f"{place}: the class is empty. Name it on each of its rows.")
+        if any(cell.startswith('["') for cell in (name, description, earlier)):
+            raise InputError(f"{place} holds a list. Give each of its items a row of its own.")
         name = spelled.setdefault(key(name), name)
         descriptions.setdefault(name, []).extend([description] if description else [])
         if earlier and (other := formerly.setdefault(key(earlier), name)) != name:

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -91,7 +92,9 @@ def read_table(
         dtype=object,
     )
     named = frame.columns != ""
-    return Table(path, frame.loc[:, named], any(map(str.strip, frame.loc[:, ~named].values.flat)))
+    beyond = (cell for _, cells in rows for cell in cells[width:])
+    nameless = any(map(str.strip, chain(frame.loc[:, ~named].values.flat, beyond)))
+    return Table(path, frame.loc[:, named], nameless)
 
 
 def json_records(text: str, path: Path) -> JsonRecords:

@@ -39,6 +39,10 @@ class Source:
     tag_column: int | None = None  # counted from 1
     predictors: bool = False  # whether the other columns are the features, and not the text
 
+    def current_name(self, name: str) -> str:
+        """Of a class that may have been renamed."""
+        return self.formerly.get(name_key(name), name)
+
 
 def file_names(paths: tuple[Path, ...]) -> list[str]:
     """A domain's name for each file: its stem, with its folder where stems repeat."""

@@ -34,5 +34,5 @@ def likely_slips(counts: Counter[str], declared: Sequence[str], likeness: float)
         if max(alike.values(), default=0) >= likeness:
             slips[name] = f"may be a typo for {max(alike, key=alike.__getitem__)!r}"
         elif declared:
-            slips[name] = f"is not among --classes ({listed(declared)})"
+            slips[name] = f"is not among --classes or --codebook ({listed(declared)})"
     return slips

@@ -24,6 +24,7 @@ from stanal.features.vectorizers import (
     ENCODED,
     Recipe,
     default_recipe,
+    embedding_width,
     fit_vectorizer,
     parts_of,
     reads_tables,
@@ -180,4 +181,6 @@ def _for_matrix(model: Classifier, vectorizer: TransformerMixin, width: int) -> 
         model.set_params(descriptions=rows)
     if reads_tables(vectorizer) and settings.get("neighbours") == "auto":
         model.set_params(neighbours=0, block_prior=None)
+    if not model.needs_counts and settings["embedding_width"] is None:
+        model.set_params(embedding_width=embedding_width(vectorizer))
     return model

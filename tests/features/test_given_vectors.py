@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import stanal
+
 FIT = ["fit", "data.csv", "--vectors=vectors.npy", "--set=method=approximate", "--out=model.nc"]
 
 
@@ -28,6 +30,18 @@ def test_each_row_keeps_its_vector(cli, rows, features):
     np.save("other.npy", np.ones((60, 5)))
     wrong = cli("predict", "model.nc", "data.csv", "--vectors=other.npy", status=1)
     assert "vectors of 4 numbers, and these have 5" in wrong.err
+
+
+def test_vectors_with_zeros_are_still_a_block_of_their_own(cli, rows):
+    np.save("vectors.npy", np.load("vectors.npy").clip(0) * [0, 1, 1, 1])
+    cli(*FIT, "--features=embeddings+tfidf")
+    first, second = stanal.load("model.nc").posterior_.labelled.columns.blocks
+    assert (first, second.name) == (("embeddings", 0, 4), "words")
+
+
+def test_a_codebook_beside_vectors_alone_is_said_to_say_nothing(cli, rows):
+    Path("book.csv").write_text("class\nno\nyes\n")
+    assert "say nothing" in cli(*FIT, "--codebook=book.csv").err
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,18 @@ def test_names_serve_and_former_names_count_as_the_class(cli, files):
     assert scores.query("metric == 'accuracy'")["value"].iloc[0] > 0.6
 
 
+def test_a_model_from_before_a_renaming_is_scored_under_the_new_names(cli, files):
+    def accuracy(*options):
+        scores = table(cli("evaluate", "old.nc", "labelled.csv", *options))
+        return scores.query("metric == 'accuracy'")["value"].iloc[0]
+
+    cli("fit", "pool.csv", "--labels=labels.csv", QUICK, "--out=old.nc")
+    Path("book.csv").write_text("class,formerly\ngood,pos\nvery bad,neg\n")
+    assert accuracy("--codebook=book.csv", "--against=old.nc") == accuracy() < 1
+    Path("book.csv").write_text("class,formerly\nany,pos\nany,neg\nnone,\n")
+    assert accuracy("--codebook=book.csv") == 1
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -63,6 +75,7 @@ def test_names_serve_and_former_names_count_as_the_class(cli, files):
         ("name,description\na,b\n", "no column 'class'"),
         ("class,description\na,b\n,c\n", "line 3: the class is empty"),
         ("class,description\n", "names no class"),
+        ('class,formerly\na,"[""b"", ""c""]"\n', "holds a list"),
         ("class,formerly\na,c\nb,c\n", "both formerly 'c'"),
         ("class,formerly\na,b\nb,\n", "also a former name"),
     ],

@@ -78,6 +78,42 @@ def test_a_transductive_fit_answers_for_its_own_rows_alone(topics):
     assert model.select(None, 400).max() == 399
 
 
+def test_a_transductive_fit_says_when_it_strays_from_the_descriptions(topics, tmp_path):
+    X, model = topics[0], MODELS["transductive"]()
+    assert model.set_params(descriptions=SOUND).fit(X, None).diagnostics_.trusted
+    sides = np.random.default_rng(0).choice(["up", "down"], len(X))  # they cut across the topics
+    model.set_params(descriptions={"up": "up", "down": "down"})
+    with pytest.warns(FitWarning, match="strayed from the descriptions"):
+        model.fit([f"{text} {text} {side}" for text, side in zip(X, sides, strict=True)], None)
+    model.save(tmp_path / "model.nc")
+    assert "strayed" in str(stanal.load(tmp_path / "model.nc").diagnostics_)
+
+
+@pytest.mark.parametrize("rows", [1, 50, 300])
+def test_an_embedding_alone_takes_descriptions(rows):
+    rng = np.random.default_rng(0)
+    centres, y = rng.normal(size=(3, 80)), np.arange(300) % 3
+    X = centres[y] + rng.normal(size=(300, 80))
+    model = HierarchicalLogistic(descriptions=dict(enumerate(centres)), method="approximate")
+    assert model.fit(X[:rows], None).score(X, y) > (0.9 if rows > 1 else 0.3)
+
+
+def test_underscores_part_words_in_a_name_alone():
+    X = ["got ERR_OK", "got ERR_LATE", "card lost"]
+    descriptions = {"fine": "ERR_OK", "late": "ERR_LATE", "card_lost": "card_lost"}
+    model = MODELS["words"]().set_params(descriptions=descriptions).fit(X, None)
+    assert model.predict(X).tolist() == list(descriptions)
+
+
+@pytest.mark.parametrize(("names", "y"), [(["Pos", "Neg"], ["pos", "neg"]), (["0", "1"], [0, 1])])
+def test_a_class_described_under_another_spelling_is_refused(names, y):
+    model = MODELS["words"]().set_params(descriptions=dict.fromkeys(names, "good"))
+    with pytest.raises(InputError, match="Write them alike"):
+        model.fit(["good", "bad"], y)
+    with pytest.raises(InputError, match="Write them alike"):
+        Learner(model, ["good", "bad"]).teach([0, 1], y)
+
+
 @pytest.mark.parametrize("name", ["approximate", "contrast"])
 def test_some_classes_may_go_undescribed(topics, name):
     X, y, _ = topics

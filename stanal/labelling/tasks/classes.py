@@ -145,7 +145,7 @@ class Classes:
         self, model: StanEstimator, source: Source, scoring: Scoring, out: Path | None
     ) -> pd.DataFrame:
         assert isinstance(model, Classifier)
-        known = tuple(map(str, model.classes_))
+        known = tuple(dict.fromkeys(source.current_name(str(name)) for name in model.classes_))
         pool = read_labelled(self, replace(_as_fitted(model, source), classes=known))
         rows = np.flatnonzero(pool.labels.known)
         if not len(rows):
@@ -155,10 +155,9 @@ class Classes:
             )
         pool = pool.take(rows)
         classes = [*known, *sorted(set(pool.classes) - set(known))]
-        proba = _scored_proba(model, pool, "the model")
         return evaluation.scores(
             pool.labels.values,
-            np.pad(proba, [(0, 0), (0, len(classes) - len(known))]),
+            _scored_proba(model, pool, "the model") @ _places(model, source, classes),
             classes,
             pool.cells,
             sigma=scoring.sigma,
@@ -200,6 +199,7 @@ def _as_fitted(model: Classifier, source: Source) -> Source:
         )
     if source.vectors and not any(isinstance(p, GivenVectors) for p in parts_of(model.vectorizer_)):
         log.warning("Warning: the model was not fitted with --vectors, and does not use them.")
+        source = replace(source, vectors=None)
     if not (source.domain or source.domain_per_file):
         domain = tuple(stored.get("domain", () if groupings == ["domain"] else groupings))
         source = replace(
@@ -240,10 +240,14 @@ def _scored_proba(model: Classifier, pool: Pool, name: str) -> np.ndarray:
 def _rival(path: Path, source: Source, rows: np.ndarray, classes: list[str]) -> np.ndarray:
     """Another model's probabilities for these rows of the data."""
     rival = load(path)
-    keys, wanted = ([name_key(str(name)) for name in each] for each in (rival.classes_, classes))
-    if not isinstance(rival, Classifier) or set(keys) - set(wanted):
+    if not isinstance(rival, Classifier) or not _places(rival, source, classes).any(axis=1).all():
         raise InputError(f"--against needs a classifier of the same classes: {listed(classes)}.")
     own = _scored_proba(rival, read_pool(_as_fitted(rival, source)).take(rows), str(path))
-    proba = np.zeros((len(rows), len(classes)))
-    proba[:, [wanted.index(key) for key in keys]] = own
-    return proba
+    return own @ _places(rival, source, classes)
+
+
+def _places(model: Classifier, source: Source, classes: list[str]) -> np.ndarray:
+    """A mask of which of these classes each of the model's is, now that some may be renamed."""
+    keys = [name_key(source.current_name(str(name))) for name in model.classes_]
+    wanted = pd.Index([name_key(name) for name in classes])
+    return np.equal.outer(objects(keys), objects(wanted)) & ~wanted.duplicated()

@@ -10,7 +10,6 @@ import pandas as pd
 from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
-from stanal.features.text import name_key
 from stanal.files import label_studio
 from stanal.labelling.learner import Suggestions
 from stanal.labelling.pool import Answer, Pool, Source, with_answers
@@ -85,7 +84,7 @@ def read_labelled(task: Task, source: Source) -> Pool:
     for path in source.labels:
         pool = with_answers(*task.read_answers(path, pool, source), path)
     if source.formerly:
-        now = (old and source.formerly.get(name_key(old), old) for old in pool.labels.values)
+        now = (old and source.current_name(old) for old in pool.labels.values)
         pool = replace(pool, labels=pool.labels._replace(values=objects(now)))
     return task.with_one_spelling(pool, source.classes)
 

@@ -97,6 +97,11 @@ def check_chains(arrays: Arrays) -> GibbsDiagnostics:
             f"model gets {only_supervised - only_transductive} more right. The texts cluster by "
             "something other than the classes: turn transductive off, or lower unlabelled_weight."
         )
+    if "strays" in arrays:
+        problems.append(
+            "With no labels to hold it, the fit has strayed from the descriptions. The texts "
+            "cluster by something other than the classes: turn transductive off, or label some."
+        )
     differing = disagreement(arrays["label_draws"], len(arrays["prevalence_prior"]))
     if differing > _MOST_DISAGREEMENT:
         problems.append(

@@ -12,9 +12,14 @@ from stanal.errors import InputError
 from stanal.models.items import UNLABELLED, Training
 from stanal.models.naive_bayes.chains import alignments, compare_left_out
 from stanal.models.naive_bayes.counts import count, row_levels, row_of_cells, rows_as_arrays
+from stanal.models.naive_bayes.described import strays
 from stanal.models.naive_bayes.settings import Variant
 from stanal.models.naive_bayes.starts import GUESSES, guesses
-from stanal.models.naive_bayes.transductive import TransductivePosterior, weighted_counts
+from stanal.models.naive_bayes.transductive import (
+    TransductivePosterior,
+    membership,
+    weighted_counts,
+)
 from stanal.models.settings import whole
 from stanal.models.stan_problem import StanProblem
 
@@ -121,6 +126,8 @@ def _posterior(
     arrays["label_draws"] = labels
     counts = weighted_counts(everything, arrays, flat(labels))
     arrays["left_out"] = compare_left_out(everything, arrays, counts)
+    if strays(everything, membership(everything, flat(labels))):
+        arrays["strays"] = np.ones(1)
     return TransductivePosterior.of(everything, arrays, draws.fit)
 
 

@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 import stanal
 from stanal import HierarchicalLogistic, InputError
 from stanal.features.neighbours import Graph
+from stanal.studies.classification import class_corpus
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -71,6 +72,22 @@ def test_each_block_learns_its_own_scale(method):
         assert fractions(model.fit(np.hstack([dense, words]), y))[name] > 0.8
     model.set_params(block_prior=None).fit(np.hstack([dense, words]), y)
     assert "block_fraction" not in model.to_arviz().posterior
+
+
+def test_blocks_are_not_guessed_where_they_are_known(reviews):
+    def blocks(X, **settings):
+        model = HierarchicalLogistic(neighbours=0, method="approximate", **settings)
+        found = model.fit(X, first(reviews.label, 10)).posterior_.labelled.columns.blocks
+        return [(block.name, block.start) for block in found]
+
+    dated, y = "2024 01 05 " + reviews.text, reviews.label
+    assert blocks(dated, vectorizer="tfidf") == [("words", 0)]
+    study = class_corpus(dated, y, None, {"logistic": None}, "tfidf", None)
+    assert study.estimators["logistic"].embedding_width == 0
+    X = np.random.default_rng(0).normal(size=(len(y), 20)).clip(0)
+    assert blocks(X, embedding_width=8) == [("embeddings", 0), ("words", 8)]
+    with pytest.raises(InputError, match="embedding_width must be from 0 to 20"):
+        blocks(X, embedding_width=21)
 
 
 @pytest.mark.parametrize("method", ["nuts", "approximate"])
