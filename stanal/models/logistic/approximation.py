@@ -15,7 +15,7 @@ from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.logistic.priors import centre_and_spreads, read_priors
 from stanal.models.logistic.propagation import propagate, solve, summed
-from stanal.models.logistic.terms import Term, prior_terms
+from stanal.models.logistic.terms import Term, in_pool, prior_terms
 from stanal.models.noise import paired
 from stanal.models.posterior import Sampling
 
@@ -57,17 +57,32 @@ def approximate(training: Training, settings: Settings) -> ApproximateLogistic:
         "residual_pulls": (root * solved).astype(np.float32),
     }
     if priors.calibrate:
-        intercept = summed(intercepts, variances[each:])(effects.dual)
         information = (effects.precision / (1 + effects.precision * cavity)).sum()
-        own_part = effects.dual / (information + 1 / variances[each])
-        mean = summed(terms, variances)(effects.dual) - cavity[:, None] * effects.dual
-        mean += np.tensordot(hint_weights, hints, 1)
-        left_out = LeftOut(mean, intercept - own_part, cavity)
+        intercept = summed(intercepts, variances[each:])(effects.dual)
+        intercept -= effects.dual / (information + 1 / variances[each])
+        if (pooled := in_pool(weights)).any():
+            slopes = np.array([_left_out(term, effects.dual, root * solved) for term in weights])
+            slopes *= variances[:each, None, None]
+            mean, pool = slopes.sum(axis=0) + intercept, slopes[pooled].sum(axis=0)
+        else:  # the terms need not be told apart
+            mean = summed(terms, variances)(effects.dual) - cavity[:, None] * effects.dual
+            pool = np.zeros_like(mean)
+        left_out = LeftOut(mean + np.tensordot(hint_weights, hints, 1), intercept, pool, cavity)
         arrays["stretch"] = find_stretch(left_out, labelled)
     failure = "The search did not converge: set method=nuts."
     problems = () if converged and also_converged else (failure,)
     diagnostics = Diagnostics(np.nan, _DRAWS, 0, problems, approximate=True)
     return ApproximateLogistic(labelled, arrays, Sampling((1, _DRAWS), {}, diagnostics))
+
+
+def _left_out(term: Term, dual: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """A term's mean on each labelled row, at scale one, as the other rows predict it.
+
+    `residuals` vary as the duals would with other labels. So a regression on a row's own residuals
+    tells how much of the term follows its own label.
+    """
+    together = np.einsum("ij,ij->i", term.gram_times(residuals), residuals)
+    return term.gram_times(dual) - (together / _squares(residuals).clip(1e-300))[:, None] * dual
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.logistic.priors import centre_and_spreads, read_priors
 from stanal.models.logistic.span import SampledSum, find_basis
-from stanal.models.logistic.terms import Term, contrasts, prior_terms
+from stanal.models.logistic.terms import Term, contrasts, in_pool, prior_terms
 from stanal.models.settings import nuts_options
 from stanal.models.stan_problem import StanProblem, sampling_of
 
@@ -85,12 +85,18 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
         "intercept_dual": intercepts.inverse,
         "intercept_loading": intercepts.loading,
     }
-    posterior_from = partial(_posterior, labelled, data, known, priors.calibrate)
+    pool_terms = in_pool([*weight_terms, *intercept_terms])
+    posterior_from = partial(_posterior, labelled, data, known, pool_terms, priors.calibrate)
     return StanProblem("logistic", data, nuts_options(settings), posterior_from)
 
 
 def _posterior(
-    labelled: Training, data: StanData, known: dict[str, np.ndarray], calibrate: bool, draws: Draws
+    labelled: Training,
+    data: StanData,
+    known: dict[str, np.ndarray],
+    pool_terms: np.ndarray,
+    calibrate: bool,
+    draws: Draws,
 ) -> SampledLogistic:
     found, split = draws.variables, len(known["weight_loading"])
     # Shaped (draws, blocks, terms).
@@ -115,7 +121,11 @@ def _posterior(
         logits = np.tensordot(data["basis"], coefficients, 1)
         hinted = np.einsum("sh,hnc->nsc", hint_weights, Hints(labelled).contrasts(labelled.X))
         root = data["basis"] * np.sqrt(variance.mean(axis=0))
-        left_out = leave_one_out(logits, root, split, labelled.y, hinted) if data["N"] else None
+        by_term = data["loading"] * (scales**2).mean(axis=0)
+        pooled = by_term @ pool_terms / by_term.sum(axis=1)
+        left_out = None
+        if data["N"]:
+            left_out = leave_one_out(logits, root, split, labelled.y, hinted, pooled)
         arrays["stretch"] = find_stretch(left_out, labelled)
     checked = {
         "the weights' scales": found["weight_scale"],

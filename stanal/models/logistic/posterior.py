@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from stanal.arrays import chunks
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Items
 from stanal.models.logistic.hinted import Hints
-from stanal.models.logistic.terms import Intercepts, Term, Weights, contrasts, prior_terms
+from stanal.models.logistic.terms import Intercepts, Term, Weights, contrasts, in_pool, prior_terms
 from stanal.models.marginals import moderation, with_mean
 from stanal.models.posterior import Variable
 
@@ -190,10 +191,14 @@ class LogisticPosterior(ClassPosterior):
     def _moderated(
         self, items: Items, slope: np.ndarray, intercept: np.ndarray, variance: np.ndarray
     ) -> np.ndarray:
-        stretch = self.arrays.get("stretch", (1, 1))
+        stretch = self.arrays.get("stretch", np.ones(2))
         slope = slope + self._hinted(items, self._hint_weights.mean(axis=0, keepdims=True))[:, 0]
-        logits = (stretch[0] * slope + stretch[1] * intercept) @ self._contrasts
-        return special.softmax(logits / moderation(variance)[:, None], axis=1)
+        free = stretch[0] * slope + stretch[1] * intercept
+        if len(stretch) > 2:
+            terms, duals = self._mean_duals[0]
+            pool = compress(zip(terms, duals, strict=True), in_pool(terms))
+            free += (stretch[2] - stretch[0]) * sum(term.times(items, own) for term, own in pool)
+        return special.softmax(free @ self._contrasts / moderation(variance)[:, None], axis=1)
 
     def _hinted(self, items: Items, weights: np.ndarray) -> np.ndarray:
         """The descriptions' part under some draws of their weights: (items, draws, contrasts)."""

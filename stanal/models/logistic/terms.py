@@ -4,7 +4,7 @@ A term is a normal function of the row, with mean zero and the covariance `scale
 and the approximation both see the model only through the methods of `Term`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from stanal.features.blocks import Block
+from stanal.features.blocks import POOL, Block
 from stanal.features.centred import CentredRows, CompactGram
 from stanal.features.matrices import rows_of
 from stanal.models.domains import cell_names
@@ -197,6 +197,11 @@ def prior_terms(labelled: Training, centre: np.ndarray) -> tuple[list[Weights], 
     ]
     key = key_of(seed, "intercept")
     return weights, [Intercepts(each, items, key, n) for n, each in enumerate(levels)]
+
+
+def in_pool(terms: Sequence[Term]) -> np.ndarray:
+    """A mask of the terms that weigh the pool's block."""
+    return np.array([isinstance(term, Weights) and term.block.name == POOL for term in terms])
 
 
 def contrasts(classes: int) -> np.ndarray:

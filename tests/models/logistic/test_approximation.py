@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import stanal
 from stanal import HierarchicalLogistic, InputError
+from stanal.models.logistic.approximation import _left_out
 from stanal.models.logistic.label_effects import log_average
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
@@ -69,3 +72,15 @@ def test_degenerate_data(X, labels):
     model = HierarchicalLogistic(method="approximate", classes=[0, 1], random_state=0).fit(X, y)
     assert model.predict_proba(X)[0, 0] > 0.5
     assert model.diagnostics_.trusted
+
+
+def test_a_term_s_left_out_mean_is_that_of_a_regression_without_the_row():
+    rng = np.random.default_rng(0)
+    own, other = (design @ design.T for design in rng.normal(size=(2, 8, 3)))
+    covariance, values = own + other + np.eye(8), rng.normal(size=(8, 1))
+    precision = np.linalg.inv(covariance)
+    residuals = rng.multivariate_normal(np.zeros(8), precision, 100_000).T
+    found = _left_out(SimpleNamespace(gram_times=own.dot), precision @ values, residuals)
+    for row, rest in enumerate(~np.eye(8, dtype=bool)):
+        expected = own[row, rest] @ np.linalg.solve(covariance[rest][:, rest], values[rest])
+        assert found[row] == pytest.approx(expected, abs=0.03)

@@ -86,14 +86,16 @@ def test_leaving_one_out_agrees_with_fitting_without_it():
     logits = z @ root.T
     likelihood = special.expit(logits * (1 - 2 * y))
     total = likelihood.prod(axis=1)
-    found = leave_one_out(
-        logits[rng.choice(len(z), 20_000, p=total / total.sum())].T[:, :, None], root, 8, y
-    )
+    draws = logits[rng.choice(len(z), 20_000, p=total / total.sum())].T[:, :, None]
+    pooled = np.array([1, 0.4, *[0] * 7])  # given z, the pool has these shares of it on average
+    found = leave_one_out(draws, root, 8, y, pooled=pooled)
     weights = total[:, None] / likelihood
     weights /= weights.sum(axis=0)
     mean = (weights * logits).sum(axis=0)
     assert found.mean[:, 0] == pytest.approx(mean, abs=0.06)
     assert found.intercept[:, 0] == pytest.approx(z[:, 8] @ weights, abs=0.06)
+    pool = (weights * (z * pooled @ root.T)).sum(axis=0)
+    assert found.pool[:, 0] == pytest.approx(pool, abs=0.06)
     assert found.variance == pytest.approx((weights * (logits - mean) ** 2).sum(axis=0), rel=0.1)
 
 

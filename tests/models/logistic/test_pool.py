@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse, special
+from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
@@ -46,6 +47,21 @@ def test_the_pool_is_trusted_as_far_as_the_classes_follow_its_clusters(method):
     along = fractions(model.fit(X, first(clusters % 3, 120)))["pool"]
     across = fractions(model.fit(X, first(X[:, 0] > X[:, 0].mean(), 120)))["pool"]
     assert along > 0.6 > 0.4 > across
+
+
+@pytest.mark.parametrize("method", ["nuts", "approximate"])
+def test_clusters_that_say_little_do_not_drown_words_that_say_much(method):
+    """Each long text has a topic, which hints at its class, and a few words that tell it."""
+    rng = np.random.default_rng(0)
+    topics = rng.integers(10, size=1200)
+    y = np.where(rng.random(1200) < 0.4, topics % 2, rng.integers(2, size=1200))
+    about = rng.random((1200, 400)) < 0.5 * (np.arange(400) % 10 == topics[:, None])
+    telling = rng.random((1200, 400)) < 0.02 * (np.arange(400) % 2 == y[:, None])
+    X = normalize(sparse.csr_array(np.hstack([about, telling, rng.random((1200, 4000)) < 0.01])))
+    model = HierarchicalLogistic(method=method, iter_sampling=150, random_state=0)
+    model.fit(X[:600], first(y[:600], 300))
+    right, plain = model.score(X[600:], y[600:]), clone(model).set_params(calibrate=False)
+    assert right > plain.fit(X[:600], first(y[:600], 300)).score(X[600:], y[600:]) + 0.03
 
 
 def test_the_pool_saves_labels_where_no_line_parts_the_classes():
