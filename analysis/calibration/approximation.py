@@ -1,15 +1,13 @@
 """The logistic model's approximation against NUTS, at sizes where both run."""
 
-import os
-
 import numpy as np
 from scipy import stats
 from sklearn.metrics import log_loss
 
 from analysis.corpora import load
 from analysis.labels.protocol import class_names
-from analysis.measuring import arguments, partly_labelled, publish
-from stanal import HierarchicalLogistic
+from analysis.measuring import arguments, cpu_seconds, partly_labelled, publish
+from stanal import HierarchicalLogistic, Learner
 
 PROBLEMS = [  # the last entry says whether the classes' names serve as descriptions
     ("fudan_mtl16", 1000, "tfidf", False),
@@ -28,12 +26,15 @@ if __name__ == "__main__":
         row, errors = {"corpus": corpus, "labels": labels, "features": features}, []
         names = class_names(corpus, frame["truth"]) if named else None
         for method in ("approximate", "nuts"):
-            model = HierarchicalLogistic(
-                vectorizer=features, classes=classes, method=method, random_state=0
-            ).set_params(descriptions=names, iter_warmup=60, iter_sampling=250)
-            start = sum(os.times()[:4])
-            model.fit(frame["text"], frame["label"], frame["domain"])
-            row[f"{method}_cpu_seconds"] = sum(os.times()[:4]) - start
+            estimator = HierarchicalLogistic(
+                vectorizer=features, classes=classes, method=method, descriptions=names
+            )
+            learner = Learner(estimator, frame["text"], domains=frame["domain"], random_state=0)
+            learner.teach(np.arange(labels), frame["label"][:labels])
+            learner.dataset.items(np.arange(1))  # the features are made before the clock starts
+            start = cpu_seconds()
+            model = learner.model
+            row[f"{method}_cpu_seconds"] = cpu_seconds() - start
             proba = model.predict_proba(test["text"], test["domain"])
             row[f"{method}_accuracy"] = np.mean(model.classes_[proba.argmax(1)] == test["truth"])
             row[f"{method}_log_loss"] = log_loss(test["truth"], proba, labels=classes)
