@@ -135,8 +135,12 @@ def test_reweighting_is_bayes_rule():
 def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(reviews):
     y, model = reviews.label.where(reviews.index < 10), HierarchicalLogistic(method="approximate")
     picker = Picker(Learner(model, reviews.text, y, reviews.domain), ["neg", "pos"], None)
+    followers = [
+        {picker.next({row: label})[0] for label in ("pos", "neg", "")}
+        for row in picker.snapshot.rows[:10]
+    ]
+    assert sum(len(rows) > 1 for rows in followers) > 5  # an answer need not change the next pick
     row, _ = picker.next({})
-    assert len({picker.next({row: label})[0] for label in ("pos", "neg", "")}) > 1
     picker.learn({row: "pos"})
     while not picker.snapshot.answers and picker.trouble is None:
         picker._worker.join(0.05)
