@@ -7,7 +7,6 @@ program. CPU seconds and memory include CmdStan's process. About seven minutes o
 """
 
 import argparse
-import os
 import resource
 import tempfile
 import time
@@ -22,6 +21,7 @@ import pycrfsuite
 from scipy.stats import spearmanr
 
 from analysis.corpora import RESULTS
+from analysis.measuring import cpu_seconds
 from stanal import ChainCRF, read_conll, token_features
 
 TAGGED, POOL, REPEATS = 500, 1928, 5
@@ -34,9 +34,9 @@ def alone(function, *arguments, **options):
 
 @contextmanager
 def timed():
-    row, cpu, wall = {}, sum(os.times()[:4]), time.perf_counter()
+    row, cpu, wall = {}, cpu_seconds(), time.perf_counter()
     yield row
-    row.update(cpu_seconds=sum(os.times()[:4]) - cpu, wall_seconds=time.perf_counter() - wall)
+    row.update(cpu_seconds=cpu_seconds() - cpu, wall_seconds=time.perf_counter() - wall)
 
 
 def peak_gigabytes():
