@@ -30,7 +30,10 @@ class ApproximateLogistic(LogisticPosterior):
         return NormalSum(terms, scales, labelled.items, *duals, labelled.seed)
 
 
-def approximate(training: Training, settings: Settings) -> ApproximateLogistic:
+def approximate(
+    training: Training, settings: Settings, held: np.ndarray | None = None
+) -> ApproximateLogistic:
+    """`held` are the terms' variances, if they are known and need not be learned."""
     labelled = training.labelled()
     centre, spreads = centre_and_spreads(training)
     weights, intercepts = prior_terms(labelled, centre)
@@ -39,7 +42,7 @@ def approximate(training: Training, settings: Settings) -> ApproximateLogistic:
     priors = read_priors(settings, labelled, len(intercepts))
     hints, rng = Hints(labelled).contrasts(labelled.X), np.random.default_rng(training.seed)
     effects, cavity, variances, hint_weights, converged = propagate(
-        terms, spreads, hints, priors, labelled, rng
+        terms, spreads, hints, priors, labelled, rng, held
     )
 
     # Matheron's rule: a draw from the prior, less what the labels would have learned of it.
@@ -67,7 +70,8 @@ def approximate(training: Training, settings: Settings) -> ApproximateLogistic:
         else:  # the terms need not be told apart
             mean = summed(terms, variances)(effects.dual) - cavity[:, None] * effects.dual
             pool = np.zeros_like(mean)
-        left_out = LeftOut(mean + np.tensordot(hint_weights, hints, 1), intercept, pool, cavity)
+        hinted = np.tensordot(hint_weights, hints, 1)
+        left_out = LeftOut(mean + hinted, intercept, pool + hinted, cavity)
         arrays["stretch"] = find_stretch(left_out, labelled)
     failure = "The search did not converge: set method=nuts."
     problems = () if converged and also_converged else (failure,)

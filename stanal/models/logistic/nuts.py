@@ -1,24 +1,27 @@
 """The data for logistic.stan, and the posterior that its draws give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 from scipy import linalg, optimize, special
+from threadpoolctl import threadpool_limits
 
 from stanal.arrays import Settings, flat
 from stanal.engine.runs import Draws, StanData
 from stanal.models.items import Training
-from stanal.models.logistic.calibration import find_stretch, leave_one_out
+from stanal.models.logistic.approximation import approximate
+from stanal.models.logistic.calibration import find_stretch
 from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.logistic.priors import centre_and_spreads, read_priors
 from stanal.models.logistic.span import SampledSum, find_basis
-from stanal.models.logistic.terms import Term, contrasts, in_pool, prior_terms
+from stanal.models.logistic.terms import Term, contrasts, prior_terms
 from stanal.models.settings import nuts_options
 from stanal.models.stan_problem import StanProblem, sampling_of
 
 _PACE = (0.35, 1.2, 1.2, 1.0)  # the largest units of the four kinds of scale parameter
+_PER_OVERLAP = 3  # with less the blocks' shares mix slowly, and with more the steps get short
 
 
 class SampledLogistic(LogisticPosterior):
@@ -47,6 +50,9 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
     expected = np.tensordot(priors.hint_mean, hints, 1)
     curvature = _curvature_at_mode(expected, basis * np.sqrt(loading @ typical), labelled.y)
     curvature /= 1 + curvature * saturation * priors.scale_median**2 / 2
+    # Where the bases of several blocks overlap, the labels fix their sum, and say less of each.
+    overlapping = min(len(spreads), -(-len(weight_terms) // 2))
+    information = curvature @ basis**2 / _PER_OVERLAP ** (overlapping - 1)
     share_spread = np.sqrt(1 / shares[0] + 1 / shares[-1])
     widths = [priors.scale_spread, 2 * share_spread, 2 * priors.other_intercept_spread]
     widths.append(2 * np.sqrt(2 / priors.blocks[0]))
@@ -72,7 +78,7 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
         "first_intercept": priors.first_intercept,
         "other_intercept_median": priors.other_intercept_median,
         "other_intercept_spread": priors.other_intercept_spread,
-        "information": curvature @ basis**2,
+        "information": information,
         "saturation": saturation,
         "pace": np.minimum(_PACE, widths),
         "hint_pace": (priors.hint_deviation**-2 + hint_information) ** -0.5,
@@ -85,8 +91,8 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
         "intercept_dual": intercepts.inverse,
         "intercept_loading": intercepts.loading,
     }
-    pool_terms = in_pool([*weight_terms, *intercept_terms])
-    posterior_from = partial(_posterior, labelled, data, known, pool_terms, priors.calibrate)
+    stretch_at = partial(_stretch_at, training, settings) if priors.calibrate else None
+    posterior_from = partial(_posterior, labelled, data, known, stretch_at)
     return StanProblem("logistic", data, nuts_options(settings), posterior_from)
 
 
@@ -94,8 +100,7 @@ def _posterior(
     labelled: Training,
     data: StanData,
     known: dict[str, np.ndarray],
-    pool_terms: np.ndarray,
-    calibrate: bool,
+    stretch_at: Callable[[np.ndarray], np.ndarray] | None,
     draws: Draws,
 ) -> SampledLogistic:
     found, split = draws.variables, len(known["weight_loading"])
@@ -117,16 +122,9 @@ def _posterior(
         "intercept_coefficients": coefficients[split:].astype(np.float32, order="C"),
         "hint_weights": hint_weights,
     }
-    if calibrate:
-        logits = np.tensordot(data["basis"], coefficients, 1)
-        hinted = np.einsum("sh,hnc->nsc", hint_weights, Hints(labelled).contrasts(labelled.X))
-        root = data["basis"] * np.sqrt(variance.mean(axis=0))
-        by_term = data["loading"] * (scales**2).mean(axis=0)
-        pooled = by_term @ pool_terms / by_term.sum(axis=1)
-        left_out = None
-        if data["N"]:
-            left_out = leave_one_out(logits, root, split, labelled.y, hinted, pooled)
-        arrays["stretch"] = find_stretch(left_out, labelled)
+    if stretch_at:
+        by_term = np.hstack([arrays["weight_scales"], arrays["intercept_scales"]])
+        arrays["stretch"] = stretch_at((by_term**2).mean(axis=0))
     checked = {
         "the weights' scales": found["weight_scale"],
         "the intercepts' scales": found["intercept_scale"],
@@ -138,6 +136,17 @@ def _posterior(
     if data["H"]:
         checked["the descriptions' weights"] = found["hint_weight"]
     return SampledLogistic(labelled, arrays, sampling_of(draws, checked))
+
+
+def _stretch_at(training: Training, settings: Settings, variances: np.ndarray) -> np.ndarray:
+    """The approximation leaves each label out in closed form, at the variances that NUTS found.
+
+    Reweighting the draws would not do: with many classes, too much of a row's label stays in.
+    """
+    if not len(training.labelled().y):
+        return find_stretch(None, training)
+    with threadpool_limits(1):
+        return approximate(training, settings, variances).arrays["stretch"]
 
 
 def coefficient_unit(

@@ -192,12 +192,13 @@ class LogisticPosterior(ClassPosterior):
         self, items: Items, slope: np.ndarray, intercept: np.ndarray, variance: np.ndarray
     ) -> np.ndarray:
         stretch = self.arrays.get("stretch", np.ones(2))
-        slope = slope + self._hinted(items, self._hint_weights.mean(axis=0, keepdims=True))[:, 0]
-        free = stretch[0] * slope + stretch[1] * intercept
+        derived = self._hinted(items, self._hint_weights.mean(axis=0, keepdims=True))[:, 0]
+        free = stretch[0] * (slope + derived) + stretch[1] * intercept
         if len(stretch) > 2:
             terms, duals = self._mean_duals[0]
-            pool = compress(zip(terms, duals, strict=True), in_pool(terms))
-            free += (stretch[2] - stretch[0]) * sum(term.times(items, own) for term, own in pool)
+            for term, own in compress(zip(terms, duals, strict=True), in_pool(terms)):
+                derived += term.times(items, own)
+            free += (stretch[2] - stretch[0]) * derived
         return special.softmax(free @ self._contrasts / moderation(variance)[:, None], axis=1)
 
     def _hinted(self, items: Items, weights: np.ndarray) -> np.ndarray:

@@ -39,15 +39,18 @@ def propagate(
     priors: Priors,
     labelled: Training,
     rng: np.random.Generator,
+    held: np.ndarray | None = None,
 ) -> Solution:
     """The first terms are the weights', whose shares are learned. The others' variances are kept.
 
-    `spreads` are the blocks', and `hints` is shaped (hints, rows, contrasts).
+    `spreads` are the blocks', and `hints` is shaped (hints, rows, contrasts). `held` are
+    variances of all the terms, to be kept as they are.
     """
     targets, shape = np.eye(labelled.classes, dtype=bool)[labelled.y], (len(spreads), -1)
     (rows, classes), units = targets.shape, np.repeat(spreads**2, len(priors.shares))
     weights, variances = slice(len(units)), priors.typical_variances()
     variances[weights] /= units
+    variances = variances if held is None else held
     probes = rng.choice([-1.0, 1.0], (rows, min(max(_PROBES // rows, 4), 100)))
     cavity = variances[weights] @ [term.diagonal(labelled.items) for term in terms[weights]] / 2
     dual, solved = np.zeros((rows, classes - 1)), None
@@ -70,10 +73,12 @@ def propagate(
         # How many directions of each term the labels have fixed, and what they put there.
         fixed = variances * [np.vdot(root * probes, t.gram_times(root * solved)) for t in terms]
         fixed = (fixed / probes.shape[1]).clip(0)[weights]
-        squares = (variances**2 * [np.vdot(dual, t.gram_times(dual)) for t in terms])[weights]
         cavity = _rescaled(cavity, effects.precision, fixed.sum())
-        tables = (variances[weights] * units, (classes - 1) * fixed, squares * units)
-        variances[weights] = _reshared(priors, *(t.reshape(shape) for t in tables)).ravel() / units
+        if held is None:
+            squares = (variances**2 * [np.vdot(dual, t.gram_times(dual)) for t in terms])[weights]
+            tables = (variances[weights] * units, (classes - 1) * fixed, squares * units)
+            shared_out = _reshared(priors, *(table.reshape(shape) for table in tables))
+            variances[weights] = shared_out.ravel() / units
     effects, converged = means(3e-3)
     moved = hint_weights(effects.dual)
     return Solution(effects, cavity, variances, priors.hint_mean + moved, converged)

@@ -6,7 +6,6 @@ from scipy import sparse, special
 from stanal import HierarchicalLogistic, InputError
 from stanal.evaluation import scores
 from stanal.models.items import Items
-from stanal.models.logistic.calibration import leave_one_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -77,26 +76,16 @@ def test_the_closed_form_moments_are_those_of_the_draws(word_counts):
     assert abs(weights.mean(["chain", "draw"]) - evidence).max() < 0.1 * weights.std()
 
 
-def test_leaving_one_out_agrees_with_fitting_without_it():
-    """The fits are exact: prior draws of the logits, weighted by the labels."""
-    rng = np.random.default_rng(0)
-    root = np.hstack([rng.normal(size=(6, 2)), 1.5 * np.eye(6), np.ones((6, 1))])
-    y = np.array([0, 1, 1, 0, 1, 1])
-    z = rng.normal(size=(400_000, 9))
-    logits = z @ root.T
-    likelihood = special.expit(logits * (1 - 2 * y))
-    total = likelihood.prod(axis=1)
-    draws = logits[rng.choice(len(z), 20_000, p=total / total.sum())].T[:, :, None]
-    pooled = np.array([1, 0.4, *[0] * 7])  # given z, the pool has these shares of it on average
-    found = leave_one_out(draws, root, 8, y, pooled=pooled)
-    weights = total[:, None] / likelihood
-    weights /= weights.sum(axis=0)
-    mean = (weights * logits).sum(axis=0)
-    assert found.mean[:, 0] == pytest.approx(mean, abs=0.06)
-    assert found.intercept[:, 0] == pytest.approx(z[:, 8] @ weights, abs=0.06)
-    pool = (weights * (z * pooled @ root.T)).sum(axis=0)
-    assert found.pool[:, 0] == pytest.approx(pool, abs=0.06)
-    assert found.variance == pytest.approx((weights * (logits - mean) ** 2).sum(axis=0), rel=0.1)
+def test_with_many_classes_nuts_is_as_sure_as_it_is_right():
+    """Each row has words of its own, which make it hard to leave its label out."""
+    rng, rows, classes = np.random.default_rng(0), 1100, 20
+    y = np.arange(rows) % classes
+    topics = np.eye(classes)[np.where(rng.random(rows) < 0.6, y, rng.integers(classes, size=rows))]
+    X = sparse.csr_array(np.hstack([topics, 6 * np.eye(rows), rng.random((rows, 300)) < 0.01]))
+    model = HierarchicalLogistic(method="nuts", neighbours=0, iter_sampling=150, random_state=0)
+    proba = model.fit(X[:100], y[:100]).predict_proba(X[100:])
+    accuracy = (proba.argmax(axis=1) == y[100:]).mean()
+    assert proba.max(axis=1).mean() == pytest.approx(accuracy, abs=0.1)
 
 
 def test_calibration_leaves_a_right_model_nearly_alone():
