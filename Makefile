@@ -2,8 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NEW := .venv-arviz1
+LOWEST := build/lowest
+STUDIO := build/label-studio
+FUZZ_SECONDS ?= 300
 
-.PHONY: demo test test-code programs lint test-arviz1 wheel-installed clean
+.PHONY: demo test test-code programs lint test-arviz1 wheel-installed test-lowest test-label-studio fuzz clean
 
 demo: .venv/installed
 	rm -rf build/demo && mkdir -p build/demo
@@ -39,6 +42,32 @@ wheel-installed: .venv/dev-installed $(NEW)/created
 	rm -rf build/wheel && $(BIN)/python -m pip wheel -q --no-deps -w build/wheel .
 	$(NEW)/bin/python -m pip install -q --no-compile build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
 	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
+
+# The next three are slow, and are not part of `make test`.
+test-lowest: $(BIN)/uv
+	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
+	$(BIN)/uv pip install -q -p $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra embeddings --extra parquet --extra dask
+	$(BIN)/uv pip install -q -p $(LOWEST) --no-deps .
+	$(MAKE) demo BIN=$(LOWEST)/bin
+	$(LOWEST)/bin/stanal status examples/reviews.csv --labels build/demo/round1.csv --model naive-bayes
+	$(LOWEST)/bin/stanal select examples/reviews.csv --labels build/demo/round1.csv --features embeddings+tfidf --out build/demo/round3.xlsx
+	$(LOWEST)/bin/stanal study active examples/reviews.csv --labels examples/answers.csv --strategy maxgec --budget 20 --repeats 2 --out build/demo/study
+	$(LOWEST)/bin/stanal fit examples/sentences_test.conll --out build/demo/tagger.nc
+	$(LOWEST)/bin/stanal evaluate build/demo/tagger.nc examples/sentences_answers.conll --out build/demo/scores.parquet
+
+test-label-studio: $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python $(STUDIO)
+	$(BIN)/uv pip install -q -p $(STUDIO) label-studio
+	$(BIN)/python checks/label_studio.py $(STUDIO)/bin/label-studio
+
+fuzz: .venv/installed
+	$(BIN)/python -m pip install -q atheris
+	mkdir -p build/fuzz/inputs
+	$(BIN)/python checks/fuzz.py build/fuzz/inputs -max_total_time=$(FUZZ_SECONDS) -max_len=600 -timeout=10 -artifact_prefix=build/fuzz/
+
+.venv/bin/uv: .venv/installed
+	$(BIN)/python -m pip install -q uv
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

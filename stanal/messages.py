@@ -20,9 +20,13 @@ _silent: ContextVar[bool] = ContextVar("silent", default=False)
 def printable(text: object) -> str:
     """Spell out control characters, so that users' text cannot drive a terminal."""
     return "".join(
-        ascii(char)[1:-1] if char != "\n" and unicodedata.category(char) in ("Cc", "Cs") else char
-        for char in str(text)
+        ascii(char)[1:-1] if char != "\n" and _is_control(char) else char for char in str(text)
     )
+
+
+def _is_control(char: str) -> bool:
+    """Or one that XML, and so a figure, cannot hold."""
+    return unicodedata.category(char) in ("Cc", "Cs") or char in "\ufffe\uffff"
 
 
 def listed(values: Iterable[object], most: int = 8) -> str:

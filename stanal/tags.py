@@ -1,6 +1,7 @@
 """Entity tags: the spans that they mark, and which sequences of them are valid."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -9,8 +10,8 @@ import numpy as np
 
 Tag: TypeAlias = str | int
 OUTSIDE = "O"
-_TAG = re.compile(r"([BIESLU])-(.+)|([BI])")
-_BILOU = {"L": "E", "U": "S"}
+_TAG = re.compile(r"([BIESLUMW])-(.+)|([BI])")
+_SAME_AS = {"L": "E", "U": "S", "M": "I", "W": "S"}  # the letters of BILOU, BMES and BMEWO
 
 
 class Span(NamedTuple):
@@ -33,13 +34,21 @@ def parse(tag: Tag) -> tuple[str, str]:
     found = _TAG.fullmatch(tag) if isinstance(tag, str) else None
     if not found:
         return OUTSIDE, ""
-    return (found[3], "") if found[3] else (_BILOU.get(found[1], found[1]), found[2])
+    return (found[3], "") if found[3] else (_SAME_AS.get(found[1], found[1]), found[2])
 
 
 def marks_entities(tags: Iterable[Tag]) -> bool:
     """Whether these are entity tags rather than, say, parts of speech."""
     distinct = set(tags)
     return distinct <= {"B", "I", OUTSIDE} or any(parse(tag)[1] for tag in distinct)
+
+
+def seem_entities(taggings: Iterable[Sequence[Tag]]) -> bool:
+    """Whether tags that mark none look as if they were meant to, as `PER-B` and `B_PER` do."""
+    tags = Counter(str(tag) for tags in taggings for tag in tags)
+    respelled = re.compile(r"[bi][-_:.].+|.+[-_:.][bi]", re.IGNORECASE)
+    spelled_otherwise = all(respelled.fullmatch(tag) for tag in tags.keys() - {OUTSIDE, "o", "0"})
+    return len(tags) > 1 and (spelled_otherwise or 2 * tags[OUTSIDE] > tags.total())
 
 
 def spans(tags: Sequence[Tag]) -> list[Span]:

@@ -5,7 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import click
 import pandas as pd
 
 from stanal.cli.request import Request
@@ -14,11 +13,12 @@ from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import load
 from stanal.estimators.crf import ChainCRF
 from stanal.estimators.findings import describe_sharing, describe_trust
-from stanal.files.output import check_table_path, write_table
+from stanal.files.output import check_table_path, show, write_table
+from stanal.files.overwrite import Kind, protect
+from stanal.files.stamp import Stamp, pool_mark
 from stanal.labelling.candidates import labels_by_text
 from stanal.labelling.journal import open_journal
 from stanal.labelling.learner import Learner
-from stanal.labelling.overwrite import protect, protect_inputs
 from stanal.labelling.picker import Picker
 from stanal.labelling.pool import Pool
 from stanal.labelling.session import Session
@@ -26,7 +26,7 @@ from stanal.labelling.status import count_table, overview
 from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import Batch, Output, Scoring, Task, read_labelled
-from stanal.messages import log, printable
+from stanal.messages import log
 from stanal.models.crf.strategies import PER_TOKEN
 
 _READ_OPTIONS = ("id", "text", "label", "domain", "domain_per_file")  # which a model file keeps
@@ -35,7 +35,7 @@ _READ_OPTIONS = ("id", "text", "label", "domain", "domain_per_file")  # which a 
 def select(request: Request) -> None:
     output = Output(request.out, request.format)
     strategy = request.strategy + PER_TOKEN if request.per_token else request.strategy
-    protect(request.out, request.inputs)
+    protect(request.out, Kind.ROWS, request.inputs)
     task, estimator = _task_and_estimator(request)
     task.check_round(strategy, request.audit, output)
     pool, learner = _resume(task, estimator, request)
@@ -45,18 +45,21 @@ def select(request: Request) -> None:
     picks = learner.next_batch(request.batch, strategy, request.target)
 
     audit_known = pd.notna(labels_by_text(learner.dataset, learner.labels, audit))
-    batch = Batch(pool.take(picks), learner.suggest(picks, strategy), pool.take(audit), audit_known)
+    stamp = Stamp(pool=pool_mark(pool.ids) if len(audit) else "", classes=request.classes)
+    suggestions = learner.suggest(picks, strategy)
+    batch = Batch(pool.take(picks), suggestions, pool.take(audit), audit_known, stamp)
     task.write_batch(batch, request.batch, output)
 
 
 def fit(request: Request) -> None:
     assert request.out is not None
-    protect(request.out, request.inputs)
+    protect(request.out, Kind.MODEL, request.inputs)
     task, model = _task_and_estimator(request)
     pool = task.sorted_by_id(read_labelled(task, request))
     model.set_params(classes=list(pool.classes))
-    task.fit(model, pool, request.out, frozenset(request.settings))
+    task.fit(model, pool, frozenset(request.settings))
     model.read_options_ = {name: getattr(request, name) for name in _READ_OPTIONS}
+    model.read_options_["decimal_marks"] = pool.decimal_marks
     model.save(request.out)
     if model.diagnostics_ is not None and model.diagnostics_.trusted:  # if not, the fit has warned
         log.info(model.diagnostics_)
@@ -66,25 +69,25 @@ def fit(request: Request) -> None:
 
 
 def predict(model_file: Path, request: Request) -> None:
-    protect(request.out, [*request.inputs, model_file])
+    protect(request.out, None, [*request.inputs, model_file])
     model = load(model_file)
     task_for(model).write_predictions(model, request, request.out)
 
 
 def evaluate(model_file: Path, request: Request) -> None:
     models = [model_file] if request.against is None else [model_file, request.against]
-    protect(request.out, [*request.inputs, *models])
+    protect(request.out, Kind.ROWS, [*request.inputs, *models])
     check_table_path(request.out)
     model, scoring = load(model_file), Scoring(request.seed, request.sigma, request.against)
-    scores = task_for(model).scores(model, request, scoring, request.out)
+    scores = task_for(model).scores(model, request, scoring)
     write_table(scores.round(4), request.out)
 
 
 def status(request: Request) -> None:
     task, estimator = _for_classes(request, "status")
     pool, learner = _resume(task, estimator, request)
-    click.echo(printable(overview(count_table(learner.dataset, learner.labels, pool.classes))))
-    click.echo(printable("\n" + learner.status(request.goal).findings(pool.ids, pool.texts)))
+    show(overview(count_table(learner.dataset, learner.labels, pool.classes)))
+    show("\n" + learner.status(request.goal).findings(pool.ids, pool.texts))
 
 
 def label(request: Request) -> None:
@@ -95,7 +98,7 @@ def label(request: Request) -> None:
     task, estimator = _for_classes(request, "label")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("`stanal label` needs a terminal. To label in a file, use `select`.")
-    protect_inputs(out, replace(request, labels=()).inputs)
+    protect(out, None, replace(request, labels=()).inputs)
     with open_journal(out) as journal:
         if out.exists() and out.stat().st_size:
             request = replace(request, labels=(*request.labels, out))

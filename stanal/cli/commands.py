@@ -8,7 +8,6 @@ import click
 from stanal import __version__
 from stanal.cli import options
 from stanal.cli.studies import study
-from stanal.messages import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -146,9 +145,10 @@ def status(**given: Any) -> None:
 def doctor() -> None:
     """Check the Stan toolchain, installing and compiling what is missing."""
     from stanal.engine.doctor import examine
+    from stanal.files.output import show
 
     for line in examine():
-        click.echo(printable(line))
+        show(line)
 
 
 stanal.add_command(study)

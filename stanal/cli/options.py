@@ -2,6 +2,7 @@
 
 import ast
 import csv
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,6 +25,15 @@ def names(_: click.Context, __: click.Parameter, value: str | None) -> tuple[str
     """A,B,"C, D" as three names."""
     cells = next(csv.reader([(value or "").replace("\n", " ")], skipinitialspace=True), [])
     return tuple(cell.strip() for cell in cells if cell.strip())
+
+
+def _classes(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
+    for value in given:
+        if Path(value).suffix and "," not in value and os.path.isfile(value):
+            raise click.BadParameter(f"{value} is a file. Pass a table of classes with --codebook.")
+    return tuple(name for value in given for name in names(context, option, value))
 
 
 def counts(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, ...] | None:
@@ -52,7 +62,13 @@ def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
 
 data = together(
     click.argument("data", nargs=-1, required=True, type=PATH),
-    click.option("--text", metavar="COLUMN", help="The column of texts.  [default: text]"),
+    click.option(
+        "--text",
+        metavar="COLUMN",
+        multiple=True,
+        callback=lambda _, __, given: given or None,
+        help="The column of texts; repeat to join several.  [default: text]",
+    ),
     click.option("--id", metavar="COLUMN", help="The column of ids; '' for none.  [default: id]"),
     click.option(
         "--label", metavar="COLUMN", help="The column of labels; '' for none.  [default: label]"
@@ -131,7 +147,9 @@ pooling = click.option(
 model = together(
     click.option("--model", type=MODEL, help="[default: logistic, and crf for token files]"),
     pooling,
-    click.option("--classes", metavar="A,B", callback=names, help="Classes not seen yet."),
+    click.option(
+        "--classes", metavar="A,B", multiple=True, callback=_classes, help="Classes not seen yet."
+    ),
     codebook,
     features,
 )

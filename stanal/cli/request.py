@@ -1,6 +1,5 @@
 """Everything that a command was asked for, and what that stands for in the rest of stanal."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,14 +12,14 @@ from stanal.features.given_vectors import GivenVectors
 from stanal.features.text import name_key
 from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, default_recipe, with_encoder
 from stanal.files.codebook import read_codebook
+from stanal.files.conll import holds_entity_tags, split_lines
 from stanal.files.sentences import COLUMN_FILES
 from stanal.files.tables import TABLES
 from stanal.files.text import extension, read_bytes
 from stanal.labelling.pool import Source
 from stanal.messages import listed
 
-_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions", "missing_label"}
-_TAGGED_LINE = re.compile(rb"\s(O|[BIES]-\S+)(\s|$)")
+_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions"}
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,10 @@ class Request(Source):
     def __post_init__(self) -> None:
         if self.features == "columns":
             object.__setattr__(self, "predictors", True)
+        if "missing_label" in self.settings:
+            object.__setattr__(self, "missing", str(self.settings["missing_label"]))
         if self.codebook and self.descriptions is None:
-            encoding = ("utf-8", self.encoding) if self.encoding else None
-            descriptions, formerly = read_codebook(self.codebook, name_key, encoding)
+            descriptions, formerly = read_codebook(self.codebook, name_key, self.label_encodings)
             object.__setattr__(self, "descriptions", descriptions)
             object.__setattr__(self, "formerly", formerly)
             object.__setattr__(self, "classes", (*descriptions, *self.classes))
@@ -130,7 +130,7 @@ class Request(Source):
 def _holds_tokens(path: Path) -> bool:
     if extension(path) in (*TABLES, *COLUMN_FILES):
         return extension(path) in COLUMN_FILES
-    if not path.is_file():  # a pipe can be read only once
+    if not path.is_file() or extension(path) == ".zip":  # a pipe can be read only once
         return False
-    lines = [n for n in read_bytes(path)[:20_000].splitlines()[:-1] if n.strip() and n[:2] != b"# "]
-    return sum(bool(_TAGGED_LINE.search(line)) for line in lines) > 0.9 * len(lines)
+    start = read_bytes(path)[:20_000].decode(errors="replace")
+    return holds_entity_tags(split_lines(start)[:-1])

@@ -3,15 +3,14 @@
 from dataclasses import fields, replace
 from typing import Any
 
-import click
-
 from stanal.cli.actions import task_for
 from stanal.cli.request import Request
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS
+from stanal.files.output import show
 from stanal.labelling.tasks.task import read_labelled
-from stanal.messages import log, printable
+from stanal.messages import log
 from stanal.studies import Study, study_active, study_domains
 
 _OWN_MEANING = {"batch", "goal"}  # a study's options, whatever they are to other commands
@@ -75,5 +74,5 @@ def _estimators(request: Request, models: tuple[str, ...]) -> dict[str, StanEsti
 
 
 def _report(study: Study, request: Request) -> None:
-    click.echo(printable(study.answer))
+    show(study.answer)
     log.info(f"Wrote report.html, results.csv, summary.csv and the figures to {request.out}.")

@@ -15,7 +15,7 @@ from cmdstanpy import CmdStanModel
 
 from stanal.engine.locks import locked
 from stanal.engine.scratch import discard, run_in, scratch_folder
-from stanal.engine.toolchain import Toolchain, activate, find_toolchain
+from stanal.engine.toolchain import Toolchain, activate, find_toolchain, mend
 from stanal.errors import StanError
 from stanal.folders import cache_folder
 from stanal.messages import log
@@ -47,12 +47,23 @@ def compiled(program: str | Path, optimised: bool = True) -> CmdStanModel:
     recipe = repr((sources, toolchain, _STANC_FLAGS, optimised, platform.machine()))
     folder = cache_folder() / "programs" / f"{path.stem}-{_checksum(recipe.encode())[:16]}"
     executable = folder / (path.stem + _EXTENSION)
-    if not _is_intact(executable):
-        with locked(folder, f"compiling {path.name}"):
-            if not _is_intact(executable):
-                log.info(f"Compiling {path.name} (once, about a minute)...")
-                _build(sources, toolchain, executable, optimised)
+    try:
+        _build_once(sources, toolchain, executable, optimised)
+    except StanError:
+        if not mend(toolchain):
+            raise
+        _build_once(sources, find_toolchain(), executable, optimised)
     return CmdStanModel(exe_file=executable)
+
+
+def _build_once(
+    sources: dict[str, str], toolchain: Toolchain, executable: Path, optimised: bool
+) -> None:
+    if not _is_intact(executable):
+        with locked(executable.parent, f"compiling {executable.stem}.stan"):
+            if not _is_intact(executable):
+                log.info(f"Compiling {executable.stem}.stan (once, about a minute)...")
+                _build(sources, toolchain, executable, optimised)
 
 
 def _with_includes(path: Path) -> dict[str, str]:
@@ -117,6 +128,8 @@ def _make(toolchain: Toolchain, target: Path, header: Path | None, optimised: bo
     environment = {**os.environ, "TMPDIR": str(target.parent)}
     environment.pop("MAKEFLAGS", None)  # those of a make that runs us
     cure = "Check that make and a C++17 compiler work and that the disk is not full."
+    if platform.system() == "Darwin":
+        cure += " macOS needs Apple's command line tools: xcode-select --install."
     run = partial(
         subprocess.run,
         [toolchain.make, flags, *settings, target.as_posix()],

@@ -10,7 +10,7 @@ import psutil
 
 from stanal.engine.build import compiled, programs
 from stanal.engine.scratch import cancelled_by
-from stanal.engine.toolchain import find_toolchain
+from stanal.engine.toolchain import find_toolchain, mend
 from stanal.folders import cache_folder
 
 _BYTES_A_BUILD = 3 << 30
@@ -20,7 +20,8 @@ def examine() -> Iterator[str]:
     """Yield a line for each part that works. A part that does not raises StanError."""
     yield f"cmdstanpy {cmdstanpy.__version__}"
     yield f"Cache: {cache_folder()}"
-    toolchain = find_toolchain()
+    if mend(toolchain := find_toolchain()):
+        toolchain = find_toolchain()
     yield f"CmdStan {toolchain.version}: {toolchain.cmdstan}"
     yield f"Compiler: {toolchain.compiler or 'the system default'}"
     workers = max(1, min(joblib.cpu_count(), psutil.virtual_memory().available // _BYTES_A_BUILD))

@@ -3,6 +3,8 @@
 import io
 import json
 import logging
+import multiprocessing
+import os
 import shutil
 import weakref
 from collections.abc import Callable, Iterator
@@ -21,6 +23,7 @@ from cmdstanpy import (
     CmdStanVB,
     utils,
 )
+from cmdstanpy.utils import stancsv
 
 from stanal.engine.build import compiled
 from stanal.engine.diagnostics import arviz_stats
@@ -47,6 +50,19 @@ _STATISTICS = {
     "divergent__": "diverging",
     "energy__": "energy",
 }
+
+
+def _parse_csv(csv_bytes_list: list[bytes]) -> np.ndarray:
+    """cmdstanpy reads with polars if it is installed, whose threads do not survive a fork."""
+    if os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None:
+        return _cmdstanpy_parse_csv(csv_bytes_list)
+    return (
+        np.loadtxt(csv_bytes_list, delimiter=",", ndmin=2) if csv_bytes_list else np.empty((0, 0))
+    )
+
+
+_FIRST_PROCESS, _cmdstanpy_parse_csv = os.getpid(), stancsv.csv_bytes_list_to_numpy
+stancsv.csv_bytes_list_to_numpy = _parse_csv
 
 
 class Draws(NamedTuple):
@@ -126,7 +142,8 @@ def _run(
             reason = str(error).split("Command and output files")[0].strip()
             raise StanError(
                 f"Stan could not {aim}. Check the priors, and that there is free memory and disk "
-                f"space in {folder.parent}. It said: {reason}"
+                f"space in {folder.parent}; `stanal doctor` mends a damaged CmdStan. "
+                f"It said: {reason}"
             ) from error
         raise
     weakref.finalize(fit, shutil.rmtree, folder, ignore_errors=True)

@@ -1,6 +1,8 @@
 """Find CmdStan and its compiler, installing conda-forge's build if there is none."""
 
 import asyncio
+import hashlib
+import json
 import os
 import re
 import shutil
@@ -11,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cmdstanpy
+from cmdstanpy.utils.cmdstan import make_command
 
 from stanal.engine.locks import locked
 from stanal.errors import StanError
@@ -20,6 +23,8 @@ from stanal.messages import bars_wanted, log
 OLDEST = (2, 37)
 INSTALLED = "2.39"
 _OWN_CMDSTAN = "or install CmdStan yourself and set CMDSTAN to its folder"
+_OURS = "Library/bin/cmdstan" if os.name == "nt" else "bin/cmdstan"  # within conda's prefix
+_WINDOWS_TOOLS = ("bin", "usr/bin", "mingw-w64/bin", "ucrt64/bin", "mingw64/bin")  # under Library
 
 
 class Toolchain(NamedTuple):
@@ -31,8 +36,8 @@ class Toolchain(NamedTuple):
 
 def find_toolchain() -> Toolchain:
     """Take $CMDSTAN, then cmdstanpy's own install, then ours, which is made on first use."""
-    prefix = cache_folder() / f"cmdstan-{INSTALLED}"
-    ours = prefix / ("Library/bin/cmdstan" if os.name == "nt" else "bin/cmdstan")
+    prefix = _prefix()
+    ours = prefix / _OURS
     chosen = os.environ.get("CMDSTAN")
     if chosen and Path(chosen) != ours:
         return _describe(Path(chosen).expanduser().absolute())
@@ -51,15 +56,57 @@ def activate(toolchain: Toolchain) -> None:
     cmdstanpy.set_cmdstan_path(str(toolchain.cmdstan))
 
 
+def mend(toolchain: Toolchain) -> bool:
+    """Install CmdStan again, if it is ours and any of its files is damaged. Say whether it was."""
+    prefix = _prefix()
+    if toolchain.cmdstan != prefix / _OURS or not (damaged := _first_damaged(prefix)):
+        return False
+    with locked(prefix, "installing CmdStan"):
+        if _first_damaged(prefix):
+            log.info(f"{damaged} is missing or damaged.")
+            _install(prefix)
+    return True
+
+
+def _prefix() -> Path:
+    return cache_folder() / f"cmdstan-{INSTALLED}"
+
+
 def _is_whole(prefix: Path, cmdstan: Path) -> bool:
-    return (prefix / "complete").exists() and any(cmdstan.glob("bin/stanc*"))
+    """At a glance. `_first_damaged` takes seconds."""
+    try:
+        _describe(cmdstan)
+    except StanError:
+        return False
+    return (prefix / "complete").exists()
+
+
+def _first_damaged(prefix: Path) -> Path | None:
+    """By the checksums that conda records for each package."""
+    lists = sorted(prefix.glob("conda-meta/*.json"))
+    for listing in lists:
+        try:
+            entries = json.loads(listing.read_bytes())["paths_data"]["paths"]
+        except (OSError, ValueError, KeyError):
+            return listing
+        for entry in entries:
+            path = prefix / entry["_path"]
+            if not os.path.lexists(path):
+                return path
+            if entry["path_type"] == "hardlink" and path.name != "specs":  # which we rewrite
+                recorded = entry.get("sha256_in_prefix") or entry["sha256"]
+                if hashlib.sha256(path.read_bytes()).hexdigest() != recorded:
+                    return path
+    return None if lists else prefix / "conda-meta"
 
 
 def _describe(cmdstan: Path) -> Toolchain:
     cure = "Point CMDSTAN to a built CmdStan 2.37 or newer, or unset it and stanal installs one."
     found = None
     with suppress(OSError):
-        found = re.search(r"CMDSTAN_VERSION := (\d+)\.(\d+)\S*", (cmdstan / "makefile").read_text())
+        found = re.search(
+            r"CMDSTAN_VERSION := (\d+)\.(\d+)\S*", (cmdstan / "makefile").read_text("latin-1")
+        )
     if not found or not any(cmdstan.glob("bin/stanc*")):
         raise StanError(f"{cmdstan} does not hold a built CmdStan. {cure}")
     version = found[0].split()[-1]
@@ -70,13 +117,22 @@ def _describe(cmdstan: Path) -> Toolchain:
     compilers = [*tools.glob("*-conda-linux-gnu-c++"), *tools.glob("*-apple-darwin*-clang++")]
     if compilers and (tools / "make").exists():
         return Toolchain(cmdstan, version, str(tools / "make"), str(compilers[0]))
-    return Toolchain(cmdstan, version, os.environ.get("MAKE") or "make", None)
+    if os.name == "nt" and tools.parent.name == "Library":
+        _put_on_path([tools.parent / name for name in _WINDOWS_TOOLS])
+    return Toolchain(cmdstan, version, make_command(), None)  # on Windows, it finds RTools too
+
+
+def _put_on_path(folders: list[Path]) -> None:
+    """As activating conda would. Windows finds make, the compiler and libraries by PATH alone."""
+    present = os.environ.get("PATH", "").split(os.pathsep)
+    added = [str(folder) for folder in folders if folder.is_dir() and str(folder) not in present]
+    os.environ["PATH"] = os.pathsep.join([*added, *present])
 
 
 def _install(prefix: Path) -> None:
     if os.environ.get("STANAL_INSTALL") == "0":
         raise StanError(
-            f"CmdStan was not found, and STANAL_INSTALL=0 forbids installing it. "
+            f"No whole CmdStan was found, and STANAL_INSTALL=0 forbids installing one. "
             f"Unset STANAL_INSTALL, {_OWN_CMDSTAN}."
         )
     log.info(
@@ -84,18 +140,25 @@ def _install(prefix: Path) -> None:
         "(once: about 210 MB to download, 1 GB on disk). "
         "STANAL_CACHE moves it; STANAL_INSTALL=0 forbids it."
     )
-    downloads = prefix.with_name("downloads")
-    for leftover in (prefix, downloads):  # the prefix cannot be moved, so it is made in place
+    # The prefix cannot be moved, so it is made in place, and a damaged one waits beside it.
+    downloads, aside = prefix.with_name("downloads"), prefix.with_name("replaced")
+    for leftover in (aside, downloads):
         shutil.rmtree(leftover, ignore_errors=True)
+    if prefix.exists():
+        prefix.rename(aside)
     try:
         _run(_fetch(prefix, downloads, bars_wanted()))
     except Exception as error:  # rattler's exceptions have no common base
+        if aside.exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            aside.rename(prefix)
         raise StanError(
             f"Could not install CmdStan from conda-forge ({error}). Check the network and the "
             f"free disk space and try again, {_OWN_CMDSTAN}."
         ) from error
     finally:
-        shutil.rmtree(downloads, ignore_errors=True)
+        for leftover in (aside, downloads):
+            shutil.rmtree(leftover, ignore_errors=True)
     _escape_spaces(prefix)
     (prefix / "complete").touch()
 

@@ -16,7 +16,8 @@ from stanal.errors import InputError
 from stanal.estimators import storage
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.inference_data import named_groups
-from stanal.files.model_file import write_model
+from stanal.files.model_file import format_model
+from stanal.files.overwrite import Kind, write_file
 from stanal.messages import warn_of
 from stanal.models.domains import Domains
 from stanal.models.posterior import Posterior
@@ -63,7 +64,10 @@ class StanEstimator(BaseEstimator, ABC):
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, which `stanal.load` and `arviz.from_netcdf` open."""
+        """Write the model file, which `stanal.load` and `arviz.from_netcdf` open.
+
+        It replaces an earlier model file, and no other file.
+        """
         check_is_fitted(self)
         # The name of our own class, even for a user's subclass of it.
         kind = next(k.__name__ for k in type(self).__mro__ if k.__module__.startswith("stanal."))
@@ -71,7 +75,7 @@ class StanEstimator(BaseEstimator, ABC):
         common = storage.describe(kind, settings, classes, domains, self.read_options_)
         description, arrays = self._packed()
         groups = named_groups(self.posterior_.variables(domains.names, ()), classes, domains)
-        write_model(Path(path), common | description, arrays, groups)
+        write_file(Path(path), format_model(common | description, arrays, groups), Kind.MODEL)
 
     def _show(self, posterior: Posterior, classes: np.ndarray, domains: Domains) -> Self:
         self.posterior_, self.classes_, self.known_domains_ = posterior, classes, domains

@@ -206,8 +206,12 @@ def split_domains(X: Inputs, domains: Column, columns: object) -> tuple[Inputs, 
     if domains is not None:
         raise InputError("The domains are given twice. Drop either domains or domain_column.")
     names = list(columns) if isinstance(columns, list | tuple) else [columns]
+    if hasattr(X, "to_dict") and hasattr(X, "columns") and not isinstance(X, pd.DataFrame):
+        X = pd.DataFrame({name: X[name].to_list() for name in X.columns})  # as from polars
     if not isinstance(X, pd.DataFrame):
-        raise InputError(f"With domain_column, X must be a data frame, not a {type(X).__name__}.")
+        raise InputError(
+            f"With domain_column, X must be a pandas or polars frame, not a {type(X).__name__}."
+        )
     if absent := [name for name in names if name not in X.columns]:
         raise InputError(f"X has no column {listed(absent)}. Its columns are {listed(X.columns)}.")
     return X.drop(columns=names), X[names]
@@ -219,6 +223,10 @@ def read_labels(y: Column, rows: int, missing: object) -> np.ndarray:
         return np.full(rows, None)
     if isinstance(y, np.ndarray) and y.dtype.kind == "U":  # NumPy has made NaN a text
         y = np.where(y == "nan", "", y)
+    if isinstance(y, pd.DataFrame | pd.Series | pd.api.extensions.ExtensionArray):
+        y = y.astype(object)  # NumPy would make whole numbers with gaps into floats
+    elif hasattr(y, "to_list"):  # and so for polars
+        y = y.to_list()
     given = np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, dtype=object)
     labels = column_or_1d(given, warn=True)
     if len(labels) != rows:

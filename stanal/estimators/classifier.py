@@ -32,7 +32,7 @@ from stanal.estimators.descriptions import declared_classes
 from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
 from stanal.features.matrices import checked_matrix
 from stanal.features.vectorizers import Recipe, raw_rows
-from stanal.messages import listed, warn_of
+from stanal.messages import listed, log, warn_of
 from stanal.models.class_posterior import DRAWS, ClassPosterior
 from stanal.models.domains import POOLINGS
 from stanal.models.items import UNLABELLED, Items, Training
@@ -105,6 +105,11 @@ class Classifier(ClassifierMixin, StanEstimator):
     ) -> float:
         """Accuracy on the labelled rows."""
         predicted = self.predict(X, domains)
+        if self.known_domains_.seem_weights(domains):
+            log.warning(
+                "Warning: the third argument of score is domains, and these numbers are not like "
+                "the model's. Pass weights as sample_weight=."
+            )
         labels = read_labels(y, len(predicted), self.missing_label)
         known = pd.notna(labels)
         if not known.any():

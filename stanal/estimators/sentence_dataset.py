@@ -11,11 +11,11 @@ from stanal.arrays import Column, Inputs, objects
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
 from stanal.features.tokens import Token, encode, sentence_text
-from stanal.messages import listed, log
+from stanal.messages import listed, log, warn_of
 from stanal.models.crf.design import Sentences
 from stanal.models.crf.strategies import Strategy
 from stanal.models.domains import Domains, read_domains
-from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, to_iob2
+from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2
 
 Tagging: TypeAlias = list[Tag]
 
@@ -27,6 +27,7 @@ class TagSchema(NamedTuple):
     domains: Domains  # each once
     scheme: str | None  # None for tags that mark no entities
     dicts: bool | None  # whether tokens were given as features
+    letters: bool = True  # whether raw Thai is split into letters, as it was not in format 1
 
 
 class SentenceDataset(Dataset[Sentences]):
@@ -148,6 +149,11 @@ def find_tags(taggings: np.ndarray, declared: Column) -> FoundTags:
         seen = f"only one tag, {listed(distinct)}" if distinct else "no tag"
         raise InputError(f"The labels show {seen}. Name the others: classes=[...].")
     if not marks_entities(distinct):
+        if seem_entities(tagged):
+            warn_of(
+                f"The tags {listed(sorted(distinct), 4)} are taken as plain tags, with no entity "
+                "F1. If they mark entities, write them as B-PER, I-PER and O."
+            )
         return FoundTags(taggings, np.array(sorted(distinct)), None)
     if any(parse(tag)[0] in "ES" for tag in distinct):
         distinct.add(OUTSIDE)  # without it, a sentence might have no valid tagging

@@ -142,6 +142,7 @@ def pack_tagger(schema: TagSchema, posterior: ChainPosterior) -> Contents:
     description = {
         "scheme": schema.scheme,
         "dicts": schema.dicts,
+        "letters": schema.letters,
         "row_domains": training.sentences.domains,
         "rules": training.rules,
         "prior": training.prior,
@@ -176,7 +177,8 @@ def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
     )
     columns = Columns(**_under("columns_", arrays))
     mode = Mode(columns, arrays["weights"], description["objective"], description["converged"])
-    schema = TagSchema(np.array(classes), _domains(description), scheme, description["dicts"])
+    dicts, letters = description["dicts"], description.get("letters", False)
+    schema = TagSchema(np.array(classes), _domains(description), scheme, dicts, letters)
     return schema, ChainPosterior(training, mode, description["sampler"])
 
 

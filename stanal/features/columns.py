@@ -75,29 +75,37 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
         return {"name": cells.name, "mean": mean, "scale": 2 * scale or 1.0, "gaps": gaps}
 
 
-def with_decimal_points(cells: pd.Series) -> pd.Series:
-    """A column of texts with its commas read as its numbers show them to be meant.
+def decimal_mark(cells: pd.Series, otherwise: str | None = None) -> str | None:
+    """The mark that a column of texts shows its decimals by, or "" if it is not all numbers.
 
-    Where they could be either decimal or thousands marks, as in 1,234, it is left to be refused.
+    Where either would do, as for 1.234 beside 17, it is `otherwise`, or else the point. For 1,234
+    beside 17 it is then None, and the column is left to be refused.
     """
     text = _text(cells)
     present = text[~text.isin(_MISSING)]
-    fits = [present.str.fullmatch(pattern).all() for pattern in (_COMMA_DECIMAL, _POINT_DECIMAL)]
+    comma, point = (present.str.fullmatch(p).all() for p in (_COMMA_DECIMAL, _POINT_DECIMAL))
+    if otherwise == "" or not (comma or point):
+        return ""
+    if comma != point:
+        return "," if comma else "."
     dotted = present[present.str.contains(".", regex=False)]
-    if (
-        fits[0]
-        and len(dotted) < len(present)
-        and dotted.str.fullmatch(r".*\.\d\d0").sum() > 1
-        and fits[1]
-    ):
+    if otherwise or not len(dotted):
+        return otherwise
+    if len(dotted) < len(present):
         log.warning(
             f"Warning: in the column {cells.name!r}, the point of {dotted.iloc[0]} is read as a "
             "decimal point. If it marks thousands, remove it."
         )
-    if fits[0] == fits[1] or not present.str.contains(",").any():
+    return None if present.str.contains(",").any() else "."
+
+
+def with_decimal_points(cells: pd.Series, mark: str | None) -> pd.Series:
+    """A column of texts whose decimal mark is `mark`, with no marks of thousands."""
+    text = _text(cells)
+    if not mark or not text.str.contains("," if mark == "." else r"[,.]|\d \d").any():
         return cells
-    marks = str.maketrans(",", ".", ". ") if fits[0] else str.maketrans("", "", ",")
-    return cells.where(~text.isin(present), text.str.translate(marks)).astype(object)
+    marks = str.maketrans(",", ".", ". ") if mark == "," else str.maketrans("", "", ",")
+    return cells.where(text.isin(_MISSING), text.str.translate(marks)).astype(object)
 
 
 def numeric_columns(X: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -14,8 +14,16 @@ def checked_matrix(X: Inputs, counts: bool, least_rows: int = 1) -> sparse.csr_a
     """One form for dense and sparse input, so that both give the same draws. X is not changed."""
     if not isinstance(X, pd.DataFrame) and holds_texts(X):
         raise InputError("X holds texts, not numbers. Pass vectorizer='tfidf' or 'counts'.")
-    checked = check_array(X, accept_sparse="csr", ensure_min_samples=least_rows, input_name="X")
+    X = np.asarray(X) if isinstance(X, np.matrix) else X
+    checked = check_array(
+        X, "csr", ensure_all_finite=False, ensure_min_samples=least_rows, input_name="X"
+    )
     matrix = sparse.csr_array(checked, dtype=float)
+    if (faulty := ~np.isfinite(matrix.data)).any():
+        raise InputError(
+            f"X holds NaN or infinity, first in row {_row_of(matrix, faulty)}. Fill it in or drop "
+            "the row; for a table with gaps, pass vectorizer='columns'."
+        )
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()
         matrix.sum_duplicates()
@@ -37,12 +45,15 @@ def require_counts(X: sparse.csr_array) -> None:
         (X.data != X.data.round(), "Fractions in data"),
     ]:
         if faulty.any():
-            first = faulty.argmax()
-            row = np.searchsorted(X.indptr, first, side="right") - 1
             raise InputError(
-                f"{problem}: naive Bayes needs whole counts, but row {row} holds "
-                f"{X.data[first]:.4g}. Use word counts as features, or the logistic model."
+                f"{problem}: naive Bayes needs whole counts, but row {_row_of(X, faulty)} holds "
+                f"{X.data[faulty][0]:.4g}. Use word counts as features, or the logistic model."
             )
+
+
+def _row_of(X: sparse.csr_array, faulty: np.ndarray) -> int:
+    """The first with one of these masked values."""
+    return int(np.searchsorted(X.indptr, faulty.argmax(), side="right")) - 1
 
 
 def rows_of(X: sparse.csr_array, rows: np.ndarray | slice) -> sparse.csr_array:

@@ -17,10 +17,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import CountVectorizer
 
 from stanal.arrays import Json
-from stanal.features.text import TOKEN, fewest_texts
+from stanal.features.text import FIRST_TOKEN, TOKEN, fewest_texts
 
 SHORT = 300  # characters in the median text; in longer texts, runs cost much and add little
 _RUNS = (2, 5)
+_MOST_IN_RUNS = 2_000  # characters of one word; the rest of an embedded image gives no runs
 
 
 class _Tokens(NamedTuple):
@@ -30,7 +31,7 @@ class _Tokens(NamedTuple):
 
 
 class NgramVectorizer(TransformerMixin, BaseEstimator):
-    """Model files name this class, so a change to its features needs a new one."""
+    """Model files hold `learned_`, so whatever changes its features must be written there."""
 
     def fit(self, X: Sequence[str], y: None = None) -> Self:
         self.fit_transform(X)
@@ -47,7 +48,7 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
         blocks, runs = [sparse.hstack([words, both], format="csr")], np.array([])
         if np.median([len(text) for text in texts]) <= SHORT and any(map(str.strip, texts)):
             counter = _run_counter(None)
-            counts, kept_runs = _common(_run_counts(texts, counter), least)
+            counts, kept_runs = _common(_run_counts(texts, counter, _MOST_IN_RUNS), least)
             blocks, runs = [*blocks, counts], counter.get_feature_names_out()[kept_runs]
         frequencies = np.concatenate([_frequencies(block) for block in blocks])
         if not len(frequencies):
@@ -59,6 +60,8 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
                 "runs": runs.tolist(),
                 "frequencies": frequencies.tolist(),
                 "texts": len(texts),
+                "token": TOKEN,
+                "most_in_runs": _MOST_IN_RUNS,
             }
         )
         return self._weighted(blocks)
@@ -73,14 +76,15 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Sequence[str]) -> sparse.csr_array:
         texts, width = _lowered(X), len(self._words)
-        tokens = _tokens(map(re.compile(TOKEN).findall, texts))
+        token, most = self.learned_.get("token", FIRST_TOKEN), self.learned_.get("most_in_runs")
+        tokens = _tokens(map(re.compile(token).findall, texts))
         codes = self._words.get_indexer(tokens.distinct)[tokens.codes]
         rows, pairs = _pairs(tokens.rows, codes, width)
         parts = [
             _counts(tokens.rows, codes, len(texts), width),
             _counts(rows, self._pairs.get_indexer(pairs), len(texts), len(self._pairs)),
         ]
-        runs = [] if self._runs is None else [_run_counts(texts, self._runs)]
+        runs = [] if self._runs is None else [_run_counts(texts, self._runs, most)]
         return self._weighted([sparse.hstack(parts, format="csr"), *runs])
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
@@ -138,7 +142,8 @@ def _run_counter(runs: list[str] | None) -> CountVectorizer:
     return CountVectorizer(analyzer="char_wb", ngram_range=_RUNS, lowercase=False, vocabulary=runs)
 
 
-def _run_counts(texts: list[str], counter: CountVectorizer) -> sparse.csr_array:
+def _run_counts(texts: list[str], counter: CountVectorizer, most: int | None) -> sparse.csr_array:
     rows, codes, distinct = _tokens(map(str.split, texts))
     count = counter.fit_transform if counter.vocabulary is None else counter.transform
-    return _counts(rows, codes, len(texts), len(distinct)) @ sparse.csr_array(count(distinct))
+    runs = sparse.csr_array(count([word[:most] for word in distinct]))
+    return _counts(rows, codes, len(texts), len(distinct)) @ runs

@@ -13,7 +13,7 @@ from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import Embeddings
 from stanal.features.given_vectors import GivenVectors
 from stanal.features.ngrams import NgramVectorizer
-from stanal.features.word_counts import WordsOnce
+from stanal.features.word_counts import Words, WordsOnce
 
 _SIMPLE: dict[str, type[TransformerMixin]] = {
     kind.__name__: kind
@@ -26,6 +26,7 @@ _SIMPLE: dict[str, type[TransformerMixin]] = {
         Embeddings,
         GivenVectors,
         NgramVectorizer,
+        Words,
         WordsOnce,
     )
 }

@@ -10,13 +10,23 @@ import pandas as pd
 
 from stanal.arrays import Inputs
 from stanal.errors import InputError
+from stanal.marks import LAO_BURMESE_KHMER, MARKS, THAI
 
 # Chinese, Japanese and Thai put no spaces between words, so each of their characters is a token.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # accents and vowel signs
-_WORD = rf"[^\W{_UNSPACED}]+(?:[{_MARKS}]+[^\W{_UNSPACED}]*)*"
-TOKEN = rf"[{_UNSPACED}]|{_WORD}|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
+_UNSPACED = f"{THAI}\u3040-\u30ff\u3400-\u9fff"
+_SIGN = r"[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
+_LETTER = rf"[^\W{_UNSPACED}{LAO_BURMESE_KHMER}]"
+TOKEN = (
+    rf"[{_UNSPACED}]|{_LETTER}+(?:(?![{THAI}])[{MARKS}]{_LETTER}*)*"
+    rf"|(?=\w)[{LAO_BURMESE_KHMER}][{MARKS}]*|{_SIGN}"
+)
+# That of format 1's models, which knew the marks of only some scripts.
+FIRST_TOKEN = (
+    rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
+    rf"(?:[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff]+[^\W{_UNSPACED}]*)*|{_SIGN}"
+)
 _WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)(?:[.,]0*)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},000")
 _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
 
 
@@ -31,9 +41,9 @@ def folded(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """The same for `Spam ` and `spam`, and for `1` and `1.0`."""
+    """The same for `Spam ` and `spam`, and for `1` and `1.0`, but not for `1` and `1,000`."""
     key = folded(name)
-    number = _WHOLE_NUMBER.fullmatch(key)
+    number = None if _THOUSANDS.fullmatch(key) else _WHOLE_NUMBER.fullmatch(key)
     return key if not number else number[1].strip("+") + (number[2].lstrip("0") or "0")
 
 

@@ -4,6 +4,7 @@ Naive Bayes takes every count for independent evidence. But words come in bursts
 such as tables and attachments, have thousands of their own. Those would outweigh a whole class.
 """
 
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -17,7 +18,15 @@ _ALWAYS_COUNTED = 100
 _MEASURED = 1000  # texts, for that median
 
 
-class WordsOnce(CountVectorizer):
+class Words(CountVectorizer):
+    """A letter with an accent is the same whether it is written as one character or as two."""
+
+    def build_preprocessor(self) -> Callable[[str], str]:
+        lowered = super().build_preprocessor()
+        return lambda text: lowered(unicodedata.normalize("NFC", text))
+
+
+class WordsOnce(Words):
     """Each word counts once, and only the first `most` different words of a text do."""
 
     def __init__(
@@ -26,9 +35,10 @@ class WordsOnce(CountVectorizer):
         min_df: int = 1,
         lowercase: bool = True,
         vocabulary: dict[str, int] | None = None,
+        token_pattern: str = TOKEN,
     ) -> None:
         super().__init__(
-            token_pattern=TOKEN, min_df=min_df, lowercase=lowercase, vocabulary=vocabulary
+            token_pattern=token_pattern, min_df=min_df, lowercase=lowercase, vocabulary=vocabulary
         )
         self.most = most
 
@@ -41,7 +51,7 @@ def word_counter(texts: np.ndarray, plain: bool) -> CountVectorizer:
     """One that suits these texts. It is not fitted yet."""
     least = fewest_texts(len(texts))
     if plain:
-        return CountVectorizer(token_pattern=TOKEN, min_df=least)
+        return Words(token_pattern=TOKEN, min_df=least)
     words = WordsOnce().build_analyzer()
     sizes = [
         len(words(texts[row])) for row in spread_evenly(len(texts), min(len(texts), _MEASURED))

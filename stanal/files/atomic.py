@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: permission denied. Choose another place.")
 
 
-def write_bytes(path: Path, content: bytes | memoryview) -> None:
+def write_bytes(path: Path, content: bytes, last_check: Callable[[], None] = lambda: None) -> None:
     check_writable(path)
     try:
         if path.exists() and not path.is_file():  # a pipe or a device
@@ -30,6 +30,7 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+            last_check()
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Nothing was changed. Free some disk space, "

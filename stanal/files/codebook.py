@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stanal.errors import InputError
+from stanal.files.header import column_key
 from stanal.files.tables import Table, read_table
 from stanal.files.text import Encodings
 
@@ -18,8 +19,8 @@ class Codebook(NamedTuple):
 
 
 def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = None) -> Codebook:
-    """Names with the same `key` are one class, under the first spelling."""
-    table = read_table(path, _COLUMNS, None, encoding)
+    """Letter case and spacing aside, each name is a class. `key` matches the former names."""
+    table = read_table(path, _COLUMNS, None, encoding, "class")
     columns = _columns(table)
     spelled: dict[str, str] = {}
     descriptions: dict[str, list[str]] = {}
@@ -32,7 +33,7 @@ def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = N
             raise InputError(f"{place}: the class is empty. Name it on each of its rows.")
         if any(cell.startswith('["') for cell in (name, description, earlier)):
             raise InputError(f"{place} holds a list. Give each of its items a row of its own.")
-        name = spelled.setdefault(key(name), name)
+        name = spelled.setdefault(column_key(name), name)
         descriptions.setdefault(name, []).extend([description] if description else [])
         if earlier and (other := formerly.setdefault(key(earlier), name)) != name:
             raise InputError(
@@ -41,6 +42,7 @@ def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = N
             )
     if not descriptions:
         raise InputError(f"{path} names no class. Add a row for each.")
+    spelled = {key(name): name for name in descriptions}
     for earlier, name in formerly.items():
         if spelled.get(earlier, name) != name:
             raise InputError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stanal.errors import InputError
-from stanal.files.output import as_text, from_text
+from stanal.files.cells import as_text, from_text
 from stanal.tags import OUTSIDE, parse, to_iob2
 
 DOCUMENT = "-DOCSTART-"
@@ -19,7 +19,8 @@ _COMMA_TAG = re.compile(r'[,;]"?(O|[BIES]-[^,;]+)"?$')
 _INDEX = re.compile(r"\d+([-.]\d+)?")
 _TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "entity"}
-_CONLLU_WIDTH, _CONLLU_TAGS = 10, 3
+CONLLU_WIDTH, _CONLLU_TAGS = 10, 3
+MISC_TAG = re.compile(r"(?:^|\|)Tag=([^|]+)")  # where CoNLL-U has room for a predicted tag
 
 
 class Line(NamedTuple):
@@ -35,6 +36,8 @@ class Sentence(NamedTuple):
     lines: list[Line]  # one for each token
     before: list[str]  # the comments and document marks above it
     origin: str = ""  # its place, if its file has no lines to count
+    others: Sequence[Line] = ()  # CoNLL-U's lines for contractions and ellipses
+    unsure: bool = False  # whether it may be that nobody has looked at its tags
 
     def place(self, token: int = 0) -> str:
         return self.origin or f"{self.path}, line {self.lines[token].number}"
@@ -59,18 +62,30 @@ def split_lines(text: str, spreadsheet: bool = False) -> list[Line]:
     return lines
 
 
+def holds_entity_tags(lines: Sequence[Line]) -> bool:
+    """Whether one column is mostly entity tags. In running text, `I-95` and `S-Bahn` are words."""
+    rows = _plain_lines(lines)
+    for column in range(-min(usual_width(lines), CONLLU_WIDTH), 0):
+        cells = [row.cells[column] for row in rows if len(row.cells) >= max(-column, 2)]
+        tags = [cell for cell in cells if cell[0].isupper() and _is_entity_tag(cell)]
+        apart = all("\t" in row.text or len(row.cells) <= 2 for row in rows)
+        if 2 * len(tags) > len(rows) and (OUTSIDE in tags or (apart and tags[0][2].isalpha())):
+            return True
+    return False
+
+
+def usual_width(lines: Sequence[Line]) -> int:
+    widths = Counter(len(line.cells) for line in _plain_lines(lines))
+    return max(widths, key=lambda w: (w > 1, widths[w], w), default=1)
+
+
 def looks_like_columns(lines: Sequence[Line]) -> bool:
     """Most lines carry an entity tag, or blocks of lines nearly all have as many cells."""
-    rows = [line for line in lines if line.cells and not line.text.startswith("#")]
+    rows = _plain_lines(lines)
     if not rows:
         return False
-    # In running text, 'o' and 'e-mail' are words.
-    marked = (
-        any(c[0].isupper() and _is_entity_tag(c) for c in row.cells[len(row.cells) != 2 :])
-        or (len(row.cells) == 1 and bool(_COMMA_TAG.search(row.text)))
-        for row in rows
-    )
-    if 2 * sum(marked) > len(rows):
+    joined = sum(len(row.cells) == 1 and bool(_COMMA_TAG.search(row.text)) for row in rows)
+    if 2 * joined > len(rows) or holds_entity_tags(lines):
         return True
     gaps = sum(not line.cells for line in lines[rows[0].number : rows[-1].number])
     commonest = max(Counter(len(row.cells) for row in rows).values())
@@ -86,15 +101,10 @@ def parse_columns(
 ) -> list[Sentence]:
     """`tag_column` counts from 1, and `names` may name the columns. Unless `tagged`, no tags."""
     _refuse_commas(lines, path)
-    first = next((line for line in lines if line.cells), None)
-    heads = set() if first is None else {cell.casefold() for cell in first.cells}
-    if first and heads & _TOKEN_NAMES and heads & _TAG_NAMES:
-        names, lines = names or first.cells, lines[first.number :]
-    plain = [line for line in lines if line.cells and line.text[0] != "#"]
-    widths = Counter(len(line.cells) for line in plain if line.cells[0] != DOCUMENT)
-    width = max(widths, key=lambda w: (w > 1, widths[w], w), default=1)
+    lines, names = _without_header(lines, names)
+    width = usual_width(lines)
     if width > 1 and not any(_is_whole(block, width) for _, block in _blocks(lines, width)):
-        width = widths.most_common(1)[0][0]
+        width = Counter(len(line.cells) for line in _plain_lines(lines)).most_common(1)[0][0]
     blocks = list(_blocks(lines, width))
     for _, block in blocks:
         _check_width(block, width, path)
@@ -105,6 +115,7 @@ def parse_columns(
     tags_first = width == 2 and _mostly_tags(rows, 0) and not _mostly_tags(rows, 1)
     token_at = int(numbered or tags_first) if token_at is None else token_at
     tag_at = _named(names, _TAG_NAMES, width, path) if tag_column is None else tag_column - 1
+    in_misc = tag_at is None and numbered and width == CONLLU_WIDTH and _all_in_misc(rows)
     if tag_at is None:
         tag_at = _find_tags(rows, width, token_at)
     elif tagged and width > 1 and (tag_at >= width or tag_at == token_at):
@@ -115,11 +126,16 @@ def parse_columns(
     sentences = []
     for before, block in blocks:
         # CoNLL-U has extra lines, numbered like 1-2 and 1.1, for contractions and for ellipses.
-        block = [line for line in block if not numbered or line.cells[0].isdigit()]
-        if block:
-            tokens = [line.cells[min(token_at, len(line.cells) - 1)] for line in block]
-            sentence = Sentence(tokens, None, path, block, before)
-            sentences.append(_with_tags(sentence, tag_at) if tagged else sentence)
+        own = [line for line in block if not numbered or line.cells[0].isdigit()]
+        if own:
+            tokens = [line.cells[min(token_at, len(line.cells) - 1)] for line in own]
+            others = [line for line in block if numbered and not line.cells[0].isdigit()]
+            sentence = Sentence(tokens, None, path, own, before, others=others)
+            if tagged and len(own[0].cells) > 1:
+                cells = [line.cells[-1 if in_misc else tag_at] for line in own]
+                tags = [MISC_TAG.findall(cell)[0] for cell in cells] if in_misc else cells
+                sentence = _with_tags(sentence, tags)
+            sentences.append(sentence)
     return as_iob2(sentences)
 
 
@@ -161,11 +177,37 @@ def _from_cell(cell: str) -> str:
     return from_text(cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell)
 
 
+def _plain_lines(lines: Sequence[Line]) -> list[Line]:
+    """Those that are surely a token's."""
+    return [n for n in lines if n.cells and n.text[0] != "#" and n.cells[0] != DOCUMENT]
+
+
+def _without_header(
+    lines: Sequence[Line], names: Sequence[str]
+) -> tuple[Sequence[Line], Sequence[str]]:
+    """And the columns' names: those given, a header line's, or those in CoNLL-U Plus's comment."""
+    for line in lines:
+        heads = {cell.casefold() for cell in line.cells}
+        if line.text.startswith("# global.columns ="):
+            stated = line.text.split()[3:]
+            names = names or (stated if len(stated) == usual_width(lines) else ())
+        elif line.cells and line.text[0] != "#":
+            if heads & _TOKEN_NAMES and heads & _TAG_NAMES:
+                return [other for other in lines if other is not line], names or line.cells
+            break
+    return lines, names
+
+
+def _all_in_misc(rows: list[list[str]]) -> bool:
+    return all(MISC_TAG.search(row[-1]) for row in rows if row[0].isdigit())
+
+
 def _blocks(lines: Sequence[Line], width: int) -> Iterator[tuple[list[str], list[Line]]]:
+    tags = {"#"} | {line.cells[-1] for line in _plain_lines(lines) if len(line.cells) == width}
     before: list[str] = []
     block: list[Line] = []
     for line in [*lines, Line(0, "", [])]:
-        if line.cells and _is_comment(line, width, block):
+        if line.cells and _is_comment(line, width, tags, block):
             if block and _OPENS.match(line.text):
                 yield before, block
                 before, block = [], []
@@ -180,8 +222,8 @@ def _blocks(lines: Sequence[Line], width: int) -> Iterator[tuple[list[str], list
                 before += [line.text, ""]
 
 
-def _is_comment(line: Line, width: int, block: list[Line]) -> bool:
-    """A token may start with # too. Then its line has the shape of a token's."""
+def _is_comment(line: Line, width: int, tags: set[str], block: list[Line]) -> bool:
+    """A token may start with # too. Then its line has a token's shape, and one of the `tags`."""
     if line.text[0] != "#":
         return False
     if _NOTE.fullmatch(line.text):
@@ -189,7 +231,8 @@ def _is_comment(line: Line, width: int, block: list[Line]) -> bool:
     if "\t" in line.text or width == len(line.cells) == 1:
         return False
     among_spaced = bool(block) and "\t" not in block[-1].text
-    if len(line.cells) == width and (among_spaced or any(map(_is_entity_tag, line.cells[1:]))):
+    tagged = line.cells[-1] in tags or any(map(_is_entity_tag, line.cells[1:]))
+    if len(line.cells) == width and (among_spaced or tagged):
         return False
     return line.text.startswith("# ") or not (block or line.text[1:2].isalnum())
 
@@ -221,7 +264,7 @@ def _named(names: Sequence[str], wanted: set[str], width: int, path: Path) -> in
 def _find_tags(rows: list[list[str]], width: int, token_at: int) -> int:
     """The last column of entity tags; failing that CoNLL-U's parts of speech, or the last."""
     others = [column for column in reversed(range(width)) if column != token_at] or [0]
-    plain = _CONLLU_TAGS if token_at and width == _CONLLU_WIDTH else others[0]
+    plain = _CONLLU_TAGS if token_at and width == CONLLU_WIDTH else others[0]
     return next((column for column in others if _mostly_tags(rows, column)), plain)
 
 
@@ -241,10 +284,7 @@ def _refuse_commas(lines: Sequence[Line], path: Path) -> None:
         )
 
 
-def _with_tags(sentence: Sentence, column: int) -> Sentence:
-    if len(sentence.lines[0].cells) == 1:
-        return sentence
-    tags = [line.cells[column] for line in sentence.lines]
+def _with_tags(sentence: Sentence, tags: list[str]) -> Sentence:
     missing = [tag in _UNTAGGED for tag in tags]
     if any(missing) and not all(missing):
         index = missing.index(True)

@@ -2,30 +2,33 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-
-import pandas as pd
 
 from stanal.arrays import Json
-from stanal.files.atomic import write_bytes
-from stanal.files.spans import ID, Offer, checked_span
-from stanal.tags import Span
+from stanal.files.offsets import Marked, in_utf_16
+from stanal.files.spans import Offer
 
 
-def write_class_lines(table: pd.DataFrame, path: Path) -> None:
-    rows = table[["text", "id", "domain", "role"]].rename(columns={"id": ID}).to_dict("records")
-    _write(({**row, "label": []} for row in rows), path)
+def class_lines(rows: Iterable[Json]) -> bytes:
+    return _lines({**row, "label": []} for row in rows)
 
 
-def write_span_lines(offers: Sequence[Offer], path: Path) -> None:
-    _write(({**offer.fields(), "label": offer.spans()} for offer in offers), path)
+def span_lines(offers: Sequence[Offer]) -> bytes:
+    records = []
+    for offer in offers:
+        fields = offer.fields()
+        spans = [
+            [in_utf_16(fields["text"], end) for end in s[:2]] + [s.kind] for s in offer.spans()
+        ]
+        records.append({**fields, "label": spans})
+    return _lines(records)
 
 
-def listed_spans(items: list) -> list[Span]:
+def listed_span(item: list | Json) -> Marked:
     """It writes a span as a list or, if the project has relations, as an object."""
     keys = ("start_offset", "end_offset", "label")
-    return [checked_span(*([i[key] for key in keys] if isinstance(i, dict) else i)) for i in items]
+    start, stop, kind = [item[key] for key in keys] if isinstance(item, dict) else item
+    return Marked.checked(start, stop, kind, utf_16=True)
 
 
-def _write(records: Iterable[Json], path: Path) -> None:
-    write_bytes(path, "".join(f"{json.dumps(record)}\n" for record in records).encode())
+def _lines(records: Iterable[Json]) -> bytes:
+    return "".join(f"{json.dumps(record)}\n" for record in records).encode()

@@ -4,52 +4,74 @@ Suggestions go out as predictions, which count only once a person submits them.
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
-
-import pandas as pd
 
 from stanal.arrays import Json
 from stanal.errors import InputError
-from stanal.files.atomic import check_writable, write_bytes
-from stanal.files.spans import ID, Offer, checked_span
-from stanal.files.tables import JsonRecords
-from stanal.files.text import read_bytes
-from stanal.messages import listed, log, printable
-from stanal.tags import Span
+from stanal.files.offsets import Marked
+from stanal.files.records import Records
+from stanal.files.spans import ID, Offer
+from stanal.messages import listed
 
 _CONTROL, _TEXT = "label", "text"  # the names of the configuration's tags
 _NAMES = {"from_name": _CONTROL, "to_name": _TEXT}
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def check_configuration(batch: Path) -> None:
-    """It is written beside the batch, and only over another configuration."""
-    path = batch.with_suffix(".xml")
-    check_writable(path)
-    if path.is_file() and not read_bytes(path).lstrip().startswith(b"<View"):
-        raise InputError(f"The configuration would replace {path}. Choose another --out.")
+class Chosen(NamedTuple):
+    place: str
+    data: Json  # of the task
+    label: str
 
 
-def write_class_tasks(table: pd.DataFrame, classes: Sequence[str], path: Path) -> None:
+def configuration_path(batch: Path) -> Path:
+    return batch.with_suffix(".xml")
+
+
+def configuration(names: Sequence[str], spans: bool) -> bytes:
+    """Of a project with these classes or, for `spans`, these entity types."""
+    if odd := [name for name in names if _NOT_XML.search(name)]:
+        raise InputError(
+            f"The class {odd[0]!r} has a character that Label Studio's XML cannot hold. Rename it."
+        )
+    view, shown = ElementTree.Element("View"), {"name": _TEXT, "value": f"${_TEXT}"}
+    named = {"name": _CONTROL, "toName": _TEXT}
+    if spans:
+        control = ElementTree.SubElement(view, "Labels", named)
+        ElementTree.SubElement(view, "Text", shown, granularity="word")
+    else:
+        ElementTree.SubElement(view, "Text", shown)
+        control = ElementTree.SubElement(view, "Choices", named, choice="single")
+    for name in names:
+        ElementTree.SubElement(control, "Label" if spans else "Choice", value=name)
+    ElementTree.indent(view)
+    return ElementTree.tostring(view, encoding="unicode").encode() + b"\n"
+
+
+def is_own_configuration(content: bytes) -> bool:
+    try:
+        view = ElementTree.fromstring(content)
+    except (ElementTree.ParseError, LookupError, ValueError):
+        return False
+    names = [each.get("value", "") for each in view.iterfind("*/*")]
+    return any(content.split() == configuration(names, spans).split() for spans in (True, False))
+
+
+def class_tasks(rows: Sequence[Json], guesses: Sequence[tuple[str, float]]) -> bytes:
+    """`guesses` has a class and its probability for each row, or an empty name."""
     tasks = []
-    for row in table.to_dict("records"):
-        task: Json = {"data": {_TEXT: row["text"], ID: row["id"]}}
-        task["data"] |= {"domain": row["domain"], "role": row["role"]}
-        if row["role"] == "query" and row["suggestion"]:
-            guess = {**_NAMES, "type": "choices", "value": {"choices": [row["suggestion"]]}}
-            task["predictions"] = [{"score": row["probability"], "result": [guess]}]
-        tasks.append(task)
-    view = ElementTree.Element("View")
-    ElementTree.SubElement(view, "Text", name=_TEXT, value=f"${_TEXT}")
-    choices = ElementTree.SubElement(view, "Choices", name=_CONTROL, toName=_TEXT, choice="single")
-    for name in classes:
-        ElementTree.SubElement(choices, "Choice", value=name)
-    _write(tasks, view, path)
+    for row, (name, probability) in zip(rows, guesses, strict=True):
+        guess = {**_NAMES, "type": "choices", "value": {"choices": [name]}}
+        predicted = {"predictions": [{"score": probability, "result": [guess]}]} if name else {}
+        tasks.append({"data": row, **predicted})
+    return _formatted(tasks)
 
 
-def write_span_tasks(offers: Sequence[Offer], kinds: Sequence[str], path: Path) -> None:
+def span_tasks(offers: Sequence[Offer]) -> bytes:
     tasks = []
     for offer in offers:
         data = offer.fields()
@@ -65,88 +87,81 @@ def write_span_tasks(offers: Sequence[Offer], kinds: Sequence[str], path: Path) 
         if "gibbs_error" in offer.notes:
             prediction["score"] = round(1 - float(offer.notes["gibbs_error"]), 4)
         tasks.append({"data": data, "predictions": [prediction] if result else []})
-    view = ElementTree.Element("View")
-    labels = ElementTree.SubElement(view, "Labels", name=_CONTROL, toName=_TEXT)
-    for kind in kinds:
-        ElementTree.SubElement(labels, "Label", value=printable(kind))
-    ElementTree.SubElement(view, "Text", name=_TEXT, value=f"${_TEXT}", granularity="word")
-    _write(tasks, view, path)
+    return _formatted(tasks)
 
 
-def is_export(records: JsonRecords) -> bool:
-    """Of whole tasks. Its flat exports of classes are tables like any other."""
-    return bool(records) and all(
-        isinstance(task, dict) and isinstance(task.get("data"), dict) for _, task in records
+def is_task(record: object) -> bool:
+    """Its flat exports have a record for each annotation instead, and are tables like any other."""
+    return (
+        isinstance(record, dict)
+        and isinstance(record.get("data"), dict)
+        and bool({"annotations", "predictions"} & record.keys() or ID in record["data"])
     )
 
 
-def chosen_classes(records: JsonRecords, path: Path) -> Iterator[tuple[str, ...]]:
-    """The place, id, label and role of each task. A cancelled annotation is a skip."""
+def chosen_classes(records: Records, path: Path, control: str | None) -> list[Chosen]:
+    """Those of the `control` with this name, if there is one. A cancelled annotation is a skip."""
+    found, kinds = [], set()
     for number, task in records:
         place = f"{path}, task {number}"
         try:
-            name, role = task["data"].get(ID) or task["data"]["id"], task["data"].get("role")
-            choices = {
-                str(choice)
-                for annotation in task.get("annotations") or []
-                if not annotation.get("was_cancelled")
-                for result in annotation["result"]
-                for choice in result["value"].get("choices", [])
-            }
+            results = [result for each in _submitted(task) for result in each["result"]]
+            results = [
+                result for result in results if result.get("from_name") == control
+            ] or results
+            choices = {choice for result in results for choice in _choices(result.get("value", {}))}
+            kinds |= {str(result.get("type")) for result in results}
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(
-                f"{place}: not a task from `stanal select --format label-studio`. Export the "
-                f"project as JSON, with {ID} in the data of each task."
+                f"{place}: not a task as Label Studio exports it. Export the project as JSON."
             ) from error
         if len(choices) > 1:
             raise InputError(
-                f"{place}: the id {name!r} is labelled {listed(sorted(choices))}. Keep one label "
-                "in Label Studio, and export again."
+                f"{place}: the id {task['data'].get(ID, task['data'].get('id'))!r} is labelled "
+                f"{listed(sorted(choices))}. Keep one label in Label Studio, and export again; if "
+                "the project asks several questions, name one with --label."
             )
-        yield place, str(name), next(iter(choices), ""), str(role or "")
+        found.append(Chosen(place, task["data"], next(iter(choices), "")))
+    if (kinds := kinds - {"choices", "taxonomy"}) and not any(each.label for each in found):
+        raise InputError(
+            f"{path} has answers of the type {listed(sorted(kinds))}, and no classes. Use Choices "
+            "or Taxonomy in the project; for spans, add --model crf."
+        )
+    return found
 
 
-def submitted_spans(task: Json, text: str, place: str) -> list[Span] | None:
-    """The spans of the latest annotation that was not skipped."""
-    kept = [each for each in task.get("annotations") or () if not each.get("was_cancelled")]
-    kept.sort(key=lambda each: each.get("updated_at") or "")
+def has_control(records: Records, name: str | None) -> bool:
+    return f'"from_name": {json.dumps(name)}' in json.dumps(records)
+
+
+def submitted_spans(task: Json) -> list[list[Marked]]:
+    """Those of each annotation that was not skipped, the latest last."""
     versions = []
-    for annotation in kept:
-        kinds = {item.get("type") for item in annotation["result"]}
-        if "choices" in kinds and "labels" not in kinds:
-            raise TypeError("a class for the whole text")
+    for annotation in sorted(_submitted(task), key=lambda each: each.get("updated_at") or ""):
+        kinds = {item.get("type") for item in annotation["result"]} - {"relation", "textarea"}
+        if kinds and "labels" not in kinds:
+            raise TypeError("answers, but none that marks characters")
         values = [item["value"] for item in annotation["result"] if item.get("type") == "labels"]
-        versions.append(regions(values, text))
-    if any(set(version) != set(versions[-1]) for version in versions):
-        log.warning(f"Warning: {place}: its {len(versions)} annotations differ. The latest counts.")
-    return versions[-1] if versions else None
+        versions.append([span for value in values for span in region(value)])
+    return versions
 
 
-def regions(values: list[Json], text: str) -> list[Span]:
-    """Some versions of Label Studio count an emoji as two characters, as JavaScript does."""
-    if not all(isinstance(value["labels"], list) for value in values):
+def region(value: Json) -> Iterator[Marked]:
+    if not isinstance(value["labels"], list):
         raise TypeError("no list of labels")
-    pairs = [(value, kind) for value in values for kind in value["labels"]]
-    plain = [checked_span(value["start"], value["end"], kind) for value, kind in pairs]
-    units = accumulate((1 + (ord(char) > 0xFFFF) for char in text), initial=0)
-    index = {unit: position for position, unit in enumerate(units)}
-    doubled = [Span(index.get(start, -1), index.get(stop, -1), kind) for start, stop, kind in plain]
-
-    def misfits(reading: list[Span]) -> int:
-        count = 0
-        for (start, stop, _), (value, _) in zip(reading, pairs, strict=True):
-            covered = text[start:stop]
-            count += 3 * (not 0 <= start <= stop <= len(text))
-            count += 3 * (covered != value.get("text", covered))
-            count += (covered != covered.strip()) + text[max(start - 1, 0) : start + 1].isalnum()
-        return count
-
-    return min(plain, doubled, key=misfits)
+    for kind in value["labels"]:
+        yield Marked.checked(value["start"], value["end"], kind, value.get("text"))
 
 
-def _write(tasks: list[Json], view: ElementTree.Element, path: Path) -> None:
-    ElementTree.indent(view)
-    beside = path.with_suffix(".xml")
-    write_bytes(beside, ElementTree.tostring(view, encoding="unicode").encode() + b"\n")
-    log.info(f"Wrote the project's labelling configuration to {beside}.")
-    write_bytes(path, json.dumps(tasks, ensure_ascii=False, indent=1).encode() + b"\n")
+def _submitted(task: Json) -> list[Json]:
+    return [each for each in task.get("annotations") or () if not each.get("was_cancelled")]
+
+
+def _choices(value: Json) -> list[str]:
+    """A class in a taxonomy is named by its whole path."""
+    paths = [" / ".join(path) for path in value.get("taxonomy", [])]
+    return [*map(str, value.get("choices", [])), *paths]
+
+
+def _formatted(tasks: Sequence[Json]) -> bytes:
+    return json.dumps(tasks, ensure_ascii=False, indent=1).encode() + b"\n"

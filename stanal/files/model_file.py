@@ -11,7 +11,6 @@ import numpy as np
 
 from stanal.arrays import Json
 from stanal.errors import InputError
-from stanal.files.atomic import write_bytes
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -19,14 +18,14 @@ if TYPE_CHECKING:
 FORMAT = 2
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _GROUP = "stanal"
+_SEAL = (
+    b"\nstanal sha256 "  # and the digest of all before it. HDF5 ignores what follows its own end.
+)
 
 
-def write_model(
-    path: Path,
-    description: Json,
-    arrays: Mapping[str, np.ndarray],
-    groups: Mapping[str, "Dataset"],
-) -> None:
+def format_model(
+    description: Json, arrays: Mapping[str, np.ndarray], groups: Mapping[str, "Dataset"]
+) -> bytes:
     import xarray
 
     text = json.dumps(description, default=_plain).encode()
@@ -43,45 +42,63 @@ def write_model(
             variable.encoding.update(zlib=True, complevel=1, shuffle=True)
     buffer = io.BytesIO()  # HDF5 does not recover from a full disk, so it never touches the disk
     xarray.DataTree.from_dict({**groups, _GROUP: ours}).to_netcdf(buffer, engine="h5netcdf")
-    write_bytes(path, buffer.getbuffer())
+    return buffer.getvalue() + _SEAL + _digest(buffer.getvalue())
+
+
+def is_model(content: bytes) -> bool:
+    """By its looks, so that one that is damaged or cut off counts too."""
+    return content.startswith(_HDF5) and _GROUP.encode() in content and b"format_version" in content
 
 
 def read_model(path: Path) -> tuple[Json, dict[str, np.ndarray]]:
-    """Return the description and the arrays that `write_model` was given."""
-    import h5py
-
-    foreign = InputError(
-        f"{path} is not a stanal model file. Name one made by `stanal fit` or by `model.save`."
-    )
+    """Return the description and the arrays that `format_model` was given."""
     damaged = InputError(f"{path} is cut off or damaged. Copy it again, or fit the model again.")
     try:
         with path.open("rb") as file:
-            start = file.read(len(_HDF5))
+            content = file.read(len(_HDF5))
+            content += file.read() if content == _HDF5 else b""
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if start != _HDF5:
-        raise damaged if _HDF5.startswith(start) else foreign
+    if not content.startswith(_HDF5):
+        raise damaged if _HDF5.startswith(content) else _foreign(path)
+    body, sealed, digest = content.rpartition(_SEAL)
+    if sealed and len(digest) <= 64 and digest != _digest(body):
+        raise damaged
     try:
-        # As a stream, HDF5 neither locks it nor minds that ArviZ may have it open.
-        with path.open("rb") as stream, h5py.File(stream, "r") as file:
-            if _GROUP not in file or "format_version" not in file[_GROUP].attrs:
-                raise foreign
-            group = file[_GROUP]
-            version = int(np.ravel(group.attrs["format_version"])[0])
-            if version > FORMAT:
-                raise InputError(
-                    f"{path} has format version {version}, from a newer stanal; this one reads "
-                    f"up to {FORMAT}. Upgrade stanal."
-                )
-            arrays = {name: item[()] for name, item in group.items() if not item.is_scale}
-            recorded = np.ravel(group.attrs["sha256"]).astype(str)[0]
-    except InputError:
+        arrays = _arrays(content, path)
+    except (InputError, MemoryError):
         raise
-    except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
+    except Exception as error:  # h5py's errors have no common base
         raise damaged from error
-    if recorded != _checksum(arrays):
+    # HDF5 can loop for ever in a damaged heap of texts, so it is not asked for the attribute.
+    if _checksum(arrays).encode() not in content:
         raise damaged
     return json.loads(arrays.pop("description").tobytes()), arrays
+
+
+def _arrays(content: bytes, path: Path) -> dict[str, np.ndarray]:
+    import h5py
+
+    with h5py.File(io.BytesIO(content), "r") as file:
+        if _GROUP not in file or "format_version" not in file[_GROUP].attrs:
+            raise _foreign(path)
+        version = int(np.ravel(file[_GROUP].attrs["format_version"])[0])
+        if version > FORMAT:
+            raise InputError(
+                f"{path} has format version {version}, from a newer stanal; this one reads up to "
+                f"{FORMAT}. Upgrade stanal."
+            )
+        return {name: item[()] for name, item in file[_GROUP].items() if not item.is_scale}
+
+
+def _foreign(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not a stanal model file. Name one made by `stanal fit` or by `model.save`."
+    )
+
+
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def _checksum(arrays: Mapping[str, np.ndarray]) -> str:

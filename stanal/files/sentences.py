@@ -5,10 +5,19 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from stanal.errors import InputError
-from stanal.files.conll import Line, Sentence, looks_like_columns, parse_columns, split_lines
-from stanal.files.text import extension, read_text
+from stanal.files.conll import (
+    Line,
+    Sentence,
+    looks_like_columns,
+    parse_columns,
+    split_lines,
+    usual_width,
+)
+from stanal.files.text import Encodings, extension, read_text
+from stanal.marks import LAO_BURMESE_KHMER, MARKS, THAI
 
 COLUMN_FILES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes")
 SPREADSHEETS = (".tsv", ".tab")  # in these, a token that looks like a formula is escaped
@@ -16,8 +25,22 @@ SPREADSHEETS = (".tsv", ".tab")  # in these, a token that looks like a formula i
 _UNSPACED = re.compile(
     "([\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01\uff0c\uff1f\U00020000-\U0003ffff])"
 )
+_PHRASE = re.compile(f"[{THAI}{LAO_BURMESE_KHMER}]+")
+_LETTER = re.compile(f"([{THAI}{LAO_BURMESE_KHMER}][{MARKS}]*)")
+_LONGEST_MEAN_WORD = 8  # in those scripts
 _CLITIC = re.compile(r"['\u2019](s|m|d|re|ve|ll)$", re.IGNORECASE)
 _NUMBER = re.compile(r"[-.]\d")
+
+
+class Reading(NamedTuple):
+    """What the options say of a file of sentences."""
+
+    tag_column: int | None = None  # counted from 1
+    encoding: Encodings = None
+    names: Sequence[str] = ()  # of the columns
+    tagged: bool = True  # if not, its tags are ignored
+    letters: bool = True  # as for `tokenize`
+    lenient: bool = False  # the columns may be meant for another file, and apply only if they fit
 
 
 def read_conll(
@@ -30,19 +53,18 @@ def read_conll(
     """
     if tag_column is not None and (not isinstance(tag_column, int) or tag_column < 1):
         raise InputError(f"tag_column counts from 1, so it cannot be {tag_column!r}.")
-    found = read_sentences(Path(path), tag_column, encoding)
+    found = read_sentences(Path(path), Reading(tag_column, encoding))
     return [s.tokens for s in found], [s.tags for s in found], [s.notes for s in found]
 
 
-def read_sentences(
-    path: Path,
-    tag_column: int | None = None,
-    encoding: str | None = None,
-    names: Sequence[str] = (),
-    tagged: bool = True,
-) -> list[Sentence]:
-    """The file is in columns if its name, its looks or the arguments say so."""
+def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
+    """The file is in columns if its name, its looks or the options say so."""
+    tag_column, encoding, names, tagged, letters, lenient = reading
     lines = split_lines(read_text(path, encoding), extension(path) in SPREADSHEETS)
+    if lenient:  # as for a batch, whose two columns leave no doubt
+        width = usual_width(lines)
+        tag_column = tag_column if width >= max(tag_column or 0, 3) else None
+        names = names if width == len(names) > 2 else ()
     plain = tag_column is None and not names
     if (
         extension(path) in COLUMN_FILES
@@ -50,7 +72,7 @@ def read_sentences(
         or not (plain or extension(path) == ".txt")
     ):
         return parse_columns(lines, path, tag_column, names, tagged)
-    split = ((tokenize(line.text), line.number) for line in lines)
+    split = ((tokenize(line.text, letters), line.number) for line in lines)
     return [from_tokens(tokens, path, number) for tokens, number in split if tokens]
 
 
@@ -67,11 +89,15 @@ def comments(notes: Mapping[str, str]) -> list[str]:
     return [" ".join(f"# {key} = {value}".split()) for key, value in notes.items() if value]
 
 
-def tokenize(text: str) -> list[str]:
+def tokenize(text: str, letters: bool = True) -> list[str]:
     """Split at spaces, and take punctuation off the ends of words. No character is changed.
 
-    A full stop comes off only at the end of the sentence, so that abbreviations keep theirs.
+    A full stop comes off only at the end of the sentence, so that abbreviations keep theirs. With
+    `letters`, Thai and its like are split into letters, unless someone has split them into words.
     """
+    phrases = list(map(len, _PHRASE.findall(text))) if letters else []
+    if phrases and (len(phrases) < 3 or sum(phrases) > _LONGEST_MEAN_WORD * len(phrases)):
+        text = _LETTER.sub(r" \1 ", text)
     words = _UNSPACED.sub(r" \1 ", text.replace("\ufeff", "")).split()
     return [
         token

@@ -4,16 +4,19 @@ The end of a span is left out. A sentence's text is its tokens with spaces betwe
 comes back covers every token that it touches.
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from stanal.errors import InputError
+from stanal.files.conll import Sentence
 from stanal.messages import log
 from stanal.tags import OUTSIDE, Span, spans
 
 ID = "stanal_id"  # the tools give each task an id of their own, so ours travels under this name
-SPAN_KEYS = ("label", "labels", "entities")  # under which an export may hold its spans
+CHECK = "suggested"  # the comment of a batch that tells whether its tags were corrected
+SPAN_KEYS = ("label", "labels", "entities", "spans")  # under which an export may hold its spans
 
 
 class Offer(NamedTuple):
@@ -38,7 +41,6 @@ class Offer(NamedTuple):
 class MarkedText(NamedTuple):
     text: str
     spans: list[Span] | None  # in characters; None if nobody has annotated it
-    notes: dict[str, str]
     place: str
 
 
@@ -72,7 +74,10 @@ def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], li
     return pieces, tags
 
 
-def checked_span(start: object, stop: object, kind: str) -> Span:
-    if type(start) is not int or type(stop) is not int or not kind.strip().encode():
-        raise TypeError("not two offsets and a name")
-    return Span(start, stop, " ".join(kind.split()))
+def tags_checksum(tokens: Sequence[str], tags: Sequence[str]) -> str:
+    return hashlib.sha256("\t".join([*tokens, *tags]).encode()).hexdigest()[:8]
+
+
+def is_untouched(sentence: Sentence) -> bool:
+    """Whether it comes from a batch, and still has the tags that were suggested."""
+    return sentence.notes.get(CHECK) == tags_checksum(sentence.tokens, sentence.tags or ())

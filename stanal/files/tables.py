@@ -1,25 +1,30 @@
 """Read a table as text cells, so that `007`, `NA` and `1.0` arrive as they were written."""
 
-import io
-import json
-import re
-import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.files.delimited import TITLE_LINES, Record, find_header, parse_delimited
-from stanal.files.text import Encodings, extension, read_bytes, read_text
+from stanal.files.cells import as_cell
+from stanal.files.delimited import parse_delimited
+from stanal.files.header import (
+    TITLE_ROWS,
+    Names,
+    Record,
+    column_key,
+    find_header,
+    further_headers,
+    reordered_header,
+)
+from stanal.files.records import RECORDS, Records, by_rows, field, json_records, parquet_records
+from stanal.files.text import Encodings, extension, only_member, read_text
 from stanal.messages import listed, log
 
-JsonRecords: TypeAlias = list[tuple[int, Any]]  # values of any type, each with its line or place
-JSON_LINES = (".jsonl", ".ndjson")
-TABLES = (".csv", ".tsv", ".tab", ".json", *JSON_LINES, ".xlsx", ".parquet")
-UNREAD = (".xls", ".ods", ".numbers")
+TABLES = (".csv", ".tsv", ".tab", ".xlsx", *RECORDS)
+_UNREAD = (".xls", ".ods", ".numbers")
 
 
 class Table(NamedTuple):
@@ -30,7 +35,7 @@ class Table(NamedTuple):
     def find(self, *names: str | None) -> str | None:
         """The column called by the first of these names that there is, in any letter case."""
         for name in filter(None, names):
-            matches = [c for c in self.cells.columns if c.casefold() == name.strip().casefold()]
+            matches = [c for c in self.cells.columns if column_key(c) == column_key(name)]
             exact = [c for c in matches if c == name.strip()]
             if len(exact or matches) > 1:
                 raise InputError(
@@ -51,7 +56,7 @@ class Table(NamedTuple):
 
     def places(self) -> list[str]:
         """Where each row is, for messages."""
-        unit = "row" if extension(self.path) in (".xlsx", ".parquet", ".json") else "line"
+        unit = row_unit(self.path)
         return [f"{self.path}, {unit} {line}" for line in self.cells.index]
 
 
@@ -60,31 +65,20 @@ def read_table(
     wanted: Iterable[str | None] = (),
     columns: Sequence[str] | None = None,
     encoding: Encodings = None,
-    quiet: bool = False,
+    needed: str = "",
 ) -> Table:
-    """`wanted` column names tell the header from title rows; `columns` stands for no header."""
-    names = {name.casefold() for name in wanted if name}
-    kind = extension(path)
-    if kind == ".xlsx":
-        header, rows = _worksheet(path, names, columns)
-    elif kind == ".parquet":
-        header, rows = _parquet(path)
-    elif kind in UNREAD:
-        raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
-    else:
-        text = read_text(path, encoding)
-        if kind in (*JSON_LINES, ".json") or (kind not in TABLES and text.startswith('{"')):
-            header, rows = _objects(json_records(text, path), path)
-        else:
-            header, rows, doubts = parse_delimited(
-                text, path, names, columns, kind not in (".csv", "")
-            )
-            for doubt in () if quiet else doubts:
-                log.warning(f"Warning: {path}, {doubt}")
+    """`wanted` column names tell the header from title rows, and most of all the one `needed`.
+
+    `columns` stands for no header.
+    """
+    path = only_member(path)
+    names = Names(frozenset(map(column_key, filter(None, (*wanted, needed)))), column_key(needed))
+    header, rows = _header_and_rows(path, names, columns, encoding)
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
     width = len(header)
     rows = [(n, cells) for n, cells in rows if len(cells) == width == 1 or "".join(cells).strip()]
+    rows = _without_headers(header, rows, path)
     frame = pd.DataFrame(
         [cells[:width] + [""] * (width - len(cells)) for _, cells in rows],
         index=[number for number, _ in rows],
@@ -97,30 +91,64 @@ def read_table(
     return Table(path, frame.loc[:, named], nameless)
 
 
-def json_records(text: str, path: Path) -> JsonRecords:
-    """Numbered values of a JSON array or of JSON Lines. Numbers stay as they were written."""
-    decoder = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None, strict=False)
-    records, line, position = [], 1, 0
-    gaps = re.compile(r"[\s\ufeff\x1a]*")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    while (gap := gaps.match(text, position)) and gap.end() < len(text):
-        line += text.count("\n", position, gap.end())
-        try:
-            value, position = decoder.raw_decode(text, gap.end())
-        except (ValueError, RecursionError) as error:
-            reason = getattr(error, "msg", "too large or too deeply nested")
-            line = getattr(error, "lineno", line) if text.lstrip().startswith("[") else line
-            raise InputError(
-                f"{path}, line {line}: not valid JSON ({reason}). Mend or remove that line."
-            ) from error
-        records.append((line, value))
-        line += text.count("\n", gap.end(), position)
-    if len(records) == 1 and isinstance(records[0][1], list):
-        return list(enumerate(records[0][1], 1))
+def row_unit(path: Path) -> str:
+    return "row" if extension(path) in (".xlsx", ".parquet", ".json") else "line"
+
+
+def _header_and_rows(
+    path: Path, names: Names, columns: Sequence[str] | None, encoding: Encodings
+) -> tuple[list[str], list[Record]]:
+    kind = extension(path)
+    if kind == ".xlsx":
+        return _worksheet(path, names, columns)
+    if kind == ".parquet":
+        header, records = parquet_records(path)
+        return _objects(records, names, path) if records else (header, [])
+    if kind in _UNREAD:
+        raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
+    text = read_text(path, encoding)
+    if kind in RECORDS or (kind not in TABLES and text.startswith('{"')):
+        return _objects(_row_by_row(json_records(text, path), names, path), names, path)
+    header, rows, doubts = parse_delimited(text, path, names, columns, kind not in (".csv", ""))
+    for doubt in doubts:
+        log.warning(f"Warning: {path}, {doubt}")
+    return header, rows
+
+
+def _without_headers(header: list[str], rows: list[Record], path: Path) -> list[Record]:
+    if number := reordered_header(header, rows):
+        raise InputError(
+            f"{path}, {row_unit(path)} {number}: this is the header again, with its columns in "
+            "another order. Pass the files that were joined here one by one."
+        )
+    if not (numbers := further_headers(header, rows)):
+        return rows
+    log.info(
+        f"{path}, {row_unit(path)} {numbers[0]}: this is a header too, and is passed over "
+        f"({len(numbers)} such)."
+    )
+    skipped = set(numbers)
+    return [row for row in rows if row[0] not in skipped]
+
+
+def _row_by_row(records: Records, names: Names, path: Path) -> Records:
+    """One object of nothing but lists or objects is a whole table, unless a name reaches inside."""
+    if len(records) != 1 or not isinstance(whole := records[0][1], dict):
+        return records
+    values = [field(whole, name) for name in names.usual]
+    if any(isinstance(value, str) for value in values):
+        return records
+    if any(value is not None for value in values) and (rows := by_rows(whole)) is not None:
+        return rows
+    if any(isinstance(value, list | dict) for value in whole.values()):
+        raise InputError(
+            f"{path} is one JSON object, with the keys {listed(whole)}. Write an array of objects "
+            "or an object on each line; in pandas, that is to_json(orient='records')."
+        )
     return records
 
 
-def _objects(records: JsonRecords, path: Path) -> tuple[list[str], list[Record]]:
+def _objects(records: Records, names: Names, path: Path) -> tuple[list[str], list[Record]]:
     for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f'{path}, line {number}: expected an object like {{"text": "..."}}.')
@@ -128,73 +156,36 @@ def _objects(records: JsonRecords, path: Path) -> tuple[list[str], list[Record]]
     spellings: dict[str, str] = {}
     for key in dict.fromkeys(key for _, record in records for key in record):
         spellings.setdefault(key.casefold(), key)
+    inner = [
+        name
+        for name in sorted(names.usual - set(map(column_key, spellings)))
+        if "." in name and any(field(record, name) is not None for _, record in records)
+    ]
     rows = []
     for number, record in records:
         folded = {key.casefold(): value for key, value in record.items()}
-        rows.append(
-            (number, [_cell(record.get(key, folded.get(fold))) for fold, key in spellings.items()])
-        )
-    return list(map(_cell, spellings.values())), rows
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, list) and len(value) < 2:
-        value = value[0] if value else None
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return "" if pd.isna(value) else str(value)
+        values = [record.get(key, folded.get(fold)) for fold, key in spellings.items()]
+        rows.append((number, list(map(as_cell, values + [field(record, name) for name in inner]))))
+    return [*map(as_cell, spellings.values()), *inner], rows
 
 
 def _worksheet(
-    path: Path, wanted: Collection[str], columns: Sequence[str] | None
+    path: Path, names: Names, columns: Sequence[str] | None
 ) -> tuple[list[str], list[Record]]:
-    import openpyxl
-    from openpyxl.utils.escape import unescape
+    from stanal.files.workbook import read_sheets  # openpyxl is slow to import
 
-    content = io.BytesIO(read_bytes(path))
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-            sheets = {}
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
-                rows = [[unescape(_cell(value)) for value in row] for row in sheet.values]
-                if sheet.sheet_state == "visible" and any(map(any, rows)):
-                    sheets[sheet.title] = rows
-    except Exception as error:  # zip, XML and openpyxl errors have no common base
-        raise InputError(f"{path} is not a whole .xlsx workbook. Save it again.") from error
+    sheets = read_sheets(path)
     fitting = {
-        title: rows
-        for title, rows in sheets.items()
-        if any(cell.strip().casefold() in wanted for row in rows[:TITLE_LINES] for cell in row)
+        title: rows for title, rows in sheets.items() if any(map(names.among, rows[:TITLE_ROWS]))
     } or sheets
     if len(fitting) > 1:
         raise InputError(
             f"{path} has data on the sheets {listed(fitting)}. Save each as its own file."
         )
-    rows = next(iter(fitting.values()), [[]])
+    rows: list[list[str]] = next(iter(fitting.values()), [[]])
     if columns:
         return list(columns), list(enumerate(rows, 1))
-    top = find_header(rows[:TITLE_LINES], wanted)
+    _, top = find_header(rows[:TITLE_ROWS], names)
     if any(map(any, rows[:top])):
         log.info(f"{path}: the header is row {top + 1}, and the rows above it count as a title.")
     return rows[top], list(enumerate(rows[top + 1 :], top + 2))
-
-
-def _parquet(path: Path) -> tuple[list[str], list[Record]]:
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError as error:
-        raise InputError(f"Reading {path} needs pyarrow: pip install pyarrow.") from error
-    try:
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(read_bytes(path))).read()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a whole Parquet file. Write it again.") from error
-    names = [name for name in table.column_names if not name.startswith("__index_level_")]
-    cells = zip(*(map(_cell, table[name].to_pylist()) for name in names), strict=True)
-    return names, [(number, list(row)) for number, row in enumerate(cells, 1)]

@@ -1,84 +1,211 @@
-"""Tagged sentences from a label file: CoNLL columns, or an annotation tool's export."""
+"""Tagged sentences from any file: CoNLL columns, tokens and tags in JSON, or a tool's export."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from stanal.arrays import Json
 from stanal.errors import InputError
 from stanal.files import doccano, label_studio
+from stanal.files.cells import as_cell
 from stanal.files.conll import Sentence
-from stanal.files.sentences import SPREADSHEETS, from_tokens, read_sentences, tokenize
-from stanal.files.spans import ID, SPAN_KEYS, MarkedText, tag_tokens
-from stanal.files.tables import JSON_LINES, TABLES, json_records
-from stanal.files.text import extension, read_text
-from stanal.tags import Span
+from stanal.files.offsets import Marked, in_code_points
+from stanal.files.records import RECORDS, Records, field, read_records
+from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences, tokenize
+from stanal.files.spans import ID, SPAN_KEYS, MarkedText, is_untouched, tag_tokens
+from stanal.files.tables import TABLES, row_unit
+from stanal.files.text import extension, members
+from stanal.messages import log
+from stanal.tags import OUTSIDE
 
-CHECK = "suggested"  # the comment of a batch that tells whether its tags were corrected
+_TOKEN_KEYS = ("tokens", "words")
+_TAG_KEYS = ("ner_tags", "tags", "ner", "labels", "label")
 _AGAIN = "Export the project again, from Label Studio as JSON or from doccano as JSONL."
 
 
-def read_tagged(path: Path, known: Iterable[list[str]] = ()) -> list[Sentence]:
-    """An export's texts are split as the `known` sentences are, where they are among them."""
-    if extension(path) not in (*JSON_LINES, ".json"):
-        if extension(path) in TABLES and extension(path) not in SPREADSHEETS:
+class Keys(NamedTuple):
+    """What the options say of records."""
+
+    text: str | None = None  # of the text, or of its tokens
+    label: str | None = None  # of the tags or the spans; "" for none
+    tags: Sequence[str] = ()  # for tags that are numbers, from 0
+    letters: bool = True  # as for `tokenize`
+
+
+def read_tagged(
+    path: Path, reading: Reading | None = None, keys: Keys | None = None, known: Iterable = ()
+) -> list[Sentence]:
+    """A label file. Its texts are split as the `known` sentences are, where they are among them."""
+    reading, known, sentences = reading or Reading(), list(known), []
+    for part in members(path):
+        if extension(part) in RECORDS:
+            records = read_records(part, reading.encoding)
+            sentences += from_records(records, part, keys or Keys(), known)
+        elif extension(part) in TABLES and extension(part) not in SPREADSHEETS:
             raise InputError(
-                f"{path} is a table, which cannot hold the tags of sentences. Pass CoNLL columns, "
+                f"{part} is a table, which cannot hold the tags of sentences. Pass CoNLL columns, "
                 "or an export of Label Studio (JSON) or doccano (JSONL)."
             )
-        return read_sentences(path)
-    by_text, text = {" ".join(tokens): tokens for tokens in known}, read_text(path)
-    unit, sentences = "task" if text.lstrip().startswith("[") else "line", []
-    for number, record in json_records(text, path):
-        marked = _marked_text(record, f"{path}, {unit} {number}")
-        ours = marked.text.split() if marked.notes["id"] else tokenize(marked.text)
-        if tokens := by_text.get(marked.text, ours):
-            tokens, tags = tag_tokens(marked, tokens)
-            sentence = from_tokens(tokens, path, marked.place, marked.notes)
-            sentences.append(sentence._replace(tags=tags))
+        else:
+            sentences += read_sentences(part, reading._replace(lenient=True))
     return sentences
 
 
-def tags_checksum(tokens: Sequence[str], tags: Sequence[str]) -> str:
-    return hashlib.sha256("\t".join([*tokens, *tags]).encode()).hexdigest()[:8]
+def hold_sentences(records: Records, keys: Keys) -> bool:
+    """Whether data have tokens or spans, and so are more than a table of texts."""
+    objects = [record for _, record in records if isinstance(record, dict)]
+    if any(_tokens(record, keys) is not None for record in objects):
+        return True
+    spans = (field(record, key) for record in objects for key in _span_keys(keys))
+    return any(map(label_studio.is_task, objects)) or any(
+        isinstance(items, list) and items and isinstance(items[0], list | dict) for items in spans
+    )
 
 
-def is_untouched(sentence: Sentence) -> bool:
-    """Whether it comes from a batch, and still has the tags that were suggested."""
-    return sentence.notes.get(CHECK) == tags_checksum(sentence.tokens, sentence.tags or ())
-
-
-def _marked_text(record: Json, place: str) -> MarkedText:
-    try:
-        whole_task = isinstance(record.get("data"), dict)
-        data = record["data"] if whole_task else record
-        text = data["text"] if "text" in data else data["data"]  # the latter before doccano 1.6
-        text.encode()
-        found = (
-            label_studio.submitted_spans(record, text, place)
-            if whole_task
-            else _listed(record, text)
-        )
-    except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(f"{place}: this is not a text with labelled spans. {_AGAIN}") from None
-    for start, stop, kind in found or ():
-        if not 0 <= start <= stop <= len(text):
+def from_records(
+    records: Records, path: Path, keys: Keys, known: Iterable[list[str]] = ()
+) -> list[Sentence]:
+    by_text = {" ".join(tokens): tokens for tokens in known}
+    unit = row_unit(path)
+    sentences, rejected = [], 0
+    for number, versions in _by_task(records):
+        place, record = f"{path}, {unit} {number}", versions[-1]
+        try:
+            if (tokens := _tokens(record, keys)) is not None:
+                sentence = _listed(record, tokens, keys, path, place)
+            else:
+                sentence = _marked(versions, keys, by_text, path, place)
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(
-                f"{place}: the {kind} span from {start} to {stop} lies outside its text of "
-                f"{len(text)} characters. Mark it again."
+                f"{place}: this is not a text with labelled spans, or tokens with tags. {_AGAIN}"
+            ) from None
+        if record.get("answer") in ("reject", "ignore"):  # Prodigy's
+            sentence, rejected = sentence._replace(tags=None), rejected + 1
+        sentences += [sentence] if sentence.tokens else []
+    if rejected:
+        log.info(f"{path}: {rejected} answers were rejected or ignored, and count as untagged.")
+    return sentences
+
+
+def _by_task(records: Records) -> Iterator[tuple[int, list[Json]]]:
+    """Label Studio's JSON-MIN has a record for each annotation. The latest is put last."""
+    tasks: dict[object, tuple[int, list[Json]]] = {}
+    for index, (number, record) in enumerate(records):
+        flat = isinstance(record, dict) and record.get("annotation_id") and "id" in record
+        key = repr([record["id"], record.get("text")]) if flat else index
+        tasks.setdefault(key, (number, []))[1].append(record)
+    for number, versions in tasks.values():
+        yield number, sorted(versions, key=lambda each: str(field(each, "updated_at") or ""))
+
+
+def _tokens(record: Json, keys: Keys) -> list[str] | None:
+    """Where a record has spans too, they refer to its text, and so that counts."""
+    if isinstance(field(record, keys.text or "text"), str) and (
+        keys.text or not any(_are_tags(field(record, key)) for key in _tag_keys(keys))
+    ):
+        return None
+    found = (field(record, key) for key in filter(None, (keys.text, *_TOKEN_KEYS, "text")))
+    return next((f for f in found if isinstance(f, list) and all(type(t) is str for t in f)), None)
+
+
+def _tag_keys(keys: Keys) -> list[str]:
+    return [] if keys.label == "" else [*filter(None, (keys.label, *_TAG_KEYS))]
+
+
+def _span_keys(keys: Keys) -> list[str]:
+    return [] if keys.label == "" else [*dict.fromkeys(filter(None, (keys.label, *SPAN_KEYS)))]
+
+
+def _are_tags(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(t) in (str, int) for t in value)
+
+
+def _listed(record: Json, tokens: list[str], keys: Keys, path: Path, place: str) -> Sentence:
+    """From a list of tokens and one of tags. A token that is only space is left out."""
+    lists = (field(record, key) for key in _tag_keys(keys))
+    tags = next((each for each in lists if isinstance(each, list) and each), [])
+    if tags and not _are_tags(tags):
+        raise TypeError("spans of tokens")
+    if tags and len(tags) != len(tokens):
+        raise InputError(
+            f"{place} has {len(tokens)} tokens but {len(tags)} tags. Give one for each token."
+        )
+    if any(type(tag) is int for tag in tags):
+        if OUTSIDE not in keys.tags or not all(0 <= tag < len(keys.tags) for tag in tags):
+            raise InputError(
+                f"{place}: the tags are numbers. Write their names in the file, or list them all "
+                "from number 0 on, as in --classes O,B-PER,I-PER."
             )
-    notes = {key: value for key, value in data.items() if isinstance(value, str)}
-    return MarkedText(text, found, notes | {"id": notes.get(ID, "")}, place)
+        tags = [keys.tags[tag] for tag in tags]
+    words = [" ".join(as_cell(token).split()) for token in tokens]
+    names = [" ".join(as_cell(tag).split()) for tag, word in zip(tags, words, strict=False) if word]
+    if not all(names):
+        raise InputError(f"{place}: a tag is empty. Write the letter O for no entity.")
+    sentence = from_tokens(list(filter(None, words)), path, place, _notes(record))
+    return sentence._replace(tags=names or None)
 
 
-def _listed(record: Json, text: str) -> list[Span] | None:
-    """doccano's export, or Label Studio's JSON-MIN, which has no key at all for no spans."""
-    present = [record[key] for key in SPAN_KEYS if record.get(key) is not None]
+def _marked(
+    versions: list[Json], keys: Keys, by_text: dict[str, list[str]], path: Path, place: str
+) -> Sentence:
+    """From a text and spans of its characters."""
+    record = versions[-1]
+    whole_task = isinstance(record.get("data"), dict) and not field(record, keys.text or "text")
+    data = record["data"] if whole_task else record
+    # doccano's key was "data" before its version 1.6.
+    texts = (field(data, key) for key in filter(None, (keys.text, "text", "data")))
+    text, notes = next((t for t in texts if isinstance(t, str)), None), _notes(data)
+    if text is None or text != as_cell(text):
+        raise TypeError("no text, or one with half of a character")
+    if whole_task:
+        given = label_studio.submitted_spans(record) if keys.label != "" else []
+    else:
+        given = [spans for each in versions if (spans := _spans(each, keys)) is not None]
+    found = [in_code_points(spans, text, place) for spans in given]
+    if any(set(spans) != set(found[-1]) for spans in found):
+        log.warning(f"Warning: {place}: its {len(found)} annotations differ. The latest counts.")
+    tokens = by_text.get(text) or (text.split() if notes["id"] else tokenize(text, keys.letters))
+    tokens, tags = tag_tokens(MarkedText(text, found[-1] if found else None, place), tokens)
+    sentence = from_tokens(tokens, path, place, notes)._replace(tags=tags)
+    # doccano exports the rows that nobody has opened too, with no span or with those imported.
+    submitted = whole_task or "annotation_id" in record or "answer" in record
+    unsure = bool(found) and not submitted and (not found[-1] or is_untouched(sentence))
+    return sentence._replace(unsure=unsure)
+
+
+def _spans(record: Json, keys: Keys) -> list[Marked] | None:
+    """Label Studio's JSON-MIN and Prodigy have no key at all for no spans."""
+    present = {key: f for key in _span_keys(keys) if (f := field(record, key)) is not None}
+    if keys.label in present:
+        present = {keys.label: present[keys.label]}
     if not present:
-        return [] if record.get("annotation_id") else None
-    if not all(isinstance(items, list) for items in present):
-        raise TypeError("a class for the whole text")
-    items = [item for items in present for item in items]
-    if all(isinstance(item, dict) and "start" in item for item in items):
-        return label_studio.regions(items, text)
-    return doccano.listed_spans(items)
+        submitted = record.get("annotation_id") or record.get("answer") == "accept"
+        return [] if submitted and keys.label != "" else None
+    spans: list[Marked] = []
+    for key, items in present.items():
+        if not isinstance(items, list):
+            raise TypeError("a class for the whole text")
+        for item in items:
+            spans += _span(item, key)
+    return spans
+
+
+def _span(item: list | Json, key: str) -> Iterator[Marked]:
+    if isinstance(item, dict) and "labels" in item:
+        yield from label_studio.region(item)
+    elif isinstance(item, dict) and "start" in item:  # as spaCy and Prodigy have it
+        kind = item.get("label") or item.get("type") or item["entity_group"]
+        yield Marked.checked(item["start"], item["end"], kind, item.get("text"))
+    elif isinstance(item, list) and key in ("entities", "spans"):  # as spaCy's older recipes do
+        yield Marked.checked(*item[:3])
+    else:
+        yield doccano.listed_span(item)
+
+
+def _notes(data: Json) -> dict[str, str]:
+    plain = {
+        as_cell(key): as_cell(value) for key, value in data.items() if type(value) in (str, int)
+    }
+    return {"sent_id": plain.get("id", "")} | plain | {"id": plain.get(ID, "")}

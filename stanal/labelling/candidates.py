@@ -28,9 +28,9 @@ def audit_sample(dataset: Dataset, labels: Labels, size: int, seed: int) -> np.n
     """Rows at random, labelled or not, that extend the sample. Its unanswered rows come first."""
     stream = np.random.SeedSequence(seed, spawn_key=[1])
     order = np.random.default_rng(stream).permutation(dataset.in_order(dataset.readable))
-    earlier = order[labels.audit[order]]
+    earlier = order[labels.sample[order]]
     unanswered = earlier[pd.isna(labels_by_text(dataset, labels, earlier))]
-    return np.concatenate([unanswered, order[~labels.audit[order]]])[:size]
+    return np.concatenate([unanswered, order[~labels.sample[order]]])[:size]
 
 
 def labels_by_text(dataset: Dataset, labels: Labels, rows: np.ndarray) -> np.ndarray:

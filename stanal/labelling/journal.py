@@ -10,7 +10,7 @@ import filelock
 
 from stanal.errors import InputError
 from stanal.files.atomic import check_writable, write_bytes
-from stanal.files.output import as_text
+from stanal.files.cells import as_text
 
 _COLUMNS = ["id", "domain", "text", "label", "role"]
 

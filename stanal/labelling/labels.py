@@ -5,18 +5,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+_ALL = slice(None)
+
 
 class Labels(NamedTuple):
     values: np.ndarray  # a class, a list of tags, or None
     skipped: np.ndarray  # a mask of the rows that were asked about, and came back empty
-    audit: np.ndarray  # a mask of the audit sample
+    audit: np.ndarray  # a mask of the rows that were drawn for an audit
+    sample: np.ndarray  # and of those that were drawn from the pool as it now is
     order: np.ndarray  # rises with when a label was given; 0 for the data's own
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Labels":
         """Before any round."""
         none = np.zeros(len(values), dtype=bool)
-        return cls(values, none, none, np.zeros(len(values), dtype=int))
+        return cls(values, none, none, none, np.zeros(len(values), dtype=int))
 
     @property
     def known(self) -> np.ndarray:
@@ -31,9 +34,10 @@ class Labels(NamedTuple):
         skipped[asked] = True
         first = pd.unique(answered[order[answered] == 0])
         order[first] = order.max(initial=0) + 1 + np.arange(len(first))
-        return Labels(values, skipped & pd.isna(values), self.audit, order)
+        return self._replace(values=values, skipped=skipped & pd.isna(values), order=order)
 
-    def with_audit(self, rows: np.ndarray) -> "Labels":
-        audit = self.audit.copy()
-        audit[rows] = True
-        return self._replace(audit=audit)
+    def with_audit(self, rows: np.ndarray, current: np.ndarray | slice = _ALL) -> "Labels":
+        """`current` is a mask of these rows, if some were drawn before the pool changed."""
+        audit, sample = self.audit.copy(), self.sample.copy()
+        audit[rows] = sample[rows[current]] = True
+        return self._replace(audit=audit, sample=sample)

@@ -11,6 +11,9 @@ import pandas as pd
 from stanal.arrays import take
 from stanal.errors import InputError
 from stanal.features.text import name_key
+from stanal.files.stamp import Stamp
+from stanal.files.text import Encodings
+from stanal.labelling.audits import still_current
 from stanal.labelling.labels import Labels
 from stanal.messages import listed, log
 from stanal.models.domains import cell_names
@@ -27,7 +30,7 @@ class Source:
     vectors: Path | None = None  # the user's own embeddings of the data's rows
 
     # The names of columns. None stands for the default name, and "" for no such column.
-    text: str | None = None
+    text: tuple[str, ...] | None = None  # several are joined
     id: str | None = None
     label: str | None = None
     domain: tuple[str, ...] = ()
@@ -38,6 +41,17 @@ class Source:
     encoding: str | None = None
     tag_column: int | None = None  # counted from 1
     predictors: bool = False  # whether the other columns are the features, and not the text
+    missing: str | None = None  # a label that means unlabelled
+    labelled: bool = True  # if not, the data's own labels are not read
+
+    # How a model's data were read, so that new rows are read alike.
+    decimal_marks: Mapping[str, str] = field(default_factory=dict)  # by predictor
+    letters: bool = True  # as for `tokenize`
+
+    @property
+    def label_encodings(self) -> Encodings:
+        """What stanal writes is UTF-8, but it may have been saved again as the data are."""
+        return ("utf-8", self.encoding) if self.encoding else None
 
     def current_name(self, name: str) -> str:
         """Of a class that may have been renamed."""
@@ -62,6 +76,7 @@ class Pool:
     labels: Labels
     classes: tuple[str, ...] = ()  # sorted; those declared and those seen
     sentences: np.ndarray | None = None  # as token files have them, line by line
+    decimal_marks: Mapping[str, str] = field(default_factory=dict)  # as the predictors show them
 
     @property
     def domains_if_any(self) -> pd.DataFrame | None:
@@ -83,6 +98,7 @@ class Pool:
             self.labels.take(rows),
             self.classes,
             None if self.sentences is None else self.sentences[rows],
+            self.decimal_marks,
         )
 
     def described(self) -> pd.DataFrame:
@@ -98,16 +114,18 @@ class Answer(NamedTuple):
     rows: list[int]  # of the pool; several if they are the same item
     label: str | list[str] | None  # a class as it was written, or tags; None if it was left blank
     role: str  # "query" or "audit" if a batch asked for it, and otherwise empty
+    stamp: Stamp
 
 
 def with_answers(pool: Pool, answers: Iterable[Answer], path: Path) -> Pool:
     """A file overrides earlier labels, but may not contradict itself. Blanks change no label."""
     before, values, places = pool.labels.values, pool.labels.values.copy(), pool.places.copy()
     given: dict[int, Answer] = {}
-    asked, answered, audit = [], [], []
+    audit: dict[int, str] = {}  # the mark of the pool that each row was drawn from
+    asked, answered = [], []
     for answer in answers:
         asked += answer.rows if answer.role else []
-        audit += answer.rows if answer.role == "audit" else []
+        audit |= dict.fromkeys(answer.rows if answer.role == "audit" else [], answer.stamp.pool)
         if answer.label is None:
             continue
         earlier = given.setdefault(answer.rows[0], answer)
@@ -119,7 +137,11 @@ def with_answers(pool: Pool, answers: Iterable[Answer], path: Path) -> Pool:
     if changed := [r for r in given if before[r] is not None and not _agree(before[r], values[r])]:
         log.info(f"{path} changes the earlier labels of {listed(pool.ids[changed], 3)}.")
     labels = pool.labels.after_round(values, np.array(asked, int), np.array(answered, int))
-    return replace(pool, labels=labels.with_audit(np.array(audit, int)), places=places)
+    if audit:
+        drawn = np.array(list(audit))
+        current = still_current(drawn, list(audit.values()), pool.ids, pool.cells)
+        labels = labels.with_audit(drawn, current)
+    return replace(pool, labels=labels, places=places)
 
 
 def _agree(first: object, second: object) -> bool:

@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from difflib import SequenceMatcher
 
-from stanal.features.text import name_key
+import pandas as pd
+
+from stanal.features.text import folded, name_key
 from stanal.messages import listed
 
 _RARE = 4  # a name that is used less often may be a slip of the hand
@@ -15,6 +17,24 @@ def one_spelling(preferred: Iterable[str], key: Callable[[str], str]) -> dict[st
     """For each of these names, the first one that has the same key."""
     first: dict[str, str] = {}
     return {name: first.setdefault(key(name), name) for name in preferred}
+
+
+def class_key(declared: Iterable[str]) -> Callable[[str], str]:
+    """`name_key`, but numbers that are declared apart, such as 250 and 250.0, stay apart."""
+    spellings = Counter(map(name_key, set(map(folded, declared))))
+    return lambda name: folded(name) if spellings[name_key(name)] > 1 else name_key(name)
+
+
+def domains_spelled_alike(domains: pd.DataFrame, known: Iterable[str] = ()) -> pd.DataFrame:
+    """`Books` and `books` are one domain, spelled as a `known` one is, or else as is commonest."""
+    known = sorted(set(known))
+    spelled = {
+        grouping: names.map(
+            one_spelling([*known, *commonest_first(Counter(names))], folded) | {n: n for n in known}
+        ).astype(object)
+        for grouping, names in domains.items()
+    }
+    return domains.assign(**spelled)
 
 
 def commonest_first(counts: Counter[str]) -> list[str]:

@@ -102,7 +102,7 @@ def assess(
         None if audit is None else audit.interval(),
         advice(evidence, goal),
         doubtful,
-        _accuracy_text(audit, int(labels.audit.sum()), learnable),
+        _accuracy_text(audit, len(_audit_rows(labels)), learnable),
         learnable,
         dataset.texts,
     )
@@ -132,17 +132,23 @@ def _observe(
     now, before = (
         _without(dataset, fits, hidden, watched).argmax(axis=1) for hidden in (recent[:0], recent)
     )
-    sample = np.flatnonzero(labels.audit)
-    truth = labels_by_text(dataset, labels, sample)
-    sample, truth = sample[pd.notna(truth)], truth[pd.notna(truth)]
+    drawn = _audit_rows(labels)
+    truth = labels_by_text(dataset, labels, drawn)
+    sample, truth = drawn[pd.notna(truth)], truth[pd.notna(truth)]
     audit = None
     if len(sample):
         right = model.classes_[_proba(dataset, model, sample).argmax(axis=1)] == truth
-        audit = Audit(int(right.sum()), len(sample), max(Counter(truth).values()))
+        commonest = max(Counter(truth).values())
+        audit = Audit(int(right.sum()), len(sample), commonest, not labels.sample.any())
     predicted = model.classes_[_proba(dataset, model, watched).argmax(axis=1)].astype(object)
     return evidence._replace(
         predicted=predicted, now=now, before=before, recent=len(recent), audit=audit
     )
+
+
+def _audit_rows(labels: Labels) -> np.ndarray:
+    """A sample of the pool as it is takes the place of those of an earlier pool."""
+    return np.flatnonzero(labels.sample if labels.sample.any() else labels.audit)
 
 
 def _doubtful(
@@ -192,6 +198,11 @@ def _accuracy_text(audit: Audit | None, asked: int, learnable: bool) -> str:
         f"Accuracy: {audit.right / audit.size:.1%} (90% interval {low:.1%} to {high:.1%}), on "
         f"{audit.size} audit rows that were kept out of the fit."
     )
+    if audit.outdated:
+        text += (
+            " The audit sample was drawn before the data grew or changed, so it says nothing of "
+            "the new rows."
+        )
     if blank := asked - audit.size:
         text += f" {blank} more have no label; if those are the hard ones, this is too high."
     return text

@@ -17,6 +17,7 @@ class Audit(NamedTuple):
     right: int
     size: int
     commonest: int  # rows of the commonest class, which guessing would get right
+    outdated: bool = False  # whether the pool has rows that it could not have been drawn from
 
     def interval(self) -> tuple[float, float]:
         """Clopper and Pearson's, whose coverage is at least 90% at every size."""
@@ -50,6 +51,11 @@ def _judge(evidence: Evidence, goal: float | None) -> tuple[bool, str]:
         return False, f"The model predicts one class, {shares.index[0]!r}, for nearly every row."
     if rare := [name for name, count in counts.items() if count < _FEWEST]:
         return False, f"There are fewer than {_FEWEST} labels of {listed(rare)}."
+    if audit and audit.outdated:
+        return (
+            False,
+            "Label a new audit sample before you stop: add --audit 100 to `stanal select`.",
+        )
     if audit and audit.right <= audit.commonest:
         return False, "On the audit sample the model does no better than the commonest class."
     if audit and goal is not None and audit.interval()[0] >= goal:

@@ -11,6 +11,9 @@ _SUM_TOLERANCE = 1e-4  # leaves room for single precision and for draws read fro
 def checked_draws(proba: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the draws as floats, and their weights scaled to sum to one."""
     draws = _floats(proba, "proba")
+    if names := getattr(proba, "dims", ()):  # an xarray's own names say which axis is which
+        places = {"draw": 0, "draws": 0, "sample": 0, "class": 2, "classes": 2}
+        draws = draws.transpose(np.argsort([places.get(n, 1) for n in names], kind="stable"))
     if draws.ndim != 3 or not draws.shape[0] or not draws.shape[2]:
         hint = " For a single set of probabilities, pass proba[None]." if draws.ndim == 2 else ""
         raise ValueError(

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,14 @@ from stanal.models.settings import whole
 from stanal.studies import active_report as wording
 from stanal.studies.arguments import Models, read_corpus
 from stanal.studies.corpus import Arm, Corpus, score_rows
-from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
+from stanal.studies.report import (
+    Study,
+    cautions,
+    failures_of,
+    output_folder,
+    tidy_results,
+    write_study,
+)
 from stanal.studies.runner import Run, carry_out
 from stanal.studies.splits import Split, make_splits
 
@@ -95,7 +101,7 @@ def study_active(
         for repeat, split in enumerate(splits)
         for plan in plans
     ]
-    folder = None if out is None else Path(out)
+    folder = output_folder(out)
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
     summary = wording.summarise(results, corpus.metric, goal)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,14 @@ from stanal.models.settings import FULL, whole
 from stanal.studies import domains_report as wording
 from stanal.studies.arguments import Models, read_corpus
 from stanal.studies.corpus import Arm, Corpus, score_rows
-from stanal.studies.report import Study, cautions, failures_of, tidy_results, write_study
+from stanal.studies.report import (
+    Study,
+    cautions,
+    failures_of,
+    output_folder,
+    tidy_results,
+    write_study,
+)
 from stanal.studies.runner import Run, carry_out
 from stanal.studies.splits import Split, make_splits, ranks_in_domain
 
@@ -91,7 +97,7 @@ def study_domains(
                 runs += _runs(
                     corpus, about, within, rank < np.where(cells == target, size, source), False
                 )
-    folder = None if out is None else Path(out)
+    folder = output_folder(out)
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
     summary = wording.summarise(results)

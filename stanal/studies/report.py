@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 import warnings
 from collections.abc import Iterable, Iterator
 from html import escape
@@ -12,8 +13,8 @@ import pandas as pd
 
 from stanal import __version__
 from stanal.estimators.base import StanEstimator
-from stanal.files.atomic import write_bytes
 from stanal.files.output import write_table
+from stanal.files.overwrite import Kind, protect, write_file
 from stanal.messages import printable
 from stanal.plots import drawing
 from stanal.studies.runner import Outcome
@@ -100,9 +101,18 @@ def settings_text(estimators: dict[str, StanEstimator]) -> str:
     return f"Made with stanal {__version__}, where {named}."
 
 
+def output_folder(out: str | os.PathLike[str] | None) -> Path | None:
+    """It is refused now, and not after the runs, if the study would replace other files there."""
+    if out is None:
+        return None
+    for name in ("results.csv", "summary.csv", "report.html") if Path(out).is_dir() else ():
+        protect(Path(out, name), Kind.STUDY)
+    return Path(out)
+
+
 def write_study(study: Study, title: str, sections: list[Section], out: Path) -> None:
-    write_table(study.results, out / "results.csv")
-    write_table(study.summary, out / "summary.csv")
+    write_table(study.results, out / "results.csv", kind=Kind.STUDY)
+    write_table(study.summary, out / "summary.csv", kind=Kind.STUDY)
     if study.failures:
         sections = [*sections, Section("Failed runs", list(study.failures))]
     answer = "".join(map(_paragraph, study.answer.split("\n")))
@@ -116,7 +126,7 @@ def write_study(study: Study, title: str, sections: list[Section], out: Path) ->
         f"<title>{_text(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
         f'<h1>{_text(title)}</h1>\n<div class="answer">\n{answer}</div>\n{body}</body>\n</html>\n'
     )
-    write_bytes(out / "report.html", page.encode())
+    write_file(out / "report.html", page.encode(), Kind.STUDY)
 
 
 def _part(part: Part, out: Path) -> str:
@@ -125,7 +135,7 @@ def _part(part: Part, out: Path) -> str:
     if isinstance(part, pd.DataFrame):
         table = part.fillna("").map(printable).to_html(index=False, border=0, escape=True)
         return f'<div class="wide">{table}</div>\n'
-    write_bytes(out / f"{part.name}.png", _rendered(part.figure, "png"))
+    write_file(out / f"{part.name}.png", _rendered(part.figure, "png"), Kind.STUDY)
     # In SVG the words stay text, so the browser can show scripts that Matplotlib's font lacks.
     source = base64.b64encode(_rendered(part.figure, "svg")).decode()
     return f'<p><img alt="Figure: {part.name}" src="data:image/svg+xml;base64,{source}"></p>\n'
@@ -140,9 +150,8 @@ def _rendered(figure: "Figure", kind: str) -> bytes:
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
     ):
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(
-            content, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else {}
-        )
+        metadata = {"Date": None} if kind == "svg" else {"Software": "stanal, with Matplotlib"}
+        figure.savefig(content, format=kind, dpi=130, metadata=metadata)
     return content.getvalue()
 
 

@@ -5,6 +5,7 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -18,13 +19,15 @@ def start(tmp_path, reviews):
     (folder / "temporary files").mkdir(parents=True)
     reviews.assign(label=reviews.label[:20]).to_csv(folder / "my pool.csv", index=False)
 
-    def run(command, *options, largest_file=resource.RLIM_INFINITY):
+    def run(
+        command, *options, largest_file=resource.RLIM_INFINITY, stdout=subprocess.PIPE, **variables
+    ):
         return subprocess.Popen(
             [sys.executable, "-m", "stanal", command, "my pool.csv", *options],
             cwd=folder,
-            env=os.environ | {"TMPDIR": str(folder / "temporary files")},
+            env=os.environ | {"TMPDIR": str(folder / "temporary files")} | variables,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2),
-            stdout=subprocess.PIPE,
+            stdout=stdout,
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -52,14 +55,38 @@ def test_a_stopped_fit_leaves_nothing_behind(start, signal):
     ("method", "words"), [("nuts", "disk space"), ("approximate", "Nothing was")]
 )
 def test_a_full_disk_keeps_the_old_model(start, method, words):
-    (start.folder / "model.nc").write_text("old")
+    old = (Path(__file__).parents[1] / "models/stored/format-1/words.nc").read_bytes()
+    (start.folder / "model.nc").write_bytes(old)
     stanal.HierarchicalLogistic().stan_problem([[0], [1]], [0, 1])  # compiles, if need be
     process = start("fit", "--set", f"method={method}", "--out", "model.nc", largest_file=50_000)
     message = process.communicate()[1]
     assert (process.returncode, "Traceback" in message) == (1, False)
     assert words in message
-    assert (start.folder / "model.nc").read_text() == "old"
+    assert (start.folder / "model.nc").read_bytes() == old
     assert start.files() == {"model.nc"}
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_is_cut_off_is_an_error(start, tmp_path, unbuffered):
+    with (tmp_path / "out.csv").open("w") as out:
+        options = {"largest_file": 1000, "stdout": out, "PYTHONUNBUFFERED": unbuffered}
+        process = start("select", "--batch=0", "--audit=200", **options)
+        message = process.communicate()[1]
+    assert process.returncode == 1
+    assert message.endswith("send it elsewhere.\n")
+
+
+def test_a_full_temporary_folder_is_named(start):
+    process = start("select", "--batch=0", "--audit=200", "--out=a.xlsx", largest_file=1000)
+    *_, last = process.communicate()[1].splitlines()
+    assert last.startswith(f"Error: Cannot make the workbook in {start.folder / 'temporary files'}")
+
+
+def test_a_report_is_utf_8_under_any_code_page(start, tmp_path):
+    (start.folder / "my pool.csv").write_text("text,label\na,Łódź\nb,\n", "utf-8")
+    with (tmp_path / "out.txt").open("w") as out:
+        start("status", stdout=out, PYTHONIOENCODING="cp1252").communicate()
+    assert "Łódź 1" in (tmp_path / "out.txt").read_text("utf-8")
 
 
 def test_eight_runs_at_once_agree(start):

@@ -1,5 +1,7 @@
 """Finding CmdStan and the compile cache, with a stand-in for make that takes no time."""
 
+import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -111,6 +113,33 @@ def test_which_cmdstan_is_taken(machine, monkeypatch):
         monkeypatch.setenv("CMDSTAN", str(folder))
         with pytest.raises(StanError, match=words):
             toolchain.find_toolchain()
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("int mane")])
+def test_a_damaged_install_is_mended_and_kept_until_it_can_be(machine, monkeypatch, damage):
+    fetched, online = [], True
+
+    async def fetch(prefix, downloads, progress):
+        if not online:
+            raise ConnectionError("no route to host")
+        fetched.append(fake_cmdstan(prefix / "bin/cmdstan", "2.39.0"))
+        (prefix / "main.hpp").write_text("int main")
+        digest = hashlib.sha256(b"int main").hexdigest()
+        paths = [{"_path": "main.hpp", "path_type": "hardlink", "sha256": digest}]
+        (prefix / "conda-meta").mkdir()
+        (prefix / "conda-meta/a.json").write_text(json.dumps({"paths_data": {"paths": paths}}))
+
+    monkeypatch.setattr(toolchain, "_fetch", fetch)
+    found = toolchain.find_toolchain()
+    assert not toolchain.mend(found)
+    header, online = found.cmdstan.parent.parent / "main.hpp", False
+    damage(header)
+    with pytest.raises(StanError, match="no route to host"):
+        toolchain.mend(found)
+    assert toolchain.find_toolchain() == found
+    online = True
+    assert toolchain.mend(found)
+    assert (header.read_text(), len(fetched)) == ("int main", 2)
 
 
 def test_an_install_that_broke_off_is_done_again(machine, monkeypatch):

@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from stanal import InputError
-from stanal.features.columns import ColumnVectorizer, with_decimal_points
+from stanal.features.columns import ColumnVectorizer, decimal_mark, with_decimal_points
 
 
 def test_numbers_categories_and_gaps():
@@ -36,7 +38,23 @@ def test_numbers_with_units_are_not_taken_for_categories_silently(capsys):
     ],
 )
 def test_commas_are_read_as_the_column_shows(written, meant):
-    assert with_decimal_points(pd.Series(written, dtype=object)).tolist() == meant
+    cells = pd.Series(written, dtype=object)
+    assert with_decimal_points(cells, decimal_mark(cells)).tolist() == meant
+
+
+def test_a_point_that_may_mark_thousands_is_named(capsys):
+    assert decimal_mark(pd.Series(["1.251", "850"], name="weight")) == "."
+    assert "the point of 1.251" in capsys.readouterr().err
+
+
+def test_a_model_reads_its_columns_as_it_was_fitted(cli):
+    rows = ["size;code;label", "1.234;1,5;a", "2,5;x;b", "17;y;b"]
+    Path("fit.csv").write_text("\n".join(rows))
+    Path("new.csv").write_text("\n".join([*rows[:2], "17;2,5;b"]))
+    cli("fit", "fit.csv", "--features=columns", "--set=method=approximate", "--out=m.nc")
+    fitted, new = (cli("predict", "m.nc", name) for name in ("fit.csv", "new.csv"))
+    assert new.out.splitlines()[1] == fitted.out.splitlines()[1]
+    assert not new.err
 
 
 @pytest.mark.parametrize("odd", ["1,234", "12 kg", "inf"])

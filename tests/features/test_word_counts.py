@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,29 @@ def test_no_text_outweighs_the_others_unless_counts_are_plain(recipe, sums):
     assert X.sum(axis=1).tolist() == sums
     again = stored.restore(stored.describe(vectorizer)).transform(TEXTS)
     assert np.array_equal(again.toarray(), X.toarray())
+
+
+@pytest.mark.parametrize("recipe", ["counts", "plain-counts", "tfidf"])
+def test_marks_belong_to_their_letters_however_they_are_stored(recipe):
+    words = ["סֵפֶר", "סַפָּר", "ការ", "កីរ", "ကား", "ကိုး", "ބަސް", "ބިސް", "བོད", "བུད", "tốt", "tót"]
+    vectorizer, X = fit_vectorizer(recipe, words, counts=recipe != "tfidf")
+    assert len(np.unique(X.toarray(), axis=0)) == len(words)
+    assert {"סֵפֶר", "ބަސް", "tốt"} <= set(vectorizer.get_feature_names_out())
+    apart = [unicodedata.normalize("NFD", word) for word in words]
+    again = stored.restore(stored.describe(vectorizer)).transform(apart)
+    assert np.array_equal(again.toarray(), X.toarray())
+
+
+def test_a_vectorizer_of_format_1_cuts_words_as_it_did():
+    learned = {
+        "words": ["\u05e1", "סֵפֶר"],
+        "pairs": [],
+        "runs": [],
+        "frequencies": [1, 1],
+        "texts": 2,
+    }
+    vectorizer = stored.restore({"kind": "NgramVectorizer", "settings": {}, "learned": learned})
+    assert vectorizer.transform(["סֵפֶר"]).toarray().tolist() == [[1, 0]]
 
 
 @pytest.mark.parametrize(("pair", "least"), list(zip(KNOWN, [0.9, 0.7], strict=True)))

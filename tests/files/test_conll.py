@@ -20,6 +20,10 @@ FORMS = {
     "spaces": CLEAN.replace("\t", "   "),
     "IOB1": CLEAN.replace("B-PER", "I-PER").replace("Oslo\tB", "Oslo\tI"),
     "BIOES": CLEAN.replace("I-PER", "E-PER").replace("B-LOC", "S-LOC"),
+    "BMES": CLEAN.replace("I-PER", "M-PER").replace("B-LOC", "S-LOC"),
+    "a comment like a header": "# text = The label signed\n" + CLEAN,
+    "a header under a comment": "# made by a model\nWord\tTag\n" + CLEAN,
+    "CoNLL-U Plus": "# global.columns = FORM NER ALT\n" + rewritten("{}\t{}\tO"),
     "CoNLL-2003": "-DOCSTART- -X- O O\n\n" + rewritten("{} NN I-NP {}"),
     "tags first": rewritten("{1}\t{0}"),
     "tags in the middle": rewritten("{}\t{}\t-\tsomeone"),
@@ -69,6 +73,23 @@ def test_conllu_and_its_comments(read):
     assert read(text, "a.conllu") == ([["de", "el"]], [["ADP", "DET"]], [{"sent_id": "a-1"}])
 
 
+def test_a_first_token_may_be_a_number_sign(read):
+    text = "# newdoc\n# #\n200 CD\n\n# CD\n3 CD\n"
+    assert read(text)[:2] == ([["#", "200"], ["#", "3"]], [["#", "CD"], ["CD", "CD"]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Crash on I-95 northbound\nDelays on I-80 westbound\n",
+        "Take I-95\nAvoid I-80\n",
+        "Die S-Bahn kommt\nDie U-Bahn steht\nEine E-Mail kam heute an\n",
+    ],
+)
+def test_words_that_look_like_tags_make_no_columns(read, text):
+    assert read(text, "a.txt")[0] == [line.split() for line in text.splitlines()]
+
+
 def test_untagged_sentences_among_tagged_ones(read):
     assert read(CLEAN + "\nNo\ntags\n\nNor\t_\nhere\t_\n")[1] == [*Y, None, None]
 
@@ -112,6 +133,8 @@ def test_plain_text_is_a_sentence_a_line(read):
         ("@ana see http://a.example/b #news...", "@ana see http://a.example/b #news ..."),
         ("¿Está en Köln?", "¿ Está en Köln ?"),
         ("我在Oslo。", "我 在 Oslo 。"),
+        ("ไปเชียงใหม่", "ไ ป เ ชี ย ง ใ ห ม่"),
+        ("ผม ไป เชียงใหม่", "ผม ไป เชียงใหม่"),
     ],
 )
 def test_plain_text_is_split_into_tokens(read, text, tokens):

@@ -10,6 +10,7 @@ import pytest
 
 from stanal import InputError
 from stanal.files.sentences import tokenize
+from stanal.files.stamp import Stamp
 from stanal.labelling.learner import Suggestions
 from stanal.labelling.pool import Source
 from stanal.labelling.tasks.tags import Tags
@@ -128,7 +129,8 @@ def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
         tags = [to_iob2(rng.choices(["O", "B-X", "I-X"], k=len(s))) for s in pool.inputs]
         codes = [[pool.classes.index(tag) for tag in each] for each in tags]
         suggestions = Suggestions(np.array(pool.classes), codes, [0.5] * len(tags))
-        Tags().write_batch(Batch(pool, suggestions, None, None), 0, Output(out, tool))
+        out.unlink(missing_ok=True)
+        Tags().write_batch(Batch(pool, suggestions, None, None, Stamp()), 0, Output(out, tool))
         back = read_labelled(Tags(), Source((data,), (out,)))
         assert (list(back.inputs), list(back.labels.values)) == (list(pool.inputs), tags), line
 

@@ -1,9 +1,12 @@
+import json
+import zipfile
 from pathlib import Path
 
 import openpyxl
 import pytest
 
 from stanal import HierarchicalLogistic, InputError, Learner
+from stanal.features.text import content_id
 from stanal.labelling.pool import Source
 from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.task import read_labelled
@@ -51,6 +54,7 @@ def test_classes_that_look_like_something_else_survive(work):
             "line 3: the id 'e' is labelled 'spam', but 'ham' at.*line 2",
         ),
         ("id,text,label\ne,two,ham\n", "the id is 'e', but the text is that of '008'"),
+        ("id,label\ne,\"['ham', 'spam']\"\n", "line 2: .* is several labels"),
         ("text,label\none,ham\n", "needs the columns id and label"),
     ],
 )
@@ -61,9 +65,135 @@ def test_a_faulty_label_file_is_named(work, content, words):
 
 def test_a_likely_typo_is_flagged(work, capsys):
     work("id,label\n007,Positive\n008,positive\nd,Postive\ne,negative\n")
-    note, warning = capsys.readouterr().err.splitlines()
+    note, warning, merged = capsys.readouterr().err.splitlines()
+    assert "'Positive' as 'positive'" in merged
     assert "changes the earlier labels of '007', 'd'" in note
     assert "line 4: 'Postive' may be a typo for 'positive'" in warning
+
+
+@pytest.mark.parametrize(
+    ("own", "given", "alike"),
+    [
+        ("The kettle is great", "Awful hotel", False),
+        ("Чайник отличный", "Гостиница ужасная", False),
+        ("水壶很好", "酒店太差了", False),
+        ("The kettle is great", "The ketle is great!", True),
+        ("The kettle is great", "The kettle...", True),
+        ("Un café très bon", "Un café très bon".encode().decode("cp1252"), True),
+        ("Чайник отличный", "?????? ????????", True),
+        ("Чайник отличный", "Чайник отличный".encode().decode("cp1252", "replace"), True),
+    ],
+)
+def test_a_label_beside_another_text_is_named(work, capsys, own, given, alike):
+    work(f"id,text,label\n1,{given},a\n", data=f"id,text\n1,{own}\n")
+    assert ("the data were renumbered" not in capsys.readouterr().err) == alike
+
+
+def test_a_text_that_was_edited_is_found_and_named(work):
+    [name] = work(data="text\nThe ketle is great\n").ids
+    with pytest.raises(InputError, match=r"seems to have changed at data\.csv, line 3"):
+        work(
+            f"id,text,label\n{name},The ketle is great,a\n", data="text\nNo\nThe kettle is great\n"
+        )
+
+
+@pytest.mark.parametrize("rounded", ["1.50003E+18", '"1,50003E+18"', "1500030472427830000"])
+def test_ids_that_a_spreadsheet_rounded_are_found_by_their_texts(work, rounded):
+    data = "id,text\n1500030472427835393,one\n1500030472427835516,two\n"
+    assert work(f"id,text,label\n{rounded},two,a\n", data=data).labels.values.tolist() == [
+        None,
+        "a",
+    ]
+    with pytest.raises(InputError, match="a spreadsheet has rounded"):
+        work(f"id,label\n{rounded},a\n", data=data)
+    with pytest.raises(InputError, match="not in the data"):
+        work("id,text,label\n1500030472427835517,two,a\n", data=data)
+
+
+def test_numbers_are_merged_only_where_they_are_equal_and_not_declared_apart(work, capsys):
+    data = 'text,label\na,250\nb,250.0\nc,1\nd,"1,000"\ne,"1,0"\n'
+    assert work(data=data).classes == ("1", "1,000", "250")
+    assert "'250.0' as '250'" in capsys.readouterr().err
+    assert work(data=data, classes=("250", "250.0")).classes == ("1", "1,000", "250", "250.0")
+
+
+def test_a_list_of_one_class_is_that_class_and_a_range_is_a_name(work):
+    found = work(data="id,text,label\n1,a,['x']\n2,b,[]\n3,c,\"[0, 5]\"\n")
+    assert found.labels.values.tolist() == ["x", None, "[0, 5]"]
+
+
+def test_a_rejected_label_does_not_count(work):
+    rows = "id,text,label,answer\n1,a,x,accept\n2,b,x,reject\n3,c,y,ignore\n"
+    for found in (work(data=rows), work(rows, data="id,text\n1,a\n2,b\n3,c\n")):
+        assert found.labels.values.tolist() == ["x", None, None]
+    assert work(data=rows, label="answer").classes == ("accept", "ignore", "reject")
+
+
+@pytest.mark.parametrize("mark", ["NA", "-1"])
+def test_a_mark_for_no_label_is_a_blank(cli, work, mark):
+    work(f"id,label,role\nd,{mark},query\ne,ham,query\n", data=DATA.replace("two,", f"two,{mark}"))
+    options = (
+        "--labels",
+        "labels0.csv",
+        "--set",
+        f"missing_label={mark}",
+        "--set=method=approximate",
+    )
+    assert "3 labelled (ham 1, " in cli("fit", "data.csv", *options, "--out", "m.nc").err
+    assert ",3\r\n" in cli("evaluate", "m.nc", "data.csv", *options[:2]).out
+
+
+def test_only_a_label_file_need_have_the_column_that_is_named(work):
+    assert labels(work("id,view\ne,ham\n", label="view"))["e"] == "ham"
+    with pytest.raises(InputError, match="has no column 'veiw'"):
+        work("id,label\ne,ham\n", label="veiw")
+
+
+def test_several_columns_of_text_are_joined(cli, work):
+    work(data="id,title,body,label,text\n1,Good,,a,x\n2,Bad,Very,b,x\n3,Odd,Quite,,x\n")
+    options = ("data.csv", "--text", "title", "--text", "body", "--set=method=approximate")
+    assert '"Odd\nQuite"' in cli("select", *options).out
+    cli("fit", *options, "--id", "", "--out", "m.nc")
+    assert content_id([], "Odd Quite") in cli("predict", "m.nc", "data.csv").out
+
+
+def test_a_declared_class_does_not_vanish_without_a_word(cli, work):
+    work()
+    cli("select", "data.csv", "--classes", "spam", "--classes", "ham,é&x=1", "--out", "1.xlsx")
+    again = (
+        "select",
+        "data.csv",
+        "--labels",
+        "1.xlsx",
+        "--strategy=random",
+        "--batch=0",
+        "--audit=1",
+    )
+    assert "left out: 'ham', 'é&x=1'" in cli(*again).err
+    assert "left out" not in cli(*again, "--classes", "spam,eggs").err
+    assert "--codebook" in cli(*again, "--classes", "data.csv", status=2).err
+
+
+def test_the_exports_of_annotation_tools(work):
+    def export(kind, value):
+        results = [{"type": kind, "from_name": "label", "value": value}]
+        task = {"data": {"stanal_id": "e"}, "annotations": [{"result": results}]}
+        Path("a.json").write_text(json.dumps([task]))
+        return labels(read((Path("data.csv"),), (Path("a.json"),)))["e"]
+
+    work()
+    assert export("taxonomy", {"taxonomy": [["food", "ham"]]}) == "food / ham"
+    with pytest.raises(InputError, match="answers of the type 'rating'"):
+        export("rating", {"rating": 3})
+    with zipfile.ZipFile("a.zip", "w") as members:
+        for name, given in [("ana", ["ham"]), ("tom", [])]:
+            members.writestr(f"{name}.jsonl", json.dumps({"stanal_id": "e", "label": given}))
+    assert labels(read((Path("data.csv"),), (Path("a.zip"),)))["e"] == "ham"
+
+
+def test_too_long_a_word_is_refused_by_its_line(work):
+    with pytest.raises(InputError, match="line 3: the text has a word of over 1,000,000"):
+        work(data=f"text\n{'a ' * 10**6}\n{'a' * (10**6 + 1)}\n")
 
 
 def test_made_ids_are_the_stored_format(work):
@@ -115,5 +245,11 @@ def test_real_files_lose_no_row(corpora):
 
     assert counts("sentiment_sentences/*_labelled.txt", columns=("text", "label")) == [1000] * 3
     assert counts("sms_spam/SMSSpamCollection", columns=("label", "text")) == [5574]
-    assert counts("youtube_spam/*.csv", text="content", label="class") == [350, 350, 370, 438, 448]
+    assert counts("youtube_spam/*.csv", text=("content",), label="class") == [
+        350,
+        350,
+        370,
+        438,
+        448,
+    ]
     assert counts("banking77/*.csv", label="category") == [3080, 10003]

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from stanal import HierarchicalLogistic, Learner
+from stanal.labelling.audits import still_current
 from stanal.labelling.stopping import Audit, Evidence, advice
 
 QUICK = ["--set", "method=approximate"]
@@ -17,6 +18,34 @@ def test_the_audit_sample_is_uniform_over_all_rows(reviews):
         hits[Learner(HierarchicalLogistic(), X, y, random_state=seed).audit(5)] += 1
     assert hits.sum() == 3000
     assert stats.chisquare(hits).pvalue > 0.01
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_an_audit_of_a_smaller_pool_is_no_reason_to_stop(cli, pool, answer, reviews, stamped):
+    """A batch with no stamp, as older ones are, gives itself away by the domains that it lacks."""
+    first = reviews[:150] if stamped else reviews[reviews.domain == "books"]
+    pool(rows=first)
+    cli("select", "pool.csv", "--batch=40", "--audit=40", "--out=a.csv")
+    answer("a.csv").drop(columns=[] if stamped else "stanal_stamp").to_csv("a.csv", index=False)
+    options = ["pool.csv", "--labels=a.csv", *QUICK]
+    pool(rows=first[::-1])
+    assert "you can stop" in cli("status", *options, "--goal=0.6").out
+    pool()
+    report = cli("status", *options, "--goal=0.6").out
+    assert "drawn before the data grew" in report
+    assert "go on. Label a new audit sample" in report
+    cli("select", *options, "--batch=0", "--audit=100", "--out=b.csv")
+    assert {*answer("b.csv").id} & {*pd.read_csv("a.csv").query("role == 'audit'").id}
+    report = cli("status", *options, "--labels=b.csv", "--goal=0.6").out
+    assert "on 100 audit rows that were kept out of the fit.\n\nAdvice: you can stop" in report
+
+
+def test_a_fair_audit_sample_with_no_stamp_is_never_doubted():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        domains = rng.choice(40, 500, p=rng.dirichlet(np.ones(40)))
+        rows = rng.permutation(500)[: rng.integers(1, 60)]
+        assert still_current(rows, [""] * len(rows), domains, domains).all()
 
 
 def test_audit_labels_judge_the_fit_and_never_shape_it(cli, pool, answer):

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +13,9 @@ import pytest
 
 import stanal
 from stanal import read_conll
+from stanal.labelling.pool import Source
+from stanal.labelling.tasks.tags import Tags
+from stanal.labelling.tasks.task import read_labelled
 from stanal.tags import spans, to_iob2
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -124,7 +128,7 @@ def test_a_batch_survives_a_spreadsheet(cli):
     cli("select", "a.txt", *START[2:], "--out", "1.tsv")
     with open("1.tsv", newline="") as file:
         rows = list(csv.reader(file, delimiter="\t"))
-    assert [row[0] for row in rows[3:-1]] == [
+    assert [row[0] for row in rows[4:-1]] == [
         "Ana",
         "paid",
         '"',
@@ -134,7 +138,7 @@ def test_a_batch_survives_a_spreadsheet(cli):
         "'=1+1",
         "'@Oslo",
     ]
-    rows[3][1], rows[6][0] = "b-per", "7"
+    rows[4][1], rows[7][0] = "b-per", "7"
     with open("1.tsv", "w", newline="", encoding="utf-16") as file:
         csv.writer(file, delimiter="\t").writerows([*row, "", ""][:2] for row in rows)
     said = cli("fit", "a.txt", *START[2:], "--labels", "1.tsv", *QUICK, "--out", "m.nc").err
@@ -144,7 +148,7 @@ def test_a_batch_survives_a_spreadsheet(cli):
 
 
 def test_slips_in_a_batch_are_named(cli, first):
-    lines = first.read_text("utf-8").splitlines(keepends=True)
+    lines = [n for n in first.read_text("utf-8").splitlines(True) if "stanal_stamp" not in n]
 
     def run(changed, status):
         Path("x.conll").write_text("".join(changed), "utf-8")
@@ -155,6 +159,89 @@ def test_slips_in_a_batch_are_named(cli, first):
     assert "line 4: 'PRE' may be a typo for 'PER'" in run([*lines[:3], "A\tB-PRE\n", *lines[4:]], 0)
     assert "has other tags at" in run([*lines, *lines[:3], "A\tB-PER\n", *lines[4:]], 1)
     assert "this sentence is not in the data" in run([*lines, "Lima\tB-LOC\n"], 0)
+
+
+def learned(data, *labels, **options):
+    pool = read_labelled(Tags(), Source((Path(data),), tuple(map(Path, labels)), **options))
+    return pool.labels.values.tolist()
+
+
+def test_options_reach_label_files_and_leave_batches_alone(cli):
+    Path("a.txt").write_text("Юля шёл\nTom left\n", "cp1251")
+    Path("own.conll").write_text("Юля B-PER B-NP\nшёл O B-VP\n", "cp1251")
+    Path("batch.conll").write_text("Tom\tB-PER\nleft\tO\n")
+    found = learned("a.txt", "own.conll", "batch.conll", tag_column=2, encoding="cp1251")
+    assert found == [["B-PER", "O"]] * 2
+    assert learned("a.txt", "batch.conll", tag_column=3, encoding="cp1251")[1] == ["B-PER", "O"]
+
+
+@pytest.mark.parametrize(
+    "files", [("ana.jsonl", "tom.jsonl"), ("tom.jsonl", "ana.jsonl"), ("a.zip",)]
+)
+def test_a_row_that_a_member_never_opened_replaces_no_tags(cli, files):
+    Path("a.txt").write_text("Ana left\nto Oslo\nso what\n")
+    marked = {"ana": [[[0, 3, "PER"]], [], []], "tom": [[], [[3, 7, "LOC"]], []]}
+    with zipfile.ZipFile("a.zip", "w") as export:
+        for name, labels in marked.items():
+            pairs = zip(Path("a.txt").read_text().splitlines(), labels, strict=True)
+            rows = [json.dumps({"text": text, "label": label}) for text, label in pairs]
+            Path(f"{name}.jsonl").write_text("\n".join(rows))
+            export.write(f"{name}.jsonl")
+    assert learned("a.txt", *files) == [["B-PER", "O"], ["O", "B-LOC"], ["O", "O"]]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"id": "0", "tokens": ["Ana", "left"], "ner_tags": ["B-PER", "O"]},
+        {"text": "Ana left", "tokens": ["Ana", "left"], "labels": [1, 0]},
+        {"text": "Ana left", "spans": [{"start": 0, "end": 3, "label": "PER"}]},
+        {"text": "Ana left", "label": [[0, 3, "PER"]]},
+    ],
+)
+def test_data_may_be_json_lines_of_tokens_or_of_spans(cli, model_file, record):
+    Path("a.jsonl").write_text(json.dumps(record))
+    assert learned("a.jsonl", classes=("O", "B-PER")) == [["B-PER", "O"]]
+    assert "\nAna\tB-PER\nleft\t" in cli("predict", model_file, "a.jsonl").out
+
+
+def test_a_domain_has_one_spelling_and_all_is_not_the_total(cli):
+    names = ["Books", "books", "books", "all"]
+    blocks = [f"# domain = {name}\nAna\tB-PER\n{n}\tO\n\n" for n, name in enumerate(names)]
+    Path("a.conll").write_text("".join(blocks))
+    cli("fit", "a.conll", *QUICK, "--out", "m.nc")
+    Path("b.conll").write_text("".join(blocks).replace("books", "BOOKS"))
+    table = pd.read_csv(io.StringIO(cli("evaluate", "m.nc", "b.conll").out))
+    assert table.n.groupby(table.domain).max().to_dict() == {
+        "all": 4,
+        "all (domain)": 1,
+        "BOOKS": 3,
+    }
+    assert "not seen" not in cli("predict", "m.nc", "b.conll").err
+
+
+def test_predictions_in_conllu_keep_its_lines_and_its_ten_columns(cli, model_file):
+    rows = [["1-2", "toOslo"], ["1", "to"], ["1.1", "go"], ["2", "Oslo"]]
+    lines = ["\t".join([*row, *"_" * 7, "SpaceAfter=No"]) for row in rows]
+    Path("a.conllu").write_text("\n".join(["# sent_id = 1", *lines, "", ""]))
+    cli("predict", model_file, "a.conllu", "--out", "b.conllu")
+    written = Path("b.conllu").read_text()
+    assert written.replace("|Tag=O", "").replace("|Tag=B-LOC", "") == Path("a.conllu").read_text()
+    assert read_conll("b.conllu")[1] == [["O", "B-LOC"]]
+    cli("predict", model_file, RAW, "--out", "c.conllu")
+    assert {line.count("\t") for line in Path("c.conllu").read_text("utf-8").splitlines()} == {0, 9}
+
+
+def test_a_stored_tagger_splits_thai_as_it_did(cli, model_file):
+    Path("a.txt").write_text("ไปเชียงใหม่\n", "utf-8")
+    stored = Path(__file__).parents[1] / "models/stored/format-1/crf.nc"
+    assert cli("predict", model_file, "a.txt").out.count("\t") == 9
+    assert cli("predict", stored, "a.txt", "--domain-per-file").out.count("\t") == 1
+
+
+def test_too_long_a_sentence_is_refused_by_its_line(cli):
+    Path("a.txt").write_text("Ana left\n" + "word " * 20_001)
+    assert "line 2: this sentence has 20,001" in cli("select", "a.txt", "--model=crf", status=1).err
 
 
 def test_no_output_replaces_tags(cli, first, model_file):

@@ -48,7 +48,9 @@ def test_every_flag_is_still_there():
     now = observe.flags()
     for name, before in recorded("flags").items():
         assert set(before["choices"]) <= set(now[name]["choices"]), name
-        assert now[name] | {"choices": []} == before | {"choices": []}, name
+        assert now[name].get("multiple") or not before.get("multiple"), name
+        widened = {"choices": [], "multiple": None}
+        assert now[name] | widened == before | widened, name
 
 
 @pytest.mark.parametrize("name", [*observe.CLASSIFIERS, "crf"])
@@ -73,12 +75,22 @@ def test_select_picks_what_it_did(inputs, name):
 def test_a_batch_of_texts_is_written_and_read_as_it_was(cli, inputs):
     cli("select", *plain(["pool.csv", *observe.APPROXIMATE, "--batch=5", "--out=batch.csv"]))
     before = pd.read_csv(RECORD / "batch.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("batch.csv"), before, atol=2e-3)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("batch.csv").drop(columns="stanal_stamp"), before, atol=2e-3
+    )
     before.assign(label=["new", "new", "", "", ""]).to_csv("filled.csv", index=False)
     again = cli("select", "pool.csv", "--labels=filled.csv", *observe.APPROXIMATE, "--batch=200")
     assert "32 labelled" in again.err
     assert "new 2" in again.err
     assert not any(name in again.out for name in before["id"])
+
+
+def test_a_batch_that_is_still_untouched_may_be_replaced(cli, inputs):
+    for name in ("batch.csv", "batch.conll"):
+        shutil.copy(RECORD / name, name)
+        cli("select", observe.EXAMPLES / "sentences.txt", "--model=crf", "--out=batch.conll")
+        cli("select", "unlabelled.csv", "--out=batch.csv")
+        assert Path(name).read_bytes() != (RECORD / name).read_bytes()
 
 
 def test_a_batch_of_sentences_is_written_and_read_as_it_was(cli, inputs):

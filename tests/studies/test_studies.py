@@ -1,14 +1,18 @@
+import base64
 import re
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from scipy import sparse, stats
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
 from stanal import HierarchicalLogistic, InputError
@@ -57,6 +61,34 @@ def test_the_domain_study_from_the_command_line(cli, reviews):
     assert {"growing", "left-out", "words-1", "pooling-1"} <= {
         p.stem for p in Path("study").glob("*.png")
     }
+
+
+def test_hostile_names_stay_text_in_the_report(tmp_path, reviews):
+    hostile = "</td></text><img src=x onerror=alert(1)>&lt;$\\frac{$\x1b\uffff"
+    counter = CountVectorizer(token_pattern=r"\S+", lowercase=False)
+    texts = reviews.text + reviews.label.map({"pos": " <b>$\\x$<script>", "neg": ""})
+    study_domains(
+        texts,
+        reviews.label + hostile,
+        reviews.domain + hostile,
+        models={f"mine{hostile}": HierarchicalLogistic(method="approximate")},
+        features=counter,
+        sizes=[10],
+        target_sizes=[0],
+        targets=1,
+        repeats=1,
+        out=tmp_path,
+        n_jobs=1,
+    )
+    page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
+    ours = "html head meta title style body h1 h2 div p img table thead tbody tr th td"
+    assert {tag.name for tag in page.find_all()} <= set(ours.split())
+    assert "<img src=x onerror=alert(1)>&lt;" in page.get_text()
+    figures = [base64.b64decode(image["src"].partition(",")[2]) for image in page.find_all("img")]
+    shown = [ElementTree.fromstring(figure) for figure in figures]
+    assert not [e for svg in shown for e in svg.iter() if e.tag.endswith(("img", "script", "}b"))]
+    words = "".join(text for svg in shown for text in svg.itertext())
+    assert all(name in words for name in ("<b>$\\x$<script>", "books</td>", "pos</td>"))
 
 
 def test_every_strategy_and_setting(active):

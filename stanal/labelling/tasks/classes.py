@@ -17,20 +17,22 @@ from stanal.estimators.class_dataset import UNSEEN
 from stanal.estimators.classifier import Classifier
 from stanal.features.columns import ColumnVectorizer, numeric_columns
 from stanal.features.given_vectors import GivenVectors
-from stanal.features.text import folded, name_key
 from stanal.features.vectorizers import parts_of
 from stanal.files import doccano, label_studio
-from stanal.files.output import check_table_path, write_table
+from stanal.files.output import check_table_path, emit, write_table
+from stanal.files.overwrite import Kind, protect
+from stanal.files.spans import ID
+from stanal.files.stamp import STAMP, Stamp, row_check
 from stanal.labelling import status
 from stanal.labelling.pool import Pool, Source
-from stanal.labelling.spelling import likely_slips, one_spelling
+from stanal.labelling.spelling import class_key, likely_slips, one_spelling
 from stanal.labelling.tasks.class_answers import read_answers
 from stanal.labelling.tasks.table_pool import read_pool
 from stanal.labelling.tasks.task import (
     Batch,
     Output,
     Scoring,
-    check_domains,
+    domains_for,
     read_labelled,
     warn_if_seen,
 )
@@ -41,6 +43,7 @@ from stanal.selection.strategies import STRATEGIES
 
 _MOST_CLASSES = 1000
 _TYPO_LIKENESS = 0.85
+_OFTEN_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 
 class Classes:
@@ -51,7 +54,7 @@ class Classes:
         """The declared spelling wins, or else the commonest, and of those the shortest."""
         written = Counter(pool.labels.values[pool.labels.known])
         ranked = sorted(written, key=lambda name: (-written[name], len(name), name.swapcase()))
-        spelling = one_spelling([*declared, *ranked], name_key)
+        spelling = one_spelling([*declared, *ranked], class_key(declared))
         values = objects(map(spelling.get, pool.labels.values))
         counts = Counter(values[pool.labels.known])
         if len(counts) > _MOST_CLASSES:
@@ -62,6 +65,11 @@ class Classes:
         for name, slip in likely_slips(counts, declared, _TYPO_LIKENESS).items():
             place = pool.places[np.argmax(values == name)]
             log.warning(f"Warning: {place}: {name!r} {slip}. It counts as a class of its own.")
+        if merged := [f"{n!r} as {spelling[n]!r}" for n in ranked if spelling[n] != n]:
+            more = f" and {len(merged) - 3} more" if merged[3:] else ""
+            log.info(f"Some labels count under another spelling: {', '.join(merged[:3])}{more}.")
+        for name in (n for n in counts if n.lower() in _OFTEN_MISSING and n not in declared):
+            log.info(f"{name!r} is a class. If it means no label, add --set missing_label={name}.")
         classes = tuple(sorted(set(spelling.values())))
         return replace(pool, labels=pool.labels._replace(values=values), classes=classes)
 
@@ -88,6 +96,8 @@ class Classes:
     def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:
         if output.tool == "label-studio" and len(pool.classes) < 2:
             raise InputError("Label Studio needs to know the classes. Name them with --classes.")
+        if output.tool == "label-studio":
+            label_studio.configuration(pool.classes, spans=False)
         log.info(self.progress(pool))
 
     def write_batch(self, batch: Batch, wanted: int, output: Output) -> None:
@@ -98,12 +108,20 @@ class Classes:
             )
         tables = [_query_table(batch), _audit_table(batch)]
         table = pd.concat([t for t in tables if len(t)] or tables[:1], ignore_index=True)
-        if path and tool == "label-studio":
-            label_studio.write_class_tasks(table, classes, path)
-        elif path and tool == "doccano":
-            doccano.write_class_lines(table, path)
+        if tool == "label-studio":
+            guesses = list(
+                zip(
+                    table["suggestion"].where(table["role"] == "query", ""),
+                    table["probability"],
+                    strict=True,
+                )
+            )
+            tasks = label_studio.class_tasks(_for_a_tool(table, batch.stamp), guesses)
+            output.write_tasks(tasks, classes, spans=False)
+        elif tool == "doccano":
+            emit(doccano.class_lines(_for_a_tool(table, batch.stamp)), path)
         else:
-            write_table(table, path, classes)
+            write_table(_stamped(table, batch.stamp), path, classes)
         if path and len(table):
             step = (
                 f"Label them in {tool}, and pass its export"
@@ -112,7 +130,7 @@ class Classes:
             )
             log.info(f"Wrote {len(table)} texts to {path}. {step} back with --labels.")
 
-    def fit(self, model: StanEstimator, pool: Pool, out: Path, insisted: frozenset[str]) -> None:
+    def fit(self, model: StanEstimator, pool: Pool, insisted: frozenset[str]) -> None:
         if not len(pool.ids):
             raise InputError("The data have no rows to fit on. Check the file.")
         if len(pool.classes) < 2:
@@ -131,7 +149,8 @@ class Classes:
     def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None:
         assert isinstance(model, Classifier)
         check_table_path(out)
-        pool = read_pool(_as_fitted(model, source))
+        protect(out, Kind.ROWS)
+        pool = read_pool(replace(_as_fitted(model, source), labelled=False))
         proba = np.vstack([model.posterior_.predict(items) for items in _items(model, pool)])
         table = {
             "id": pool.ids,
@@ -141,9 +160,7 @@ class Classes:
         }
         write_table(pd.DataFrame(table).round(10), out)
 
-    def scores(
-        self, model: StanEstimator, source: Source, scoring: Scoring, out: Path | None
-    ) -> pd.DataFrame:
+    def scores(self, model: StanEstimator, source: Source, scoring: Scoring) -> pd.DataFrame:
         assert isinstance(model, Classifier)
         known = tuple(dict.fromkeys(source.current_name(str(name)) for name in model.classes_))
         pool = read_labelled(self, replace(_as_fitted(model, source), classes=known))
@@ -189,6 +206,20 @@ def _audit_table(batch: Batch) -> pd.DataFrame:
     return _blank_table(batch.audit, "audit").assign(suggestion=notes)
 
 
+def _stamped(table: pd.DataFrame, stamp: Stamp) -> pd.DataFrame:
+    stamps = [
+        Stamp(row_check(row), stamp.pool * (row["role"] == "audit"), stamp.classes * (number == 0))
+        for number, row in enumerate(table.to_dict("records"))
+    ]
+    return table.assign(**{STAMP: objects(map(str, stamps))})
+
+
+def _for_a_tool(table: pd.DataFrame, stamp: Stamp) -> list[Json]:
+    """What it is to show of each row, and to hand back."""
+    shown = _stamped(table[["text", "id", "domain", "role"]], stamp)
+    return shown.rename(columns={"id": ID}).to_dict("records")
+
+
 def _as_fitted(model: Classifier, source: Source) -> Source:
     """Fill in the column names that the model was fitted with."""
     stored, groupings = model.read_options_ or {}, model.known_domains_.groupings
@@ -206,26 +237,26 @@ def _as_fitted(model: Classifier, source: Source) -> Source:
             source, domain=domain, domain_per_file=stored.get("domain_per_file", False)
         )
     names: Json = {n: stored.get(n) for n in ("id", "text", "label") if getattr(source, n) is None}
+    if isinstance(names.get("text"), str):  # format 1 has one name
+        names["text"] = [names["text"]]
+    source = replace(
+        source,
+        decimal_marks=stored.get("decimal_marks", {}),
+        missing=None if model.missing_label is None else str(model.missing_label),
+    )
     predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
     return replace(source, predictors=predictors, inherited=frozenset(names), **names)
 
 
 def _items(model: Classifier, pool: Pool) -> Iterator[Items]:
-    """The rows to predict, in chunks, with their domains spelled as the model's are."""
+    """The rows to predict, in chunks."""
     if not model.diagnostics_.trusted:
         log.warning(f"Warning: {model.diagnostics_}")
-    known = set(model.known_domains_.names.ravel())
-    spelled = {folded(name): name for name in sorted(known)}
-    others = set(pool.domains.to_numpy().ravel()) - known
-    pool = replace(
-        pool, domains=pool.domains.replace({n: spelled.get(folded(n), n) for n in others})
-    )
-    check_domains(model, pool, "Add a domain column")
-    X = pool.inputs
+    X, domains = pool.inputs, domains_for(model, pool, "Add a domain column")
     if model.vectorizer_ is None:
         X = numeric_columns(X, model.feature_names_in_.tolist())
     posterior = model.set_params(domain_column=None).posterior_
-    return map(posterior.recognised, model.in_chunks(X, pool.domains_if_any))
+    return map(posterior.recognised, model.in_chunks(X, domains))
 
 
 def _scored_proba(model: Classifier, pool: Pool, name: str) -> np.ndarray:
@@ -242,12 +273,14 @@ def _rival(path: Path, source: Source, rows: np.ndarray, classes: list[str]) -> 
     rival = load(path)
     if not isinstance(rival, Classifier) or not _places(rival, source, classes).any(axis=1).all():
         raise InputError(f"--against needs a classifier of the same classes: {listed(classes)}.")
-    own = _scored_proba(rival, read_pool(_as_fitted(rival, source)).take(rows), str(path))
+    pool = read_pool(replace(_as_fitted(rival, source), labelled=False))
+    own = _scored_proba(rival, pool.take(rows), str(path))
     return own @ _places(rival, source, classes)
 
 
 def _places(model: Classifier, source: Source, classes: list[str]) -> np.ndarray:
     """A mask of which of these classes each of the model's is, now that some may be renamed."""
-    keys = [name_key(source.current_name(str(name))) for name in model.classes_]
-    wanted = pd.Index([name_key(name) for name in classes])
+    names = [source.current_name(str(name)) for name in model.classes_]
+    key = class_key(names)
+    keys, wanted = map(key, names), pd.Index(list(map(key, classes)))
     return np.equal.outer(objects(keys), objects(wanted)) & ~wanted.duplicated()

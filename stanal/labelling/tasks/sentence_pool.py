@@ -13,22 +13,32 @@ from stanal.errors import InputError
 from stanal.features.text import content_id
 from stanal.features.tokens import sentence_text
 from stanal.files.conll import Sentence, as_iob2, looks_like_columns, split_lines
-from stanal.files.sentences import SPREADSHEETS, from_tokens, read_sentences, tokenize
+from stanal.files.records import RECORDS, read_records
+from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences, tokenize
+from stanal.files.spans import CHECK, is_untouched
+from stanal.files.stamp import STAMP, Stamp
 from stanal.files.tables import TABLES
-from stanal.files.tagged import CHECK, is_untouched, read_tagged
-from stanal.files.text import extension, read_text
+from stanal.files.tagged import Keys, from_records, hold_sentences, read_tagged
+from stanal.files.text import extension, only_member, read_text
 from stanal.labelling.labels import Labels
 from stanal.labelling.pool import NO_DOMAIN, Answer, Pool, Source, file_names
-from stanal.labelling.spelling import commonest_first, likely_slips, one_spelling
+from stanal.labelling.spelling import (
+    commonest_first,
+    domains_spelled_alike,
+    likely_slips,
+    one_spelling,
+)
 from stanal.labelling.tasks import table_pool
 from stanal.messages import log
 from stanal.tags import OUTSIDE, marks_entities, parse
 
 _TYPO_LIKENESS = 0.65  # the names of entity types are short
+_MOST_TOKENS = 20_000  # in one sentence
+_LONGEST_TOKEN = 1_000_000  # characters
 
 
 def read_pool(source: Source) -> Pool:
-    files = [_read_file(path, source) for path in source.data]
+    files = [_within_limits(_read_file(only_member(path), source)) for path in source.data]
     for path, sentences in zip(source.data, files, strict=True):
         if not sentences:
             raise InputError(f"{path} holds no sentences. Check the path, or leave the file out.")
@@ -57,11 +67,15 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
         by_id[name].append(row)
         by_text[text].append(row)
     sentences, domains, answers = list(sentences_of(pool)), pool.domains.to_numpy().tolist(), []
-    for given in _read_label_file(path, pool):
+    overruled = []
+    for given in sorted(_read_label_file(path, pool, source), key=_sureness):
         text, domain = sentence_text(given.tokens), [_note(given, key) for key in pool.domains]
         named, own_id = by_id[given.notes.get("id", "")], content_id(domain, text)
         rows = [row for row in named if sentence_text(sentences[row].tokens) == text]
         rows = rows or by_id[own_id] or (by_text[text] if NO_DOMAIN in domain else [])
+        if given.unsure and any(_has_entities(sentences[row]) for row in rows):
+            overruled += [given] * (sentences[rows[0]].tags != given.tags)
+            continue
         if named and not rows:
             rows, given = named, _restored(given, sentences[named[0]])
         if given.tags and not rows:
@@ -72,7 +86,13 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
         rows = [row for row in rows if row == rows[0] or sentences[row].tags]
         for row in rows if given.tags else ():
             sentences[row] = given
-        answers.append(Answer(given.place(), rows, given.tags or None, "query"))
+        stamp = Stamp.read(given.notes.get(STAMP, ""))
+        answers.append(Answer(given.place(), rows, given.tags or None, "query", stamp))
+    if overruled:
+        log.warning(
+            f"Warning: {overruled[0].place()}: this row looks as if nobody had opened it, so the "
+            f"sentence keeps the tags that it has from elsewhere ({len(overruled)} such)."
+        )
     added = sentences[len(pool.ids) :]
     if added:
         more = f" and {len(added) - 1} more are" if added[1:] else " is"
@@ -88,6 +108,7 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
 def with_one_spelling(pool: Pool, declared: tuple[str, ...]) -> Pool:
     sentences, classes = _spelled_alike(list(sentences_of(pool)), declared)
     labels = pool.labels._replace(values=objects(s.tags or None for s in sentences))
+    pool = replace(pool, domains=domains_spelled_alike(pool.domains))
     return replace(pool, labels=labels, classes=tuple(classes), sentences=objects(sentences))
 
 
@@ -124,13 +145,42 @@ def _restored(answer: Sentence, original: Sentence) -> Sentence:
 
 def _read_file(path: Path, source: Source) -> list[Sentence]:
     kind = extension(path)
-    if kind in TABLES and not source.tag_column:
-        lines = split_lines(read_text(path, source.encoding), True) if kind in SPREADSHEETS else []
-        if not looks_like_columns(lines):
-            return _read_table(path, source)
-    return read_sentences(
-        path, source.tag_column, source.encoding, source.columns, source.label != ""
+    if kind in RECORDS:
+        records = read_records(path, source.encoding)
+        if hold_sentences(records, _keys(source)):
+            return from_records(records, path, _keys(source))
+    elif kind in SPREADSHEETS or (kind == ".csv" and source.tag_column):
+        lines = split_lines(read_text(path, source.encoding), True)
+        if looks_like_columns(lines) or (source.tag_column and not source.labels):
+            return read_sentences(path, _reading(source))
+    return _read_table(path, source) if kind in TABLES else read_sentences(path, _reading(source))
+
+
+def _reading(source: Source) -> Reading:
+    tagged = source.label != ""
+    return Reading(source.tag_column, source.encoding, source.columns, tagged, source.letters)
+
+
+def _keys(source: Source) -> Keys:
+    return Keys(
+        source.text[0] if source.text else None, source.label, source.classes, source.letters
     )
+
+
+def _within_limits(sentences: list[Sentence]) -> list[Sentence]:
+    for sentence in sentences:
+        if len(sentence.tokens) > _MOST_TOKENS:
+            raise InputError(
+                f"{sentence.place()}: this sentence has {len(sentence.tokens):,} tokens, and the "
+                f"limit of its length is {_MOST_TOKENS:,}. Put each sentence on a line or in a row "
+                "of its own; in columns, put a blank line after each."
+            )
+        if max(map(len, sentence.tokens)) > _LONGEST_TOKEN:
+            raise InputError(
+                f"{sentence.place()}: this sentence has a word of over {_LONGEST_TOKEN:,} "
+                "characters, which is the limit. Cut it out."
+            )
+    return sentences
 
 
 def _read_table(path: Path, source: Source) -> list[Sentence]:
@@ -141,16 +191,23 @@ def _read_table(path: Path, source: Source) -> list[Sentence]:
         rows.ids, rows.texts, rows.domains.to_numpy(), rows.places, strict=True
     ):
         notes = {"sent_id": name, **dict(zip(rows.domains, domain, strict=True))}
-        if tokens := tokenize(text):
+        if tokens := tokenize(text, source.letters):
             sentences.append(from_tokens(tokens, path, place, notes))
         else:
             log.info(f"{place}: the text is empty, so there is nothing to tag.")
     return sentences
 
 
-def _read_label_file(path: Path, pool: Pool) -> list[Sentence]:
-    sentences = read_tagged(path, pool.inputs)
-    if not any(sentence.tags for sentence in sentences):
+def _read_label_file(path: Path, pool: Pool, source: Source) -> list[Sentence]:
+    reading = _reading(source)._replace(encoding=source.label_encodings, tagged=True)
+    keys = _keys(source)._replace(label=source.label or None)
+    sentences = _within_limits(read_tagged(path, reading, keys, pool.inputs))
+    if any(s.unsure for s in sentences) and not any(map(_has_entities, sentences)):
+        log.warning(
+            f"Warning: {path} holds no span at all, and its rows count as having no entities. "
+            "doccano also exports rows that nobody has opened, so export only approved ones."
+        )
+    elif not any(sentence.tags for sentence in sentences):
         log.info(f"{path} holds no tags, so it adds nothing.")
     elif all(map(is_untouched, sentences)):
         log.warning(
@@ -158,6 +215,15 @@ def _read_label_file(path: Path, pool: Pool) -> list[Sentence]:
             "checked; if they are not, correct the file first."
         )
     return sentences
+
+
+def _has_entities(sentence: Sentence) -> bool:
+    return any(tag != OUTSIDE for tag in sentence.tags or ())
+
+
+def _sureness(sentence: Sentence) -> tuple[bool, bool]:
+    """To sort by: first those that someone has surely looked at, and last those with no span."""
+    return sentence.unsure, sentence.unsure and not _has_entities(sentence)
 
 
 def _note(sentence: Sentence, key: str) -> str:

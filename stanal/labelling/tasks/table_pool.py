@@ -10,15 +10,20 @@ import pandas as pd
 
 from stanal.arrays import objects
 from stanal.errors import InputError
-from stanal.features.columns import with_decimal_points
+from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.given_vectors import with_vectors
-from stanal.features.text import content_id, folded
+from stanal.features.text import content_id
+from stanal.files.cells import Nested
 from stanal.files.tables import Table, read_table
 from stanal.files.vectors import read_vectors
 from stanal.labelling.labels import Labels
 from stanal.labelling.pool import NO_DOMAIN, Pool, Source, file_names
-from stanal.labelling.spelling import commonest_first, one_spelling
+from stanal.labelling.spelling import domains_spelled_alike
+from stanal.labelling.tasks.class_answers import label_files_name_it
+from stanal.labelling.tasks.label_column import read_classes
 from stanal.messages import listed, log
+
+_LONGEST_WORD = 1_000_000  # characters
 
 
 def read_pool(source: Source) -> Pool:
@@ -41,21 +46,18 @@ def read_pool(source: Source) -> Pool:
         pd.concat([part.domains for part in parts], ignore_index=True),
         np.concatenate([part.places for part in parts]),
         Labels.of(np.concatenate([part.labels.values for part in parts])),
+        decimal_marks={name: mark for part in parts for name, mark in part.decimal_marks.items()},
     )
     if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
         log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
-    spelled = {name: _spelled_alike(names) for name, names in pool.domains.items()}
-    return replace(pool, ids=_complete_ids(pool), domains=pool.domains.assign(**spelled))
-
-
-def _spelled_alike(names: pd.Series) -> pd.Series:
-    """`Books` and `books` are one domain, under the commoner spelling."""
-    return names.map(one_spelling(commonest_first(Counter(names)), folded)).astype(object)
+    return replace(pool, ids=_complete_ids(pool), domains=domains_spelled_alike(pool.domains))
 
 
 def _read_file(path: Path, name: str, source: Source) -> Pool:
-    wanted = ("id", "text", "label", "domain", source.id, source.text, source.label)
-    table = read_table(path, (*wanted, *source.domain), source.columns, source.encoding)
+    texts_in = source.text or (None,)
+    wanted = ("id", "text", "label", "domain", source.id, source.label, *texts_in, *source.domain)
+    needed = "" if source.predictors else texts_in[0] or "text"
+    table = read_table(path, wanted, source.columns, source.encoding, needed)
     cells = table.cells
     places = objects(table.places())
 
@@ -69,27 +71,33 @@ def _read_file(path: Path, name: str, source: Source) -> Pool:
             [c.strip() for c in cells[name]] if name else [""] * len(cells), dtype=object
         )
 
-    id_column, label_column = column(source.id, "id"), column(source.label, "label")
+    id_column = column(source.id, "id")
+    elsewhere = source.label and not table.find(source.label) and label_files_name_it(source)
+    label_column = None if elsewhere else column(source.label, "label")
     default = () if source.domain_per_file else (None,)
     found = {given or "domain": column(given, "domain") for given in source.domain or default}
     domains = {key: stripped(each) for key, each in found.items() if each}
     if source.domain_per_file:
         domains["file" if domains else "domain"] = np.full(len(cells), name, dtype=object)
+    text_columns, marks = [column(given, "text") for given in texts_in], {}
     if source.predictors:
-        text_column = column(source.text, "text")
-        taken = {id_column, label_column, text_column, *found.values()}
-        taken |= {
-            table.find(name) for name in ("id", "text", "label") if getattr(source, name) == ""
-        }
+        taken = {id_column, label_column, *text_columns, *found.values()}
+        ignored = {"id": source.id, "text": texts_in[0], "label": source.label}
+        taken |= {table.find(name) for name, given in ignored.items() if given == ""}
         inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
-        texts = _summaries(inputs, stripped(text_column))
+        known = {key.casefold(): mark for key, mark in source.decimal_marks.items()}
+        marks = {n: decimal_mark(each, known.get(n.casefold())) for n, each in inputs.items()}
+        inputs = inputs.apply(lambda each: with_decimal_points(each, marks[each.name]))
+        texts = _summaries(inputs, _texts(table, list(filter(None, text_columns))))
     else:
         cure = (
-            "Name the column of texts with --text; if the file has no header, name its columns "
-            "with --columns; to predict from other columns, use --features columns."
+            "Name the column of texts with --text, or a nested field as in --text a.b; if the file "
+            "has no header, name its columns with --columns; to predict from other columns, use "
+            "--features columns; for tokens and tags, add --model crf."
         )
-        text_column = column(source.text, "text") or table.require(source.text, "text", cure=cure)
-        inputs = texts = cells[text_column].to_numpy(object)
+        pairs = zip(text_columns, texts_in, strict=True)
+        named = [each or table.require(given, "text", cure=cure) for each, given in pairs]
+        inputs = texts = _texts(table, list(dict.fromkeys(named)))
     ids = stripped(id_column)
     if id_column and (ids == "").any():
         raise InputError(
@@ -97,8 +105,31 @@ def _read_file(path: Path, name: str, source: Source) -> Pool:
             "have ids made from the texts."
         )
     frame = pd.DataFrame(domains, index=range(len(cells)), dtype=object).replace("", NO_DOMAIN)
-    labels = Labels.of(objects(label or None for label in stripped(label_column)))
-    return Pool(ids, texts, inputs, frame, places, labels)
+    written = [""] * len(cells)
+    if label_column and source.labelled:
+        written = read_classes(table, label_column, source.missing)
+    labels = Labels.of(objects(label or None for label in written))
+    shown = {name: mark for name, mark in marks.items() if mark is not None}
+    return Pool(ids, texts, inputs, frame, places, labels, decimal_marks=shown)
+
+
+def _texts(table: Table, columns: list[str]) -> np.ndarray:
+    """The cells of these columns, with a line break between those of a row."""
+    texts = []
+    for row, *cells in table.cells[columns].reset_index(drop=True).itertuples():
+        for name, cell in zip(columns, cells, strict=True):
+            if isinstance(cell, Nested) and isinstance(cell.value, dict):
+                raise InputError(
+                    f"{table.places()[row]}: {name!r} holds an object, and not a text. Name a "
+                    f"field inside it, as in --text {name}.{next(iter(cell.value), 'body')}."
+                )
+            if len(cell) > _LONGEST_WORD < max(map(len, cell.split()), default=0):
+                raise InputError(
+                    f"{table.places()[row]}: the text has a word of over {_LONGEST_WORD:,} "
+                    "characters, which is the limit. Cut it out, or drop the row."
+                )
+        texts.append("\n".join(filter(None, cells)))
+    return objects(texts)
 
 
 def _predictors(table: Table, names: list[str], places: np.ndarray) -> pd.DataFrame:
@@ -109,7 +140,7 @@ def _predictors(table: Table, names: list[str], places: np.ndarray) -> pd.DataFr
             f"{table.path} has no columns to predict from, besides its id, text, domain and "
             "label. Leave out --features columns to use the texts."
         )
-    return table.cells[sorted(names)].apply(with_decimal_points).set_axis(places)
+    return table.cells[sorted(names)].set_axis(places)
 
 
 def _summaries(predictors: pd.DataFrame, texts: np.ndarray) -> np.ndarray:
@@ -119,7 +150,8 @@ def _summaries(predictors: pd.DataFrame, texts: np.ndarray) -> np.ndarray:
         )
         for row in predictors.itertuples(index=False)
     )
-    joined = [f"{text} [{row}]" if text else row for text, row in zip(texts, rows, strict=True)]
+    pairs = zip(map(str.strip, texts), rows, strict=True)
+    joined = [f"{text} [{row}]" if text else row for text, row in pairs]
     return np.array(joined, dtype=object)
 
 

@@ -12,21 +12,21 @@ from stanal.estimators.crf import ChainCRF
 from stanal.evaluation import tagging_scores
 from stanal.features.tokens import encode
 from stanal.files import doccano, label_studio
-from stanal.files.conll import DOCUMENT, Sentence, format_columns
+from stanal.files.conll import format_columns
 from stanal.files.output import emit
+from stanal.files.predicted import format_predictions
 from stanal.files.sentences import SPREADSHEETS, comments
-from stanal.files.spans import Offer
+from stanal.files.spans import CHECK, Offer, tags_checksum
+from stanal.files.stamp import STAMP
 from stanal.files.tables import TABLES
-from stanal.files.tagged import CHECK, tags_checksum
-from stanal.files.text import extension, read_bytes
-from stanal.labelling.overwrite import protect_tags
+from stanal.files.text import extension
 from stanal.labelling.pool import Pool, Source
 from stanal.labelling.tasks import sentence_pool
 from stanal.labelling.tasks.task import (
     Batch,
     Output,
     Scoring,
-    check_domains,
+    domains_for,
     read_labelled,
     warn_if_seen,
 )
@@ -66,7 +66,6 @@ class Tags:
         if output.tool is None:
             _check_columns_name(output.path)
         output.check_tool()
-        protect_tags(output.path)
 
     def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:
         if output.tool and not _kinds(pool):
@@ -88,10 +87,10 @@ class Tags:
             log.info(
                 f"Only {len(offers)} sentences are left." if offers else "Nothing is left to tag."
             )
-        if path and tool == "label-studio":
-            label_studio.write_span_tasks(offers, _kinds(batch.queries), path)
-        elif path and tool == "doccano":
-            doccano.write_span_lines(offers, path)
+        if tool == "label-studio":
+            output.write_tasks(label_studio.span_tasks(offers), _kinds(batch.queries), spans=True)
+        elif tool == "doccano":
+            emit(doccano.span_lines(offers), path)
         else:
             blocks = (
                 [*comments(notes), *map("\t".join, zip(tokens, tags, strict=True))]
@@ -101,9 +100,8 @@ class Tags:
         if path and offers:
             log.info(f"Wrote {len(offers)} sentences to {path}. {_NEXT[tool]} with --labels.")
 
-    def fit(self, model: StanEstimator, pool: Pool, out: Path, insisted: frozenset[str]) -> None:
+    def fit(self, model: StanEstimator, pool: Pool, insisted: frozenset[str]) -> None:
         assert isinstance(model, ChainCRF)
-        protect_tags(out)
         if len(pool.classes) < 2:
             seen = f"only the tag {pool.classes[0]!r}" if pool.labels.known.any() else "no tags"
             raise InputError(
@@ -122,22 +120,15 @@ class Tags:
             )
 
     def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None:
-        """The input's own lines, with one more column."""
+        """The input's own lines, with the tags added. An `out` with other tags in it stays."""
         assert isinstance(model, ChainCRF)
         _check_columns_name(out)
         pool = self.read_pool(replace(_as_fitted(model, source), label=""))
-        tabs = _is_spreadsheet(out)
-        pairs = zip(sentence_pool.sentences_of(pool), _predicted(model, pool), strict=True)
-        content = format_columns((_extended(*pair, tabs) for pair in pairs), tabs)
-        if out and out.is_file() and read_bytes(out) != content:
-            protect_tags(out)
-        emit(content, out)
+        sentences = list(sentence_pool.sentences_of(pool))
+        emit(format_predictions(sentences, _predicted(model, pool), out), out)
 
-    def scores(
-        self, model: StanEstimator, source: Source, scoring: Scoring, out: Path | None
-    ) -> pd.DataFrame:
+    def scores(self, model: StanEstimator, source: Source, scoring: Scoring) -> pd.DataFrame:
         assert isinstance(model, ChainCRF)
-        protect_tags(out)
         if scoring.sigma or scoring.rival:
             raise InputError(
                 "--sigma and --against are for classes. Evaluate each tagger by itself."
@@ -164,6 +155,8 @@ def _offers(batch: Batch) -> list[Offer]:
         if suggestions is not None:
             tags = suggestions.classes[suggestions.predictions[row]].tolist()
             notes["gibbs_error"] = f"{suggestions.gibbs_errors[row]:.4f}"
+        if batch.stamp.classes and row == 0:
+            notes[STAMP] = str(batch.stamp)
         offers.append(Offer(tokens, tags, notes | {CHECK: tags_checksum(tokens, tags)}))
     return offers
 
@@ -177,12 +170,13 @@ def _tagged_tokens(pool: Pool) -> int:
 
 
 def _as_fitted(model: ChainCRF, source: Source) -> Source:
-    """Fill in the domain options that the model was fitted with."""
+    """Fill in the options that the model was fitted with."""
     if model.schema_.dicts:
         raise InputError(
             "This model was fitted on feature dicts, so it cannot read a file of tokens. "
             "Use it from Python."
         )
+    source = replace(source, letters=model.schema_.letters)
     if source.domain or source.domain_per_file or not model.read_options_:
         return source
     stored = model.read_options_
@@ -192,21 +186,9 @@ def _as_fitted(model: ChainCRF, source: Source) -> Source:
 
 
 def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
-    check_domains(model, pool, "Put a comment '# domain = ...' above each sentence")
-    taggings = model.predict(pool.inputs, pool.domains_if_any)
+    domains = domains_for(model, pool, "Put a comment '# domain = ...' above each sentence")
+    taggings = model.predict(pool.inputs, domains)
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
-
-
-def _extended(sentence: Sentence, tags: list[str], tabs: bool) -> list[str]:
-    first = sentence.lines[0]
-    gap = "\t" if tabs or "\t" in first.text or len(first.cells) == 1 else " "
-    before = [
-        gap.join([*line.split(), OUTSIDE]) if line.startswith(DOCUMENT) else line
-        for line in sentence.before
-        if not line.startswith(f"# {CHECK} =")  # these are predictions, and no one's work
-    ]
-    pairs = zip(sentence.lines, tags, strict=True)
-    return [*before, *(gap.join([*line.cells, tag]) for line, tag in pairs)]
 
 
 def _is_spreadsheet(out: Path | None) -> bool:

@@ -1,5 +1,6 @@
 """What the commands need of a kind of label. `Classes` and `Tags` are the two Tasks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -10,10 +11,16 @@ import pandas as pd
 from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
+from stanal.features.text import name_key
 from stanal.files import label_studio
+from stanal.files.output import emit
+from stanal.files.overwrite import Kind, protect
+from stanal.files.stamp import Stamp
 from stanal.labelling.learner import Suggestions
 from stanal.labelling.pool import Answer, Pool, Source, with_answers
+from stanal.labelling.spelling import domains_spelled_alike
 from stanal.messages import listed, log
+from stanal.tags import parse
 
 _EXTENSIONS = {"label-studio": ".json", "doccano": ".jsonl"}
 
@@ -29,7 +36,16 @@ class Output(NamedTuple):
         if self.path is None or self.path.suffix.lower() != ending:
             raise InputError(f"--format {self.tool} needs --out with a name that ends in {ending}.")
         if self.tool == "label-studio":
-            label_studio.check_configuration(self.path)
+            protect(label_studio.configuration_path(self.path), Kind.CONFIGURATION)
+
+    def write_tasks(self, tasks: bytes, names: Sequence[str], spans: bool) -> None:
+        """For Label Studio, with the project's configuration beside them."""
+        assert self.path is not None
+        beside = label_studio.configuration_path(self.path)
+        configuration = label_studio.configuration(names, spans)
+        emit(tasks, self.path)
+        emit(configuration, beside, Kind.CONFIGURATION)
+        log.info(f"Wrote the project's labelling configuration to {beside}.")
 
 
 class Batch(NamedTuple):
@@ -37,6 +53,7 @@ class Batch(NamedTuple):
     suggestions: Suggestions | None  # for the queries, once there is a model
     audit: Pool
     audit_known: np.ndarray  # a mask of the audit rows that have a label already
+    stamp: Stamp  # with the declared classes, and the pool that the audit rows are from
 
 
 class Scoring(NamedTuple):
@@ -68,38 +85,48 @@ class Task(Protocol):
 
     def write_batch(self, batch: Batch, wanted: int, output: Output) -> None: ...
 
-    def fit(self, model: StanEstimator, pool: Pool, out: Path, insisted: frozenset[str]) -> None:
-        """Fit the model that is to be saved in `out`. `insisted` names the settings given."""
+    def fit(self, model: StanEstimator, pool: Pool, insisted: frozenset[str]) -> None:
+        """`insisted` names the settings given."""
 
     def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None: ...
 
-    def scores(
-        self, model: StanEstimator, source: Source, scoring: Scoring, out: Path | None
-    ) -> pd.DataFrame: ...
+    def scores(self, model: StanEstimator, source: Source, scoring: Scoring) -> pd.DataFrame: ...
 
 
 def read_labelled(task: Task, source: Source) -> Pool:
     """Label files override the data's own labels, and later files override earlier ones."""
     pool = task.read_pool(source)
+    declared: dict[str, Path] = {}  # the classes that batches were made with
     for path in source.labels:
-        pool = with_answers(*task.read_answers(path, pool, source), path)
+        pool, answers = task.read_answers(path, pool, source)
+        pool = with_answers(pool, answers, path)
+        declared |= {name: path for answer in answers for name in answer.stamp.classes}
     if source.formerly:
         now = (old and source.current_name(old) for old in pool.labels.values)
         pool = replace(pool, labels=pool.labels._replace(values=objects(now)))
-    return task.with_one_spelling(pool, source.classes)
+    pool = task.with_one_spelling(pool, source.classes)
+    present = {name_key(each) for name in pool.classes for each in (name, parse(name)[1])}
+    if not source.classes and (gone := [n for n in declared if name_key(n) not in present]):
+        log.warning(
+            f"Warning: {declared[gone[0]]} was made with classes that have no label yet, and so "
+            f"are left out: {listed(gone)}. To keep them, give --classes or --codebook again."
+        )
+    return pool
 
 
-def check_domains(model: StanEstimator, pool: Pool, cure: str) -> None:
-    """Of rows that the model is to predict."""
+def domains_for(model: StanEstimator, pool: Pool, cure: str) -> pd.DataFrame | None:
+    """Of rows that the model is to predict, spelled as its own are."""
+    known = model.known_domains_.names.ravel()
+    pool = replace(pool, domains=domains_spelled_alike(pool.domains, known))
     if pool.cells is None and len(model.domains_) > 1:
         raise InputError(
             f"The model has the domains {listed(model.domains_)}, but the data name none. {cure}, "
             "or use --domain or --domain-per-file."
         )
-    if pool.cells is None or not model.known_domains_.groupings:
-        return
-    if new := sorted(set(pool.cells) - set(model.domains_)):
+    given = pool.cells if model.known_domains_.groupings else None
+    if given is not None and (new := sorted(set(given) - set(model.domains_))):
         log.info(f"The model has not seen the domain {listed(new)}, and predicts it as a new one.")
+    return pool.domains_if_any
 
 
 def warn_if_seen(seen: np.ndarray, unit: str, name: str = "the model") -> None:

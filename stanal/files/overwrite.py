@@ -1,0 +1,154 @@
+"""The one guard of every output. A file is replaced only if it is shown to hold nobody's work."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.files import label_studio
+from stanal.files.atomic import check_writable, write_bytes
+from stanal.files.cells import from_text
+from stanal.files.model_file import is_model
+from stanal.files.records import RECORDS, read_records
+from stanal.files.spans import CHECK, ID, is_untouched
+from stanal.files.stamp import STAMP, Stamp, row_check
+from stanal.files.tables import read_table
+from stanal.files.tagged import read_tagged
+from stanal.files.text import extension, read_bytes
+from stanal.messages import quietly
+
+_BATCH = {"id", "domain", "text", "suggestion", "probability", "gibbs_error", "role", STAMP}
+_SCORES = {"domain", "metric", "value", "low", "high", "n", "beats_rival"}
+_EXPORTED = {"id", "annotations", "annotation_id", "Comments"}  # keys that only the tools add
+
+
+class Kind(Enum):
+    """Each may replace only its own like."""
+
+    ROWS = "an untouched batch, predictions or scores"
+    MODEL = "a model file"
+    CONFIGURATION = "an untouched configuration for Label Studio"
+    STUDY = "part of a study"
+
+
+def protect(path: Path | None, kind: Kind | None, inputs: Iterable[Path] = ()) -> None:
+    """Refuse an output before any work is done. With no `kind`, only if it is an input."""
+    if path is None:
+        return
+    check_writable(path)
+    if not path.is_file() or not path.stat().st_size:
+        return
+    if any(each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"--out {path} is one of the input files. Choose another name.")
+    if kind and not _is_replaceable(path, kind):
+        raise InputError(
+            f"The output would replace {path}, which is not {kind.value}. If it holds labels or "
+            "other data that stanal did not write, they would be lost. Choose another name, or "
+            "delete it first."
+        )
+
+
+def write_file(path: Path, content: bytes, kind: Kind) -> None:
+    """The check is made at the last moment, since someone may have saved the file meanwhile."""
+
+    def check() -> None:
+        if path.is_file() and (path.stat().st_size != len(content) or path.read_bytes() != content):
+            protect(path, kind)
+
+    write_bytes(path, content, check)
+
+
+def _is_replaceable(path: Path, kind: Kind) -> bool:
+    proofs: dict[Kind, list[Callable[[Path], bool]]] = {
+        Kind.ROWS: [_is_untouched_table, _are_untouched_sentences],
+        Kind.MODEL: [lambda path: is_model(read_bytes(path))],
+        Kind.CONFIGURATION: [lambda path: label_studio.is_own_configuration(read_bytes(path))],
+        Kind.STUDY: [_is_of_a_study],
+    }
+    for proof in (_is_blank, *proofs[kind]):
+        with suppress(InputError), quietly(silent=True):  # what cannot be read is shown nothing of
+            if proof(path):
+                return True
+    return False
+
+
+def _is_blank(path: Path) -> bool:
+    return read_bytes(path).strip() in (b"", b"[]")
+
+
+def _is_untouched_table(path: Path) -> bool:
+    table = read_table(path, ("id", "label", "role", "prediction", "metric"))
+    cells = table.cells.rename(columns={ID: "id"})
+    if table.nameless or cells.columns.has_duplicates or _has_other_sheets_or_notes(path):
+        return False
+    if "data" in cells and set(cells) <= {"data", "predictions"}:  # tasks for Label Studio
+        cells = pd.DataFrame([getattr(task, "value", {}) for task in cells["data"]], dtype=object)
+        cells = cells.rename(columns={ID: "id"}).fillna("").map(str)
+    filled = {name for name in cells if any(map(str.strip, cells[name]))}
+    if {"id", "role"} <= set(cells):
+        return filled <= _BATCH and all(map(_is_unanswered, cells.to_dict("records")))
+    if {"id", "prediction", "gibbs_error"} <= set(cells):
+        proba = cells.filter(regex="^p_")
+        return filled <= {"id", "prediction", "gibbs_error", *proba} and _as_predicted(cells, proba)
+    return {"metric", "value", "low", "high"} <= set(cells) and filled <= _SCORES
+
+
+def _has_other_sheets_or_notes(path: Path) -> bool:
+    if extension(path) != ".xlsx":
+        return False
+    from stanal.files.workbook import read_sheets
+
+    parts = zipfile.ZipFile(io.BytesIO(read_bytes(path))).namelist()
+    return len(read_sheets(path)) > 1 or any("comment" in name.lower() for name in parts)
+
+
+def _is_unanswered(row: dict[str, str]) -> bool:
+    """People also type their answers in a column other than that for labels."""
+    numbers = [
+        row.get(name, "").strip(" 0123456789.,eE-") for name in ("probability", "gibbs_error")
+    ]
+    if any(numbers) or row["role"] not in ("query", "audit"):
+        return False
+    if check := Stamp.read(row.get(STAMP, "")).check:
+        return check == row_check(row)
+    return bool(row.get("probability")) or row.get("suggestion", "")[:1] in ("", "(")
+
+
+def _as_predicted(cells: pd.DataFrame, proba: pd.DataFrame) -> bool:
+    """Whether each prediction is still a likeliest class."""
+    values = proba.apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    places = proba.columns.get_indexer([f"p_{from_text(n)}".strip() for n in cells["prediction"]])
+    if (places < 0).any():
+        return False
+    return bool((values[range(len(places)), places] == values.max(axis=1, initial=0)).all())
+
+
+def _are_untouched_sentences(path: Path) -> bool:
+    """Predicted tags never are: they look like anyone's tags, and may have been corrected."""
+    if CHECK.encode() not in read_bytes(path).replace(b"\0", b""):
+        return False
+    sentences = read_tagged(path)
+    if extension(path) in RECORDS:
+        if any(_EXPORTED & record.keys() for _, record in read_records(path)):
+            return False  # it was checked, even if nothing was changed
+        return all(is_untouched(s) if s.tags else CHECK in s.notes for s in sentences)
+    return bool(sentences) and all(map(is_untouched, sentences))
+
+
+def _is_of_a_study(path: Path) -> bool:
+    content = read_bytes(path)
+    if path.suffix == ".html":
+        return b"Made with stanal " in content
+    if path.suffix == ".png":  # those of the first release are known only by their report
+        report = path.with_name("report.html")
+        named = report.is_file() and f'"Figure: {path.stem}"'.encode() in read_bytes(report)
+        return named or b"Software\0stanal" in content[:200]
+    columns = read_table(path).cells.columns.tolist()
+    return columns[-2:] == ["trusted", "approximate"] or (
+        columns[0] in ("setting", "design") and columns[-3:] == ["mean", "low", "high"]
+    )

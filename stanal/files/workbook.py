@@ -1,0 +1,128 @@
+"""Read and write .xlsx, through openpyxl."""
+
+import io
+import re
+import tempfile
+import warnings
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.styles import Alignment
+from openpyxl.utils import get_column_letter
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.worksheet import Worksheet
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
+
+from stanal.errors import InputError
+from stanal.files.cells import as_cell
+from stanal.files.text import check_size, read_bytes
+from stanal.messages import log
+
+_MOST_ROWS = 2**20
+_LONGEST_CELL = 32_767
+# What XML cannot hold is written as _x001B_, and so is the underscore of text that looks like that.
+_ESCAPED = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+
+class _Reader(ExcelReader):
+    def read_strings(self) -> None:
+        """As they are written. openpyxl's own undoes the escape of an underscore, and no other."""
+        if part := self.package.find(SHARED_STRINGS):
+            with self.archive.open(part.PartName[1:]) as source:
+                for _, node in iterparse(source):
+                    if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                        self.shared_strings.append(Text.from_tree(node).content)
+                        node.clear()
+
+
+def read_sheets(path: Path) -> dict[str, list[list[str]]]:
+    """The rows of each visible sheet that holds anything."""
+    content, sheets = io.BytesIO(read_bytes(path)), {}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions
+            reader = _Reader(content, read_only=True, data_only=True)
+            parts = (part for part in reader.archive.infolist() if "/media/" not in part.filename)
+            check_size(sum(part.file_size for part in parts), path)
+            reader.read()
+            for sheet in reader.wb.worksheets:
+                sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
+                if sheet.sheet_state == "visible":
+                    sheets[sheet.title] = list(map(_cells, islice(sheet.values, _MOST_ROWS + 1)))
+                    if len(sheets[sheet.title]) > _MOST_ROWS:
+                        raise ValueError("more rows than a sheet can have")
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # zip, XML and openpyxl errors have no common base
+        raise InputError(f"{path} is not a whole .xlsx workbook. Save it again.") from error
+    return {title: rows for title, rows in sheets.items() if any(map(any, rows))}
+
+
+def format_workbook(table: pd.DataFrame, choices: Sequence[str]) -> bytes:
+    """It offers `choices` for each label."""
+    if len(table) >= _MOST_ROWS:
+        raise InputError("A worksheet holds at most 1,048,575 rows. Write CSV or Parquet instead.")
+    book = openpyxl.Workbook()
+    sheet = book.active
+    _fill(sheet, [table.columns, *table.itertuples(index=False)])
+    sheet.freeze_panes = "A2"
+    letters = {name: get_column_letter(index) for index, name in enumerate(table.columns, 1)}
+    for name, letter in letters.items():
+        sheet.column_dimensions[letter].width = 90 if name == "text" else 16
+    for cell in sheet[letters["text"]] if "text" in letters else ():
+        cell.alignment = Alignment(wrap_text=True, vertical="top")
+    if choices and len(table):
+        classes = book.create_sheet("classes")
+        classes.sheet_state = "hidden"
+        _fill(classes, ([choice] for choice in choices))
+        menu = DataValidation("list", f"classes!$A$1:$A${len(choices)}", allow_blank=True)
+        menu.add(f"{letters['label']}2:{letters['label']}{len(table) + 1}")
+        sheet.add_data_validation(menu)
+    content = io.BytesIO()
+    try:
+        book.save(content)
+    except Exception as error:  # lxml, if openpyxl has it, raises no OSError for a full disk
+        reason = getattr(error, "strerror", error)
+        raise InputError(
+            f"Cannot make the workbook in {tempfile.gettempdir()}: {reason}. Free some "
+            "space there, set TMPDIR to another folder, or write CSV."
+        ) from error
+    return content.getvalue()
+
+
+def _cells(row: Sequence[object]) -> list[str]:
+    """Up to the last that has a value. One that is only formatted can lie far beyond it."""
+    cells: list[str] = []
+    left = len(row) - row.count(None)
+    for value in row:
+        if not left:
+            break
+        cells.append("" if value is None else as_cell(unescape(as_cell(value))))
+        left -= value is not None
+    return cells
+
+
+def _fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
+    cut = []
+    for number, row in enumerate(rows, 1):
+        for column, value in enumerate(row, 1):
+            if isinstance(value, str):
+                text = _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+                cut += [number] * (len(text) > _LONGEST_CELL)
+                cell = sheet.cell(number, column, text or None)
+                cell.number_format = "@"  # what is typed here stays text too
+                if value:
+                    cell.data_type = "s"
+            elif not pd.isna(value):
+                sheet.cell(number, column, value)
+    if cut:
+        log.warning(
+            f"Warning: a workbook's cell holds {_LONGEST_CELL:,} characters, so the text in row "
+            f"{cut[0]} is cut ({len(cut)} such). To read it whole, write CSV."
+        )

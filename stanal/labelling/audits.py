@@ -1,0 +1,32 @@
+"""Whether an audit sample still stands for the pool."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from stanal.files.stamp import has_new_rows, pool_mark
+
+_NO_CHANCE = 1e-4
+
+
+def still_current(
+    rows: np.ndarray, marks: Sequence[str], ids: np.ndarray, domains: np.ndarray | None
+) -> np.ndarray:
+    """A mask of the audit rows of one file. `marks` are of the pools that they were drawn from.
+
+    Rows with no mark, as in older batches, are current unless they lack too large a domain.
+    """
+    now = pool_mark(ids) if any(marks) else ""
+    current = np.array([not (mark and has_new_rows(mark, now)) for mark in marks], dtype=bool)
+    unmarked = np.array([not mark for mark in marks], dtype=bool)
+    if domains is not None and unmarked.any():
+        shares = pd.Series(domains).value_counts(normalize=True)
+        absent = shares.drop(list(set(domains[rows[unmarked]])))
+        # The chance of missing the largest few of those, times the ways to choose so many.
+        counts = np.arange(1, len(absent) + 1)
+        chances = unmarked.sum() * np.log1p(-absent.cumsum().to_numpy()) + counts * np.log(
+            len(shares)
+        )
+        current[unmarked] = not (chances < np.log(_NO_CHANCE)).any()
+    return current
