@@ -10,7 +10,7 @@ import pandas as pd
 
 from stanal.arrays import objects
 from stanal.errors import InputError
-from stanal.features.text import content_id
+from stanal.features.text import content_id, folded
 from stanal.features.tokens import sentence_text
 from stanal.files.conll import Sentence, as_iob2, looks_like_columns, split_lines
 from stanal.files.records import RECORDS, read_records
@@ -247,7 +247,7 @@ def _spelled_alike(
         return sentences, ["B", "I", OUTSIDE]
     sentences = as_iob2(sentences, entities=True)
     written = Counter(tag[2:] for s in sentences for tag in s.tags or () if tag != OUTSIDE)
-    spelling = one_spelling([*named, *commonest_first(written)], str.casefold)
+    spelling = one_spelling([*named, *commonest_first(written)], folded)
     kinds = Counter(spelling[kind] for kind in written.elements())
     slips, result = likely_slips(kinds, named, _TYPO_LIKENESS), []
     for sentence in sentences:
