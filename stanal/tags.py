@@ -37,10 +37,15 @@ def parse(tag: Tag) -> tuple[str, str]:
     return (found[3], "") if found[3] else (_SAME_AS.get(found[1], found[1]), found[2])
 
 
+def names_a_kind(tag: Tag) -> bool:
+    """With a position that shows it to be an entity's. `M-` and `W-` begin other tags too."""
+    return bool(parse(tag)[1]) and str(tag)[0] not in "MW"
+
+
 def marks_entities(tags: Iterable[Tag]) -> bool:
     """Whether these are entity tags rather than, say, parts of speech."""
     distinct = set(tags)
-    return distinct <= {"B", "I", OUTSIDE} or any(parse(tag)[1] for tag in distinct)
+    return distinct <= {"B", "I", OUTSIDE} or any(map(names_a_kind, distinct))
 
 
 def seem_entities(taggings: Iterable[Sequence[Tag]]) -> bool:

@@ -75,6 +75,8 @@ def predict(model_file: Path, request: Request) -> None:
 
 
 def evaluate(model_file: Path, request: Request) -> None:
+    if request.settings.keys() - {"missing_label"}:
+        raise InputError("The model is fitted already, so --set takes only missing_label here.")
     models = [model_file] if request.against is None else [model_file, request.against]
     protect(request.out, Kind.ROWS, [*request.inputs, *models])
     check_table_path(request.out)

@@ -96,6 +96,7 @@ def predict(model_file: Path, **given: Any) -> None:
     metavar="MODEL.nc",
     help="Give the chance of beating this model.",
 )
+@options.settings("Only missing_label, a label that means unlabelled.")
 @options.seed
 @options.table_out
 def evaluate(model_file: Path, **given: Any) -> None:

@@ -60,6 +60,12 @@ def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> 
     return settings
 
 
+def settings(meaning: str) -> Decorator:
+    return click.option(
+        "--set", "settings", multiple=True, metavar="NAME=VALUE", callback=_settings, help=meaning
+    )
+
+
 data = together(
     click.argument("data", nargs=-1, required=True, type=PATH),
     click.option(
@@ -130,14 +136,7 @@ features = together(
     click.option(
         "--transductive", is_flag=True, help="Naive Bayes learns from unlabelled rows too."
     ),
-    click.option(
-        "--set",
-        "settings",
-        multiple=True,
-        metavar="NAME=VALUE",
-        callback=_settings,
-        help="Any other argument of the estimator; repeatable.",
-    ),
+    settings("Any other argument of the estimator; repeatable."),
     seed,
 )
 MODEL = click.Choice(["logistic", "naive-bayes", "crf"])

@@ -18,6 +18,7 @@ _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-")
 _MOSTLY = 0.8  # a column with this share of numbers is a numeric column with mistakes in it
 _LOCAL_NUMBER = re.compile(r"[-+]?\d[\d. ]*,[\d,.]+")
 _COMMA_DECIMAL = "[-+]?([0-9]*|[1-9][0-9]{0,2}([. ][0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?"
+_EITHER = "[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _POINT_DECIMAL = r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 
 
@@ -87,7 +88,13 @@ def decimal_mark(cells: pd.Series, otherwise: str | None = None) -> str | None:
     if otherwise == "" or not (comma or point):
         return ""
     if comma != point:
-        return "," if comma else "."
+        shown = "," if comma else "."
+        if otherwise not in (None, shown) and present.str.fullmatch(_EITHER).any():
+            log.warning(
+                f"Warning: the column {cells.name!r} has the decimal mark {shown!r} here, but had "
+                f"{otherwise!r} in the fit. Check numbers such as 1.234 in both."
+            )
+        return shown
     dotted = present[present.str.contains(".", regex=False)]
     if otherwise or not len(dotted):
         return otherwise

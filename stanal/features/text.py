@@ -27,6 +27,7 @@ FIRST_TOKEN = (
 )
 _WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)(?:[.,]0*)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},000")
+_LONGEST_WORD = 1_000_000  # characters
 _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
 
 
@@ -59,6 +60,13 @@ def content_id(domains: Iterable[str], text: str) -> str:
     """Label files hold these, so the recipe must never change."""
     content = unicodedata.normalize("NFC", "\x1f".join([*domains, " ".join(text.split())]))
     return "t" + hashlib.sha256(content.encode(errors="replace")).hexdigest()[:12]
+
+
+def overlong_word(text: str) -> str:
+    """What is wrong with a text that has a word past the limit, or else nothing."""
+    if len(text) > _LONGEST_WORD and max(map(len, text.split()), default=0) > _LONGEST_WORD:
+        return f"the text has a word of over {_LONGEST_WORD:,} characters, the limit. Cut it out."
+    return ""
 
 
 def holds_texts(X: Inputs) -> bool:

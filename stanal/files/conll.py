@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from stanal.errors import InputError
 from stanal.files.cells import as_text, from_text
-from stanal.tags import OUTSIDE, parse, to_iob2
+from stanal.tags import OUTSIDE, names_a_kind, parse, to_iob2
 
 DOCUMENT = "-DOCSTART-"
 _UNTAGGED = ("_", "?")
@@ -68,8 +69,11 @@ def holds_entity_tags(lines: Sequence[Line]) -> bool:
     for column in range(-min(usual_width(lines), CONLLU_WIDTH), 0):
         cells = [row.cells[column] for row in rows if len(row.cells) >= max(-column, 2)]
         tags = [cell for cell in cells if cell[0].isupper() and _is_entity_tag(cell)]
+        if 2 * len(tags) <= len(rows):
+            continue
         apart = all("\t" in row.text or len(row.cells) <= 2 for row in rows)
-        if 2 * len(tags) > len(rows) and (OUTSIDE in tags or (apart and tags[0][2].isalpha())):
+        opened = len(tags) == len(rows) and any(tag[0] == "B" for tag in tags)
+        if OUTSIDE in tags or ((apart or opened) and tags[0][2].isalpha()):
             return True
     return False
 
@@ -89,7 +93,10 @@ def looks_like_columns(lines: Sequence[Line]) -> bool:
         return True
     gaps = sum(not line.cells for line in lines[rows[0].number : rows[-1].number])
     commonest = max(Counter(len(row.cells) for row in rows).values())
-    return 0 < gaps <= len(rows) / 2 and commonest >= max(0.9 * len(rows), 6)
+    # Sentences can be alike in length too, but their last words are not few, or in capitals.
+    last = [row.cells[-1] for row in rows if len(row.cells) > 1 and "\t" not in row.text]
+    like_tags = 2 * len({word for word in last if word != word.upper()}) <= len(last)
+    return 0 < gaps <= len(rows) / 2 and commonest >= max(0.9 * len(rows), 6) and like_tags
 
 
 def parse_columns(
@@ -142,7 +149,7 @@ def parse_columns(
 def as_iob2(sentences: list[Sentence], entities: bool = False) -> list[Sentence]:
     """If any tags mark entities, or `entities` says that they should, check and convert all."""
     tags = Counter(tag for sentence in sentences for tag in sentence.tags or ())
-    if not entities and not any(parse(_capitalised(tag))[1] for tag in tags):
+    if not entities and not any(names_a_kind(_capitalised(tag)) for tag in tags):
         return sentences
     kinds = {tag[2:].casefold(): tag[2:] for tag, _ in reversed(tags.most_common())}
     spelling = {tag: tag[:2].upper() + kinds[tag[2:].casefold()] for tag in tags}
@@ -206,8 +213,9 @@ def _blocks(lines: Sequence[Line], width: int) -> Iterator[tuple[list[str], list
     tags = {"#"} | {line.cells[-1] for line in _plain_lines(lines) if len(line.cells) == width}
     before: list[str] = []
     block: list[Line] = []
-    for line in [*lines, Line(0, "", [])]:
-        if line.cells and _is_comment(line, width, tags, block):
+    for line, following in pairwise([*lines, *[Line(0, "", [])] * 2]):
+        lone = not block and len(line.cells) == 1 < len(following.cells) and line.text[0] == "#"
+        if lone or (line.cells and _is_comment(line, width, tags, block)):
             if block and _OPENS.match(line.text):
                 yield before, block
                 before, block = [], []

@@ -114,11 +114,15 @@ def _joined_rows(
             continue
         own = (line for line in lines[first - 1 : first + breaks] if line.strip())
         split = [line.rstrip("\n").split(delimiter) for line in own]
-        if all(len(each) == width for each in split) and (
-            loose()
-            or any(
-                _goes_on([each[place] for each in split], column(place), len(rows))
-                for place in range(width)
+        if (
+            len(split) > 1
+            and all(len(each) == width for each in split)
+            and (
+                loose()
+                or any(
+                    _goes_on([each[place] for each in split], column(place), len(rows))
+                    for place in range(width)
+                )
             )
         ):
             joined.append((first, first + breaks))

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 Record = tuple[int, list[str]]  # a line number and cells
 TITLE_ROWS = 20  # how far down a header may stand
-_SURVEY_HEADER = re.compile(r'\{"ImportId"|Open-Ended Response$')  # Qualtrics and SurveyMonkey
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 
 
@@ -30,23 +29,21 @@ def find_header(rows: Sequence[Sequence[str]], names: Names) -> tuple[tuple[int,
     ranks = [
         (_rank(rows[index], index, names), index)
         for index in range(len(rows))
-        if not _is_data(rows[index], rows[:index], names)
+        if not _is_data(rows, index, names)
     ]
     return max(ranks, default=((), 0))
 
 
 def further_headers(header: Sequence[str], rows: Sequence[Record]) -> list[int]:
     """The line numbers of a survey's extra headers, and of those of files that were joined."""
-    names = [_squeezed(name) for name in header]
-    longest, found = 2 * max(map(len, header)) + 2, []
-    for index, (number, cells) in enumerate(rows):
+    names, longest = list(map(column_key, header)), max(map(len, header)) + 4
+    found = [number for number, _ in rows[: _survey_headers([cells for _, cells in rows[:2]])]]
+    for number, cells in rows[len(found) :]:
         repeated = sum(
-            0 < len(cell) <= longest and _squeezed(cell) == name != ""
+            0 < len(cell) <= longest and column_key(cell) == name
             for cell, name in zip(cells, names, strict=False)
         )
-        if index < 2 and any(map(_SURVEY_HEADER.match, cells)):
-            found = [number for number, _ in rows[: index + 1]]
-        elif repeated >= 2:
+        if repeated > max(len(names) / 2, 1):
             found.append(number)
     return found
 
@@ -70,26 +67,38 @@ def _rank(cells: Sequence[str], index: int, names: Names) -> tuple[int, ...]:
     return False, 0, min(len(set(map(column_key, cells)) - {""}), 2), -index, 0
 
 
-def _is_data(cells: Sequence[str], above: Sequence[Sequence[str]], names: Names) -> bool:
-    """A title is narrower than its table or set apart, so a row under wide ones goes on with them.
+def _survey_headers(rows: list[list[str]]) -> int:
+    """How many of the two rows under the header are headers of Qualtrics or of SurveyMonkey."""
+    for count, cells in enumerate(rows, 1):
+        if any(cell.startswith('{"ImportId"') for cell in cells):
+            return count
+    first = rows[0] if rows else [""]
+    monkey = not first[0] and "Open-Ended Response" in first
+    return int(monkey or (len(first) > 1 and bool({"Response ID", "ResponseID"} & set(first))))
 
-    Only a row of nothing but known names is a header wherever it stands.
+
+def _is_data(rows: Sequence[Sequence[str]], index: int, names: Names) -> bool:
+    """Whether a row that has a known name, such as the state ID, goes on with a table above it.
+
+    A title is narrower than its table, or set apart by an empty row. Under rows that are neither,
+    a row must have the needed name, and nothing that speaks against it, to be the header.
     """
+    cells, above = rows[index], rows[:index]
     known, filled = names.among(cells), [cell.strip() for cell in cells if cell.strip()]
-    if len(known) == len(filled):
-        return False
-    start = max((index for index, row in enumerate(above) if not _width(row)), default=0)
-    wide = sum(
-        _width(row) >= _width(cells) and sum(bool(cell.strip()) for cell in row) > 1
+    start = max((number for number, row in enumerate(above) if not _width(row)), default=0)
+    wide = [
+        row
         for row in above[start:]
-    )
-    doubtful = any(map(_NUMBER.fullmatch, filled)) or (names.needed not in known and len(known) < 2)
-    return wide + doubtful > 1
+        if _width(row) >= _width(cells) and sum(bool(cell.strip()) for cell in row) > 1
+    ]
+    if not wide or len(known) == len(filled):
+        return False
+    has_number = any(map(_NUMBER.fullmatch, filled))
+    if names.needed not in known:
+        return len(wide) > 1 or has_number or len(known) < 2
+    comes_again = any(names.among(row) == known and row != cells for row in rows)
+    return comes_again or any(map(names.among, wide)) or (has_number and len(wide) > 1)
 
 
 def _width(cells: Sequence[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
-
-
-def _squeezed(name: str) -> str:
-    return "".join(name.casefold().split())

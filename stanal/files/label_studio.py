@@ -6,6 +6,7 @@ Suggestions go out as predictions, which count only once a person submits them.
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -102,13 +103,11 @@ def is_task(record: object) -> bool:
 def chosen_classes(records: Records, path: Path, control: str | None) -> list[Chosen]:
     """Those of the `control` with this name, if there is one. A cancelled annotation is a skip."""
     found, kinds = [], set()
+    control = control if has_control(records, control) else None
     for number, task in records:
         place = f"{path}, task {number}"
         try:
-            results = [result for each in _submitted(task) for result in each["result"]]
-            results = [
-                result for result in results if result.get("from_name") == control
-            ] or results
+            results = [r for each in _submitted(task) for r in _results(each, control)]
             choices = {choice for result in results for choice in _choices(result.get("value", {}))}
             kinds |= {str(result.get("type")) for result in results}
         except (KeyError, TypeError, AttributeError) as error:
@@ -131,17 +130,22 @@ def chosen_classes(records: Records, path: Path, control: str | None) -> list[Ch
 
 
 def has_control(records: Records, name: str | None) -> bool:
-    return f'"from_name": {json.dumps(name)}' in json.dumps(records)
+    """Whether any task has an answer to the question with this name."""
+    with suppress(KeyError, TypeError, AttributeError):  # such a task is refused when it is read
+        annotations = (each for _, task in records for each in _submitted(task))
+        return bool(name) and any(_results(each, name) for each in annotations)
+    return False
 
 
-def submitted_spans(task: Json) -> list[list[Marked]]:
+def submitted_spans(task: Json, control: str | None) -> list[list[Marked]]:
     """Those of each annotation that was not skipped, the latest last."""
     versions = []
     for annotation in sorted(_submitted(task), key=lambda each: each.get("updated_at") or ""):
-        kinds = {item.get("type") for item in annotation["result"]} - {"relation", "textarea"}
+        results = _results(annotation, control)
+        kinds = {item.get("type") for item in results} - {"relation", "textarea"}
         if kinds and "labels" not in kinds:
             raise TypeError("answers, but none that marks characters")
-        values = [item["value"] for item in annotation["result"] if item.get("type") == "labels"]
+        values = [item["value"] for item in results if item.get("type") == "labels"]
         versions.append([span for value in values for span in region(value)])
     return versions
 
@@ -155,6 +159,10 @@ def region(value: Json) -> Iterator[Marked]:
 
 def _submitted(task: Json) -> list[Json]:
     return [each for each in task.get("annotations") or () if not each.get("was_cancelled")]
+
+
+def _results(annotation: Json, control: str | None) -> list[Json]:
+    return [each for each in annotation["result"] if control in (None, each.get("from_name"))]
 
 
 def _choices(value: Json) -> list[str]:

@@ -51,7 +51,7 @@ def in_code_points(marked: Sequence[Marked], text: str, place: str) -> list[Span
     fitting = [r for r in readings if all(_fits(*p, text) for p in zip(r, marked, strict=True))]
     if not fitting:
         return [_by_its_text(*pair, text, place) for pair in zip(readings[0], marked, strict=True)]
-    best = next((r for r in fitting if all(_is_whole(span, text) for span in r)), fitting[0])
+    best = next((r for r in fitting if all(is_whole(span, text) for span in r)), fitting[0])
     if best != fitting[0] and any(span.text is None for span in marked):
         log.info(f"{place}: the offsets fit the words only in another unit, and are read in that.")
     return best
@@ -80,11 +80,14 @@ def _fits(span: Span, given: Marked, text: str) -> bool:
 
 
 def _solid(text: str) -> str:
-    """Label Studio writes a line break in a span's text as a backslash and n."""
-    return "".join(text.replace("\\n", "").split())
+    """Label Studio writes a line break in a span's text as a backslash and n.
+
+    Some taggers give that text in lower case.
+    """
+    return "".join(text.replace("\\n", "").casefold().split())
 
 
-def _is_whole(span: Span, text: str) -> bool:
+def is_whole(span: Span, text: str) -> bool:
     covered = text[span.start : span.stop]
     ends = [text[end - 1 : end + 1] for end in span[:2] if 0 < end < len(text)]
     # In scripts with no letter case, words often have no spaces between them.

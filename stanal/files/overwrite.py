@@ -1,7 +1,5 @@
 """The one guard of every output. A file is replaced only if it is shown to hold nobody's work."""
 
-import io
-import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import Enum
@@ -17,7 +15,7 @@ from stanal.files.model_file import is_model
 from stanal.files.records import RECORDS, read_records
 from stanal.files.spans import CHECK, ID, is_untouched
 from stanal.files.stamp import STAMP, Stamp, row_check
-from stanal.files.tables import read_table
+from stanal.files.tables import Table, read_table
 from stanal.files.tagged import read_tagged
 from stanal.files.text import extension, read_bytes
 from stanal.messages import quietly
@@ -84,7 +82,7 @@ def _is_blank(path: Path) -> bool:
 def _is_untouched_table(path: Path) -> bool:
     table = read_table(path, ("id", "label", "role", "prediction", "metric"))
     cells = table.cells.rename(columns={ID: "id"})
-    if table.nameless or cells.columns.has_duplicates or _has_other_sheets_or_notes(path):
+    if cells.columns.has_duplicates or _has_more_than_its_cells(table):
         return False
     if "data" in cells and set(cells) <= {"data", "predictions"}:  # tasks for Label Studio
         cells = pd.DataFrame([getattr(task, "value", {}) for task in cells["data"]], dtype=object)
@@ -98,25 +96,24 @@ def _is_untouched_table(path: Path) -> bool:
     return {"metric", "value", "low", "high"} <= set(cells) and filled <= _SCORES
 
 
-def _has_other_sheets_or_notes(path: Path) -> bool:
-    if extension(path) != ".xlsx":
+def _has_more_than_its_cells(table: Table) -> bool:
+    if table.nameless or min(table.cells.index, default=0) > 2:  # there are lines above the header
+        return True
+    if extension(table.path) != ".xlsx":
         return False
-    from stanal.files.workbook import read_sheets
+    from stanal.files.workbook import holds_only_values  # openpyxl is slow to import
 
-    parts = zipfile.ZipFile(io.BytesIO(read_bytes(path))).namelist()
-    return len(read_sheets(path)) > 1 or any("comment" in name.lower() for name in parts)
+    return not holds_only_values(table.path)
 
 
 def _is_unanswered(row: dict[str, str]) -> bool:
     """People also type their answers in a column other than that for labels."""
-    numbers = [
-        row.get(name, "").strip(" 0123456789.,eE-") for name in ("probability", "gibbs_error")
-    ]
-    if any(numbers) or row["role"] not in ("query", "audit"):
-        return False
     if check := Stamp.read(row.get(STAMP, "")).check:
         return check == row_check(row)
-    return bool(row.get("probability")) or row.get("suggestion", "")[:1] in ("", "(")
+    probability, suggestion = row.get("probability", ""), row.get("suggestion", "")
+    numbers = not (probability + row.get("gibbs_error", "")).strip("0123456789.,eE-")
+    suggested = bool(probability) or suggestion[:1] in ("", "(")
+    return numbers and suggested and row["role"] in ("query", "audit")
 
 
 def _as_predicted(cells: pd.DataFrame, proba: pd.DataFrame) -> bool:
@@ -137,7 +134,10 @@ def _are_untouched_sentences(path: Path) -> bool:
         if any(_EXPORTED & record.keys() for _, record in read_records(path)):
             return False  # it was checked, even if nothing was changed
         return all(is_untouched(s) if s.tags else CHECK in s.notes for s in sentences)
-    return bool(sentences) and all(map(is_untouched, sentences))
+    return bool(sentences) and all(
+        is_untouched(s) and len(s.lines[0].cells) == 2 and len(s.before) == len(s.notes)
+        for s in sentences
+    )
 
 
 def _is_of_a_study(path: Path) -> bool:

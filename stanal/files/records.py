@@ -12,6 +12,7 @@ from stanal.files.text import Encodings, check_size, extension, read_bytes, read
 Records: TypeAlias = list[tuple[int, Any]]  # each with its line, or its place in an array
 JSON_LINES = (".jsonl", ".ndjson")
 RECORDS = (".json", *JSON_LINES, ".parquet")
+NOT_ACCEPTED = ("reject", "ignore")  # Prodigy's answers, beside "accept"
 
 
 def read_records(path: Path, encoding: Encodings = None) -> Records:

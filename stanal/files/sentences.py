@@ -61,10 +61,10 @@ def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
     """The file is in columns if its name, its looks or the options say so."""
     tag_column, encoding, names, tagged, letters, lenient = reading
     lines = split_lines(read_text(path, encoding), extension(path) in SPREADSHEETS)
-    if lenient:  # as for a batch, whose two columns leave no doubt
-        width = usual_width(lines)
+    if lenient:
+        width, is_batch = usual_width(lines), any(n.text.startswith("# suggested =") for n in lines)
         tag_column = tag_column if width >= max(tag_column or 0, 3) else None
-        names = names if width == len(names) > 2 else ()
+        names = names if width == len(names) and not is_batch else ()
     plain = tag_column is None and not names
     if (
         extension(path) in COLUMN_FILES

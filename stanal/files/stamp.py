@@ -1,14 +1,18 @@
 """What a batch says about itself, in a form that spreadsheets and annotation tools hand back."""
 
 import hashlib
+import heapq
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlencode
 
+from stanal.files.cells import as_cell
+
 STAMP = "stanal_stamp"  # the name of its column, or of its comment
 LAYOUT = 2  # of batches. The first had no stamp.
-_CHECKED = ("domain", "text", "suggestion", "role")
+_CHECKED = ("id", "domain", "suggestion", "probability", "gibbs_error", "role")
+_SKETCHED = 8
 
 
 class Stamp(NamedTuple):
@@ -27,21 +31,32 @@ class Stamp(NamedTuple):
         return urlencode({"v": LAYOUT, **given}, doseq=True)
 
 
-def row_check(row: Mapping[str, str]) -> str:
+def row_check(row: Mapping[str, object]) -> str:
     """Of the cells that a person might type over. What a format does to them is left out."""
-    letters = (re.sub(r"\W", "", row.get(name, "")[:10_000])[:1000] for name in _CHECKED)
-    return _digest(letters)
+    letters = re.sub(r"\W", "", as_cell(row.get("text"))[:10_000])[:1000]
+    return _digest([letters, *(_plain(as_cell(row.get(name))) for name in _CHECKED)])
 
 
 def pool_mark(ids: Iterable[str]) -> str:
+    """How many ids there are, a checksum of them all, and their few smallest hashes."""
     distinct = sorted(set(ids))
-    return f"{len(distinct)}.{_digest(distinct)}"
+    smallest = heapq.nsmallest(_SKETCHED, (_digest([name]) for name in distinct))
+    return ".".join([str(len(distinct)), _digest(distinct), *smallest])
 
 
 def has_new_rows(before: str, now: str) -> bool:
-    """From two marks of a pool. If it is smaller now, its rows count as some of those before."""
-    old, new = (mark.partition(".")[0].zfill(20) for mark in (before, now))
-    return before != now and new >= old
+    """From two marks. Where the pool has shrunk, its smallest hashes are a sample of its ids."""
+    (old_count, *old), (new_count, *new) = before.split("."), now.split(".")
+    if new_count.zfill(20) >= old_count.zfill(20):
+        return before != now
+    return any(each not in old[1:] for each in new[1:] if each < max(old[1:], default=""))
+
+
+def _plain(cell: str) -> str:
+    try:
+        return repr(float(cell))
+    except ValueError:
+        return "".join(cell.lstrip("'").split())
 
 
 def _digest(texts: Iterable[str]) -> str:

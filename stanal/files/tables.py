@@ -136,7 +136,7 @@ def _row_by_row(records: Records, names: Names, path: Path) -> Records:
     if len(records) != 1 or not isinstance(whole := records[0][1], dict):
         return records
     values = [field(whole, name) for name in names.usual]
-    if any(isinstance(value, str) for value in values):
+    if any(isinstance(value, str | int) for value in values):
         return records
     if any(value is not None for value in values) and (rows := by_rows(whole)) is not None:
         return rows

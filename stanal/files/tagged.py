@@ -9,8 +9,8 @@ from stanal.errors import InputError
 from stanal.files import doccano, label_studio
 from stanal.files.cells import as_cell
 from stanal.files.conll import Sentence
-from stanal.files.offsets import Marked, in_code_points
-from stanal.files.records import RECORDS, Records, field, read_records
+from stanal.files.offsets import Marked, in_code_points, is_whole
+from stanal.files.records import NOT_ACCEPTED, RECORDS, Records, field, read_records
 from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences, tokenize
 from stanal.files.spans import ID, SPAN_KEYS, MarkedText, is_untouched, tag_tokens
 from stanal.files.tables import TABLES, row_unit
@@ -30,6 +30,7 @@ class Keys(NamedTuple):
     label: str | None = None  # of the tags or the spans; "" for none
     tags: Sequence[str] = ()  # for tags that are numbers, from 0
     letters: bool = True  # as for `tokenize`
+    control: str | None = None  # `label`, if that names a control of Label Studio's
 
 
 def read_tagged(
@@ -58,7 +59,7 @@ def hold_sentences(records: Records, keys: Keys) -> bool:
         return True
     spans = (field(record, key) for record in objects for key in _span_keys(keys))
     return any(map(label_studio.is_task, objects)) or any(
-        isinstance(items, list) and items and isinstance(items[0], list | dict) for items in spans
+        isinstance(items, list) and any(map(_is_span, items)) for items in spans
     )
 
 
@@ -67,6 +68,9 @@ def from_records(
 ) -> list[Sentence]:
     by_text = {" ".join(tokens): tokens for tokens in known}
     unit = row_unit(path)
+    keys = keys._replace(
+        control=keys.label if label_studio.has_control(records, keys.label) else None
+    )
     sentences, rejected = [], 0
     for number, versions in _by_task(records):
         place, record = f"{path}, {unit} {number}", versions[-1]
@@ -81,7 +85,7 @@ def from_records(
             raise InputError(
                 f"{place}: this is not a text with labelled spans, or tokens with tags. {_AGAIN}"
             ) from None
-        if record.get("answer") in ("reject", "ignore"):  # Prodigy's
+        if record.get("answer") in NOT_ACCEPTED:
             sentence, rejected = sentence._replace(tags=None), rejected + 1
         sentences += [sentence] if sentence.tokens else []
     if rejected:
@@ -101,13 +105,26 @@ def _by_task(records: Records) -> Iterator[tuple[int, list[Json]]]:
 
 
 def _tokens(record: Json, keys: Keys) -> list[str] | None:
-    """Where a record has spans too, they refer to its text, and so that counts."""
-    if isinstance(field(record, keys.text or "text"), str) and (
-        keys.text or not any(_are_tags(field(record, key)) for key in _tag_keys(keys))
-    ):
-        return None
+    """Beside a text, they count only if they have a tag each. Spans refer to the text."""
     found = (field(record, key) for key in filter(None, (keys.text, *_TOKEN_KEYS, "text")))
-    return next((f for f in found if isinstance(f, list) and all(type(t) is str for t in f)), None)
+    tokens = next(
+        (f for f in found if isinstance(f, list) and all(type(t) is str for t in f)), None
+    )
+    if tokens is None or not isinstance(field(record, keys.text or "text"), str):
+        return tokens
+    tags = _tags(record, keys)
+    return tokens if _are_tags(tags) and len(tags) == len(tokens) else None
+
+
+def _tags(record: Json, keys: Keys) -> list:
+    lists = (field(record, key) for key in _tag_keys(keys))
+    return next((each for each in lists if isinstance(each, list) and each), [])
+
+
+def _is_span(item: object) -> bool:
+    if isinstance(item, dict):
+        return "start" in item or "start_offset" in item
+    return isinstance(item, list) and len(item) > 2 and type(item[0]) is int
 
 
 def _tag_keys(keys: Keys) -> list[str]:
@@ -124,8 +141,7 @@ def _are_tags(value: object) -> bool:
 
 def _listed(record: Json, tokens: list[str], keys: Keys, path: Path, place: str) -> Sentence:
     """From a list of tokens and one of tags. A token that is only space is left out."""
-    lists = (field(record, key) for key in _tag_keys(keys))
-    tags = next((each for each in lists if isinstance(each, list) and each), [])
+    tags = _tags(record, keys)
     if tags and not _are_tags(tags):
         raise TypeError("spans of tokens")
     if tags and len(tags) != len(tokens):
@@ -160,17 +176,23 @@ def _marked(
     if text is None or text != as_cell(text):
         raise TypeError("no text, or one with half of a character")
     if whole_task:
-        given = label_studio.submitted_spans(record) if keys.label != "" else []
+        given = label_studio.submitted_spans(record, keys.control) if keys.label != "" else []
     else:
         given = [spans for each in versions if (spans := _spans(each, keys)) is not None]
     found = [in_code_points(spans, text, place) for spans in given]
+    beside_tokens = any(field(record, key) for key in _TOKEN_KEYS) and "answer" not in record
+    if beside_tokens and not all(is_whole(span, text) for spans in found for span in spans):
+        raise InputError(
+            f"{place}: a span cuts into a word, so its offsets may count tokens. Give a tag for "
+            "each token; or, if they do count characters, leave the tokens out."
+        )
     if any(set(spans) != set(found[-1]) for spans in found):
         log.warning(f"Warning: {place}: its {len(found)} annotations differ. The latest counts.")
     tokens = by_text.get(text) or (text.split() if notes["id"] else tokenize(text, keys.letters))
     tokens, tags = tag_tokens(MarkedText(text, found[-1] if found else None, place), tokens)
     sentence = from_tokens(tokens, path, place, notes)._replace(tags=tags)
     # doccano exports the rows that nobody has opened too, with no span or with those imported.
-    submitted = whole_task or "annotation_id" in record or "answer" in record
+    submitted = whole_task or bool({"annotation_id", "answer", "spans"} & record.keys())
     unsure = bool(found) and not submitted and (not found[-1] or is_untouched(sentence))
     return sentence._replace(unsure=unsure)
 
@@ -197,9 +219,10 @@ def _span(item: list | Json, key: str) -> Iterator[Marked]:
         yield from label_studio.region(item)
     elif isinstance(item, dict) and "start" in item:  # as spaCy and Prodigy have it
         kind = item.get("label") or item.get("type") or item["entity_group"]
-        yield Marked.checked(item["start"], item["end"], kind, item.get("text"))
+        own = item.get("text") or item.get("word") or item.get("entity")
+        yield Marked.checked(item["start"], item["end"], kind, own)
     elif isinstance(item, list) and key in ("entities", "spans"):  # as spaCy's older recipes do
-        yield Marked.checked(*item[:3])
+        yield Marked.checked(*item[:4])
     else:
         yield doccano.listed_span(item)
 

@@ -35,9 +35,8 @@ def members(path: Path) -> list[Path]:
     if extension(path) != ".zip":
         return [path]
     with _opened_zip(path) as archive:
-        names = [Path(name) for name in sorted(archive.namelist()) if not name.endswith("/")]
-    # macOS adds hidden files of its own.
-    return [path / name for name in names if not (name.is_absolute() or _is_hidden(name))]
+        names = sorted(Path(each.filename) for each in archive.infolist() if each.file_size)
+    return [path / name for name in names if not (name.is_absolute() or _is_aside(name))]
 
 
 def only_member(path: Path) -> Path:
@@ -115,8 +114,9 @@ def _opened_zip(path: Path) -> Iterator[zipfile.ZipFile]:
         raise InputError(f"{path} is a damaged or locked zip file. Copy or unzip it.") from error
 
 
-def _is_hidden(name: Path) -> bool:
-    return any(part.startswith((".", "__MACOSX")) for part in name.parts)
+def _is_aside(name: Path) -> bool:
+    """Such as the hidden files that macOS adds."""
+    return any(part.startswith((".", "__MACOSX", "README")) for part in name.parts)
 
 
 def _check_encoding(path: Path, content: bytes, used: str, stated: Sequence[str] | None) -> None:

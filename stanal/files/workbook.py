@@ -64,6 +64,20 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     return {title: rows for title, rows in sheets.items() if any(map(any, rows))}
 
 
+def holds_only_values(path: Path) -> bool:
+    """Of a workbook that can be read: no formula, no comment, and one sheet beside our classes."""
+    reader = _Reader(io.BytesIO(read_bytes(path)), read_only=True)
+    with warnings.catch_warnings(action="ignore"):
+        reader.read()
+    parts = reader.archive.namelist()
+    sheets = (reader.archive.read(part) for part in parts if part.startswith("xl/worksheets/"))
+    return (
+        len(set(reader.wb.sheetnames) - {"classes"}) == 1
+        and not any("comment" in part.lower() for part in parts)
+        and not any(re.search(rb"<f[ >]", sheet) for sheet in sheets)
+    )
+
+
 def format_workbook(table: pd.DataFrame, choices: Sequence[str]) -> bytes:
     """It offers `choices` for each label."""
     if len(table) >= _MOST_ROWS:

@@ -51,7 +51,10 @@ def likely_slips(counts: Counter[str], declared: Sequence[str], likeness: float)
             for other in (*declared, *commoner)
             if re.sub(r"\D", "", name) == re.sub(r"\D", "", other)
         }
-        if max(alike.values(), default=0) >= likeness:
+        parts = [part.strip() for part in re.split("[#|;]", name)]
+        if len(parts) > 1 and all(parts) and any(part in counts for part in parts):
+            slips[name] = "looks like several classes"
+        elif max(alike.values(), default=0) >= likeness:
             slips[name] = f"may be a typo for {max(alike, key=alike.__getitem__)!r}"
         elif declared:
             slips[name] = f"is not among --classes or --codebook ({listed(declared)})"

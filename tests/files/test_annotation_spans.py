@@ -62,6 +62,7 @@ def read(tmp_path):
         row(label=[[6, 14, "PER"]], Comments=[]),  # in UTF-16 units
         row(label=[[7, 12, "PER"]]),
         row(entities=[[4, 12, "PER"]]),
+        row(entities=[{"start": 0, "end": 8, "entity_group": "PER", "word": "Ana Ruiz"}]),
         row(spans=[{"start": 4, "end": 12, "label": "PER"}], tokens=[{}], answer="accept"),
         task(annotation(region(0, 8, text="Ana Ruiz"))),  # only its own text tells
         [
@@ -105,6 +106,7 @@ def test_differing_annotations_are_reported(read, capsys):
         (task({"result": [{"type": "hypertextlabels"}]}), "not a text with labelled spans"),
         ({"tokens": ["a", "b"], "tags": ["O"]}, "row 1 has 2 tokens but 1 tags"),
         ({"tokens": ["a", "b"], "tags": [0, 1]}, "the tags are numbers"),
+        (row(tokens=TOKENS, entities=[{"start": 2, "end": 4, "type": "PER"}]), "may count tokens"),
         (row(label=["positive"]), "not a text with labelled spans"),
         (row(label=["pos"]), "not a text with labelled spans"),
         (task({"result": [{"type": "choices"}]}), "row 1: this is not a text with labelled"),

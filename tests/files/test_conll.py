@@ -21,6 +21,7 @@ FORMS = {
     "IOB1": CLEAN.replace("B-PER", "I-PER").replace("Oslo\tB", "Oslo\tI"),
     "BIOES": CLEAN.replace("I-PER", "E-PER").replace("B-LOC", "S-LOC"),
     "BMES": CLEAN.replace("I-PER", "M-PER").replace("B-LOC", "S-LOC"),
+    "a comment with no space": "#note\n" + CLEAN,
     "a comment like a header": "# text = The label signed\n" + CLEAN,
     "a header under a comment": "# made by a model\nWord\tTag\n" + CLEAN,
     "CoNLL-U Plus": "# global.columns = FORM NER ALT\n" + rewritten("{}\t{}\tO"),
@@ -82,12 +83,18 @@ def test_a_first_token_may_be_a_number_sign(read):
     "text",
     [
         "Crash on I-95 northbound\nDelays on I-80 westbound\n",
+        "I saw Ana\nWe met Bo\nIt was late\n\nHe ran far\nShe sat down\nThey went home\n",
         "Take I-95\nAvoid I-80\n",
         "Die S-Bahn kommt\nDie U-Bahn steht\nEine E-Mail kam heute an\n",
     ],
 )
 def test_words_that_look_like_tags_make_no_columns(read, text):
-    assert read(text, "a.txt")[0] == [line.split() for line in text.splitlines()]
+    assert read(text, "a.txt")[0] == [line.split() for line in text.splitlines() if line]
+
+
+def test_tags_need_no_o_and_m_alone_marks_no_entity(read):
+    assert read("Ana NNP B-NP\nruns VBZ B-VP\n", "a.txt")[1] == [["B-NP", "B-VP"]]
+    assert read("Hann\tM-nom\nfer\tV\n")[1] == [["M-nom", "V"]]
 
 
 def test_untagged_sentences_among_tagged_ones(read):

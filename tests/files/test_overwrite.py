@@ -70,13 +70,30 @@ def test_our_own_untouched_batches_are_replaced(cli, tool):
         cli(*command, *tool, "--out", name)
 
 
-@pytest.mark.parametrize("column", ["label", "suggestion", "probability", "domain", "role", "mine"])
-def test_an_answer_in_any_column_of_a_batch_stays(cli, refused, column):
+@pytest.mark.parametrize(
+    "column", ["label", "suggestion", "probability", "id", "domain", "role", "mine"]
+)
+@pytest.mark.parametrize("answer", ["1", "+"])
+def test_an_answer_in_any_column_of_a_batch_stays(cli, refused, column, answer):
     cli(*SELECT, "--out=a.csv")
     batch = pd.read_csv("a.csv", dtype=str, keep_default_na=False)
-    batch.loc[0, column] = "neg" if batch["suggestion"][0] != "neg" else "pos"
+    batch.loc[0, column] = answer
     batch.to_csv("a.csv", index=False)
     refused("a.csv")
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "old", "new"),
+    [
+        (SELECT, "a.csv", "id,", "3 is pos\nid,"),
+        (TAG, "a.conll", "\tO\n", "\tO\tPER\n"),
+        (TAG, "a.conll", "# id", "# ask Ana\n# id"),
+    ],
+)
+def test_notes_in_a_batch_stay(cli, refused, command, name, old, new):
+    cli(*command, "--out", name)
+    Path(name).write_text(Path(name).read_text("utf-8").replace(old, new), "utf-8")
+    refused(name, command)
 
 
 def test_a_corrected_prediction_stays(cli, refused):
@@ -87,10 +104,14 @@ def test_a_corrected_prediction_stays(cli, refused):
     refused("a.csv")
 
 
-def test_a_second_sheet_stays(cli, refused):
+@pytest.mark.parametrize("formula", [True, False])
+def test_a_formula_or_a_hidden_sheet_stays(cli, refused, formula):
     cli(*SELECT, "--out=a.xlsx")
     book = openpyxl.load_workbook("a.xlsx")
-    book.create_sheet("mine").append([3, "pos"])
+    if formula:
+        book.active["D2"] = "=E2"
+    else:
+        book.create_sheet("mine").sheet_state = "hidden"
     book.save("a.xlsx")
     refused("a.xlsx")
 

@@ -68,6 +68,7 @@ SAVED = {
         rows=[HEADER, ["Response ID", "Why?", "View"], ['{"ImportId":"Q"}'] * 3, *ROWS]
     ),
     "wide title.csv": "Exported,2024-05-01,by Ana\n" + delimited(),
+    "qualtrics.tsv": delimited("\t", rows=[HEADER, ["ResponseID", "Why?", "View"], *ROWS]),
     "export.zip": zipped({"all/admin.jsonl": json.dumps(OBJECTS), "__MACOSX/._admin.jsonl": ""}),
 }
 
@@ -206,7 +207,8 @@ def test_a_header_may_have_a_line_break(tmp_path):
     ("content", "needed"),
     [
         ("post,lang,kind\nSelamat,id,text\nHello,en,photo\n", "post"),
-        ("post,lang,kind\nHello,en,photo\nSelamat,id,text\n", "text"),
+        ("id,kind,post\n1,text,Hello\n2,photo,Hi\n", "text"),
+        ("kind,post\ntext,Hello\ntext,Hi\n", "text"),
         ("age,state\n29,ID\n34,WA\n", ""),
         ("name,state\nAna,ID\nTom,WA\n", ""),
         ("text\ntext, or call\nlabel, please\n", "text"),
@@ -215,6 +217,15 @@ def test_a_header_may_have_a_line_break(tmp_path):
 def test_a_value_that_is_a_columns_name_makes_no_header(tmp_path, content, needed):
     (tmp_path / "a.csv").write_text(content)
     assert read_table(tmp_path / "a.csv", HEADER, needed=needed).cells.index.tolist() == [2, 3]
+
+
+def test_a_header_may_stand_under_a_block_of_facts(tmp_path):
+    content = "Project,Reviews\nExported,2024-01-01\ntext,stars\ngood,5\n"
+    assert read(tmp_path, "a.csv", content).text.tolist() == ["good"]
+
+
+def test_one_line_of_json_is_one_row(tmp_path):
+    assert read(tmp_path, "a.jsonl", '{"id": 3, "label": ["x"]}').values.tolist() == [["3", "x"]]
 
 
 def test_a_name_with_a_point_reaches_inside(tmp_path):

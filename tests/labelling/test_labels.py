@@ -108,6 +108,8 @@ def test_ids_that_a_spreadsheet_rounded_are_found_by_their_texts(work, rounded):
         work(f"id,label\n{rounded},a\n", data=data)
     with pytest.raises(InputError, match="not in the data"):
         work("id,text,label\n1500030472427835517,two,a\n", data=data)
+    with pytest.raises(InputError, match="not in the data"):
+        work("id,text,label\n1.51E+18,two,a\n", data=data)
 
 
 def test_numbers_are_merged_only_where_they_are_equal_and_not_declared_apart(work, capsys):
@@ -120,6 +122,17 @@ def test_numbers_are_merged_only_where_they_are_equal_and_not_declared_apart(wor
 def test_a_list_of_one_class_is_that_class_and_a_range_is_a_name(work):
     found = work(data="id,text,label\n1,a,['x']\n2,b,[]\n3,c,\"[0, 5]\"\n")
     assert found.labels.values.tolist() == ["x", None, "[0, 5]"]
+
+
+@pytest.mark.parametrize("cells", [("[0]", "[0, 1]"), ("('a',)", "('a', 'b')")])
+def test_several_labels_as_pandas_writes_them_are_refused(work, cells):
+    with pytest.raises(InputError, match=r"line 3: .* is several labels"):
+        work(data='text,label\na,"{}"\nb,"{}"\n'.format(*cells))
+
+
+def test_several_labels_as_doccano_writes_them_are_named(work, capsys):
+    work(data="text,label\na,pos\nb,pos#fun\n")
+    assert "line 3: 'pos#fun' looks like several classes" in capsys.readouterr().err
 
 
 def test_a_rejected_label_does_not_count(work):
@@ -175,14 +188,18 @@ def test_a_declared_class_does_not_vanish_without_a_word(cli, work):
 
 
 def test_the_exports_of_annotation_tools(work):
-    def export(kind, value):
+    def export(kind, value, **options):
         results = [{"type": kind, "from_name": "label", "value": value}]
         task = {"data": {"stanal_id": "e"}, "annotations": [{"result": results}]}
-        Path("a.json").write_text(json.dumps([task]))
-        return labels(read((Path("data.csv"),), (Path("a.json"),)))["e"]
+        other = [{"type": kind, "from_name": "other", "value": value}]
+        second = {"data": {"stanal_id": "008"}, "annotations": [{"result": other}]}
+        Path("a.json").write_text(json.dumps([task, second]))
+        found = labels(read((Path("data.csv"),), (Path("a.json"),), **options))
+        return found["e"], found["008"]
 
     work()
-    assert export("taxonomy", {"taxonomy": [["food", "ham"]]}) == "food / ham"
+    assert export("taxonomy", {"taxonomy": [["food", "ham"]]}) == ("food / ham",) * 2
+    assert export("choices", {"choices": ["ham"]}, label="other") == (None, "ham")
     with pytest.raises(InputError, match="answers of the type 'rating'"):
         export("rating", {"rating": 3})
     with zipfile.ZipFile("a.zip", "w") as members:

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from stanal import HierarchicalLogistic, Learner
+from stanal.files.stamp import has_new_rows, pool_mark
 from stanal.labelling.audits import still_current
 from stanal.labelling.stopping import Audit, Evidence, advice
 
@@ -38,6 +39,16 @@ def test_an_audit_of_a_smaller_pool_is_no_reason_to_stop(cli, pool, answer, revi
     assert {*answer("b.csv").id} & {*pd.read_csv("a.csv").query("role == 'audit'").id}
     report = cli("status", *options, "--labels=b.csv", "--goal=0.6").out
     assert "on 100 audit rows that were kept out of the fit.\n\nAdvice: you can stop" in report
+
+
+def test_a_pool_that_only_lost_rows_has_no_new_ones():
+    def mark(numbers):
+        return pool_mark(map(str, numbers))
+
+    for start in range(0, 6000, 300):
+        before = mark(range(start, start + 300))
+        assert not has_new_rows(before, mark(range(start + 100, start + 300)))
+        assert has_new_rows(before, mark(range(start + 200, start + 490)))
 
 
 def test_a_fair_audit_sample_with_no_stamp_is_never_doubted():

@@ -1,6 +1,7 @@
 """Classes from a label file: a batch that was filled in, or an annotation tool's export."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from stanal.errors import InputError
@@ -66,9 +67,23 @@ def _entries(path: Path, source: Source) -> Iterator[Entry]:
                 f"{place}: not a task from `stanal select --format label-studio`. Export the "
                 f"project as JSON, with {ID} in the data of each task."
             )
-        role, text, stamp = (as_cell(field(data, key)) for key in ("role", "text", STAMP))
+        role, stamp = (as_cell(field(data, key)) for key in ("role", STAMP))
+        texts = _text_columns(partial(_key_in, data), source)
+        text = "\n".join(as_cell(field(data, key)) for key in texts)
         label = given_class(as_cell(label).strip(), source.missing)
         yield Entry(place, next(filter(None, names)), label, role, text, stamp)
+
+
+def _text_columns(find: Callable[[str], str | None], source: Source) -> list[str]:
+    """Those that the data have their texts in, or else that of a batch."""
+    for names in (source.text or ["text"], ["text"]):
+        if all(found := list(map(find, names))):
+            return list(filter(None, found))
+    return []
+
+
+def _key_in(data: dict, key: str) -> str | None:
+    return key if field(data, key) else None
 
 
 def _tasks(path: Path, source: Source) -> list | None:
@@ -94,9 +109,8 @@ def _table_entries(table: Table, source: Source) -> Iterator[Entry]:
             return
     ids = table.find(ID) or table.require(source.id, "id", cure=_CURE)
     labels = read_classes(table, table.require(source.label, "label", cure=_CURE), source.missing)
-    named = [table.find(name) for name in source.text or ()]
-    texts = named if named and all(named) else [table.find("text")]
-    columns: list[list[str | None]] = [[ids], [table.find("role")], texts, [table.find(STAMP)]]
+    texts = _text_columns(table.find, source)
+    columns: list[Sequence[str | None]] = [[ids], [table.find("role")], texts, [table.find(STAMP)]]
     rows = table.cells.to_dict("records")
     for place, row, label in zip(table.places(), rows, labels, strict=True):
         name, role, text, stamp = (

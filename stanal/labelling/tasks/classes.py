@@ -208,7 +208,11 @@ def _audit_table(batch: Batch) -> pd.DataFrame:
 
 def _stamped(table: pd.DataFrame, stamp: Stamp) -> pd.DataFrame:
     stamps = [
-        Stamp(row_check(row), stamp.pool * (row["role"] == "audit"), stamp.classes * (number == 0))
+        Stamp(
+            row_check(row),
+            stamp.pool if row["role"] == "audit" else "",
+            () if number else stamp.classes,
+        )
         for number, row in enumerate(table.to_dict("records"))
     ]
     return table.assign(**{STAMP: objects(map(str, stamps))})
@@ -239,10 +243,11 @@ def _as_fitted(model: Classifier, source: Source) -> Source:
     names: Json = {n: stored.get(n) for n in ("id", "text", "label") if getattr(source, n) is None}
     if isinstance(names.get("text"), str):  # format 1 has one name
         names["text"] = [names["text"]]
+    mark = model.missing_label
     source = replace(
         source,
         decimal_marks=stored.get("decimal_marks", {}),
-        missing=None if model.missing_label is None else str(model.missing_label),
+        missing=source.missing or (None if mark is None else str(mark)),
     )
     predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
     return replace(source, predictors=predictors, inherited=frozenset(names), **names)

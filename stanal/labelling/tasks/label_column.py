@@ -7,18 +7,21 @@ from contextlib import suppress
 from stanal.errors import InputError
 from stanal.features.text import name_key
 from stanal.files.cells import Nested, as_cell
+from stanal.files.records import NOT_ACCEPTED
 from stanal.files.tables import Table
 from stanal.messages import log
 
 # A list or an object as pandas or Label Studio writes it in CSV. "[0, 5]" may well be a class.
-_WRITTEN_OUT = re.compile(r"""\[\]|\[\s*['"\[{].*\]|\{\s*['"].*\}""", re.DOTALL)
+_WRITTEN_OUT = re.compile(r"""\[\]|\[\s*['"\[{].*\]|\{\s*['"].*\}|\('.*',?\)""", re.DOTALL)
+_ONE_NUMBER, _NUMBERS = re.compile(r"\[\d+\]"), re.compile(r"\[\d+(, ?\d+)+\]")
 _LONGEST = 10_000  # characters of such a cell that are looked into
-_NOT_ACCEPTED = {"reject", "ignore"}  # Prodigy's answers, beside "accept"
 
 
 def read_classes(table: Table, column: str, missing: str | None) -> list[str]:
     """A class for each row, or an empty text. `missing` is one more way to write that."""
     cells, places = table.cells[column].tolist(), table.places()
+    if any(map(_ONE_NUMBER.fullmatch, cells)):  # then these are no ranges
+        cells = [Nested(cell) if _NUMBERS.fullmatch(cell) else cell for cell in cells]
     if rejected := _rejected(table, column):
         log.info(
             f"{table.path}: the answer is reject or ignore in {len(rejected)} rows, whose labels "
@@ -38,9 +41,9 @@ def _rejected(table: Table, column: str) -> set[int]:
     if column == "answer" or list(table.cells.columns).count("answer") != 1:
         return set()
     answers = [cell.strip().lower() for cell in table.cells["answer"]]
-    if set(answers) - {"accept", "", *_NOT_ACCEPTED}:
+    if set(answers) - {"accept", "", *NOT_ACCEPTED}:
         return set()
-    return {row for row, answer in enumerate(answers) if answer in _NOT_ACCEPTED}
+    return {row for row, answer in enumerate(answers) if answer in NOT_ACCEPTED}
 
 
 def _one_class(cell: str, place: str) -> str:
@@ -49,7 +52,9 @@ def _one_class(cell: str, place: str) -> str:
         if not _WRITTEN_OUT.fullmatch(name):
             return name
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            if not isinstance(inner := as_cell(ast.literal_eval(name[:_LONGEST])), Nested):
+            value = ast.literal_eval(name[:_LONGEST])
+            inner = as_cell(list(value) if isinstance(value, tuple) else value)
+            if not isinstance(inner, Nested):
                 return inner.strip()
     raise InputError(
         f"{place}: {name[:60]} is several labels or an object, and not one class. Keep one class, "

@@ -17,7 +17,7 @@ from stanal.messages import listed
 
 _COMPARED = 300  # characters at the start of a text
 _ALIKE = 0.8
-_SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+\d+", re.IGNORECASE)
+_SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)
 _KEPT_DIGITS = 15  # of a number in a spreadsheet
 _MADE_ID = re.compile(r"t[0-9a-f]{12}(-\d+)?")
 
@@ -85,16 +85,15 @@ class RowFinder:
     def _rounded_to(self, name: str) -> list[str]:
         """The ids that a spreadsheet could have turned into this one."""
         if short := _SCIENTIFIC.fullmatch(name):
-            # It shows five decimals or more, but drops any zeros at their end.
-            decimals = min(max(len(short[1] or ""), 2), _KEPT_DIGITS - 1)
+            decimals = len(short[1] or "")
+            reach = 10.0 ** int(short[2]) * max(0.5 * 10.0**-decimals, 10.0 ** (1 - _KEPT_DIGITS))
         elif name.isdecimal() and _KEPT_DIGITS < len(name) < 300:
-            decimals = _KEPT_DIGITS - 1
+            reach = 10.0 ** (len(name) - _KEPT_DIGITS)
             if name[_KEPT_DIGITS:].strip("0") and int(name) != float(name):
                 return []
         else:
             return []
-        value = float(name.replace(",", "."))
-        near = np.isclose(self._values, value, rtol=1.1 * 10.0**-decimals, atol=0)
+        near = np.isclose(self._values, float(name.replace(",", ".")), rtol=1e-15, atol=reach)
         return sorted(set(self.ids[near]))
 
     def _with_text(self, ids: list[str], text: str) -> list[str]:

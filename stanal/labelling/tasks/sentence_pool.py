@@ -10,10 +10,11 @@ import pandas as pd
 
 from stanal.arrays import objects
 from stanal.errors import InputError
-from stanal.features.text import content_id, folded
+from stanal.features.text import content_id, folded, overlong_word
 from stanal.features.tokens import sentence_text
+from stanal.files import label_studio
 from stanal.files.conll import Sentence, as_iob2, looks_like_columns, split_lines
-from stanal.files.records import RECORDS, read_records
+from stanal.files.records import RECORDS, Records, field, read_records
 from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences, tokenize
 from stanal.files.spans import CHECK, is_untouched
 from stanal.files.stamp import STAMP, Stamp
@@ -34,7 +35,6 @@ from stanal.tags import OUTSIDE, marks_entities, parse
 
 _TYPO_LIKENESS = 0.65  # the names of entity types are short
 _MOST_TOKENS = 20_000  # in one sentence
-_LONGEST_TOKEN = 1_000_000  # characters
 
 
 def read_pool(source: Source) -> Pool:
@@ -67,13 +67,16 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
         by_id[name].append(row)
         by_text[text].append(row)
     sentences, domains, answers = list(sentences_of(pool)), pool.domains.to_numpy().tolist(), []
-    overruled = []
-    for given in sorted(_read_label_file(path, pool, source), key=_sureness):
+    in_file, overruled = _read_label_file(path, pool, source), []
+    opened = any(map(_has_entities, in_file))
+    for given in sorted(in_file, key=_sureness):
         text, domain = sentence_text(given.tokens), [_note(given, key) for key in pool.domains]
         named, own_id = by_id[given.notes.get("id", "")], content_id(domain, text)
         rows = [row for row in named if sentence_text(sentences[row].tokens) == text]
         rows = rows or by_id[own_id] or (by_text[text] if NO_DOMAIN in domain else [])
-        if given.unsure and any(_has_entities(sentences[row]) for row in rows):
+        # Members' exports overlap by no one's choice, but a sentence from columns was sent again.
+        earlier = [sentences[row] for row in rows if _has_entities(sentences[row])]
+        if given.unsure and any(extension(s.path) in RECORDS or not opened for s in earlier):
             overruled += [given] * (sentences[rows[0]].tags != given.tags)
             continue
         if named and not rows:
@@ -91,7 +94,8 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
     if overruled:
         log.warning(
             f"Warning: {overruled[0].place()}: this row looks as if nobody had opened it, so the "
-            f"sentence keeps the tags that it has from elsewhere ({len(overruled)} such)."
+            f"sentence keeps the tags that it has from elsewhere ({len(overruled)} such). To "
+            "be rid of those, remove them there."
         )
     added = sentences[len(pool.ids) :]
     if added:
@@ -148,12 +152,36 @@ def _read_file(path: Path, source: Source) -> list[Sentence]:
     if kind in RECORDS:
         records = read_records(path, source.encoding)
         if hold_sentences(records, _keys(source)):
-            return from_records(records, path, _keys(source))
+            return _from_records(records, path, source)
     elif kind in SPREADSHEETS or (kind == ".csv" and source.tag_column):
         lines = split_lines(read_text(path, source.encoding), True)
         if looks_like_columns(lines) or (source.tag_column and not source.labels):
             return read_sentences(path, _reading(source))
     return _read_table(path, source) if kind in TABLES else read_sentences(path, _reading(source))
+
+
+def _from_records(records: Records, path: Path, source: Source) -> list[Sentence]:
+    if len(source.text or ()) > 1:
+        raise InputError(f"{path} has tags or spans, which are of one text. Give one --text.")
+    if (name := source.label) and not source.labels:
+        present = any(field(record, name) is not None for _, record in records)
+        if not (present or label_studio.has_control(records, name)):
+            raise InputError(f"{path} has no key {name!r}. Check --label.")
+    sentences = from_records(records, path, _keys(source))
+    _note_spanless(sentences, path)
+    return sentences
+
+
+def _note_spanless(sentences: list[Sentence], path: Path) -> None:
+    meaning = (
+        "Such a row counts as having no entities. doccano also exports rows that nobody has "
+        "opened, so export only approved ones."
+    )
+    empty = sum(s.unsure and not _has_entities(s) for s in sentences)
+    if empty and any(map(_has_entities, sentences)):
+        log.info(f"{path}: {empty} rows have no span. {meaning}")
+    elif empty:
+        log.warning(f"Warning: {path} holds no span at all. {meaning}")
 
 
 def _reading(source: Source) -> Reading:
@@ -175,11 +203,8 @@ def _within_limits(sentences: list[Sentence]) -> list[Sentence]:
                 f"limit of its length is {_MOST_TOKENS:,}. Put each sentence on a line or in a row "
                 "of its own; in columns, put a blank line after each."
             )
-        if max(map(len, sentence.tokens)) > _LONGEST_TOKEN:
-            raise InputError(
-                f"{sentence.place()}: this sentence has a word of over {_LONGEST_TOKEN:,} "
-                "characters, which is the limit. Cut it out."
-            )
+        if fault := overlong_word(max(sentence.tokens, key=len)):
+            raise InputError(f"{sentence.place()}: {fault}")
     return sentences
 
 
@@ -200,14 +225,12 @@ def _read_table(path: Path, source: Source) -> list[Sentence]:
 
 def _read_label_file(path: Path, pool: Pool, source: Source) -> list[Sentence]:
     reading = _reading(source)._replace(encoding=source.label_encodings, tagged=True)
+    if any(extension(each) in TABLES for each in source.data):  # then --columns names a table's
+        reading = reading._replace(names=())
     keys = _keys(source)._replace(label=source.label or None)
     sentences = _within_limits(read_tagged(path, reading, keys, pool.inputs))
-    if any(s.unsure for s in sentences) and not any(map(_has_entities, sentences)):
-        log.warning(
-            f"Warning: {path} holds no span at all, and its rows count as having no entities. "
-            "doccano also exports rows that nobody has opened, so export only approved ones."
-        )
-    elif not any(sentence.tags for sentence in sentences):
+    _note_spanless(sentences, path)
+    if not any(sentence.tags for sentence in sentences):
         log.info(f"{path} holds no tags, so it adds nothing.")
     elif all(map(is_untouched, sentences)):
         log.warning(

@@ -12,7 +12,7 @@ from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.given_vectors import with_vectors
-from stanal.features.text import content_id
+from stanal.features.text import content_id, overlong_word
 from stanal.files.cells import Nested
 from stanal.files.tables import Table, read_table
 from stanal.files.vectors import read_vectors
@@ -22,8 +22,6 @@ from stanal.labelling.spelling import domains_spelled_alike
 from stanal.labelling.tasks.class_answers import label_files_name_it
 from stanal.labelling.tasks.label_column import read_classes
 from stanal.messages import listed, log
-
-_LONGEST_WORD = 1_000_000  # characters
 
 
 def read_pool(source: Source) -> Pool:
@@ -74,6 +72,8 @@ def _read_file(path: Path, name: str, source: Source) -> Pool:
     id_column = column(source.id, "id")
     elsewhere = source.label and not table.find(source.label) and label_files_name_it(source)
     label_column = None if elsewhere else column(source.label, "label")
+    if elsewhere and table.find("label"):
+        log.info(f"{path} has no column {source.label!r}. Its column 'label' does not count.")
     default = () if source.domain_per_file else (None,)
     found = {given or "domain": column(given, "domain") for given in source.domain or default}
     domains = {key: stripped(each) for key, each in found.items() if each}
@@ -123,11 +123,8 @@ def _texts(table: Table, columns: list[str]) -> np.ndarray:
                     f"{table.places()[row]}: {name!r} holds an object, and not a text. Name a "
                     f"field inside it, as in --text {name}.{next(iter(cell.value), 'body')}."
                 )
-            if len(cell) > _LONGEST_WORD < max(map(len, cell.split()), default=0):
-                raise InputError(
-                    f"{table.places()[row]}: the text has a word of over {_LONGEST_WORD:,} "
-                    "characters, which is the limit. Cut it out, or drop the row."
-                )
+            if fault := overlong_word(cell):
+                raise InputError(f"{table.places()[row]}: {fault}")
         texts.append("\n".join(filter(None, cells)))
     return objects(texts)
 
