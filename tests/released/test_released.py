@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from stanal.models.logistic import approximation
+from stanal.models.logistic.propagation import summed
 from tests.released import observe
 
 RECORD = Path(__file__).parent / "d6d921e"
@@ -31,7 +34,25 @@ def recorded(name):
 
 
 @pytest.fixture
-def inputs(cli):
+def inputs(cli, monkeypatch):
+    """That release's approximation left part of each label in, and so was too sure of itself.
+
+    With that fault put back, all else must be as it was.
+    """
+    solved = threading.local()
+
+    def propagate(terms, *arguments):
+        solved.terms, solved.solution = terms, real_propagate(terms, *arguments)
+        return solved.solution
+
+    def find_stretch(left_out, labelled):
+        effects, cavity, variances, *_ = solved.solution
+        mean = summed(solved.terms, variances)(effects.dual) - cavity[:, None] * effects.dual
+        return real_find_stretch(left_out._replace(mean=mean), labelled)
+
+    real_propagate, real_find_stretch = approximation.propagate, approximation.find_stretch
+    monkeypatch.setattr(approximation, "propagate", propagate)
+    monkeypatch.setattr(approximation, "find_stretch", find_stretch)
     observe.write_inputs()
 
 

@@ -63,13 +63,9 @@ def approximate(
         information = (effects.precision / (1 + effects.precision * cavity)).sum()
         intercept = summed(intercepts, variances[each:])(effects.dual)
         intercept -= effects.dual / (information + 1 / variances[each])
-        if (pooled := in_pool(weights)).any():
-            slopes = np.array([_left_out(term, effects.dual, root * solved) for term in weights])
-            slopes *= variances[:each, None, None]
-            mean, pool = slopes.sum(axis=0) + intercept, slopes[pooled].sum(axis=0)
-        else:  # the terms need not be told apart
-            mean = summed(terms, variances)(effects.dual) - cavity[:, None] * effects.dual
-            pool = np.zeros_like(mean)
+        slopes = np.array([_left_out(term, effects.dual, root * solved) for term in weights])
+        slopes *= variances[:each, None, None]
+        mean, pool = slopes.sum(axis=0) + intercept, slopes[in_pool(weights)].sum(axis=0)
         hinted = np.tensordot(hint_weights, hints, 1)
         left_out = LeftOut(mean + hinted, intercept, pool + hinted, cavity)
         arrays["stretch"] = find_stretch(left_out, labelled)
@@ -83,7 +79,8 @@ def _left_out(term: Term, dual: np.ndarray, residuals: np.ndarray) -> np.ndarray
     """A term's mean on each labelled row, at scale one, as the other rows predict it.
 
     `residuals` vary as the duals would with other labels. So a regression on a row's own residuals
-    tells how much of the term follows its own label.
+    tells how much of the term follows its own label. The cavities' variances would tell that too,
+    but with few labels their small error leaves much of the label in.
     """
     together = np.einsum("ij,ij->i", term.gram_times(residuals), residuals)
     return term.gram_times(dual) - (together / _squares(residuals).clip(1e-300))[:, None] * dual

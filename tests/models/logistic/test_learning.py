@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, special
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import normalize
 
 from stanal import HierarchicalLogistic, InputError
 from stanal.evaluation import scores
@@ -76,16 +78,15 @@ def test_the_closed_form_moments_are_those_of_the_draws(word_counts):
     assert abs(weights.mean(["chain", "draw"]) - evidence).max() < 0.1 * weights.std()
 
 
-def test_with_many_classes_nuts_is_as_sure_as_it_is_right():
-    """Each row has words of its own, which make it hard to leave its label out."""
-    rng, rows, classes = np.random.default_rng(0), 1100, 20
-    y = np.arange(rows) % classes
-    topics = np.eye(classes)[np.where(rng.random(rows) < 0.6, y, rng.integers(classes, size=rows))]
-    X = sparse.csr_array(np.hstack([topics, 6 * np.eye(rows), rng.random((rows, 300)) < 0.01]))
-    model = HierarchicalLogistic(method="nuts", neighbours=0, iter_sampling=150, random_state=0)
-    proba = model.fit(X[:100], y[:100]).predict_proba(X[100:])
-    accuracy = (proba.argmax(axis=1) == y[100:]).mean()
-    assert proba.max(axis=1).mean() == pytest.approx(accuracy, abs=0.1)
+@pytest.mark.parametrize("method", ["nuts", "approximate"])
+def test_labels_that_tell_nothing_leave_a_fit_unsure(method):
+    """Each row has words of its own, through which its label could leak into the calibration."""
+    rng, classes = np.random.default_rng(0), 20
+    words = rng.random((1040, 3000)) < 0.3 / np.arange(1, 3001) ** 0.6
+    X, y = sparse.csr_array(normalize(words)), rng.integers(classes, size=len(words))
+    model = HierarchicalLogistic(method=method, neighbours=0, iter_sampling=150, random_state=0)
+    proba = model.set_params(classes=range(classes)).fit(X[:40], y[:40]).predict_proba(X[40:])
+    assert log_loss(y[40:], proba) < np.log(classes) + 0.3
 
 
 def test_calibration_leaves_a_right_model_nearly_alone():
