@@ -1,0 +1,25 @@
+"""A batch in the second layout keeps its meaning. Never write it again."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+
+STORED = Path(__file__).parent / "stored"
+QUICK = "--set=method=approximate"
+
+
+def test_its_stamp_is_understood(cli):
+    pool, batch = (pd.read_csv(STORED / name) for name in ("pool.csv", "batch-2.csv"))
+    batch.assign(label="neg").to_csv("filled.csv", index=False)
+    same = cli("status", STORED / "pool.csv", "--labels=filled.csv", QUICK)
+    assert "on 3 audit rows that were kept out of the fit.\n" in same.out
+    assert "left out: 'mixed'" in same.err
+    pd.concat([pool, pool[:1].assign(id="new")]).to_csv("grown.csv", index=False)
+    assert "before the data grew" in cli("status", "grown.csv", "--labels=filled.csv", QUICK).out
+
+
+def test_it_is_known_to_be_untouched(cli):
+    shutil.copy(STORED / "batch-2.csv", "a.csv")
+    cli("select", STORED / "pool.csv", "--batch=1", QUICK, "--out=a.csv")
+    assert len(pd.read_csv("a.csv")) == 1
