@@ -125,7 +125,7 @@ if __name__ == "__main__":
     cases = [
         ("domains, right priors", ranks, PRIORS, 400),
         ("domains, scale's prior 1.5 times too large", ranks, WRONG, 100),
-        ("blocks and descriptions, right priors", block_ranks, PRIORS, 400),
+        ("blocks and descriptions, right priors", block_ranks, PRIORS, 2000),
         ("blocks and descriptions, wrong priors", block_ranks, WRONG_BLOCKS, 100),
     ]
     for panel, (name, ranks_of, priors, runs) in zip(figure.subfigures(4), cases, strict=True):
