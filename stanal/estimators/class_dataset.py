@@ -157,16 +157,18 @@ class ClassDataset(Dataset[Items]):
     def _features(self) -> _Features:
         if self._recipe is None:
             return self._with_derived(None, self.order, self._X)
-        rows = self.order
-        if self._is_sampled:
-            # The labelled rows, a row of each domain, and a sample.
-            kept = pd.notna(self.labels[rows]) | ~pd.Index(self.domains.cells[rows]).duplicated()
-            kept[np.random.default_rng(0).choice(len(rows), SAMPLED, replace=False)] = True
-            rows = rows[kept]
+        rows = self.in_order(self._sample()) if self._is_sampled else self.order
         vectorizer, matrix = fit_vectorizer(self._recipe, take(self._X, rows), self._counts)
         if self._counts:
             require_counts(matrix)
         return self._with_derived(vectorizer, rows, matrix)
+
+    def _sample(self) -> np.ndarray:
+        """A mask of the labelled rows, a row of each domain, and some at random."""
+        rows, kept = self.sampling_order, pd.notna(self.labels)
+        kept[rows[~pd.Index(self.domains.cells[rows]).duplicated()]] = True
+        kept[np.random.default_rng(0).choice(rows, SAMPLED, replace=False)] = True
+        return kept
 
     def _with_derived(
         self, vectorizer: TransformerMixin | None, rows: np.ndarray, matrix: sparse.csr_array
@@ -178,7 +180,10 @@ class ClassDataset(Dataset[Items]):
         if self._counts:
             layout, derived = Layout.plain(width, COUNTS), None
         else:
-            layout, derived = derive(matrix, vectorizer, self._settings, list(described.values()))
+            order = np.argsort(np.argsort(self.sampling_order)[rows])
+            layout, derived = derive(
+                matrix, order, vectorizer, self._settings, list(described.values())
+            )
         matrix = matrix if derived is None else derived.extend(matrix)
         return _Features(vectorizer, pd.Index(rows), matrix, layout, derived, described)
 

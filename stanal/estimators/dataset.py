@@ -53,10 +53,12 @@ class Dataset(ABC, Generic[ItemsT]):
     @cached_property
     def order(self) -> np.ndarray:
         """In which the rows are fitted and picked. By content, shuffling them changes nothing."""
-        contents = self._contents() if self._by_content else None
-        if contents is None:
-            return np.arange(len(self.labels))
-        return np.argsort(objects(map(content_id, self.domains.names, contents)), kind="stable")
+        return self._ordered_by(self._contents() if self._by_content else None)
+
+    @cached_property
+    def sampling_order(self) -> np.ndarray:
+        """Texts are always sampled by content, so that a fit sees the pool that the rounds saw."""
+        return self.order if self._by_content else self._ordered_by(self.texts)
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -86,3 +88,8 @@ class Dataset(ABC, Generic[ItemsT]):
 
     def _contents(self) -> Iterable[str] | None:
         return self.texts
+
+    def _ordered_by(self, contents: Iterable[str] | None) -> np.ndarray:
+        if contents is None:
+            return np.arange(len(self.labels))
+        return np.argsort(objects(map(content_id, self.domains.names, contents)), kind="stable")

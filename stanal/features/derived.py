@@ -37,13 +37,12 @@ class Derived:
     @classmethod
     def fit(
         cls,
-        X: sparse.csr_array,
+        pool: sparse.csr_array,
         blocks: tuple[Block, ...],
         neighbours: int,
         descriptions: list[sparse.csr_array],
     ) -> "Derived":
         """`descriptions` holds some rows of features, or none, for each of the classes."""
-        pool = X[np.sort(np.random.default_rng(0).permutation(X.shape[0])[:ANCHORS])]
         pool = pool[~row_hashes(pool).duplicated()]
         topics = [Topics.fit(pool, block) for block in blocks]
         weights = np.array([1.0 if b.name == EMBEDDINGS else _BESIDE_EMBEDDINGS for b in blocks])
@@ -115,11 +114,15 @@ class Derived:
 
 def derive(
     X: sparse.csr_array,
+    order: np.ndarray,
     vectorizer: TransformerMixin | None,
     settings: Settings,
     descriptions: list[sparse.csr_array],
 ) -> tuple[Layout, Derived | None]:
-    """What the logistic model's settings ask for, given the pool's features and what made them."""
+    """What the logistic model's settings ask for, given the pool's features and what made them.
+
+    The rows that stand for the pool are drawn by their places in `order`.
+    """
     neighbours, edge = settings["neighbours"], settings["embedding_width"]
     if edge is None:
         edge = embedding_width(vectorizer)
@@ -138,7 +141,8 @@ def derive(
         return Layout(blocks), None
     if len(descriptions) == 1:  # a class needs a rival to be told from
         descriptions = [*descriptions, X[:0]]
-    derived = Derived.fit(X, kinds, int(neighbours), descriptions)
+    drawn = np.sort(np.random.default_rng(0).permutation(len(order))[:ANCHORS])
+    derived = Derived.fit(X[order[drawn]], kinds, int(neighbours), descriptions)
     return derived.layout(blocks), derived
 
 

@@ -123,6 +123,18 @@ def test_a_row_s_result_is_its_own_and_survives_the_model_file(reviews, tmp_path
             assert alone == pytest.approx(among_all, abs=1e-9)
 
 
+@pytest.mark.parametrize("sampled", [200, 1000])
+def test_a_fit_on_shuffled_texts_sees_the_pool_that_the_rounds_see(monkeypatch, reviews, sampled):
+    monkeypatch.setattr("stanal.features.derived.ANCHORS", 100)
+    monkeypatch.setattr("stanal.estimators.class_dataset.SAMPLED", sampled)
+    model = HierarchicalLogistic(vectorizer="tfidf", method="approximate", random_state=0)
+    texts, labels = reviews.text.to_numpy(), first(reviews.label, 30)
+    in_rounds = stanal.Learner(model, texts, labels).model.schema_.derived
+    shuffled = np.random.default_rng(0).permutation(len(texts))
+    in_fit = model.fit(texts[shuffled], np.array(labels)[shuffled]).schema_.derived
+    assert in_fit.graph.places == pytest.approx(in_rounds.graph.places, abs=1e-3)
+
+
 def test_the_model_file_does_not_grow_with_the_pool(monkeypatch, tmp_path):
     monkeypatch.setattr("stanal.features.derived.ANCHORS", 300)
     X = sparse.random_array((6000, 100), density=0.2, format="csr", rng=np.random.default_rng(0))
