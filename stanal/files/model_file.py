@@ -79,7 +79,8 @@ def read_model(path: Path) -> tuple[Json, dict[str, np.ndarray]]:
 def _arrays(content: bytes, path: Path) -> dict[str, np.ndarray]:
     import h5py
 
-    with h5py.File(io.BytesIO(content), "r") as file:
+    # Not a BytesIO: HDF5 holds on to one that it could not open, and then crashes at exit.
+    with h5py.File.in_memory(content) as file:
         if _GROUP not in file or "format_version" not in file[_GROUP].attrs:
             raise _foreign(path)
         version = int(np.ravel(file[_GROUP].attrs["format_version"])[0])

@@ -2,6 +2,8 @@
 
 import os
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,3 +52,12 @@ def test_damage_to_a_file_of_format_1_is_noticed_or_does_no_harm(tmp_path):
             np.testing.assert_equal(found, (description, arrays))
     assert len(refusals) > CASES
     assert all("cut off or damaged" in message for message in refusals)
+
+
+def test_the_command_s_process_ends_without_a_crash_after_a_cut_off_file(tmp_path):
+    (tmp_path / "cut.nc").write_bytes(STORED.read_bytes()[:3000])
+    (tmp_path / "texts.csv").write_text("text\na fine book\n")
+    command = [sys.executable, "-m", "stanal", "predict", "cut.nc", "texts.csv"]
+    finished = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
+    assert "cut off or damaged" in finished.stderr
+    assert finished.returncode == 1
