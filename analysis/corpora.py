@@ -6,7 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 RESULTS = Path(__file__).parent / "results"
-_TABLES = ("ag_news", "clinc150", "gnad_german", "tweet_emotion", "tweet_sentiment_8lang")
+_TABLES = (
+    *("ag_news", "clinc150", "convabuse", "gnad_german", "hate_definitions", "mams_aspects"),
+    *("tweet_emotion", "tweet_sentiment_8lang"),
+)
 
 
 def load(folder: Path, name: str) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Data for the programs in stan/reference, from what an estimator would be given."""
+"""Data for the programs in stan/textbook, from what an estimator would be given."""
 
 import numpy as np
 import pandas as pd

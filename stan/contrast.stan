@@ -28,7 +28,7 @@ functions {
   }
 }
 data {
-  int<lower=0, upper=1> H;                   // with 0 there is one domain, and no private term
+  int<lower=0, upper=1> H;                   // with 0 there is no hierarchy, and no private term
   int<lower=2> K;                            // classes
   int<lower=0> D;                            // domains with labels
   matrix<lower=0>[D, K] labels;              // rows of each class

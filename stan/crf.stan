@@ -7,7 +7,7 @@
  * is standard normal. Only features of the tagged sentences have a column, and
  * features that always occur together share one.
  *
- * reference/crf.stan is the same model, with a parameter for every weight.
+ * textbook/crf.stan is the same model, with a parameter for every weight.
  */
 functions {
   #include functions/chain.stanfunctions

@@ -20,7 +20,7 @@
  * and samples one coefficient for each column of it, however many features
  * there are. The remaining directions of the weights keep their prior.
  *
- * reference/logistic.stan is the same model, with a parameter for every weight.
+ * textbook/logistic.stan is the same model, with a parameter for every weight.
  */
 functions {
   #include functions/coordinates.stanfunctions

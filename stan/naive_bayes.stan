@@ -14,7 +14,7 @@
  * With H = 0 there is no hierarchy: the priors are fixed, the posterior is
  * conjugate, and only the prevalences are drawn.
  *
- * reference/naive_bayes.stan is the same model, with nothing integrated out.
+ * textbook/naive_bayes.stan is the same model, with nothing integrated out.
  */
 functions {
   #include functions/coordinates.stanfunctions

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 from stanal.errors import FitWarning, InputError, StanError
 
 if TYPE_CHECKING:
+    from stanal.engine.build import compile_stan
     from stanal.estimators.catalogue import load
     from stanal.estimators.crf import ChainCRF
     from stanal.estimators.logistic import HierarchicalLogistic
     from stanal.estimators.naive_bayes import HierarchicalNaiveBayes
+    from stanal.estimators.own_program import StanClassifier
     from stanal.features.embeddings import Embeddings
     from stanal.features.tokens import token_features
     from stanal.files.sentences import read_conll
@@ -24,7 +26,9 @@ __all__ = [
     "HierarchicalNaiveBayes",
     "InputError",
     "Learner",
+    "StanClassifier",
     "StanError",
+    "compile_stan",
     "load",
     "read_conll",
     "token_features",
@@ -37,6 +41,8 @@ _HOMES = {
     "HierarchicalLogistic": "stanal.estimators.logistic",
     "HierarchicalNaiveBayes": "stanal.estimators.naive_bayes",
     "Learner": "stanal.labelling.learner",
+    "StanClassifier": "stanal.estimators.own_program",
+    "compile_stan": "stanal.engine.build",
     "load": "stanal.estimators.catalogue",
     "read_conll": "stanal.files.sentences",
     "token_features": "stanal.features.tokens",

@@ -61,10 +61,16 @@ def ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
         "a weight": (weights[0, 0, -1] - weights[0, 0, 0], contrast(found["weight"][:, 0, 0])),
         "log likelihood": (
             special.log_softmax(logits, axis=1)[np.arange(24), y].sum(),
-            fit.log_likelihood["y"].values[0].sum(axis=1),
+            log_likelihood(model.posterior_),
         ),
     }
     return {name: int((draws[::8] < truth).sum()) for name, (truth, draws) in pairs.items()}
+
+
+def log_likelihood(posterior) -> np.ndarray:
+    """Of all the labels, under each draw of the weights."""
+    rows = posterior.labelled
+    return np.log(posterior.sample(rows.items, 8 * DRAWS)[:, np.arange(len(rows.y)), rows.y]).sum(1)
 
 
 def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
@@ -93,7 +99,7 @@ def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
     model = HierarchicalLogistic(calibrate=False, chains=1, iter_sampling=8 * DRAWS, **priors)
     with mock.patch.object(hinted.Hints, "trust", np.ones(classes)):
         posterior = nuts.pose(training, model.get_params()).solve(seed)
-        found, likelihood = posterior.parameters(domains[:1]), posterior.log_likelihood()
+        found, likelihood = posterior.parameters(domains[:1]), log_likelihood(posterior)
     fractions, weights = found["block_fraction"].values, found["description_weight"].values
     pairs = {
         "scale": (scale, found["scale"].values),
@@ -103,7 +109,7 @@ def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
         "refined hint's weight": (hint_weights[1], weights[:, 1]),
         "log likelihood": (
             special.log_softmax(logits, axis=1)[np.arange(rows), y].sum(),
-            likelihood.sum(axis=1),
+            likelihood,
         ),
     }
     return {name: int((draws[::8] < truth).sum()) for name, (truth, draws) in pairs.items()}

@@ -7,8 +7,7 @@ import pandas as pd
 from analysis.corpora import load
 from analysis.measuring import arguments, cpu_seconds, publish
 from analysis.textbook import logistic_data
-from stanal import HierarchicalLogistic
-from stanal.engine.build import SOURCES, compiled
+from stanal import HierarchicalLogistic, compile_stan
 
 LABELS = 300
 SCALES = ["scale", "shared_scale", "domain_scale", "domain_intercept_scale"]
@@ -32,7 +31,7 @@ if __name__ == "__main__":
     seconds, posterior = cpu_seconds() - start, model.to_arviz().posterior
     rows = [summary("stanal", {s: posterior[s].values.squeeze() for s in SCALES}, seconds)]
 
-    program = compiled(SOURCES / "reference" / "logistic.stan")
+    program = compile_stan("textbook/logistic.stan")
     data = logistic_data(model, *problem)
     start = cpu_seconds()
     fit = program.sample(

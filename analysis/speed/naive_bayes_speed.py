@@ -11,8 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from analysis.corpora import load
 from analysis.measuring import arguments, cpu_seconds, publish
 from analysis.textbook import naive_bayes_data
-from stanal import HierarchicalNaiveBayes
-from stanal.engine.build import SOURCES, compiled
+from stanal import HierarchicalNaiveBayes, compile_stan
 
 LABELS, WORDS = 400, 500
 SCALES = ("kappa", "strength")
@@ -29,7 +28,7 @@ def ours(X, y, domains):
 
 def textbook(X, y, domains):
     """With stanal's CmdStan, compiler and optimisations, and its default priors."""
-    program = compiled(SOURCES / "reference" / "naive_bayes.stan")
+    program = compile_stan("textbook/naive_bayes.stan")
     data = naive_bayes_data(
         HierarchicalNaiveBayes(word_prior=1, kappa_prior=(1, 1.5)), X, y, domains
     )

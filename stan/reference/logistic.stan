@@ -1,95 +1,58 @@
 /**
- * Hierarchical logistic regression as a textbook would write it: non-centred, with a
- * weight for every feature at every level. ../logistic.stan has the same posterior.
+ * Logistic regression with shared weights, and each domain's own on top of them.
+ * Copy it, edit it, and give it to StanClassifier or to --model.
  *
- * A term is the shared model, which has one level, or a grouping, whose levels are
- * its domains. A row's logits add up its level's intercept and weights in each term.
- * Each block of features has a share in the weights' variance, and each hint from
- * the classes' descriptions is added with a weight.
+ * It is HierarchicalLogistic's plain model, with a parameter for every weight.
  */
 data {
-  int<lower=1> N;                          // labelled rows
-  int<lower=2> K;                          // classes
-  int<lower=1> V;                          // features
-  int<lower=1> B;                          // blocks of features
-  int<lower=0> H;                          // hints
-  int<lower=1> T;                          // terms
-  int<lower=T> L;                          // levels, over all terms
+  int<lower=0> N;                        // labelled rows, sorted by domain
+  int<lower=2> K;                        // classes
+  int<lower=1> V;                        // features
+  int<lower=1> D;                        // domains; some have no rows
+  matrix[N, V] X;
   array[N] int<lower=1, upper=K> y;
-  array[T, N] int<lower=1, upper=L> level; // of each row in each term
-
-  int<lower=0> E;                          // the features, as a sparse matrix by rows
-  vector[E] value;
-  array[E] int<lower=1, upper=V> column;
-  array[N + 1] int<lower=1> row_start;
-  array[V] int<lower=1, upper=B> block;    // of each feature
-  vector[V] centre;                        // the rows' mean
-  vector<lower=0>[B] spread;               // and their root mean square distance from it
-  array[H] matrix[N, K] hint;
-  vector[H] hint_mean;                     // normal prior of the hints' weights
-  vector<lower=0>[H] hint_deviation;
-
-  vector<lower=0>[2] scale_prior;          // the estimator's arguments of these names
-  vector<lower=0>[T] share_prior;
-  real<lower=0> block_prior;
-  vector<lower=0>[3] intercept_prior;
+  array[D] int start;                    // domain d has the rows start[d] : stop[d]
+  array[D] int stop;
+  row_vector[V] centre;                  // the rows' mean
+  real<lower=0> spread;                  // and their typical distance from it
 }
 transformed data {
-  // From K - 1 free logits to K that sum to zero, any two a standard normal apart.
+  // K - 1 free logits give K that sum to zero, any two of them a standard normal apart.
   matrix[K - 1, K] contrasts = rep_matrix(0, K - 1, K);
   for (c in 1 : K - 1) {
     contrasts[c, 1 : c + 1] = append_col(ones_row_vector(c), -c) / sqrt(2.0 * c * (c + 1));
   }
-  // Each entry's place among the weights of its row's level.
-  array[T, E] int place;
-  for (t in 1 : T) {
-    for (n in 1 : N) {
-      for (e in row_start[n] : row_start[n + 1] - 1) {
-        place[t, e] = V * (level[t, n] - 1) + column[e];
-      }
-    }
-  }
 }
 parameters {
-  real<lower=0> scale;                     // of a typical logit
-  simplex[T] share;                        // the terms' parts in its variance
-  simplex[B] block_share;                  // and the blocks' parts
-  vector[H] hint_weight;
-  vector<lower=0>[T - 1] intercept_ratio;  // a grouping's intercept scale, over `scale`
-  array[K - 1] vector[V * L] weight_z;
-  array[K - 1] vector[L] intercept_z;
+  real<lower=0> scale;                   // the deviation of a typical logit
+  real<lower=0, upper=1> shared_fraction;
+  real<lower=0> intercept_ratio;
+  matrix[V, K - 1] shared_z;
+  array[D] matrix[V, K - 1] own_z;
+  row_vector[K - 1] shared_intercept_z;
+  array[D] row_vector[K - 1] own_intercept_z;
 }
 transformed parameters {
-  vector[T] weight_scale = scale * sqrt(share);
-  vector[T] intercept_scale = scale * append_row(intercept_prior[1], intercept_ratio);
-  vector[V] unit = sqrt(block_share[block]) ./ spread[block];
-  matrix[N, K - 1] free = rep_matrix(0, N, K - 1);
-  for (c in 1 : K - 1) {
-    matrix[V, L] weight = diag_pre_multiply(unit, to_matrix(weight_z[c], V, L));
-    vector[L] at_centre = (centre' * weight)';
-    for (t in 1 : T) {
-      vector[N] products = csr_matrix_times_vector(N, V * L, value, place[t], row_start, to_vector(weight));
-      free[ : , c] += weight_scale[t] * (products - at_centre[level[t]])
-                      + intercept_scale[t] * intercept_z[c, level[t]];
-    }
-  }
-  matrix[N, K] logits = free * contrasts;
-  for (h in 1 : H) {
-    logits += hint_weight[h] * hint[h];
+  // What stanal reads: a row's logits are x * weight[d] + intercept[d].
+  array[D] matrix[V, K] weight;
+  array[D] row_vector[K] intercept;
+  for (d in 1 : D) {
+    weight[d] = (sqrt(shared_fraction) * shared_z + sqrt(1 - shared_fraction) * own_z[d])
+                * (scale / spread * contrasts);
+    intercept[d] = scale * (0.5 * shared_intercept_z + intercept_ratio * own_intercept_z[d])
+                   * contrasts - centre * weight[d];
   }
 }
 model {
-  scale ~ lognormal(log(scale_prior[1]), scale_prior[2]);
-  share ~ dirichlet(share_prior);
-  block_share ~ dirichlet(rep_vector(block_prior, B));
-  hint_weight ~ normal(hint_mean, hint_deviation);
-  intercept_ratio ~ lognormal(log(intercept_prior[2]), intercept_prior[3]);
-  for (c in 1 : K - 1) {
-    weight_z[c] ~ std_normal();
-    intercept_z[c] ~ std_normal();
-  }
+  scale ~ lognormal(log(8), 0.35);
+  shared_fraction ~ beta(1.5, 1);
+  intercept_ratio ~ lognormal(log(0.15), 1);
+  to_vector(shared_z) ~ std_normal();
+  shared_intercept_z ~ std_normal();
 
-  for (n in 1 : N) {
-    y[n] ~ categorical_logit(logits[n]');
+  for (d in 1 : D) {
+    to_vector(own_z[d]) ~ std_normal();
+    own_intercept_z[d] ~ std_normal();
+    y[start[d] : stop[d]] ~ categorical_logit_glm(X[start[d] : stop[d]], intercept[d]', weight[d]);
   }
 }

@@ -1,41 +1,59 @@
 /**
- * Hierarchical naive Bayes as it is usually written, with the words already counted.
- * ../naive_bayes.stan has the same posterior.
+ * Naive Bayes in which the domains share how the classes differ. It is meant for counts of words.
+ * Copy it, edit it, and give it to StanClassifier or to --model.
+ *
+ * A class's words in a domain are the pool's, each times a lognormal rate.
  */
 data {
-  int<lower=2> K;                          // classes
-  int<lower=1> D;                          // domains
-  int<lower=1> V;                          // words
-  array[D, K] int<lower=0> labels;         // rows of each class
-  array[D, K, V] int<lower=0> counts;      // and their words
-
-  vector<lower=0>[K] prevalence_prior;     // the estimator's arguments of these names
-  vector<lower=0>[V] word_prior;
-  vector<lower=0>[2] strength_prior;
-  vector<lower=0>[2] kappa_prior;
+  int<lower=0> N;                        // labelled rows
+  int<lower=2> K;                        // classes
+  int<lower=1> V;                        // words
+  int<lower=1> D;                        // domains; some have no rows
+  matrix<lower=0>[N, V] X;
+  array[N] int<lower=1, upper=K> y;
+  array[N] int<lower=1, upper=D> domain;
+  row_vector<lower=0>[V] centre;         // each word's mean count
+}
+transformed data {
+  vector[V] background = log(centre' + 0.01 * mean(centre));
+  array[D] matrix[V, K] words = rep_array(rep_matrix(0, V, K), D);
+  array[D, K] int labels = rep_array(0, D, K);
+  for (n in 1 : N) {
+    words[domain[n],  : , y[n]] += X[n]';
+    labels[domain[n], y[n]] += 1;
+  }
 }
 parameters {
-  simplex[K] mean_prevalence;
-  real<lower=strength_prior[1]> strength;  // with which domains follow it
+  real<lower=0> topic_scale;             // of a domain's words, whatever the class
+  real<lower=0> shared_scale;            // of a class's words, in all domains
+  real<lower=0> domain_scale;            // and in one of them
+  array[D] vector[V] topic_z;
+  matrix[V, K] shared_z;
+  array[D] matrix[V, K] own_z;
   array[D] simplex[K] prevalence;
-  array[K] simplex[V] psi;                 // each class's words, over all domains
-  vector<lower=kappa_prior[1]>[K] kappa;   // with which domains follow them
-  array[D, K] simplex[V] words;
+}
+transformed parameters {
+  // What stanal reads: a row's logits are x * weight[d] + intercept[d].
+  array[D] matrix[V, K] weight;
+  array[D] vector[K] intercept = log(prevalence);
+  for (d in 1 : D) {
+    matrix[V, K] rate = shared_scale * shared_z + domain_scale * own_z[d];
+    for (k in 1 : K) {
+      weight[d,  : , k] = log_softmax(background + topic_scale * topic_z[d] + rate[ : , k]);
+    }
+  }
 }
 model {
-  mean_prevalence ~ dirichlet(prevalence_prior);
-  strength ~ pareto(strength_prior[1], strength_prior[2]);
-  prevalence ~ dirichlet(strength * mean_prevalence);
-  psi ~ dirichlet(word_prior);
-  kappa ~ pareto(kappa_prior[1], kappa_prior[2]);
-  for (k in 1 : K) {
-    words[ : , k] ~ dirichlet(kappa[k] * psi[k]);
-  }
+  topic_scale ~ lognormal(log(0.5), 0.5);
+  shared_scale ~ lognormal(log(0.4), 0.5);
+  domain_scale ~ lognormal(log(0.1), 0.5);
+  to_vector(shared_z) ~ std_normal();
 
   for (d in 1 : D) {
+    topic_z[d] ~ std_normal();
+    to_vector(own_z[d]) ~ std_normal();
+    prevalence[d] ~ dirichlet(rep_vector(2, K));
     labels[d] ~ multinomial(prevalence[d]);
-    for (k in 1 : K) {
-      counts[d, k] ~ multinomial(words[d, k]);
-    }
+    target += sum(words[d] .* weight[d]);  // the multinomial likelihood of the words
   }
 }

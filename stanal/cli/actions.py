@@ -12,7 +12,7 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import load
 from stanal.estimators.crf import ChainCRF
-from stanal.estimators.findings import describe_sharing, describe_trust
+from stanal.estimators.findings import describe_fit
 from stanal.files.output import check_table_path, show, write_table
 from stanal.files.overwrite import Kind, protect
 from stanal.files.stamp import Stamp, pool_mark
@@ -63,7 +63,7 @@ def fit(request: Request) -> None:
     model.save(request.out)
     if model.diagnostics_ is not None and model.diagnostics_.trusted:  # if not, the fit has warned
         log.info(model.diagnostics_)
-    for finding in (describe_sharing(model), *describe_trust(model)):
+    for finding in describe_fit(model):
         log.info(finding)
     log.info(f"Wrote the model to {request.out}.")
 

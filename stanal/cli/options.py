@@ -139,7 +139,21 @@ features = together(
     settings("Any other argument of the estimator; repeatable."),
     seed,
 )
-MODEL = click.Choice(["logistic", "naive-bayes", "crf"])
+
+
+class _Model(click.Choice):
+    """One of ours by name, or the path of the user's own program."""
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if value not in self.choices and not value.lower().endswith(".stan"):
+            self.fail(f"{value!r} is not one of {', '.join(self.choices)}, or a .stan file.", param)
+        return value
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return f"[{'|'.join(self.choices)}|FILE.stan]"
+
+
+MODEL = _Model(["logistic", "naive-bayes", "crf"])
 pooling = click.option(
     "--pooling", type=click.Choice(["partial", "complete", "none"]), help="[default: partial]"
 )

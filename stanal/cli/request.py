@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.catalogue import MODELS
+from stanal.estimators.catalogue import is_program, kind_of, setting_names
+from stanal.estimators.own_program import StanClassifier
 from stanal.features.embeddings import Embeddings
 from stanal.features.given_vectors import GivenVectors
 from stanal.features.text import name_key
@@ -19,7 +21,7 @@ from stanal.files.text import extension, read_bytes
 from stanal.labelling.pool import Source
 from stanal.messages import listed
 
-_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions"}
+_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions", "stan_file"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class Request(Source):
     @property
     def inputs(self) -> list[Path]:
         """The files that are read, and so are never to be written."""
-        return [*self.data, *self.labels, *filter(None, (self.codebook, self.vectors))]
+        program = Path(self.model) if self.model and is_program(self.model) else None
+        return [*self.data, *self.labels, *filter(None, (self.codebook, self.vectors, program))]
 
     @cached_property
     def model_name(self) -> str:
@@ -77,24 +80,28 @@ class Request(Source):
 
     def estimator(self, **given: object) -> StanEstimator:
         """With the arguments that the options and `--set` ask for, but for its features."""
-        kind = MODELS[self.model_name]
-        arguments, known = {"random_state": self.seed, **given}, kind().get_params()
+        kind = kind_of(self.model_name)
+        arguments, known = {"random_state": self.seed, **given}, setting_names(kind)
         if self.pooling:
             arguments["pooling"] = self.pooling
         if self.transductive:
             if "transductive" not in known:
                 raise InputError("--transductive is for naive Bayes. Add --model naive-bayes.")
             arguments["transductive"] = True
-        if self.descriptions and "descriptions" not in known:
+        if self.descriptions and self.model_name == "crf":
             raise InputError("--codebook is for classes. For tags, use --classes.")
-        if self.descriptions and not self.predictors:  # there, it only declares the classes
+        # For a table of predictors, or a user's program, a codebook only declares the classes.
+        if self.descriptions and "descriptions" in known and not self.predictors:
             arguments["descriptions"] = self.descriptions
-        settable = sorted(known.keys() - _NOT_SETTABLE)
+        settable = sorted(known - _NOT_SETTABLE)
         if unknown := [name for name in self.settings if name not in settable]:
             raise InputError(
                 f"--set {unknown[0]}: this model has no such setting. "
                 f"It has {listed(settable, 30)}."
             )
+        if is_program(self.model_name):
+            own: dict[str, Any] = arguments | self.settings
+            return StanClassifier(self.model_name, **own).checked()
         return kind(**arguments | self.settings)
 
     def feature_arguments(self) -> dict[str, Recipe]:

@@ -3,12 +3,13 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from stanal.cli.actions import task_for
 from stanal.cli.request import Request
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.catalogue import MODELS
+from stanal.estimators.catalogue import kind_of, setting_names
 from stanal.files.output import show
+from stanal.labelling.tasks.classes import Classes
+from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import read_labelled
 from stanal.messages import log
 from stanal.studies import Study, study_active, study_domains
@@ -45,7 +46,7 @@ def _corpus(request: Request) -> dict[str, Any]:
     outputs = {(request.out / name).resolve() for name in ("results.csv", "summary.csv")}
     if clash := [path for path in request.inputs if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
-    pool = read_labelled(task_for(MODELS[request.model_name]()), request)
+    pool = read_labelled(Tags() if request.model_name == "crf" else Classes(), request)
     return {
         "X": pool.inputs,
         "y": pool.labels.values,
@@ -60,7 +61,7 @@ def _corpus(request: Request) -> dict[str, Any]:
 
 def _estimators(request: Request, models: tuple[str, ...]) -> dict[str, StanEstimator]:
     """Each model takes the settings that it has; one that none has is an error."""
-    known = {name: MODELS[name]().get_params() for name in models}
+    known = {name: setting_names(kind_of(name)) for name in models}
     anywhere = set().union(*known.values())
     estimators = {}
     for name, own in known.items():

@@ -15,62 +15,73 @@ from cmdstanpy import CmdStanModel
 
 from stanal.engine.locks import locked
 from stanal.engine.scratch import discard, run_in, scratch_folder
+from stanal.engine.source import SOURCES, Source
 from stanal.engine.toolchain import Toolchain, activate, find_toolchain, mend
 from stanal.errors import StanError
 from stanal.folders import cache_folder
 from stanal.messages import log
 
-__all__ = ["SOURCES", "CmdStanModel", "compiled", "programs"]
-
-_PACKAGE = Path(__file__).parent.parent
-# A wheel carries the programs inside the package; a checkout has them beside it.
-SOURCES = _PACKAGE / "stan" if (_PACKAGE / "stan").is_dir() else _PACKAGE.parent / "stan"
 _STANC_FLAGS = "--O1"
-# What a program draws in: Stan files by `#include`, and at most one `// C++ header: FILE`.
-_INCLUDED = re.compile(r"^\s*(?:#include|// C\+\+ header:)\s+(\S+)", re.MULTILINE)
 _EXTENSION = ".exe" if os.name == "nt" else ""
+
+
+class Program(CmdStanModel):
+    """It shows its source. Given that, cmdstanpy itself would compile it, with another compiler."""
+
+    def __init__(self, source: Source, executable: Path) -> None:
+        options = {"allow-undefined": True} if source.header else None
+        super().__init__(exe_file=executable, stanc_options=options)
+        self._code, self._copy = source.code, executable.with_suffix(".stan")
+
+    @property
+    def stan_file(self) -> str:
+        return str(self._copy)
+
+    def code(self) -> str:
+        return self._code
 
 
 def programs() -> list[str]:
     return sorted(path.stem for path in SOURCES.glob("*.stan"))
 
 
-def compiled(program: str | Path, optimised: bool = True) -> CmdStanModel:
-    """Load one of our programs by name, or any by path, compiling it if need be.
+def compile_stan(path: str | os.PathLike[str]) -> CmdStanModel:
+    """A cmdstanpy model of your own Stan file, built with stanal's CmdStan and compiler.
+
+    It may `#include` files beside it, and stanal's own, such as
+    `functions/coordinates.stanfunctions`. It is compiled into stanal's cache, once for each text.
+    """
+    source = Source.read(path)
+    source.declarations()  # names a mistake at once
+    return compiled(source)
+
+
+def compiled(program: str | Source, optimised: bool = True) -> Program:
+    """Load one of our programs by name, or any other, compiling it if need be.
 
     One that is not `optimised` compiles in half the time, and is for small problems only.
     """
-    path = program if isinstance(program, Path) else SOURCES / f"{program}.stan"
+    source = Source.read(SOURCES / f"{program}.stan") if isinstance(program, str) else program
     toolchain = find_toolchain()
     activate(toolchain)
-    sources = _with_includes(path)
-    recipe = repr((sources, toolchain, _STANC_FLAGS, optimised, platform.machine()))
-    folder = cache_folder() / "programs" / f"{path.stem}-{_checksum(recipe.encode())[:16]}"
-    executable = folder / (path.stem + _EXTENSION)
+    recipe = repr((*source, toolchain, _STANC_FLAGS, optimised, platform.machine()))
+    folder = cache_folder() / "programs" / f"{source.name}-{_checksum(recipe.encode())[:16]}"
+    executable = folder / (source.name + _EXTENSION)
     try:
-        _build_once(sources, toolchain, executable, optimised)
+        _build_once(source, toolchain, executable, optimised)
     except StanError:
         if not mend(toolchain):
             raise
-        _build_once(sources, find_toolchain(), executable, optimised)
-    return CmdStanModel(exe_file=executable)
+        _build_once(source, find_toolchain(), executable, optimised)
+    return Program(source, executable)
 
 
-def _build_once(
-    sources: dict[str, str], toolchain: Toolchain, executable: Path, optimised: bool
-) -> None:
+def _build_once(source: Source, toolchain: Toolchain, executable: Path, optimised: bool) -> None:
     if not _is_intact(executable):
-        with locked(executable.parent, f"compiling {executable.stem}.stan"):
+        with locked(executable.parent, f"compiling {source.name}.stan"):
             if not _is_intact(executable):
-                log.info(f"Compiling {executable.stem}.stan (once, about a minute)...")
-                _build(sources, toolchain, executable, optimised)
-
-
-def _with_includes(path: Path) -> dict[str, str]:
-    sources = {path.name: path.read_text(encoding="utf-8")}
-    for name in _INCLUDED.findall(sources[path.name]):
-        sources[name] = (SOURCES / name).read_text(encoding="utf-8")
-    return sources
+                log.info(f"Compiling {source.name}.stan (once, about a minute)...")
+                _build(source, toolchain, executable, optimised)
 
 
 def _checksum(content: bytes) -> str:
@@ -87,18 +98,17 @@ def _is_intact(executable: Path) -> bool:
     return intact and os.access(executable, os.X_OK)
 
 
-def _build(
-    sources: dict[str, str], toolchain: Toolchain, executable: Path, optimised: bool
-) -> None:
+def _build(source: Source, toolchain: Toolchain, executable: Path, optimised: bool) -> None:
     folder = scratch_folder(_place_to_build())
+    # The build would delete a header that is named like the program.
+    code, header = folder / f"{source.name}.stan", folder / f"{source.name}_header.hpp"
     try:
-        for name, text in sources.items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_text(text, encoding="utf-8")
-        header = next((folder / name for name in sources if name.endswith(".hpp")), None)
-        _make(toolchain, folder / executable.name, header, optimised)
+        code.write_bytes(source.code.encode())
+        header.write_bytes((source.header or "").encode())
+        _make(toolchain, folder / executable.name, header if source.header else None, optimised)
         shutil.rmtree(executable.parent, ignore_errors=True)
         executable.parent.mkdir()
+        shutil.copy(code, executable.parent)
         shutil.copy(folder / executable.name, executable)
         executable.with_name("sha256").write_text(_checksum(executable.read_bytes()))
     finally:
@@ -117,7 +127,7 @@ def _place_to_build() -> Path:
 
 def _make(toolchain: Toolchain, target: Path, header: Path | None, optimised: bool) -> None:
     # cmdstanpy's own compile step changes the working directory of the whole process.
-    flags = f"STANCFLAGS={_STANC_FLAGS} --include-paths={target.parent.as_posix()}"
+    flags = f"STANCFLAGS={_STANC_FLAGS}"
     settings = [] if optimised else ["O=0"]
     if toolchain.compiler:  # conda's build, whose makefiles leave these two unquoted
         headers = toolchain.cmdstan.parent.parent / "include"

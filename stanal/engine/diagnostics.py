@@ -97,3 +97,13 @@ def rhat(chains: np.ndarray) -> float:
 def ess(chains: np.ndarray) -> float:
     """Bulk effective sample size of (chain, draw)."""
     return float(arviz_stats().ess(chains))
+
+
+def pareto_k(log_likelihood: np.ndarray) -> np.ndarray:
+    """For each column of (draws, rows), the tail of the weights that would leave its row out."""
+    ratios = np.exp(log_likelihood.min(axis=0) - log_likelihood).T[:, None]  # as one chain
+    try:
+        with np.errstate(all="ignore"):
+            return arviz_stats().pareto_khat(ratios, tail="right", r_eff=1.0)
+    except ValueError:  # too few draws to tell
+        return np.full(log_likelihood.shape[1], np.inf)

@@ -28,6 +28,7 @@ from cmdstanpy.utils import stancsv
 from stanal.engine.build import compiled
 from stanal.engine.diagnostics import arviz_stats
 from stanal.engine.scratch import Result, discard, run_in, scratch_folder
+from stanal.engine.source import Source
 from stanal.errors import InputError, StanError
 from stanal.messages import bars_wanted
 
@@ -80,13 +81,15 @@ class Optimum(NamedTuple):
     fit: StanFit
 
 
-def sample(program: str, data: StanData, options: RunOptions) -> CmdStanMCMC:
+def sample(program: str | Source, data: StanData, options: RunOptions) -> CmdStanMCMC:
     progress = bars_wanted()
-    defaults = {"parallel_chains": min(options["chains"], joblib.cpu_count())}
-    method = partial(compiled(program).sample, show_progress=progress, **defaults | options)
+    cores = min(options["chains"], joblib.cpu_count())
+    defaults: RunOptions = {"parallel_chains": cores, "show_progress": progress}
+    model = compiled(program)
+    method = partial(model.sample, **defaults | options)
     # What checks the draws of NUTS is imported while they are made.
     meanwhile = None if options.get("fixed_param") else arviz_stats
-    return _run(method, data, f"sample {program}.stan", progress, meanwhile)
+    return _run(method, data, f"sample {model.name}.stan", progress, meanwhile)
 
 
 def optimize(program: str, data: StanData, options: RunOptions) -> Optimum:

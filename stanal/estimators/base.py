@@ -77,6 +77,10 @@ class StanEstimator(BaseEstimator, ABC):
         groups = named_groups(self.posterior_.variables(domains.names, ()), classes, domains)
         write_file(Path(path), format_model(common | description, arrays, groups), Kind.MODEL)
 
+    def for_every_pooling(self) -> Self:
+        """With the settings under which a change of `pooling` changes nothing else."""
+        return self
+
     def _show(self, posterior: Posterior, classes: np.ndarray, domains: Domains) -> Self:
         self.posterior_, self.classes_, self.known_domains_ = posterior, classes, domains
         self.diagnostics_, self.stanfit_ = posterior.diagnostics, posterior.stanfit

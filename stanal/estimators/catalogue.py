@@ -1,5 +1,6 @@
 """The estimators by name, and from a model file."""
 
+import inspect
 import os
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from stanal.estimators.base import StanEstimator
 from stanal.estimators.crf import ChainCRF
 from stanal.estimators.logistic import HierarchicalLogistic
 from stanal.estimators.naive_bayes import HierarchicalNaiveBayes
+from stanal.estimators.own_program import StanClassifier
 from stanal.estimators.storage import Contents, read_settings
 from stanal.files.model_file import read_model
 
@@ -16,13 +18,27 @@ MODELS: dict[str, type[StanEstimator]] = {
     "naive-bayes": HierarchicalNaiveBayes,
     "crf": ChainCRF,
 }
+_KINDS: list[type[StanEstimator]] = [*MODELS.values(), StanClassifier]
+
+
+def is_program(model: str) -> bool:
+    """Whether a model's name is the path of a user's own Stan program."""
+    return model.lower().endswith(".stan")
+
+
+def kind_of(model: str) -> type[StanEstimator]:
+    return StanClassifier if is_program(model) else MODELS[model]
+
+
+def setting_names(kind: type[StanEstimator]) -> set[str]:
+    return set(inspect.signature(kind).parameters)
 
 
 def load(path: str | os.PathLike[str]) -> StanEstimator:
     """Read a file written by `save` or `stanal fit`. It runs no code, and needs no CmdStan."""
     description, arrays = read_model(Path(path))
-    kind = {kind.__name__: kind for kind in MODELS.values()}.get(description["model"])
-    if kind is None or description["settings"].keys() - kind().get_params().keys():
+    kind = {each.__name__: each for each in _KINDS}.get(description["model"])
+    if kind is None or description["settings"].keys() - setting_names(kind):
         raise InputError(
             f"{path} holds a model from stanal {description['stanal_version']} that this version "
             "does not know. Upgrade stanal."

@@ -40,6 +40,7 @@ class ClassSchema(NamedTuple):
     width: int  # the number of features
     column_names: np.ndarray | None  # of a data frame of numbers
     derived: Derived | None = None
+    words: tuple[str, ...] = ()  # to show in plots, where the features are embeddings
 
     def extended(self, X: sparse.csr_array) -> sparse.csr_array:
         """With the columns that come from the pool and the descriptions."""

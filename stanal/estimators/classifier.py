@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
@@ -29,10 +29,10 @@ from stanal.estimators.class_dataset import (
 )
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import declared_classes
-from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
+from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups, predictive_groups
 from stanal.features.matrices import checked_matrix
-from stanal.features.vectorizers import Recipe, raw_rows
-from stanal.messages import listed, log, warn_of
+from stanal.features.vectorizers import Recipe, raw_rows, words_to_try
+from stanal.messages import listed, log, quietly, warn_of
 from stanal.models.class_posterior import DRAWS, ClassPosterior
 from stanal.models.domains import POOLINGS
 from stanal.models.items import UNLABELLED, Items, Training
@@ -138,22 +138,47 @@ class Classifier(ClassifierMixin, StanEstimator):
         size, draws = checked_size(size), _draw_count(draws)
         candidates, items_of = self._new_rows(X, domains)
         posterior, room = self.posterior_, room_for(draws * len(self.classes_))
-        rows, items = shortlist(candidates, size, room, items_of, posterior.gibbs_error)
+        rows, items = shortlist(
+            candidates, size, room, items_of, posterior.gibbs_error, posterior.labelled.pooling
+        )
         picks = batch_max_gec(posterior.sample(items, draws), size, memory=memory)
         return filled_up(rows[picks], candidates, size)
 
-    def to_arviz(self, features: Sequence[str | int] | None = None) -> ArvizData:
-        """The posterior for ArviZ, with the weights of `features` (names or column numbers)."""
+    def to_arviz(
+        self, features: Sequence[str | int] | None = None, predictive: bool = False
+    ) -> ArvizData:
+        """The posterior for ArviZ, with the weights of `features` (names or column numbers).
+
+        `predictive` adds the prior, and labels for the labelled rows drawn from it and from the
+        posterior. That runs Stan once more.
+        """
         check_is_fitted(self)
         columns, names = _find_features(self.schema_, [] if features is None else features)
-        groups = self.posterior_.variables(self.known_domains_.names, columns)
-        return for_arviz(named_groups(groups, self.classes_, self.known_domains_, names))
+        posterior, domains = self.posterior_, self.known_domains_
+        groups = posterior.variables(domains.names, columns)
+        if "observed_data" in groups and "log_likelihood" not in groups:
+            log.warning(
+                f"Warning: this fit has no log_likelihood, since az.loo would mislead: "
+                f"{posterior.why_no_loo()}. Score it on held-out rows, as cross_val_score does."
+            )
+        if predictive:
+            groups |= predictive_groups(posterior, self.prior(), domains.names, columns)
+        return for_arviz(named_groups(groups, self.classes_, domains, names))
 
     # What follows is for the rest of stanal, and is no part of the public interface.
 
     def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> ClassDataset:
-        settings = self.get_params(deep=False)
-        return ClassDataset(X, y, domains, settings, self.needs_counts, by_content)
+        return ClassDataset(X, y, domains, self._reading_settings(), self.needs_counts, by_content)
+
+    def prior(self) -> ClassPosterior:
+        """The same model on the same labelled rows, without their labels."""
+        rows = self.posterior_.labelled
+        if not len(self.posterior_.observed.y):
+            return self.posterior_
+        y = np.where(np.arange(len(rows.y)) < len(self.posterior_.observed.y), UNLABELLED, rows.y)
+        blind = rows._replace(y=y, numbers=None, descriptions=None)
+        with quietly():
+            return clone(self).set_params(**self._prior_settings())._infer(blind, FULL)  # noqa: SLF001
 
     def learn(
         self,
@@ -173,6 +198,13 @@ class Classifier(ClassifierMixin, StanEstimator):
         rows, items_of = self._new_rows(X, domains)
         return (items_of(rows[part]) for part in chunks(len(rows)))
 
+    def _reading_settings(self) -> dict[str, object]:
+        return self.get_params(deep=False)
+
+    def _prior_settings(self) -> dict[str, object]:
+        """Any that must change for a fit with no labels to be this fit's prior."""
+        return {}
+
     def _training(
         self, dataset: Dataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None
     ) -> tuple[ClassSchema, Training]:
@@ -190,7 +222,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         training = Training(
             X, y[rows], domains, len(classes), pooling, seed, rows, layout, descriptions
         )
-        return dataset.schema(classes), training
+        schema = dataset.schema(classes)
+        if not effort.quick:
+            schema = schema._replace(words=words_to_try(schema.vectorizer, dataset.texts))
+        return schema, training
 
     def _adopt(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
         self.schema_, self.vectorizer_ = schema, schema.vectorizer

@@ -194,7 +194,14 @@ class ChainCRF(StanEstimator):
             drawn = self._weights(draws)
             doubt = partial(self.posterior_.doubt, strategy=str(strategy))
             room = room_for(drawn.count**2)
-            rows, items = shortlist(candidates, size, room, sentences.take, doubt)
+            rows, items = shortlist(
+                candidates,
+                size,
+                room,
+                sentences.take,
+                doubt,
+                self.posterior_.training.prior.pooling,
+            )
             picks = rows[strategy.pick(items, drawn, size)]
         return filled_up(picks, np.arange(len(sentences.domains)), size)
 

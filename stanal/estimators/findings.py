@@ -1,66 +1,83 @@
-"""What a fit has found, in words: how much its domains share, and what it trusts."""
+"""What a fit has found, in words: how much its domains share, and how far it left its prior."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from stanal.estimators.base import StanEstimator
+from stanal.estimators.classifier import Classifier
+from stanal.estimators.learned import Learned, learned, prior_if_any
 from stanal.messages import listed
-from stanal.models.class_posterior import ClassPosterior
 from stanal.models.crf.design import design
 from stanal.models.crf.posterior import ChainPosterior
-from stanal.models.domains import Domains, cell_names
+from stanal.models.domains import cell_names
 
 _MOST_SHOWN = 20
+_SHARED = "shared_fraction"
+_TABLES = {
+    "block_fraction": ("How far each block of features is trusted, of 100%", ".0%"),
+    "description_weight": ("The weight of the descriptions, where 0 is none", ".2f"),
+}
 
 
-def describe_sharing(model: StanEstimator) -> str:
+def describe_fit(model: StanEstimator) -> Iterator[str]:
+    """In paragraphs."""
+    if not isinstance(model, Classifier):
+        assert isinstance(model.posterior_, ChainPosterior)
+        yield _fixed_sharing(model) or _of_scores(model.posterior_)
+        return
+    # The approximation has no intervals to compare, and is to work without CmdStan.
+    found = learned(model, None if model.diagnostics_.approximate else prior_if_any(model))
+    yield _fixed_sharing(model) or _of_weights(model, found)
+    for name, (title, form) in _TABLES.items():
+        if rows := [each for each in found if each.name == name]:
+            yield _table(title, [each.entry for each in rows], rows, form)
+    if rows := [each for each in found if each.name not in (*_TABLES, _SHARED)]:
+        yield _table("Parameters", [each.title for each in rows], rows, ".3g")
+    if (trust := model.posterior_.description_trust()) is not None:
+        if doubted := model.classes_[trust < 0.5].tolist():
+            yield f"The labels speak against the descriptions of {listed(doubted)}."
+        elif len(model.posterior_.observed.y):
+            yield "The labels speak against none of the descriptions."
+
+
+def _fixed_sharing(model: StanEstimator) -> str:
+    """Empty if it is learned."""
     if len(model.domains_) < 2:
         return "There is one domain, so nothing is shared between domains."
     if model.pooling != "partial":
         sharing = "everything" if model.pooling == "complete" else "nothing"
         return f"With pooling {model.pooling!r}, the domains share {sharing}."
-    if isinstance(model.posterior_, ChainPosterior):
-        return _of_scores(model.posterior_)
-    assert isinstance(model.posterior_, ClassPosterior)
-    return _of_weights(model.posterior_, model.known_domains_)
+    return ""
 
 
-def describe_trust(model: StanEstimator) -> Iterator[str]:
-    posterior = model.posterior_
-    if not isinstance(posterior, ClassPosterior):
-        return
-    variables = posterior.parameters(model.known_domains_.names[:1])
-    interval = "" if posterior.diagnostics.approximate else " (90% interval)"
-    for name, title, form in [
-        ("block_fraction", "How far each block of features is trusted, of 100%", ".0%"),
-        ("description_weight", "The weight of the descriptions, where 0 is none", ".2f"),
-    ]:
-        if name in variables:
-            _, draws, names = variables[name]
-            yield "\n".join([f"{title}{interval}:", *_table(names, draws, form)])
-    if (trust := posterior.description_trust()) is not None:
-        if doubted := model.classes_[trust < 0.5].tolist():
-            yield f"The labels speak against the descriptions of {listed(doubted)}."
-        elif len(posterior.labelled.y) > posterior.description_rows:
-            yield "The labels speak against none of the descriptions."
+def _table(title: str, names: Sequence[str], rows: Sequence[Learned], form: str) -> str:
+    texts = [_interval(each.posterior, form) for each in rows]
+    lines = [f"{title}{' (90% interval)' * any(np.ptp(each.posterior) > 0 for each in rows)}:"]
+    for name, text, each in zip(names, texts, rows, strict=True):
+        line = f"  {name:{max(map(len, names))}}  {text:{max(map(len, texts))}}"
+        if each.prior is not None:
+            line += f"  prior {_interval(each.prior, form)}{', hardly moved' * each.hardly_moved}"
+        lines.append(line.rstrip())
+    return "\n".join(lines)
 
 
-def _table(names: Sequence[str] | np.ndarray, draws: np.ndarray, form: str = ".0%") -> list[str]:
-    width = max(map(len, names))
-    rows = zip(names, draws.T, strict=True)
-    return [f"  {name:{width}}  {_interval(values, form)}" for name, values in rows]
-
-
-def _of_weights(posterior: ClassPosterior, domains: Domains) -> str:
-    lines = []
-    variables = posterior.parameters(domains.names[:1])
-    if "shared_fraction" in variables:
-        share = _interval(variables["shared_fraction"].values)
-        lines.append(f"The domains share {share} of the variance of their weights.")
-    interval = "" if posterior.diagnostics.approximate else " (90% interval)"
-    lines.append(f"How far each domain is pulled to the shared model{interval}:")
-    lines += _table(domains.cells[:_MOST_SHOWN], posterior.shared_part(domains.names[:_MOST_SHOWN]))
+def _of_weights(model: Classifier, found: list[Learned]) -> str:
+    lines, domains = [], model.known_domains_
+    for share in (each for each in found if each.name == _SHARED):
+        lines.append(
+            f"The domains share {_interval(share.posterior)} of the variance of their weights."
+        )
+        if share.prior is not None:
+            lines[-1] += f" The prior has {_interval(share.prior)}."
+        if share.hardly_moved:
+            lines.append(
+                "The labels have hardly moved that, so the pulls below are mostly the prior's."
+            )
+    pulls = model.posterior_.shared_part(domains.names[:_MOST_SHOWN]).T
+    rows = [Learned("pull", "", pull, None) for pull in pulls]
+    names = list(domains.cells[:_MOST_SHOWN])
+    lines.append(_table("How far each domain is pulled to the shared model", names, rows, ".0%"))
     if len(domains.cells) > _MOST_SHOWN:
         lines.append(f"  and {len(domains.cells) - _MOST_SHOWN} more")
     return "\n".join(lines)

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from stanal import __version__
-from stanal.models.domains import Domains
+from stanal.models.class_posterior import ClassPosterior
+from stanal.models.domains import Domains, cell_names
+from stanal.models.items import Items
 from stanal.models.posterior import Groups, Variable
 
 if TYPE_CHECKING:
@@ -30,6 +32,20 @@ def named_groups(
         "feature": features,
     }
     return {group: _dataset(variables, names) for group, variables in groups.items()}
+
+
+def predictive_groups(
+    posterior: ClassPosterior, prior: ClassPosterior, domains: np.ndarray, features: Sequence[int]
+) -> Groups:
+    """The prior, and new labels for the labelled rows under each prior and posterior draw."""
+    groups, observed = {"prior": prior.draws_of(domains, features)}, posterior.observed
+    if len(observed.y):
+        rng, items = np.random.default_rng(observed.seed), Items(observed.X, observed.domains)
+        groups["prior_predictive"] = {"y": prior.replicates(items, rng)}
+        groups["posterior_predictive"] = {"y": posterior.replicates(items, rng)}
+        names = cell_names(observed.domains).astype(str)
+        groups["constant_data"] = {"row_domain": Variable(("observation",), names)}
+    return groups
 
 
 def for_arviz(groups: dict[str, "Dataset"]) -> ArvizData:

@@ -1,8 +1,10 @@
 """The facade of naive Bayes. X=None asks about the rows of a transductive fit."""
 
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from stanal.arrays import Column, Inputs, Seed
@@ -13,6 +15,7 @@ from stanal.models.class_posterior import ClassPosterior
 from stanal.models.domains import cell_names, read_domains
 from stanal.models.items import UNLABELLED, Training
 from stanal.models.naive_bayes.inference import infer, pose
+from stanal.models.naive_bayes.settings import choose_program
 from stanal.models.naive_bayes.transductive import TransductivePosterior
 from stanal.models.settings import Effort, whole
 from stanal.models.stan_problem import StanProblem
@@ -158,6 +161,10 @@ class HierarchicalNaiveBayes(Classifier):
         picks = self._transductive().pick_by_labels(items, checked_size(size), count, memory)
         return np.flatnonzero(wanted)[picks]
 
+    def for_every_pooling(self) -> Self:
+        program = choose_program(self.get_params(deep=False), hierarchical=True)
+        return clone(self).set_params(sharing="contrast" if program == "contrast" else "words")
+
     @property
     def _own_rows(self) -> slice:
         """Of a transductive fit's rows, those that were given to `fit`."""
@@ -168,6 +175,13 @@ class HierarchicalNaiveBayes(Classifier):
 
     def _pose(self, training: Training) -> StanProblem[ClassPosterior]:
         return pose(training, self.get_params(deep=False))
+
+    def _prior_settings(self) -> dict[str, object]:
+        """With no labels, a transductive fit would still learn from the texts' clusters."""
+        if not self.transductive:
+            return {}
+        run = dict.fromkeys(["chains", "iter_warmup", "iter_sampling"])
+        return {"transductive": False, "unlabelled_weight": 1.0, "sharing": "words", **run}
 
     def _transductive(self, error: type[Exception] = InputError) -> TransductivePosterior:
         check_is_fitted(self)

@@ -1,5 +1,6 @@
 """A fitted model to and from the contents of a model file. docs/files.md has the format."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from stanal import __version__
 from stanal.arrays import Arrays, Json, Settings
 from stanal.engine.diagnostics import Diagnostics
+from stanal.engine.source import Source
 from stanal.estimators.class_dataset import ClassSchema
 from stanal.estimators.sentence_dataset import TagSchema
 from stanal.features import stored
@@ -25,6 +27,7 @@ from stanal.models.naive_bayes.contrast import ContrastPosterior
 from stanal.models.naive_bayes.counts import rows_from_arrays
 from stanal.models.naive_bayes.shared_words import WordsPosterior
 from stanal.models.naive_bayes.transductive import TransductivePosterior
+from stanal.models.own_program.posterior import LinearPosterior
 from stanal.models.posterior import Sampling
 from stanal.tags import Rules, rules
 
@@ -34,6 +37,7 @@ _KINDS: dict[str, type[ClassPosterior]] = {
     "words": WordsPosterior,
     "contrast": ContrastPosterior,
     "transductive": TransductivePosterior,
+    "linear": LinearPosterior,
 }
 
 
@@ -49,6 +53,8 @@ def describe(
     plain = dict(settings)
     if not isinstance(plain.get("vectorizer"), str | None):
         plain["vectorizer"] = stored.describe(plain["vectorizer"])
+    if file := plain.get("stan_file"):  # its name alone: nothing in the file is ever run
+        plain["stan_file"] = f"{file.name}.stan" if isinstance(file, Source) else Path(file).name
     if plain.get("descriptions"):  # as pairs, since JSON would make every class a text
         plain["descriptions"] = list(plain["descriptions"].items())
     if not isinstance(plain["random_state"], int | np.integer):
@@ -89,6 +95,7 @@ def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
         "layout": labelled.columns,
         "features": schema.width,
         "feature_names": schema.column_names,
+        "words": schema.words,
         "vectorizer": None if schema.vectorizer is None else stored.describe(schema.vectorizer),
     }
     arrays = {
@@ -114,6 +121,7 @@ def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
         description["features"],
         None if names is None else np.array(names, dtype=object),
         Derived.from_arrays(derived) if derived else None,
+        tuple(description.get("words", ())),
     )
     matrix = arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]
     y = arrays["labels"]
@@ -133,6 +141,8 @@ def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
     sampling = Sampling(tuple(description["chains"]), statistics, diagnostics)
     own = _under("model_", arrays)
     kind = description.get("posterior") or _kind_in_format_1(own)
+    if "psi_mean" in own and "word_prior" not in own:  # format 1; only `log_likelihood` needs it
+        own["word_prior"] = np.full(schema.width, description["settings"]["word_prior"] or 1.0)
     return schema, _posterior(kind, labelled, own, sampling, schema.domains.names)
 
 

@@ -9,7 +9,7 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from stanal.arrays import Inputs
+from stanal.arrays import Inputs, spread_evenly
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import Embeddings
@@ -25,6 +25,7 @@ RawRows: TypeAlias = np.ndarray | pd.DataFrame  # texts, or a table
 ENCODED = ("embeddings", "embeddings+tfidf")
 COUNTED = ("counts", "plain-counts")
 RECIPES = ("tfidf", *COUNTED, *ENCODED, "columns")
+_TEXTS_READ, _WORDS_TRIED = 2000, 1000
 
 
 def default_recipe(counts: bool) -> str:
@@ -77,6 +78,20 @@ def embedding_width(vectorizer: TransformerMixin | None) -> int | None:
     if isinstance(parts[0], Embeddings | GivenVectors):
         return parts[0].learned_["width"]
     return 0 if all(isinstance(part, NgramVectorizer | CountVectorizer) for part in parts) else None
+
+
+def words_to_try(vectorizer: TransformerMixin | None, texts: np.ndarray | None) -> tuple[str, ...]:
+    """The texts' commonest words, if its features are no words but it can encode any."""
+    if texts is None or not isinstance(parts_of(vectorizer)[0], Embeddings):
+        return ()
+    some = texts[spread_evenly(len(texts), min(len(texts), _TEXTS_READ))]
+    counter = word_counter(some, plain=False)
+    try:
+        uses = np.ravel(counter.fit_transform(some).sum(axis=0))
+    except ValueError:  # they have no words
+        return ()
+    commonest = np.argsort(-uses, kind="stable")[:_WORDS_TRIED]
+    return tuple(counter.get_feature_names_out()[commonest[uses[commonest] > 1]])
 
 
 def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:

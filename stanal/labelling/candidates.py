@@ -8,19 +8,21 @@ from stanal.estimators.dataset import Dataset
 from stanal.features.text import name_key
 from stanal.labelling.labels import Labels
 from stanal.messages import listed
-from stanal.models.domains import Domains, read_domains
+from stanal.models.domains import Domains, question_keys, read_domains
 
 
 def query_candidates(
-    dataset: Dataset, labels: Labels, target: object = None
+    dataset: Dataset, labels: Labels, pooling: str, target: object = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One row for each text without a label: those never asked about, and those skipped."""
-    wanted = ~dataset.copies(labels.known) & dataset.readable
+    """One row for each question without an answer: those never asked, and those skipped."""
+    questions = question_keys(dataset.keys, dataset.domains.names, pooling)
+    wanted = ~questions.isin(questions[labels.known]) & dataset.readable
+    wanted &= ~dataset.copies(labels.audit & labels.known)  # no fit would learn from those texts
     if target is not None:
         wanted &= _in_domain(dataset.domains, read_domains([target], 1).cells[0])
     rows = dataset.in_order(wanted)
-    rows = rows[~pd.Index(dataset.keys[rows]).duplicated()]
-    skipped = dataset.copies(labels.skipped)[rows]
+    rows = rows[~questions[rows].duplicated()]
+    skipped = questions[rows].isin(questions[labels.skipped])
     return rows[~skipped], rows[skipped]
 
 
@@ -35,7 +37,7 @@ def audit_sample(dataset: Dataset, labels: Labels, size: int, seed: int) -> np.n
 
 def labels_by_text(dataset: Dataset, labels: Labels, rows: np.ndarray) -> np.ndarray:
     """Each row's own label, or else that of a copy of its text in its domain, or else None."""
-    keys = dataset.keys + len(dataset.keys) * pd.factorize(dataset.domains.cells)[0]
+    keys = question_keys(dataset.keys, dataset.domains.names).to_numpy()
     labelled = dataset.in_order(labels.known)
     copy = dict(zip(keys[labelled], labelled, strict=True))
     source = np.array([copy.get(keys[row], row) for row in rows], dtype=int)

@@ -64,7 +64,8 @@ class Learner:
     ) -> np.ndarray:
         """The numbers of up to `size` rows to label next, best first, perhaps of one domain only.
 
-        No text is asked about twice, and skipped rows come back only when no others are left.
+        No text is asked about twice in a domain, or at all under complete pooling. Skipped rows
+        come back only when no others are left.
         """
         size, strategy = whole("size", size, 0), self.dataset.strategy(strategy)
         rng = np.random.default_rng([self.seed, int(self.labels.known.sum())])
@@ -111,7 +112,8 @@ class Learner:
 
         fits = Fits(lambda: self.quick_model, without)
         declared = declared_classes(vars(self.estimator))
-        return assess(self.dataset, self.labels, declared, fits, self.seed, goal)
+        left = sum(map(len, query_candidates(self.dataset, self.labels, self.estimator.pooling)))
+        return assess(self.dataset, self.labels, declared, left, fits, self.seed, goal)
 
     @property
     def model(self) -> StanEstimator:
@@ -142,7 +144,7 @@ class Learner:
 
     def candidates(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
         """The rows that may be picked: those never asked about, and those that were skipped."""
-        fresh, skipped = query_candidates(self.dataset, self.labels, target)
+        fresh, skipped = query_candidates(self.dataset, self.labels, self.estimator.pooling, target)
         return fresh[~self._withheld[fresh]], skipped[~self._withheld[skipped]]
 
     def withhold(self, rows: np.ndarray) -> None:

@@ -12,7 +12,7 @@ from stanal.arrays import Column, chunks
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.class_dataset import UNSEEN, class_codes, find_classes
 from stanal.estimators.dataset import Dataset
-from stanal.labelling.candidates import labels_by_text, query_candidates
+from stanal.labelling.candidates import labels_by_text
 from stanal.labelling.labels import Labels
 from stanal.labelling.stopping import Audit, Evidence, advice
 from stanal.messages import printable, quietly
@@ -84,12 +84,18 @@ def overview(counts: pd.DataFrame) -> str:
 
 
 def assess(
-    dataset: Dataset, labels: Labels, declared: Column, fits: Fits, seed: int, goal: float | None
+    dataset: Dataset,
+    labels: Labels,
+    declared: Column,
+    left: int,
+    fits: Fits,
+    seed: int,
+    goal: float | None,
 ) -> Status:
+    """`left` is the number of questions that could still be asked."""
     classes = [c for c in find_classes(labels.values, declared, True).tolist() if c not in UNSEEN]
     taught = dataset.in_order(labels.known & ~dataset.copies(labels.audit))
     seen, rng = Counter(labels.values[taught]), np.random.default_rng(seed)
-    left = sum(map(len, query_candidates(dataset, labels)))
     evidence, learnable = Evidence({name: seen[name] for name in classes}, left), len(seen) >= 2
     doubtful = pd.DataFrame(columns=["row", "label", "suggestion", "probability"])
     if learnable:

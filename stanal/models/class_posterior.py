@@ -7,6 +7,7 @@ from math import ceil, prod
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from stanal.arrays import Arrays, chunks, spread_evenly
 from stanal.engine.diagnostics import Diagnostics
@@ -50,7 +51,7 @@ class ClassPosterior(ABC):
 
     @abstractmethod
     def log_likelihood(self) -> np.ndarray:
-        """Shaped (draws, labelled rows)."""
+        """Of each label given its text, in a form that `az.loo` can use: (draws, labelled rows)."""
 
     @abstractmethod
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
@@ -78,6 +79,11 @@ class ClassPosterior(ABC):
         """How many of its last rows stand for descriptions, and are no rows of the user's."""
         return int(self.arrays.get("description_rows", [0])[0])
 
+    @property
+    def observed(self) -> Training:
+        """The user's labelled rows."""
+        return self.labelled.take(np.arange(len(self.labelled.y) - self.description_rows))
+
     def trouble(self, effort: Effort) -> str:
         checks = self.diagnostics
         usable = checks.trusted or (effort.quick and checks.good_enough_to_select)
@@ -104,28 +110,53 @@ class ClassPosterior(ABC):
         """With the numbers of those that it was fitted on, if that matters to it."""
         return items
 
-    def variables(self, domains: np.ndarray, features: Sequence[int]) -> Groups:
-        def by_chain(variable: Variable) -> Variable:
-            dims, values, names = variable
-            shape = (*self.sampling.shape, *values.shape[1:])
-            return Variable(("chain", "draw", *dims), values.reshape(shape), names)
-
+    def draws_of(self, domains: np.ndarray, features: Sequence[int]) -> dict[str, Variable]:
+        """The parameters of these domains, with the weights of these features, by chain."""
         drawn = self.parameters(domains)
         if (trust := self.description_trust()) is not None:
             draws = np.tile(trust, (prod(self.sampling.shape), 1))
             drawn["description_trust"] = Variable(("description",), draws)
         if len(features):
             drawn |= self.weights(np.array(features), domains)
-        groups = {"posterior": {name: by_chain(variable) for name, variable in drawn.items()}}
+        return {name: self.by_chain(variable) for name, variable in drawn.items()}
+
+    def variables(self, domains: np.ndarray, features: Sequence[int]) -> Groups:
+        groups = {"posterior": self.draws_of(domains, features)}
         if statistics := self.sampling.statistics:
             groups["sample_stats"] = {
                 name: Variable(("chain", "draw"), values) for name, values in statistics.items()
             }
-        if labels := len(self.labelled.y) - self.description_rows:
-            pointwise = Variable(("observation",), self.log_likelihood()[:, :labels])
-            groups["log_likelihood"] = {"y": by_chain(pointwise)}
-            groups["observed_data"] = {"y": Variable(("observation",), self.labelled.y[:labels])}
+        if labels := len(self.observed.y):
+            groups["observed_data"] = {"y": Variable(("observation",), self.observed.y)}
+        if labels and not self.why_no_loo():
+            pointwise = Variable(("observation",), untied(self.log_likelihood()[:, :labels]))
+            groups["log_likelihood"] = {"y": self.by_chain(pointwise)}
         return groups
+
+    def headlines(self, domains: np.ndarray) -> dict[str, Variable]:
+        """The parameters that sum a fit up: those of no one domain."""
+        return {name: v for name, v in self.parameters(domains).items() if "domain" not in v.dims}
+
+    def by_chain(self, variable: Variable) -> Variable:
+        dims, values, names = variable
+        shape = (*self.sampling.shape, *values.shape[1:])
+        return Variable(("chain", "draw", *dims), values.reshape(shape), names)
+
+    def why_no_loo(self) -> str:
+        """Why leave-one-out would not be sound. It is empty if it would be."""
+        return ""
+
+    def replicates(self, items: Items, rng: np.random.Generator) -> Variable:
+        """A label for each item under each draw."""
+        draws, labels = prod(self.sampling.shape), []
+        for part in chunks(items.size, _SHORTLIST_NUMBERS // (draws * self.labelled.classes)):
+            bounds = self.sample(items.take(part), draws).cumsum(axis=2)[:, :, :-1]
+            labels.append((rng.random((*bounds.shape[:2], 1)) > bounds).sum(axis=2))
+        return self.by_chain(Variable(("observation",), np.hstack(labels)))
+
+    def logit_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        """Draws of `evidence` as it is shown, shaped (draws, domains, features, classes)."""
+        return self.weights(features, domains)["weight"].values
 
     def ready_for(self, strategy: str) -> Self:
         return self
@@ -138,10 +169,10 @@ class ClassPosterior(ABC):
         items_of: Callable[[np.ndarray], Items],
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Items]:
-        rule = RULES[strategy]
+        rule, pooling = RULES[strategy], self.labelled.pooling
         if rule.spare is None:
             doubt = _scored(rule.doubt, self.rough_proba)
-            return shortlist(candidates, size, self.room(rule), items_of, doubt)
+            return shortlist(candidates, size, self.room(rule), items_of, doubt, pooling)
         doubts = (_scored(closeness, proba) for proba in (self.predict, self.rough_proba))
         beliefs = Beliefs(self.labelled, self.block_shares(), *doubts)
         rows = most_influential(candidates, size + ceil(rule.spare * size), items_of, beliefs, rng)
@@ -170,6 +201,21 @@ class ClassPosterior(ABC):
             return np.arange(min(size, items.size))
         proba = self.sample(items) if RULES[strategy].needs_draws else self.predict(items)[None]
         return RULES[strategy].pick(proba, items.X, size, rng)
+
+
+def as_shown(logits: np.ndarray) -> np.ndarray:
+    """Centred over the classes, on the last axis; for two classes, the second's log odds."""
+    return np.diff(logits) if logits.shape[-1] == 2 else logits - logits.mean(-1, keepdims=True)
+
+
+def log_proba_of(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """From logits shaped (rows, draws, classes), the labels' log probabilities: (draws, rows)."""
+    return special.log_softmax(logits, axis=2)[np.arange(len(y)), :, y].T
+
+
+def untied(log_likelihood: np.ndarray) -> np.ndarray:
+    """Less a millionth at most. ArviZ takes equal weights, the best of cases, for the worst."""
+    return log_likelihood - 1e-6 * np.random.default_rng(0).random((len(log_likelihood), 1))
 
 
 def _scored(score: Scorer, proba: Callable[[Items], np.ndarray]) -> Callable[[Items], np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 from stanal.arrays import Column
 from stanal.errors import InputError
 from stanal.messages import listed
+from stanal.models.noise import key_of
 
 POOLINGS = ("partial", "complete", "none")
 
@@ -87,6 +88,21 @@ def cell_names(domains: np.ndarray) -> np.ndarray:
         return np.full(len(domains), "all", dtype=object)
     escaped = ([name.replace("/", "//") for name in row] for row in domains)
     return np.array([" / ".join(row) for row in escaped], dtype=object)
+
+
+def cell_keys(domains: np.ndarray) -> np.ndarray:
+    """A number made from each of those names."""
+    codes, names = pd.factorize(cell_names(domains))
+    return np.array([key_of(name) for name in names], dtype=np.uint64)[codes]
+
+
+def question_keys(
+    text_keys: np.ndarray | pd.Index, domains: np.ndarray, pooling: str = "partial"
+) -> pd.Index:
+    """Equal for rows that ask the same: one text, where the model must give it one answer."""
+    if pooling == "complete":
+        return pd.Index(text_keys)
+    return pd.Index(np.asarray(text_keys, dtype=np.int64) ^ cell_keys(domains).view(np.int64))
 
 
 def _domain_name(value: object) -> str:

@@ -42,9 +42,9 @@ def most_influential(
     beliefs: Beliefs,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Up to `size` candidates with distinct features, best first."""
+    """Up to `size` candidates that ask distinct questions, best first."""
     watched = candidates[np.sort(rng.permutation(len(candidates))[: max(_WATCHED, 4 * size)])]
-    rows, rough = distinct_doubts(watched, items_of, beliefs.rough_doubt)
+    rows, rough = distinct_doubts(watched, items_of, beliefs.rough_doubt, beliefs.labelled.pooling)
     known, picks = beliefs.labelled.items, rows[:0]
     while len(picks) < size and len(rows):
         order = rng.permutation(len(rows))

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from stanal.features.blocks import Layout
 from stanal.features.matrices import row_hashes, rows_of
+from stanal.models.domains import question_keys
 
 UNLABELLED = -1
 
@@ -33,6 +34,9 @@ class Items(NamedTuple):
 
     def hashes(self) -> pd.Index:
         return row_hashes(self.X)
+
+    def questions(self, pooling: str) -> pd.Index:
+        return question_keys(self.hashes(), self.domains, pooling)
 
 
 class Training(NamedTuple):

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from stanal.arrays import Arrays
 from stanal.engine.diagnostics import Diagnostics, diagnose
 from stanal.engine.runs import Draws, RunOptions, StanData, StanFit, read_draws, sample
+from stanal.engine.source import Source
 from stanal.errors import InputError
 from stanal.models.posterior import Sampling
 
@@ -20,14 +21,16 @@ PosteriorT = TypeVar("PosteriorT", covariant=True)
 
 @dataclass(frozen=True)
 class StanProblem(Generic[PosteriorT]):
-    program: str  # the name of a file in stan/
+    program: str | Source  # the name of a file in stan/, or a user's program
     data: StanData
     options: RunOptions
     posterior_from: Callable[[Draws], PosteriorT]
 
     @cached_property
     def stamped_data(self) -> StanData:
-        """With a hash that Stan hands back, short enough for its six significant figures."""
+        """With a hash that our programs hand back, short enough for six significant figures."""
+        if isinstance(self.program, Source):
+            return self.data
         content = hashlib.sha256()
         for value in self.data.values():
             content.update(np.asarray(value).tobytes())
@@ -39,7 +42,7 @@ class StanProblem(Generic[PosteriorT]):
     def read(self, fit: StanFit) -> PosteriorT:
         """From our own run, or from a user's."""
         draws = read_draws(fit)
-        if not np.all(draws.variables.get("stamp_drawn") == self.stamped_data["stamp"]):
+        if not np.all(draws.variables.get("stamp_drawn") == self.stamped_data.get("stamp")):
             raise InputError(
                 "This fit is for other data or another model. Sample the data from the latest "
                 "stan_problem call on this estimator."

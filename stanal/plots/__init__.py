@@ -10,31 +10,40 @@ from stanal.arrays import Column, Inputs
 from stanal.errors import InputError
 from stanal.estimators.class_dataset import read_labels
 from stanal.estimators.classifier import Classifier
+from stanal.estimators.learned import learned
 from stanal.evaluation.table import encoded
 from stanal.plots import drawing, measures
+from stanal.plots.effects import Probes, words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["plot_calibration", "plot_pooling", "plot_words"]
+__all__ = ["plot_calibration", "plot_pooling", "plot_prior", "plot_words"]
 
 
 def plot_pooling(model: Classifier) -> "Figure":
-    """How far each domain is pulled to the shared model, with 50% and 90% intervals."""
+    """How far each domain is pulled to the shared model, and how far that rests on the prior."""
     return drawing.pooling(measures.pooling(_checked(model)))
 
 
-def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None = None) -> "Figure":
-    """The features that weigh most in all domains, and those that differ most between them.
+def plot_prior(model: Classifier) -> "Figure":
+    """The prior beside the posterior, for each parameter that the domains have in common."""
+    found = learned(_checked(model), model.prior())
+    return drawing.prior([measures.before_and_after(each) for each in found])
 
-    `names` names the columns of a model that was fitted on a bare matrix.
+
+def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None = None) -> "Figure":
+    """The words that weigh most in all domains, and those that differ most, with intervals.
+
+    `names` names the columns of a model that was fitted on a bare matrix. A model with embeddings
+    is asked about the pool's common words, each as a text of its own.
     """
-    _checked(model)
+    schema = _checked(model).schema_
     if names is not None and len(names) != model.n_features_in_:
         raise InputError(f"names has {len(names)} entries for {model.n_features_in_} features.")
-    return drawing.words(
-        measures.words(model, model.schema_.feature_names if names is None else names, count)
-    )
+    if names is None and schema.words:
+        return drawing.words(words(model, Probes.of(schema.words, schema.vectorizer), count))
+    return drawing.words(words(model, schema.feature_names if names is None else names, count))
 
 
 def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = None) -> "Figure":

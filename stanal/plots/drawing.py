@@ -1,8 +1,10 @@
 """Draw what `measures` found. No figure is registered with pyplot, so none needs closing."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stanal.arrays import Json
 from stanal.messages import printable
@@ -12,6 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BLUE = "#1f63a8"
+# After Okabe and Ito's, which readers with any colour vision can tell apart.
+COLOURS = (BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_INTERVALS = "(median, 50% and 90% intervals)"
 
 
 def new_figure(width: float, height: float) -> "Figure":
@@ -32,43 +37,58 @@ def tidy(axes: "Axes") -> None:
     axes.set_axisbelow(True)
 
 
+def limits(means: ArrayLike, lows: ArrayLike, highs: ArrayLike) -> tuple[float, float]:
+    """Of an axis that shows the means, and as much of their intervals as leaves them apart."""
+    least, most = np.nanmin(np.asarray(means)), np.nanmax(np.asarray(means))
+    room = max(0.5 * (most - least), 0.03 * abs(most), 1e-3)
+    low = max(np.nanmin(np.append(lows, least)), least - room)
+    high = min(np.nanmax(np.append(highs, most)), most + room)
+    margin = max(0.05 * (high - low), 0.1 * room)
+    return max(low - margin, 0), min(high + margin, max(most, 100))
+
+
 def pooling(shown: Json) -> "Figure":
-    rows = np.arange(len(shown["domains"]))
-    lowest, low, middle, high, highest = 100 * np.array(shown["quantiles"])
-    figure = new_figure(6.5, min(1.3 + 0.28 * len(rows), 40))
-    axes = figure.subplots()
-    axes.hlines(rows, lowest, highest, color=BLUE, linewidth=1)
-    axes.hlines(rows, low, high, color=BLUE, linewidth=4)
-    axes.plot(middle, rows, "o", color="black", markersize=4)
-    axes.set_yticks(rows, [caption(name) for name in shown["domains"]])
-    axes.set(
-        xlim=(-2, 102),
-        ylim=(len(rows) - 0.5, -0.5),
-        xlabel="Pull to the shared model, % (median, 50% and 90% intervals)",
-    )
-    tidy(axes)
+    heights = [min(1.3 + 0.28 * len(shown["domains"]), 40), *[2.2] * len(shown["sharing"])]
+    figure = new_figure(6.5, sum(heights))
+    axes, *below = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+    _intervals(axes, map(caption, shown["domains"]), 100 * np.array(shown["quantiles"]))
+    axes.set(xlim=(-2, 102), xlabel=f"Pull to the shared model, % {_INTERVALS}")
+    for own, each in zip(below, shown["sharing"], strict=True):
+        _before_and_after(own, each)
+        own.legend(frameon=False)
+    return figure
+
+
+def prior(shown: list[Json]) -> "Figure":
+    if not shown:
+        return _notice("This model has no parameters above its domains.")
+    columns = min(len(shown), 3)
+    rows = -(-len(shown) // columns)
+    figure = new_figure(3.3 * columns + 0.5, 2.1 * rows + 0.4)
+    for place, each in enumerate(shown, 1):
+        _before_and_after(figure.add_subplot(rows, columns, place), each)
+    handles = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
 def words(shown: Json) -> "Figure":
-    panels, domains = shown["panels"], [caption(name, 20) for name in shown["domains"]]
-    if not panels:
-        figure = new_figure(6.5, 1)
-        figure.text(0.5, 0.5, "No labelled words yet.", ha="center")
-        return figure
-    longest = max(len(caption(word)) for panel in panels for word in panel["words"])
-    width = max(2.2 + 0.075 * longest + min(0.22 * len(domains), 12), 4.5)
-    figure = new_figure(width * len(panels), 1.8 + 0.24 * len(panels[0]["words"]))
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
-        reach = np.abs(panel["values"]).max() or 1
-        image = axes.pcolormesh(panel["values"], cmap="RdBu", vmin=-reach, vmax=reach)
-        axes.set_xticks(
-            np.arange(len(domains)) + 0.5, domains, rotation=45, ha="right", rotation_mode="anchor"
-        )
-        axes.set_yticks(np.arange(len(panel["words"])) + 0.5, [caption(w) for w in panel["words"]])
-        axes.invert_yaxis()
+    if not (panels := shown["panels"]):
+        return _notice("No labelled words yet.")
+    labels = [
+        [caption(word[:30] + note, 70) for word, note in zip(p["words"], p["notes"], strict=True)]
+        for p in panels
+    ]
+    width = sum(3.4 + 0.075 * max(map(len, each)) for each in labels)
+    figure = new_figure(max(width, 6.5), 1.3 + 0.24 * len(labels[0]))
+    every = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, panel, names in zip(every, panels, labels, strict=True):
+        axes.axvline(0, color="grey", linewidth=1)
+        _intervals(axes, names, np.array(panel["quantiles"]))
         axes.set_title(panel["title"], fontsize=10)
-        figure.colorbar(image, label=caption(shown["towards"]))
+    figure.supxlabel(
+        f"{shown['unit']}, towards {caption(shown['towards'], 25)} {_INTERVALS}", size=10
+    )
     return figure
 
 
@@ -88,3 +108,33 @@ def calibration(shown: Json) -> "Figure":
     tidy(axes)
     tidy(below)
     return figure
+
+
+def _notice(text: str) -> "Figure":
+    figure = new_figure(6.5, 1)
+    figure.text(0.5, 0.5, text, ha="center")
+    return figure
+
+
+def _intervals(axes: "Axes", names: Iterable[str], quantiles: np.ndarray) -> None:
+    lowest, low, middle, high, highest = quantiles
+    rows = np.arange(len(middle))
+    axes.hlines(rows, lowest, highest, color=BLUE, linewidth=1)
+    axes.hlines(rows, low, high, color=BLUE, linewidth=4)
+    axes.plot(middle, rows, "o", color="black", markersize=4)
+    axes.set_yticks(rows, list(names))
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    tidy(axes)
+
+
+def _before_and_after(axes: "Axes", shown: Json) -> None:
+    axes.stairs(shown["prior"], shown["edges"], fill=True, color="0.8", label="prior")
+    if shown["point"] is None:
+        axes.stairs(shown["posterior"], shown["edges"], color=BLUE, linewidth=2, label="posterior")
+    else:
+        axes.axvline(shown["point"], color=BLUE, linewidth=2, label="the approximation's value")
+    if shown["hardly_moved"]:
+        axes.set_title("The labels have hardly moved this", fontsize=10)
+    axes.set(xlabel=caption(shown["title"]), yticks=[])
+    axes.set_xscale("log" if shown["logarithmic"] else "linear")
+    axes.spines[["top", "right", "left"]].set_visible(False)

@@ -1,64 +1,55 @@
 """What the pictures of a posterior show, as plain values that a study can store."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import stats
 
 from stanal.arrays import Json
 from stanal.estimators.classifier import Classifier
+from stanal.estimators.learned import Learned, learned, prior_if_any
 from stanal.evaluation.metrics import confidence_bins
 from stanal.evaluation.table import point_scores
 
-_CANDIDATES = 3000  # the commonest features of the labelled rows
+_SHARING = ("shared_fraction", "domain_scale", "kappa")  # how the models name it
+_BINS = 30
+
+
+def quantiles(draws: np.ndarray) -> list:
+    """For a median with its 50% and 90% intervals."""
+    return np.quantile(draws, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0).tolist()
 
 
 def pooling(model: Classifier) -> Json:
-    if model.posterior_.labelled.pooling == "partial" and model.known_domains_.groupings:
-        pull = model.posterior_.shared_part(model.known_domains_.names)
+    posterior, sharing = model.posterior_, []
+    if posterior.labelled.pooling == "partial" and model.known_domains_.groupings:
+        pull = posterior.shared_part(model.known_domains_.names)
+        found = learned(model, prior_if_any(model))
+        sharing = [each for each in found if each.name in _SHARING and each.prior is not None]
     else:
-        pull = np.full((1, len(model.domains_)), float(model.posterior_.labelled.pooling != "none"))
-    quantiles = np.quantile(pull, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
-    return {"domains": model.domains_.tolist(), "quantiles": quantiles.tolist()}
+        pull = np.full((1, len(model.domains_)), float(posterior.labelled.pooling != "none"))
+    return {
+        "domains": model.domains_.tolist(),
+        "quantiles": quantiles(pull),
+        "sharing": [before_and_after(each) for each in sharing[:1]],
+    }
 
 
-def words(model: Classifier, names: Sequence[str] | np.ndarray | None, count: int) -> Json:
-    """Features are ranked by their weight times their deviation over the labelled rows."""
-    labelled = model.posterior_.labelled
-    X = labelled.columns.given.of(labelled.X)
-    rows = np.bincount(X.indices, minlength=X.shape[1])
-    features = np.argsort(-rows, kind="stable")[:_CANDIDATES]
-    features = features[rows[features] > 0]
-    if not len(features):
-        return {"domains": model.domains_.tolist(), "panels": []}
-    used = X[:, features]
-    deviation = np.sqrt((used.power(2).mean(axis=0) - used.mean(axis=0) ** 2).clip(0))
-    evidence = model.posterior_.evidence(features, model.known_domains_.names)
-    classes = [str(name) for name in model.classes_]
-    if len(classes) == 2:
-        evidence = np.diff(evidence)
-    shared = evidence.mean(axis=0)
-
-    def panel(title: str, values: np.ndarray, strength: np.ndarray) -> Json:
-        best = strength.argmax(axis=1)
-        top = np.argsort(-strength.max(axis=1) * deviation, kind="stable")[:count]
-        top = top[np.lexsort((-shared[top, best[top]], best[top]))]
-        labels = [f"feature {f}" if names is None else str(names[f]) for f in features[top]]
-        if len(classes) > 2:
-            labels = [f"{label} → {classes[k]}" for label, k in zip(labels, best[top], strict=True)]
-        return {"title": title, "words": labels, "values": values[:, top, best[top]].T.tolist()}
-
-    panels = [
-        panel(
-            "Shared: weight in each domain", evidence, abs(shared) if len(classes) == 2 else shared
-        )
-    ]
-    if not np.allclose(evidence, shared):
-        panels.append(
-            panel("Differing: weight minus its mean", evidence - shared, evidence.std(axis=0))
-        )
-    towards = f"towards {classes[1]}" if len(classes) == 2 else "towards the class named"
-    return {"domains": model.domains_.tolist(), "panels": panels, "towards": towards}
+def before_and_after(each: Learned) -> Json:
+    """Histograms on the same bins, which are even in the logarithm for a long tail."""
+    assert each.prior is not None
+    ends = np.array([np.quantile(draws, [0.005, 0.995]) for draws in (each.prior, each.posterior)])
+    low, high = ends.min(), ends.max()
+    is_long = bool(low > 0 and high > 1 and high > 30 * low)
+    edges = (np.geomspace if is_long else np.linspace)(low, max(high, low + 1e-9), _BINS + 1)
+    prior, posterior = (np.histogram(d, edges)[0] / len(d) for d in (each.prior, each.posterior))
+    return {
+        "title": each.title,
+        "edges": edges.tolist(),
+        "logarithmic": is_long,
+        "prior": prior.tolist(),
+        "posterior": posterior.tolist(),
+        "point": None if np.ptp(each.posterior) else float(each.posterior[0]),
+        "hardly_moved": each.hardly_moved,
+    }
 
 
 def calibration(y: np.ndarray, proba: np.ndarray) -> Json:

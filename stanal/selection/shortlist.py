@@ -17,8 +17,8 @@ class Comparable(Protocol):
 
     def take(self, rows: np.ndarray) -> Self: ...
 
-    def hashes(self) -> pd.Index:
-        """Equal for rows whose features are equal."""
+    def questions(self, pooling: str) -> pd.Index:
+        """Equal for rows that a model with this pooling cannot tell apart."""
 
 
 ItemsT = TypeVar("ItemsT", bound=Comparable)
@@ -40,16 +40,17 @@ def shortlist(
     room: int,
     items_of: Callable[[np.ndarray], ItemsT],
     doubt: Callable[[ItemsT], np.ndarray],
+    pooling: str,
 ) -> tuple[np.ndarray, ItemsT]:
     """Rows to pick `size` from, and their items: all that are distinct, or the most doubtful.
 
-    A row with the features of an earlier one tells nothing new.
+    A row that asks the same as an earlier one tells nothing new.
     """
     if len(candidates) <= room:
         items = items_of(candidates)
-        distinct = np.flatnonzero(~items.hashes().duplicated())
+        distinct = np.flatnonzero(~items.questions(pooling).duplicated())
         return candidates[distinct], items.take(distinct)
-    rows, doubts = distinct_doubts(candidates, items_of, doubt)
+    rows, doubts = distinct_doubts(candidates, items_of, doubt, pooling)
     rows = rows[most_doubtful(doubts, size, room)]
     return rows, items_of(rows)
 
@@ -58,14 +59,15 @@ def distinct_doubts(
     candidates: np.ndarray,
     items_of: Callable[[np.ndarray], ItemsT],
     doubt: Callable[[ItemsT], np.ndarray],
+    pooling: str,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The candidates whose features no earlier one has, and their doubts. They pass in chunks."""
-    hashes, doubts = [], []
+    """The candidates that ask what no earlier one does, and their doubts. They pass in chunks."""
+    questions, doubts = [], []
     for part in chunks(len(candidates)):
         items = items_of(candidates[part])
-        hashes.append(items.hashes().to_numpy())
+        questions.append(items.questions(pooling).to_numpy())
         doubts.append(doubt(items))
-    distinct = ~pd.Index(np.concatenate(hashes)).duplicated()
+    distinct = ~pd.Index(np.concatenate(questions)).duplicated()
     return candidates[distinct], np.concatenate(doubts)[distinct]
 
 

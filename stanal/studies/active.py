@@ -69,7 +69,7 @@ def study_active(
     [(name, estimator)] = corpus.estimators.items()
     arm = Arm(name, estimator.pooling, estimator)
     splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
-    initial, room = whole("initial", initial, 0), len(splits[0].pool)
+    initial, room = whole("initial", initial, 0), min(len(split.pool) for split in splits)
     budget = min(initial + _BUDGET, room) if budget is None else whole("budget", budget, 1)
     if not initial < budget <= room:
         raise InputError(
@@ -105,7 +105,7 @@ def study_active(
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
     summary = wording.summarise(results, corpus.metric, goal)
-    answer = "\n".join([*wording.answer(summary, corpus.metric), *cautions(outcomes)])
+    answer = "\n".join([*wording.answer(summary, corpus.metric, repeats), *cautions(outcomes)])
     study = Study(answer, results, summary, failures_of(outcomes))
     if folder is not None:
         sections = wording.sections(corpus, splits, outcomes, study, plans[0].strategy)

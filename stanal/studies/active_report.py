@@ -6,17 +6,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from stanal.plots.drawing import new_figure, tidy
+from stanal.plots.drawing import COLOURS, limits, new_figure, tidy
 from stanal.studies.corpus import Corpus
 from stanal.studies.report import Part, Picture, Section, Study, portrait_sections, settings_text
 from stanal.studies.runner import Outcome
 from stanal.studies.splits import Split, describe_splits
-from stanal.studies.summaries import Estimate, curve_area, labels_needed, metric_name
+from stanal.studies.summaries import (
+    Estimate,
+    curve_area,
+    labels_needed,
+    metric_name,
+    too_few_repeats,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CONDITION = ["setting", "batch"]
+_LINES = ("-", "--", "-.", ":")
 
 
 def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.DataFrame:
@@ -37,10 +44,14 @@ def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.Data
         aim = goal or finals.get("random", min(finals.values(), key=np.mean)).mean()
         for name, curve in curves.items():
             estimates = {
-                ("area", ""): Estimate.of(areas[name]),
-                ("final", ""): Estimate.of(finals[name]),
+                ("area", ""): Estimate.of(areas[name], metric),
+                ("final", ""): Estimate.of(finals[name], metric),
                 ("labels_needed", ""): _needed(curve, aim),
-                **{("area", o): Estimate.of(areas[name] - areas[o]) for o in curves if o != name},
+                **{
+                    ("area", o): Estimate.of(areas[name] - areas[o], metric, True)
+                    for o in curves
+                    if o != name
+                },
             }
             place = {"setting": setting, "batch": batch, "strategy": name, "goal": aim}
             rows += [
@@ -67,7 +78,8 @@ def _needed_text(needed: Estimate) -> str:
     return f"{needed.mean:.0f}{interval}"
 
 
-def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
+def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
+    excuse = too_few_repeats(repeats)
     for (setting, batch), part in summary.groupby(_CONDITION, sort=False):
         found = _lookup(part)
         names = list(part["strategy"].unique())
@@ -83,13 +95,16 @@ def answer(summary: pd.DataFrame, metric: str) -> Iterator[str]:
         score, goal = metric_name(metric), part["goal"].iloc[0]
         area = found[ours, "area", ""].text()
         sentences = [
-            f"{_condition(setting, batch)}, to reach an {score} of {goal:.1%}, {needs}.",
+            f"{_condition(setting, batch)}, to reach {goal:.1%} {score}, {needs}.",
             f"The mean {score} of {ours} along its learning curve is {area}.",
         ]
         for rival in rivals:
             lead = found[ours, "area", rival]
             who = "random picks" if rival == "random" else f"{rival}, the best other strategy"
-            sentences.append(f"That is {lead.verdict()} {who}: {lead.text(signed=True)} points.")
+            verdict = "Against" if excuse else f"That is {lead.verdict()}"
+            sentences.append(f"{verdict} {who}: {lead.text(signed=True)} points.")
+        if excuse and rivals:
+            sentences.append(f"But {excuse}")
         yield " ".join(sentences)
 
 
@@ -152,23 +167,32 @@ def _figure(part: pd.DataFrame, corpus: Corpus) -> "Figure":
     panels += [(corpus.cost_unit, corpus.metric)] if corpus.cost_unit else [("labels", "log_loss")]
     figure = new_figure(10, 4)
     for axes, (across, metric) in zip(figure.subplots(1, 2), panels, strict=True):
-        scale = 1 if metric == "log_loss" else 100
+        scale, drawn = 1 if metric == "log_loss" else 100, []
         for number, (name, own) in enumerate(
             part[part["metric"] == metric].groupby("strategy", sort=False)
         ):
             points = own.groupby("labels")
             places = points[across].mean()
-            mean, low, high = scale * np.array([Estimate.of(v) for _, v in points["value"]]).T
-            colour = "grey" if name == "random" else f"C{number + (number >= 7)}"  # C7 is grey
+            mean, low, high = (
+                scale * np.array([Estimate.of(v, metric) for _, v in points["value"]]).T
+            )
+            drawn.append([mean, low, high])
+            colour = "grey" if name == "random" else COLOURS[number % len(COLOURS)]
             label = name if (across, metric) == panels[0] else None
             axes.plot(
-                places, mean, color=colour, linewidth=2.2 if name == "maxgec" else 1.2, label=label
+                places,
+                mean,
+                _LINES[number % len(_LINES)],
+                color=colour,
+                linewidth=2.2 if name == "maxgec" else 1.2,
+                label=label,
             )
             if name in ("maxgec", "random"):
                 axes.fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
         axes.set(
             xlabel=f"{corpus.unit if across == 'labels' else across} labelled".capitalize(),
             ylabel=metric_name(metric, True),
+            ylim=limits(*np.hstack(drawn)),
         )
         tidy(axes)
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)

@@ -23,7 +23,8 @@ class TunedLogistic:
         self, X: sparse.csr_array, y: np.ndarray, cells: np.ndarray, classes: int, pooling: str
     ) -> None:
         self.X, self.y, self.cells, self.classes, self.pooling = X, y, cells, classes, pooling
-        self.grid = GRID * max(len(y), 1) / (X.power(2).sum() or 1)
+        self.square = (X.power(2).sum() or 1) / max(len(y), 1)  # of a typical row's length
+        self.grid = GRID / self.square
         self.choices = [len(GRID) // 2] * 2
         if len(y) < _FOLDS:
             return
@@ -48,9 +49,12 @@ class TunedLogistic:
         return self._proba(kernel, everything, links, cells, self.grid[self.choices]).swapaxes(0, 1)
 
     def _kernel(self, X: sparse.csr_array, cells: np.ndarray) -> np.ndarray:
-        products = (X @ self.X.T).toarray()
+        """A pooled model gets a column for each domain's intercept, as long as a typical row."""
+        products, same = (X @ self.X.T).toarray(), cells[:, None] == self.cells
+        if self.pooling == "separate":
+            return products
         copies = self.pooling == "pooled + per-domain"  # a copy of the features for each domain
-        return products * (1 + (cells[:, None] == self.cells)) if copies else products
+        return products * (1 + copies * same) + self.square * same
 
     def _proba(
         self,

@@ -11,10 +11,11 @@ from sklearn.base import TransformerMixin, clone
 from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.catalogue import MODELS
+from stanal.estimators.catalogue import MODELS, is_program
 from stanal.estimators.class_dataset import class_codes, find_classes, read_labels
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.descriptions import declared_classes, description_rows
+from stanal.estimators.own_program import StanClassifier
 from stanal.evaluation.table import point_scores
 from stanal.features.embeddings import Embeddings
 from stanal.features.given_vectors import GivenVectors
@@ -29,10 +30,11 @@ from stanal.features.vectorizers import (
     parts_of,
     reads_tables,
     vectorizer_names,
+    words_to_try,
 )
 from stanal.messages import listed
 from stanal.models.domains import read_domains
-from stanal.plots import measures
+from stanal.plots import effects, measures
 from stanal.selection.strategies import STRATEGIES
 from stanal.studies.baselines import BASELINE, POOLINGS, TunedLogistic
 from stanal.studies.corpus import Arm, Corpus
@@ -45,7 +47,7 @@ _NO_LABELS = "A study needs labelled rows, and there are none. Check the label c
 class ClassCorpus(Corpus):
     """Predictions are shaped (rows, 2, classes): probabilities to decide by, and to be scored."""
 
-    feature_names: dict[str, np.ndarray | None]  # by model
+    feature_names: dict[str, np.ndarray | effects.Probes | None]  # by model
 
     unit = "rows"
     strategies = STRATEGIES
@@ -69,7 +71,7 @@ class ClassCorpus(Corpus):
         proba = self.predict(arm, model, test)[:, 1]
         return {
             "pooling": measures.pooling(model),
-            "words": measures.words(model, self.feature_names[arm.model], 15),
+            "words": effects.words(model, self.feature_names[arm.model], 15),
             "calibration": measures.calibration(self._codes(test), proba),
         }
 
@@ -91,12 +93,13 @@ def class_corpus(
     named = {name: _estimator(name, model, descriptions) for name, model in given.items()}
     recipes = _recipes(named, features, raw=features is not None or holds_texts(X))
     made: dict[object, tuple[TransformerMixin | None, sparse.csr_array]] = {}
-    inputs, names = {}, {}
+    inputs: dict[str, sparse.csr_array] = {}
+    names: dict[str, np.ndarray | effects.Probes | None] = {}
     for name, recipe in recipes.items():
         counts = name in named and named[name].needs_counts
         key = (recipe if isinstance(recipe, str) else id(recipe), counts and recipe == "columns")
         vectorizer, inputs[name] = made[key] = made.get(key) or _features(X, recipe, counts)
-        names[name] = column_names(X) if vectorizer is None else vectorizer_names(vectorizer)
+        names[name] = _names(X, vectorizer) if name in named else None
         if name in named and vectorizer is not None:
             named[name] = _for_matrix(named[name], vectorizer, inputs[name].shape[1])
         try:
@@ -129,12 +132,18 @@ def class_corpus(
 
 
 def _estimator(name: str, model: StanEstimator | None, descriptions: Mapping | None) -> Classifier:
+    if model is None and is_program(name):
+        model = StanClassifier(name)
     model = MODELS[name]() if model is None and name in _NAMED else model
     if not isinstance(model, Classifier) or name == BASELINE:
         raise InputError(
-            f"A study of classes takes the models {listed(_NAMED)}, or stanal's classifiers "
-            f"under names of your own; {name!r} is neither."
+            f"A study of classes takes the models {listed(_NAMED)}, .stan files, or stanal's "
+            f"classifiers under names of your own; {name!r} is neither."
         )
+    if isinstance(model, StanClassifier):
+        if descriptions is not None:
+            raise InputError("A program of your own takes no descriptions. Drop them.")
+        model = model.checked()  # so that an edit gives new runs, and workers need no file
     if descriptions is not None:
         model = clone(model).set_params(descriptions=descriptions)
     declared_classes(vars(model))  # a mistake in them shows before any run
@@ -173,6 +182,14 @@ def _features(
     return fit_vectorizer(recipe, X, counts)
 
 
+def _names(X: Inputs, vectorizer: TransformerMixin | None) -> np.ndarray | effects.Probes | None:
+    """What the picture of the words is to show."""
+    if vectorizer is None:
+        return column_names(X)
+    words = words_to_try(vectorizer, checked_texts(X) if holds_texts(X) else None)
+    return effects.Probes.of(words, vectorizer) if words else vectorizer_names(vectorizer)
+
+
 def _for_matrix(model: Classifier, vectorizer: TransformerMixin, width: int) -> Classifier:
     """The runs get this vectorizer's features ready made, and must fit as they would with it."""
     model, settings = clone(model), model.get_params(deep=False)
@@ -181,6 +198,6 @@ def _for_matrix(model: Classifier, vectorizer: TransformerMixin, width: int) -> 
         model.set_params(descriptions=rows)
     if reads_tables(vectorizer) and settings.get("neighbours") == "auto":
         model.set_params(neighbours=0, block_prior=None)
-    if not model.needs_counts and settings["embedding_width"] is None:
+    if settings.get("embedding_width", 0) is None:
         model.set_params(embedding_width=embedding_width(vectorizer))
     return model

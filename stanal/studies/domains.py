@@ -1,7 +1,8 @@
 """Does sharing across domains help?"""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,10 @@ from stanal.features.vectorizers import Recipe
 from stanal.messages import listed
 from stanal.models.domains import POOLINGS
 from stanal.models.settings import FULL, whole
-from stanal.studies import domains_report as wording
+from stanal.studies import domains_report, domains_summary
 from stanal.studies.arguments import Models, read_corpus
 from stanal.studies.corpus import Arm, Corpus, score_rows
+from stanal.studies.domains_summary import GROWING, LEFT_OUT, TRANSFER
 from stanal.studies.report import (
     Study,
     cautions,
@@ -52,8 +54,9 @@ def study_domains(
     """Compare the three poolings of each model, and scikit-learn, as labels per domain grow.
 
     Then each domain in turn is new: it gets `target_sizes` labels and the others `source_size`
-    each. `targets` limits how many domains are left out in a repeat. With `out`, results and a
-    report are written to that folder, and a study that was stopped resumes from it.
+    each. `targets` limits how many domains are left out in a repeat. Last, the first model
+    learns from each domain alone, and is scored on every other. With `out`, results and a report
+    are written to that folder, and a study that was stopped resumes from it.
     """
     corpus = read_corpus(X, y, domains, models, features)
     splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
@@ -63,7 +66,8 @@ def study_domains(
             "A domain study needs labelled rows from two or more domains. Name their column with "
             "--domain, or use --domain-per-file; in Python, pass domains."
         )
-    room = pd.Series(corpus.cells[splits[0].pool]).value_counts().reindex(names, fill_value=0)
+    counts = pd.DataFrame(pd.Series(corpus.cells[split.pool]).value_counts() for split in splits)
+    room = counts.reindex(columns=names).fillna(0).min().astype(int)
     if sizes is None:
         most = min(room.min(), max(_MOST_LABELS // len(names), _SIZES[1]))
         sizes = [size for size in _SIZES if size <= most] or [max(int(room.min()), 1)]
@@ -79,32 +83,25 @@ def study_domains(
     target_sizes = _checked_sizes("target_sizes", target_sizes, 0, room)
     turns = len(names) if targets is None else min(whole("targets", targets, 0), len(names))
 
-    runs = []
-    for repeat, split in enumerate(splits):
-        rank, cells = ranks_in_domain(corpus, split.pool), corpus.cells[split.pool]
-        for size in sizes:
-            about = {"design": wording.GROWING, "repeat": repeat, "target": "", "labels": size}
-            runs += _runs(corpus, about, split, rank < size, repeat == 0 and size == sizes[-1])
-        for target in np.roll(names, -repeat * turns)[:turns].tolist():
-            within = split._replace(test=split.test[corpus.cells[split.test] == target])
-            for size in target_sizes:
-                about = {
-                    "design": wording.LEFT_OUT,
-                    "repeat": repeat,
-                    "target": target,
-                    "labels": size,
-                }
-                runs += _runs(
-                    corpus, about, within, rank < np.where(cells == target, size, source), False
-                )
+    targets_in = [np.roll(names, -repeat * turns)[:turns].tolist() for repeat in range(repeats)]
+    runs = [
+        run
+        for repeat, split in enumerate(splits)
+        for run in (
+            *_growing(corpus, repeat, split, sizes),
+            *_left_out(corpus, repeat, split, targets_in[repeat], target_sizes, source),
+            *_transfers(corpus, repeat, split, sizes[-1]),
+        )
+    ]
     folder = output_folder(out)
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
-    summary = wording.summarise(results)
-    answer = "\n".join([*wording.answer(summary, corpus.metric), *cautions(outcomes)])
+    summary = domains_summary.summarise(results)
+    verdicts = domains_summary.answer(summary, corpus.metric, repeats)
+    answer = "\n".join([*verdicts, *cautions(outcomes)])
     study = Study(answer, results, summary, failures_of(outcomes))
     if folder is not None:
-        sections = wording.sections(corpus, splits, outcomes, summary, source)
+        sections = domains_report.sections(corpus, splits, outcomes, summary, source)
         write_study(study, "Does sharing across domains help?", sections, folder)
     return study
 
@@ -133,20 +130,43 @@ def fit_and_score(
     return {"scores": scores, "portrait": portrait}
 
 
-def _runs(corpus: Corpus, about: Json, split: Split, given: np.ndarray, portray: bool) -> list[Run]:
-    arms = [
-        Arm(name, pooling, model)
-        for name, model in corpus.estimators.items()
-        for pooling in POOLINGS
-    ]
-    return [
-        Run(
-            about | {"model": arm.model, "pooling": arm.pooling},
-            fit_and_score,
-            (arm, split, split.pool[given], portray and arm.pooling == "partial"),
-        )
-        for arm in (*arms, *corpus.baselines)
-    ]
+def _growing(corpus: Corpus, repeat: int, split: Split, sizes: list[int]) -> Iterator[Run]:
+    rank = ranks_in_domain(corpus, split.pool)
+    for size, arm in product(sizes, _arms(corpus)):
+        portray = repeat == 0 and size == sizes[-1] and arm.pooling == "partial"
+        arguments = arm, split, split.pool[rank < size], portray
+        yield Run(_about(GROWING, repeat, size, arm), fit_and_score, arguments)
+
+
+def _left_out(
+    corpus: Corpus, repeat: int, split: Split, targets: list[str], sizes: list[int], others: int
+) -> Iterator[Run]:
+    rank, cells = ranks_in_domain(corpus, split.pool), corpus.cells[split.pool]
+    for target, size, arm in product(targets, sizes, _arms(corpus)):
+        within = split._replace(test=split.test[corpus.cells[split.test] == target])
+        arguments = arm, within, split.pool[rank < np.where(cells == target, size, others)], False
+        yield Run(_about(LEFT_OUT, repeat, size, arm, target=target), fit_and_score, arguments)
+
+
+def _transfers(corpus: Corpus, repeat: int, split: Split, size: int) -> Iterator[Run]:
+    """The first model learns from one domain alone, and takes all domains for that one."""
+    arm, cells = next(a for a in _arms(corpus) if a.pooling == "complete"), corpus.cells[split.pool]
+    for source in np.unique(cells).tolist():
+        arguments = arm, split, split.pool[cells == source][:size], False
+        yield Run(_about(TRANSFER, repeat, size, arm, source=source), fit_and_score, arguments)
+
+
+def _arms(corpus: Corpus) -> list[Arm]:
+    models = {name: model.for_every_pooling() for name, model in corpus.estimators.items()}
+    ours = [Arm(name, pooling, models[name]) for name, pooling in product(models, POOLINGS)]
+    return [*ours, *corpus.baselines]
+
+
+def _about(
+    design: str, repeat: int, labels: int, arm: Arm, target: str = "", source: str = ""
+) -> Json:
+    place = {"design": design, "repeat": repeat, "target": target, "labels": labels}
+    return place | {"model": arm.model, "pooling": arm.pooling, "source": source}
 
 
 def _checked_sizes(name: str, sizes: Sequence[int], least: int, room: pd.Series) -> list[int]:

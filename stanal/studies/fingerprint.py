@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 import stanal
-from stanal.engine.build import SOURCES
+from stanal.engine.source import SOURCES
 
 
 def fingerprint(value: object) -> str:

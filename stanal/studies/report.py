@@ -32,8 +32,8 @@ th, td { padding: 0.25em 0.8em; border-bottom: 1px solid #ddd; text-align: left;
 img { max-width: 100%; }
 """
 _PORTRAITS = {
-    "pooling": "How far each domain is pulled to the shared model.",
-    "words": "The features that the domains share, and those on which they differ.",
+    "pooling": "How far each domain is pulled to the shared model, and the prior behind that.",
+    "words": "The words that the domains share, and those on which they differ.",
     "calibration": "Accuracy on the test rows against the probability given to the prediction.",
 }
 

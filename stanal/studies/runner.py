@@ -23,7 +23,7 @@ from stanal.messages import bars_wanted, log, quietly
 from stanal.studies.corpus import Corpus
 from stanal.studies.fingerprint import code_fingerprint, fingerprint
 
-FORMAT = 1  # of the files in runs/
+FORMAT = 2  # of the files in runs/
 
 
 class Run(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
+from stanal.models.domains import question_keys
 from stanal.studies.corpus import Corpus
 
 
@@ -17,9 +18,9 @@ class Split(NamedTuple):
 
 
 def distinct_rows(corpus: Corpus) -> np.ndarray:
-    """One row for each text, a labelled one if there is any. No text can then cross a split."""
+    """One row for each text in each domain, a labelled one if there is any."""
     order = np.argsort(~corpus.known, kind="stable")
-    return np.sort(order[~pd.Index(corpus.keys[order]).duplicated()])
+    return np.sort(order[~question_keys(corpus.keys, corpus.domains.names)[order].duplicated()])
 
 
 def make_splits(corpus: Corpus, repeats: int, test_size: float, seed: int) -> list[Split]:
@@ -31,13 +32,17 @@ def make_splits(corpus: Corpus, repeats: int, test_size: float, seed: int) -> li
     splits = []
     for repeat in range(repeats):
         rng = np.random.default_rng([seed, repeat])
-        order = rng.permutation(known)
+        order = pool = rng.permutation(known)
+        if pd.Index(corpus.keys[known]).has_duplicates:  # the rows of a text are held out together
+            places = np.random.default_rng([seed, repeat, 1]).permutation(corpus.keys.max() + 1)
+            order = known[np.argsort(places[corpus.keys[known]], kind="stable")]
         domains = pd.Series(corpus.cells[order])
         sizes = domains.map(domains.value_counts()).to_numpy()
         quota = np.maximum(test_size * sizes, 1).round() if test_size < 1 else test_size
-        held = ranks_in_domain(corpus, order) < quota
+        test = np.sort(order[ranks_in_domain(corpus, order) < quota])
+        free = ~np.isin(corpus.keys, corpus.keys[test])
         splits.append(
-            Split(np.sort(order[held]), order[~held], extra, int(rng.integers(2**31 - 1)))
+            Split(test, pool[free[pool]], extra[free[extra]], int(rng.integers(2**31 - 1)))
         )
     return splits
 
@@ -50,10 +55,11 @@ def ranks_in_domain(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
 def describe_splits(corpus: Corpus, splits: list[Split]) -> str:
     repeated = len(corpus.keys) - len(distinct_rows(corpus))
     return (
-        f"The corpus has {len(corpus.keys):,} {corpus.unit}. {repeated:,} repeat an earlier one "
-        f"and were left out, so no text is on both sides of a split. Each of {len(splits)} repeats "
-        f"holds out {len(splits[0].test):,} at random for testing, and gives every arm the same "
-        "split, the same first labels and the same seed. Intervals are 95% t intervals over the "
-        "repeats, and differences are paired by repeat. They show the chance in splits and "
+        f"The corpus has {len(corpus.keys):,} {corpus.unit}. {repeated:,} repeat an earlier one of "
+        "their domain, and were left out. No text is on both sides of a split, even in two "
+        f"domains. Each of {len(splits)} repeats holds out {len(splits[0].test):,} at random for "
+        "testing, and gives every arm the same split, the same first labels and the same seed. "
+        "Intervals are 95% t intervals over the repeats, taken on a scale that keeps them within "
+        "a score's range, and differences are paired by repeat. They show the chance in splits and "
         "labels on this corpus, and do not reach to other corpora."
     )

@@ -4,18 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
+
+FEWEST_REPEATS = 3
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% t interval, which is NaN for a single value."""
+    """A mean and its 95% interval, which is NaN for a single value."""
 
     mean: float
     low: float
     high: float
 
     @classmethod
-    def of(cls, values: pd.Series | np.ndarray) -> "Estimate":
+    def of(
+        cls, values: pd.Series | np.ndarray, metric: str, is_difference: bool = False
+    ) -> "Estimate":
         """Missing values, as from failed runs or unmatched pairs, are left out."""
         present = np.asarray(values, dtype=float)
         present = present[np.isfinite(present)]
@@ -24,7 +28,7 @@ class Estimate(NamedTuple):
         if np.ptp(present) < 1e-12 and len(present) < 5:  # a tie by chance, and no certainty
             return cls(present.mean(), np.nan, np.nan)
         reach = stats.t.ppf(0.975, len(present) - 1) * present.std(ddof=1) / np.sqrt(len(present))
-        return cls(present.mean(), present.mean() - reach, present.mean() + reach)
+        return cls(present.mean(), *_within_range(present.mean(), reach, metric, is_difference))
 
     def text(self, scale: float = 100, digits: int = 1, signed: bool = False) -> str:
         if np.isnan(self.mean):
@@ -37,6 +41,25 @@ class Estimate(NamedTuple):
         if self.low > 0:
             return "better than"
         return "worse than" if self.high < 0 else "not clearly different from"
+
+
+def _within_range(mean: float, reach: float, metric: str, is_difference: bool) -> np.ndarray:
+    """A t interval on the scale where the score has no bounds, by the delta method."""
+    steps = np.array([-reach, reach])
+    if reach < 1e-12 or (metric == "log_loss" and is_difference):
+        return mean + steps * (reach >= 1e-12)
+    if metric == "log_loss":
+        return mean * np.exp(steps / mean)
+    if is_difference:
+        return np.tanh(np.arctanh(mean) + steps / (1 - mean**2))
+    return special.expit(special.logit(mean) + steps / (mean * (1 - mean)))
+
+
+def too_few_repeats(repeats: int) -> str:
+    """What stands in for a verdict, since two scores can agree by chance. Empty if none need."""
+    if repeats >= FEWEST_REPEATS:
+        return ""
+    return f"so few repeats cannot tell which is better. A verdict takes {FEWEST_REPEATS} or more."
 
 
 def metric_name(metric: str, heading: bool = False) -> str:

@@ -15,7 +15,7 @@ from stanal.arrays import Settings
 from stanal.errors import InputError
 from stanal.features import tokens
 from stanal.features.tokens import TokenRows, feature_key
-from stanal.models.domains import POOLINGS
+from stanal.models.domains import POOLINGS, question_keys
 from stanal.models.noise import scramble
 from stanal.models.settings import one_of, positive
 from stanal.tags import Rules
@@ -37,6 +37,9 @@ class Sentences(NamedTuple):
             hash((counts[a:b].tobytes(), keys[c:d].tobytes(), values[c:d].tobytes()))
             for (a, b), (c, d) in zip(pairwise(token_ends), pairwise(ends), strict=True)
         )
+
+    def questions(self, pooling: str) -> pd.Index:
+        return question_keys(self.hashes(), self.domains, pooling)
 
     def split(self, by_token: np.ndarray) -> list[np.ndarray]:
         """Values for all the tokens, as an array for each sentence."""

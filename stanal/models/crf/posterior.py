@@ -154,7 +154,8 @@ class ChainPosterior:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Sentences]:
         room = room_for(DRAWS**2) if Strategy.named(strategy).rule == "maxgec" else sys.maxsize
-        return shortlist(candidates, size, room, items_of, partial(self.doubt, strategy=strategy))
+        doubt = partial(self.doubt, strategy=strategy)
+        return shortlist(candidates, size, room, items_of, doubt, self.training.prior.pooling)
 
     def doubt(self, items: Sentences, strategy: str) -> np.ndarray:
         """A cheap score for the shortlist. It is high for the items that the strategy may want."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from scipy import stats
@@ -10,17 +10,18 @@ from scipy import stats
 from stanal.arrays import Settings
 from stanal.engine.diagnostics import Diagnostics
 from stanal.models.items import Items, Training
-from stanal.models.logistic.calibration import LeftOut, find_stretch
+from stanal.models.logistic.calibration import find_stretch
 from stanal.models.logistic.hinted import Hints
+from stanal.models.logistic.leaving_out import leave_out, residual_duals
 from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.logistic.priors import centre_and_spreads, read_priors
-from stanal.models.logistic.propagation import propagate, solve, summed
-from stanal.models.logistic.terms import Term, in_pool, prior_terms
+from stanal.models.logistic.propagation import Guess, propagate
+from stanal.models.logistic.scales import updated_variances
+from stanal.models.logistic.terms import Term, prior_terms
 from stanal.models.noise import paired
 from stanal.models.posterior import Sampling
 
 _DRAWS = 200
-_SOLVES = 100  # independent residuals; each draw of each contrast is a mix of them
 
 
 class ApproximateLogistic(LogisticPosterior):
@@ -38,52 +39,32 @@ def approximate(
     centre, spreads = centre_and_spreads(training)
     weights, intercepts = prior_terms(labelled, centre)
     terms: list[Term] = [*weights, *intercepts]
-    each, items = len(weights), labelled.items
     priors = read_priors(settings, labelled, len(intercepts))
     hints, rng = Hints(labelled).contrasts(labelled.X), np.random.default_rng(training.seed)
-    effects, cavity, variances, hint_weights, converged = propagate(
-        terms, spreads, hints, priors, labelled, rng, held
-    )
-
+    start = priors.typical_variances()
+    start[: len(weights)] /= np.repeat(spreads**2, len(intercepts))
+    guess = Guess(start if held is None else held, priors.hint_mean, priors.hint_deviation)
+    update = partial(updated_variances, priors, spreads) if held is None else None
+    solution = propagate(terms, len(weights), hints, guess, labelled, rng, update)
     # Matheron's rule: a draw from the prior, less what the labels would have learned of it.
-    scales, root = np.sqrt(variances), np.sqrt(effects.precision)[:, None]
-    prior = sum(s * term.prior_draws(items, _SOLVES) for s, term in zip(scales, terms, strict=True))
-    noisy = root * prior + rng.normal(size=(len(root), _SOLVES))
-    solved, also_converged = solve(summed(terms, variances), root, noisy)
+    residuals, also_converged = residual_duals(terms, solution, labelled.items, rng)
+    scales = np.tile(np.sqrt(solution.variances), (_DRAWS, 1))
     arrays = {
         "centre": centre,
         "spread": spreads,
-        "weight_scales": np.tile(scales[:each], (_DRAWS, 1)),
-        "intercept_scales": np.tile(scales[each:], (_DRAWS, 1)),
-        "hint_weights": np.tile(hint_weights, (_DRAWS, 1)),
-        "mean_pulls": effects.dual,
-        "residual_pulls": (root * solved).astype(np.float32),
+        "weight_scales": scales[:, : len(weights)],
+        "intercept_scales": scales[:, len(weights) :],
+        "hint_weights": np.tile(solution.hint_weights, (_DRAWS, 1)),
+        "mean_pulls": solution.effects.dual,
+        "residual_pulls": residuals.astype(np.float32),
     }
     if priors.calibrate:
-        information = (effects.precision / (1 + effects.precision * cavity)).sum()
-        intercept = summed(intercepts, variances[each:])(effects.dual)
-        intercept -= effects.dual / (information + 1 / variances[each])
-        slopes = np.array([_left_out(term, effects.dual, root * solved) for term in weights])
-        slopes *= variances[:each, None, None]
-        mean, pool = slopes.sum(axis=0) + intercept, slopes[in_pool(weights)].sum(axis=0)
-        hinted = np.tensordot(hint_weights, hints, 1)
-        left_out = LeftOut(mean + hinted, intercept, pool + hinted, cavity)
+        left_out = leave_out(weights, intercepts, hints, solution, residuals)
         arrays["stretch"] = find_stretch(left_out, labelled)
     failure = "The search did not converge: set method=nuts."
-    problems = () if converged and also_converged else (failure,)
+    problems = () if solution.converged and also_converged else (failure,)
     diagnostics = Diagnostics(np.nan, _DRAWS, 0, problems, approximate=True)
     return ApproximateLogistic(labelled, arrays, Sampling((1, _DRAWS), {}, diagnostics))
-
-
-def _left_out(term: Term, dual: np.ndarray, residuals: np.ndarray) -> np.ndarray:
-    """A term's mean on each labelled row, at scale one, as the other rows predict it.
-
-    `residuals` vary as the duals would with other labels. So a regression on a row's own residuals
-    tells how much of the term follows its own label. The cavities' variances would tell that too,
-    but with few labels their small error leaves much of the label in.
-    """
-    together = np.einsum("ij,ij->i", term.gram_times(residuals), residuals)
-    return term.gram_times(dual) - (together / _squares(residuals).clip(1e-300))[:, None] * dual
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +94,6 @@ class NormalSum:
 
     def term_duals(self) -> list[np.ndarray]:
         return [scale**2 * self.mean_duals[:, None] for scale in self.scales[0]]
-
-    def fitted(self, part: slice) -> np.ndarray:
-        return self.draws(self.labelled.take(part), np.arange(len(self.scales)))
 
     def _summed(self, items: Items) -> list[np.ndarray]:
         return reduce(lambda sums, more: list(map(np.add, sums, more)), self._each_term(items))

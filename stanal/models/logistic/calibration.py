@@ -34,6 +34,14 @@ class LeftOut(NamedTuple):
     variance: np.ndarray  # (rows,)
 
 
+def damped_logits(left_out: LeftOut, labelled: Training) -> np.ndarray:
+    """What each factor multiplies, shaped (factors, rows, classes)."""
+    parts = [left_out.mean - left_out.intercept - left_out.derived, left_out.intercept]
+    if labelled.columns.blocks[-1].name == POOL or labelled.columns.hints:
+        parts.append(left_out.derived)
+    return np.stack(parts) / moderation(left_out.variance)[:, None] @ contrasts(labelled.classes)
+
+
 def find_stretch(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
     """The factors that best predict each label from the others, under their prior.
 
@@ -43,13 +51,9 @@ def find_stretch(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
     start = _HINTED if labelled.columns.hints else 1.0
     if left_out is None or len(y) < 2:
         return np.array([start, 1.0])
-    damping = moderation(left_out.variance)[:, None]
-    parts = [left_out.mean - left_out.intercept - left_out.derived, left_out.intercept]
-    if labelled.columns.blocks[-1].name == POOL or labelled.columns.hints:
-        parts.append(left_out.derived)
-    logits = np.stack(parts) / damping @ contrasts(labelled.classes)
+    logits = damped_logits(left_out, labelled)
     # On text, the prior expects the weights' mean to be right as it stands, with no damping.
-    end = damping.mean() if sparse else 1.0
+    end = moderation(left_out.variance).mean() if sparse else 1.0
     expected = np.average(np.log([start, end]), weights=[_HALF_TRUSTED, len(y)])
 
     def loss(logs: np.ndarray) -> float:
@@ -59,6 +63,20 @@ def find_stretch(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
         penalty += 2 * np.hypot(1, (logs[2:] - logs[0]) / _APART).sum()
         return penalty / 2 - fit[np.arange(len(y)), y].sum()
 
-    guess = [expected, 0, expected][: len(parts)]
-    best = optimize.minimize(loss, guess, method="L-BFGS-B", bounds=[(-6, 6)] * len(parts))
+    guess = [expected, 0, expected][: len(logits)]
+    best = optimize.minimize(loss, guess, method="L-BFGS-B", bounds=[(-6, 6)] * len(logits))
     return np.exp(best.x)
+
+
+def stretch_draws(
+    left_out: LeftOut, labelled: Training, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """From a normal approximation to the posterior of their logs, shaped (count, factors)."""
+    logits, best = damped_logits(left_out, labelled), find_stretch(left_out, labelled)
+    best = np.append(best, best[0])[: len(logits)]
+    slopes = best[:, None, None] * logits
+    proba = special.softmax(slopes.sum(axis=0), axis=1)
+    slopes -= (slopes * proba).sum(axis=2, keepdims=True)
+    information = np.tensordot(slopes * proba, slopes, ((1, 2), (1, 2)))
+    covariance = np.linalg.inv(information + np.eye(len(best)) / _FREE**2)
+    return np.exp(rng.multivariate_normal(np.log(best), covariance, count, method="cholesky"))

@@ -139,10 +139,7 @@ def _posterior(
 
 
 def _stretch_at(training: Training, settings: Settings, variances: np.ndarray) -> np.ndarray:
-    """The approximation leaves each label out in closed form, at the variances that NUTS found.
-
-    Reweighting the draws would not do: with many classes, too much of a row's label stays in.
-    """
+    """The approximation leaves each label out in closed form, at the variances that NUTS found."""
     if not len(training.labelled().y):
         return find_stretch(None, training)
     with threadpool_limits(1):

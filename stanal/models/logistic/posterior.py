@@ -8,11 +8,15 @@ from typing import Protocol
 
 import numpy as np
 from scipy import sparse, special
+from threadpoolctl import threadpool_limits
 
 from stanal.arrays import chunks
-from stanal.models.class_posterior import ClassPosterior
+from stanal.models.class_posterior import ClassPosterior, as_shown, log_proba_of
 from stanal.models.items import Items
+from stanal.models.logistic.calibration import LeftOut, damped_logits, stretch_draws
 from stanal.models.logistic.hinted import Hints
+from stanal.models.logistic.leaving_out import leave_out, residual_duals
+from stanal.models.logistic.propagation import Guess, propagate
 from stanal.models.logistic.terms import Intercepts, Term, Weights, contrasts, in_pool, prior_terms
 from stanal.models.marginals import moderation, with_mean
 from stanal.models.posterior import Variable
@@ -41,9 +45,6 @@ class TermSum(Protocol):
 
     def term_duals(self) -> list[np.ndarray]:
         """What `Term.times` takes to give its mean in each draw: (labelled, draws, contrasts)."""
-
-    def fitted(self, part: slice) -> np.ndarray:
-        """The sum under every draw, on some of the labelled rows."""
 
 
 class LogisticPosterior(ClassPosterior):
@@ -110,6 +111,11 @@ class LogisticPosterior(ClassPosterior):
             variables["description_weight"] = Variable(("hint",), self._hint_weights, names)
         return variables
 
+    def headlines(self, domains: np.ndarray) -> dict[str, Variable]:
+        """Without the scales that follow from the total and its fractions."""
+        implied = ["block_scale", "shared_scale", *["domain_scale"] * (domains.shape[1] == 1)]
+        return {name: v for name, v in super().headlines(domains).items() if name not in implied}
+
     def description_trust(self) -> np.ndarray | None:
         return self._hints.trust if self.labelled.columns.hints else None
 
@@ -144,13 +150,32 @@ class LogisticPosterior(ClassPosterior):
         return (1 - norms[1:].sum(axis=0) / norms.sum(axis=0).clip(1e-300)).T
 
     def log_likelihood(self) -> np.ndarray:
-        y, result = self.labelled.y, np.empty((len(self._every_draw), len(self.labelled.y)))
-        for part in self._parts(len(y)):
-            free = self.slopes.fitted(part) + self.intercepts.fitted(part)
-            free += self._hinted(self.labelled.items.take(part), self._hint_weights)
-            logs = special.log_softmax(free @ self._contrasts, axis=2)
-            result[:, part] = logs[np.arange(len(logs)), :, y[part]].T
-        return result
+        """The weights are integrated out given the other labels. The calibration's factors vary."""
+        labelled, rng = self.labelled, np.random.default_rng(self.labelled.seed)
+        with threadpool_limits(1):
+            left_out = self._left_out(rng)
+        logits, y = damped_logits(left_out, labelled), labelled.y
+        factors = np.ones((len(self._every_draw), len(logits)))
+        if "stretch" in self.arrays:
+            factors = stretch_draws(left_out, labelled, len(factors), rng)
+        parts = self._parts(len(y))
+        return np.hstack(
+            [log_proba_of(y[p], np.einsum("sf,fnk->nsk", factors, logits[:, p])) for p in parts]
+        )
+
+    def _left_out(self, rng: np.random.Generator) -> LeftOut:
+        """At the means of the terms' variances, and of the hints' weights."""
+        weights, intercepts = self._terms
+        terms: list[Term] = [*weights, *intercepts]
+        scales = np.hstack([self.slopes.scales, self.intercepts.scales])
+        hints, hint_weights = (
+            self._hints.contrasts(self.labelled.X),
+            self._hint_weights.mean(axis=0),
+        )
+        guess = Guess((scales**2).mean(axis=0), hint_weights, 0 * hint_weights)
+        solution = propagate(terms, len(weights), hints, guess, self.labelled, rng)
+        residuals, _ = residual_duals(terms, solution, self.labelled.items, rng)
+        return leave_out(weights, intercepts, hints, solution, residuals)
 
     @cached_property
     def _terms(self) -> tuple[list[Weights], list[Intercepts]]:
@@ -221,9 +246,8 @@ class LogisticPosterior(ClassPosterior):
         return chunks(rows, _MOST_NUMBERS // (len(self._every_draw) * self.labelled.classes))
 
     def _by_class(self, free: np.ndarray) -> np.ndarray:
-        """Contrasts, on the last axis, as logits; for two classes, as the second's log odds."""
-        logits = free @ self._contrasts
-        return np.diff(logits) if self.labelled.classes == 2 else logits
+        """From contrasts, on the last axis."""
+        return as_shown(free @ self._contrasts)
 
 
 def _mean(terms: Sequence[Term], duals: list[np.ndarray], items: Items) -> np.ndarray:

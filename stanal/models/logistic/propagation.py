@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 from scipy.sparse.linalg import LinearOperator, cg
 
 from stanal.models.items import Training
 from stanal.models.logistic.label_effects import LabelEffects, label_effects
-from stanal.models.logistic.priors import Priors
 from stanal.models.logistic.terms import Term
 
 _ROUNDS = 5  # of the variances and the terms' shares; the means converge within each
@@ -22,6 +21,13 @@ _PROBES = 4000  # random numbers in the estimate of a trace
 _MOST_STEPS = 500
 _SECANT_TRIES, _MOST_TRIES = 4, 30  # along one line; after the first few, the search bisects
 Covariance = Callable[[np.ndarray], np.ndarray]
+Update = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # as `updated_variances`
+
+
+class Guess(NamedTuple):
+    variances: np.ndarray  # of the terms, to start from
+    hint_mean: np.ndarray  # the prior of the hints' weights
+    hint_deviation: np.ndarray
 
 
 class Solution(NamedTuple):
@@ -34,36 +40,32 @@ class Solution(NamedTuple):
 
 def propagate(
     terms: Sequence[Term],
-    spreads: np.ndarray,
+    slopes: int,
     hints: np.ndarray,
-    priors: Priors,
+    guess: Guess,
     labelled: Training,
     rng: np.random.Generator,
-    held: np.ndarray | None = None,
+    update: Update | None = None,
 ) -> Solution:
-    """The first terms are the weights', whose shares are learned. The others' variances are kept.
+    """The first `slopes` terms are the weights'. `hints` is shaped (hints, rows, contrasts).
 
-    `spreads` are the blocks', and `hints` is shaped (hints, rows, contrasts). `held` are
-    variances of all the terms, to be kept as they are.
+    Without an `update`, the terms' variances are kept as they are.
     """
-    targets, shape = np.eye(labelled.classes, dtype=bool)[labelled.y], (len(spreads), -1)
-    (rows, classes), units = targets.shape, np.repeat(spreads**2, len(priors.shares))
-    weights, variances = slice(len(units)), priors.typical_variances()
-    variances[weights] /= units
-    variances = variances if held is None else held
+    targets = np.eye(labelled.classes, dtype=bool)[labelled.y]
+    (rows, classes), weights, variances = targets.shape, slice(slopes), guess.variances
     probes = rng.choice([-1.0, 1.0], (rows, min(max(_PROBES // rows, 4), 100)))
     cavity = variances[weights] @ [term.diagonal(labelled.items) for term in terms[weights]] / 2
     dual, solved = np.zeros((rows, classes - 1)), None
 
     def hint_weights(dual: np.ndarray) -> np.ndarray:
         """How far they have moved from their prior mean."""
-        return priors.hint_deviation**2 * np.tensordot(hints, dual, 2)
+        return guess.hint_deviation**2 * np.tensordot(hints, dual, 2)
 
     def means(tolerance: float) -> tuple[LabelEffects, bool]:
         def covariance(dual: np.ndarray) -> np.ndarray:
             return summed(terms, variances)(dual) + np.tensordot(hint_weights(dual), hints, 1)
 
-        expected = np.tensordot(priors.hint_mean, hints, 1)
+        expected = np.tensordot(guess.hint_mean, hints, 1)
         return _find_means(expected, covariance, targets, cavity, dual, tolerance)
 
     for _ in range(_ROUNDS):
@@ -72,16 +74,14 @@ def propagate(
         solved, _ = solve(summed(terms, variances), root, probes, solved)
         # How many directions of each term the labels have fixed, and what they put there.
         fixed = variances * [np.vdot(root * probes, t.gram_times(root * solved)) for t in terms]
-        fixed = (fixed / probes.shape[1]).clip(0)[weights]
-        cavity = _rescaled(cavity, effects.precision, fixed.sum())
-        if held is None:
-            squares = (variances**2 * [np.vdot(dual, t.gram_times(dual)) for t in terms])[weights]
-            tables = (variances[weights] * units, (classes - 1) * fixed, squares * units)
-            shared_out = _reshared(priors, *(table.reshape(shape) for table in tables))
-            variances[weights] = shared_out.ravel() / units
+        fixed = (fixed / probes.shape[1]).clip(0)
+        cavity = _rescaled(cavity, effects.precision, fixed[weights].sum())
+        if update:
+            squares = variances**2 * [np.vdot(dual, t.gram_times(dual)) for t in terms]
+            variances = update(variances, (classes - 1) * fixed, squares)
     effects, converged = means(3e-3)
     moved = hint_weights(effects.dual)
-    return Solution(effects, cavity, variances, priors.hint_mean + moved, converged)
+    return Solution(effects, cavity, variances, guess.hint_mean + moved, converged)
 
 
 def summed(terms: Sequence[Term], variances: np.ndarray) -> Covariance:
@@ -159,28 +159,3 @@ def _rescaled(cavity: np.ndarray, precision: np.ndarray, fixed: float) -> np.nda
     if excess(-12) * excess(3) >= 0:
         return cavity
     return cavity * np.exp(optimize.brentq(excess, -12, 3))
-
-
-def _reshared(
-    priors: Priors, variances: np.ndarray, fixed: np.ndarray, squares: np.ndarray
-) -> np.ndarray:
-    """All are shaped (blocks, levels). A term has its block's share of its level's share."""
-    total, blocks = variances.sum(), variances.sum(axis=1) / variances.sum()
-    levels = _shared_out(total, fixed.sum(axis=0), (1 / blocks) @ squares, priors.shares)
-    blocks = _shared_out(total, fixed.sum(axis=1), squares @ (1 / levels), priors.blocks)
-    return total * np.outer(blocks, levels)
-
-
-def _shared_out(
-    total: float, fixed: np.ndarray, squares: np.ndarray, prior: np.ndarray
-) -> np.ndarray:
-    """MacKay's (1992) update of some variances, as shares of a total that is held."""
-
-    def loss(logits: np.ndarray) -> float:
-        logs = special.log_softmax(np.append(0, logits))
-        return float((fixed / 2 - prior) @ logs + squares @ np.exp(-logs) / (2 * total))
-
-    if len(prior) == 1:
-        return np.ones(1)
-    best = optimize.minimize(loss, np.zeros(len(prior) - 1), bounds=[(-9, 9)] * (len(prior) - 1))
-    return special.softmax(np.append(0, best.x))

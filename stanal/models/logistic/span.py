@@ -126,9 +126,6 @@ class SampledSum:
             for index, _, columns in self._each_term()
         ]
 
-    def fitted(self, part: slice) -> np.ndarray:
-        return np.tensordot(self._vectors[part], self.coefficients, 1)
-
     def _each_term(self) -> Iterator[tuple[int, Term, np.ndarray]]:
         """With a mask of its pair's columns."""
         for index, term in enumerate(self.terms):
@@ -138,11 +135,6 @@ class SampledSum:
     def _gains(self) -> np.ndarray:
         """The coefficients over their prior variances."""
         return self.coefficients / (self.loading @ self.scales.T**2)[:, :, None]
-
-    @cached_property
-    def _vectors(self) -> np.ndarray:
-        pairs = [columns for index, _, columns in self._each_term() if index % 2 == 0]
-        return np.hstack([np.linalg.pinv(self.inverse[:, columns]).T for columns in pairs])
 
     @cached_property
     def _mean_gains(self) -> np.ndarray:

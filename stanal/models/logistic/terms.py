@@ -11,13 +11,12 @@ from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np
-import pandas as pd
 from scipy import linalg, sparse
 
 from stanal.features.blocks import POOL, Block
 from stanal.features.centred import CentredRows, CompactGram
 from stanal.features.matrices import rows_of
-from stanal.models.domains import cell_names
+from stanal.models.domains import cell_keys
 from stanal.models.items import Items, Training
 from stanal.models.noise import key_of, keyed_normal, project
 
@@ -59,8 +58,7 @@ class Levels(NamedTuple):
         """Each row's level, as a key made from its name."""
         if self.groupings is None:
             return np.full(len(domains), key_of(""), dtype=np.uint64)
-        codes, names = pd.factorize(cell_names(domains[:, list(self.groupings)]))
-        return np.array([key_of(name) for name in names], dtype=np.uint64)[codes]
+        return cell_keys(domains[:, list(self.groupings)])
 
 
 @dataclass(frozen=True, eq=False)

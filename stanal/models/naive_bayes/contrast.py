@@ -4,16 +4,17 @@ Given the scales, a rate is estimated by credibility: the best estimate that is 
 counts, which for a gamma prior and Poisson counts is the posterior mean.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize, sparse, special
 
-from stanal.arrays import Arrays, chunks, flat
+from stanal.arrays import Arrays, flat
 from stanal.engine.runs import Draws, StanData
+from stanal.models.class_posterior import as_shown
 from stanal.models.domains import cell_names
 from stanal.models.items import UNLABELLED, Training
 from stanal.models.naive_bayes.counts import refilled, row_levels, rows_as_arrays, rows_from_arrays
@@ -24,7 +25,7 @@ from stanal.models.naive_bayes.posterior import (
     prevalence_draws,
 )
 from stanal.models.naive_bayes.settings import Variant
-from stanal.models.naive_bayes.splits import Splits, Squares, dispersion, sums_of_squares
+from stanal.models.naive_bayes.splits import Split, Splits, Squares, dispersion, sums_of_squares
 from stanal.models.noise import key_of, keyed_normal, project
 from stanal.models.posterior import Sampling, Variable
 from stanal.models.stan_problem import StanProblem, sampling_of
@@ -33,13 +34,12 @@ _EXPONENT_DEVIATION = 1.2  # of its logit, which makes it nearly uniform
 _RUN = {"iter_warmup": 200, "iter_sampling": 600}
 _SCALES = ("shared_scale", "domain_scale", "exponent")
 _TYPICAL_WORDS = 200  # that stand for a domain's tokens in `shared_part`
-_MOST_NUMBERS = 10_000_000  # in the draws that are worked on at once
 
 
 def pose(training: Training, variant: Variant) -> StanProblem["ContrastPosterior"]:
     labelled = training.labelled()
     splits = Splits.of(labelled)
-    squares = sums_of_squares(splits, dispersion(labelled, splits))
+    squares = sums_of_squares(splits, dispersion(labelled, splits), labelled.pooling == "none")
     mean = np.append(np.log(variant.scale_priors[:, 0]), 0)
     deviation = np.append(variant.scale_priors[:, 1], _EXPONENT_DEVIATION)
     centre, axes = _coordinates(squares, variant.hierarchical, mean, deviation)
@@ -126,6 +126,11 @@ class ContrastPosterior(NaiveBayesPosterior):
         texts = rows_from_arrays(arrays, labelled, domains) if "background" in arrays else None
         return cls(labelled, arrays, sampling, splits.counts, splits, texts)
 
+    @property
+    def _apart(self) -> bool:
+        """With no pooling, each domain has a "shared" term of its own."""
+        return self.labelled.pooling == "none"
+
     @cached_property
     def _variances(self) -> tuple[np.ndarray, np.ndarray]:
         """Each word's in the shared term, and in a domain's own."""
@@ -135,11 +140,14 @@ class ContrastPosterior(NaiveBayesPosterior):
 
     @cached_property
     def _shared_rates(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._rates_from(self.splits.by_level())
+
+    def _rates_from(self, levels: Iterable[Split]) -> tuple[np.ndarray, np.ndarray]:
         """They are about Gamma(observed, expected), both shaped (classes, words)."""
         shared_variance, own_variance = self._variances
         observed = np.tile(1 / shared_variance, (self.labelled.classes, 1))
         expected = observed.copy()
-        for words, counts, share in self.splits.by_level():
+        for words, counts, share in levels:
             by_size = share * counts.sum(axis=0)
             credit = 1 / (1 + by_size * own_variance[words])
             observed[:, words] += credit * counts
@@ -160,7 +168,7 @@ class ContrastPosterior(NaiveBayesPosterior):
         own = [
             [
                 rates.log_mean[features]
-                + rates.shared_deviation[features] * common[k]
+                + rates.shared_deviation[features] * normal(*self._shared_name(k, level))
                 + rates.own_deviation[features] * normal("own", k, level)
                 for k, rates in enumerate(self._rates(level))
             ]
@@ -170,22 +178,13 @@ class ContrastPosterior(NaiveBayesPosterior):
         shared = np.log(observed / expected)
         shared = shared + np.sqrt(trigamma(observed + 1)) * common
         each, together = np.transpose(own, (2, 0, 3, 1)), np.transpose(shared, (1, 2, 0))
-        return {
-            "contrast": Variable(("domain", "feature", "class"), _centred(each)),
-            "shared_contrast": Variable(("feature", "class"), _centred(together)),
-        }
+        variables = {"contrast": Variable(("domain", "feature", "class"), _centred(each))}
+        if not self._apart:
+            variables["shared_contrast"] = Variable(("feature", "class"), _centred(together))
+        return variables
 
-    def log_likelihood(self) -> np.ndarray:
-        """Of each labelled row's class, given its words."""
-        y = self.labelled.y
-        result = np.empty((self.size, len(y)))
-        for rows in chunks(len(y), _MOST_NUMBERS // (self.size * self.labelled.classes)):
-            items = self.labelled.items.take(rows)
-            noise = self.logit_noise(items, np.arange(self.size))
-            noise += self.log_joint(items)[:, None] - noise.mean(axis=1, keepdims=True)
-            logs = special.log_softmax(noise, axis=2)
-            result[:, rows] = logs[np.arange(items.size), :, y[rows]].T
-        return result
+    def logit_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        return as_shown(self.weights(features, domains)["contrast"].values)
 
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
         """The shared rate's part in that of a domain's typical token: (draws, domains)."""
@@ -203,6 +202,10 @@ class ContrastPosterior(NaiveBayesPosterior):
                 result[:, index] = np.mean(parts, axis=(0, 2))
         return result
 
+    def _counting(self, labelled: Training) -> "ContrastPosterior":
+        splits = Splits.of(labelled)
+        return replace(self, labelled=labelled, counts=splits.counts, splits=splits)
+
     def _log_rates(self, level: str, features: np.ndarray) -> np.ndarray:
         return np.array([rates.log_mean[features] for rates in self._rates(level)])
 
@@ -216,7 +219,7 @@ class ContrastPosterior(NaiveBayesPosterior):
             # A word's probability is its rate over the sum of all, so a last row holds that sum.
             common = np.where(rates.probability > 1e-4, rates.probability, 0)
             rows = sparse.vstack([X, sparse.csr_array(common[None])], format="csr")
-            terms = [(rates.shared_deviation, key_of(seed, "shared", k))]
+            terms = [(rates.shared_deviation, key_of(seed, *self._shared_name(k, level)))]
             if self.hierarchical:
                 terms.append((rates.own_deviation, key_of(seed, "own", k, level)))
             noise = np.sum(
@@ -233,7 +236,8 @@ class ContrastPosterior(NaiveBayesPosterior):
         words, counts, share = self.splits.of_level(level)
         background, totals = self._background(level), counts.sum(axis=0)
         variance = self._variances[1]
-        for k, (observed, expected) in enumerate(zip(*self._shared_rates, strict=True)):
+        common = self._rates_from([(words, counts, share)]) if self._apart else self._shared_rates
+        for k, (observed, expected) in enumerate(zip(*common, strict=True)):
             shared = observed / expected
             shape, rate = shared.copy(), np.ones(len(shared))  # both times the private variance
             shape[words] += variance[words] * counts[k]
@@ -246,6 +250,10 @@ class ContrastPosterior(NaiveBayesPosterior):
                 np.sqrt(variance / (shape + variance)),
                 background * mean,
             )
+
+    def _shared_name(self, k: int, level: str) -> tuple[object, ...]:
+        """What the shared term's random numbers are keyed by."""
+        return ("shared", k, level) if self._apart else ("shared", k)
 
     def _background(self, level: str) -> np.ndarray:
         counts = self.counts.of_level(level)[1]

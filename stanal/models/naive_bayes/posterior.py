@@ -10,14 +10,18 @@ from scipy import sparse, special
 
 from stanal.arrays import flat
 from stanal.engine.runs import Draws, StanData
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.items import Items
+from stanal.models.class_posterior import ClassPosterior, log_proba_of
+from stanal.models.items import Items, Training
 from stanal.models.marginals import with_mean
 from stanal.models.naive_bayes.counts import Counts, row_levels
 from stanal.models.naive_bayes.dirichlet import log_dirichlet
 from stanal.models.naive_bayes.settings import Variant
 from stanal.models.noise import key_of, paired
 from stanal.models.posterior import Variable
+
+_FEWEST_FOLDS = 10
+_BUDGET = 50_000_000  # numbers to work on in all the folds
+_OVERHEAD = 5000  # numbers that could be worked on in the time that one more class takes
 
 
 def prevalence_data(counts: Counts, variant: Variant) -> StanData:
@@ -64,6 +68,10 @@ class NaiveBayesPosterior(ClassPosterior):
     @abstractmethod
     def _log_noise(self, level: str, X: sparse.csr_array, count: int) -> Iterator[np.ndarray]:
         """For each class, draws of that about its mean, shaped (rows, count)."""
+
+    @abstractmethod
+    def _counting(self, labelled: Training) -> "NaiveBayesPosterior":
+        """With the words of these rows alone, and the same draws of all else."""
 
     @property
     def hierarchical(self) -> bool:
@@ -121,6 +129,26 @@ class NaiveBayesPosterior(ClassPosterior):
         levels = row_levels(domains, self.labelled.pooling)
         logs = np.array([self._log_rates(level, np.asarray(features)) for level in levels])
         return (logs - logs.mean(axis=1, keepdims=True)).swapaxes(1, 2)
+
+    def log_likelihood(self) -> np.ndarray:
+        """The words are integrated out given the other rows. The prevalence varies.
+
+        Each row is left out alone if there is time to count so often, and otherwise with others.
+        """
+        labelled, rows = self.labelled, len(self.observed.y)
+        cost = labelled.X.nnz + self.counts.labels.size * (labelled.X.shape[1] + _OVERHEAD)
+        folds = min(rows, max(_FEWEST_FOLDS, _BUDGET // cost))
+        fold = np.full(len(labelled.y), -1)  # descriptions are never left out
+        fold[:rows] = self._rng("folds").permutation(rows) % folds
+        result = np.zeros((self.size, len(fold)))
+        for number in range(folds):
+            left_out = np.flatnonzero(fold == number)
+            others = self._counting(labelled.take(fold != number))
+            for level, own in self._by_level(labelled.domains[left_out]):
+                evidence = others._log_evidence(level, labelled.X[left_out[own]])  # noqa: SLF001
+                logits = evidence[:, None] + np.log(self._prevalence(level).clip(1e-300))
+                result[:, left_out[own]] = log_proba_of(labelled.y[left_out[own]], logits)
+        return result
 
     def _by_level(self, domains: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         levels = row_levels(domains, self.labelled.pooling)

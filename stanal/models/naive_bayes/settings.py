@@ -35,7 +35,7 @@ class Variant(NamedTuple):
 
 def read_variant(given: Settings, everything: Training, quick: bool) -> Variant:
     hierarchical = everything.pooling == "partial" and everything.domains.shape[1] > 0
-    program = _program(given, hierarchical)
+    program = choose_program(given, hierarchical)
     weight = _share(given, "unlabelled_weight")
     if not weight:
         raise InputError("unlabelled_weight must be above 0. For none, use transductive=False.")
@@ -89,11 +89,11 @@ def _centre(frequencies: np.ndarray, share: float) -> np.ndarray:
     return 1 - share + share * smoothed / smoothed.mean()
 
 
-def _program(given: Settings, hierarchical: bool) -> str:
+def choose_program(given: Settings, hierarchical: bool) -> str:
     sharing = one_of(given, "sharing", SHARINGS)
     transductive = flag("transductive", given["transductive"])
     for_words = [name for name in ("word_prior", "kappa_prior") if given[name] is not None]
-    for_words += ["transductive"] * transductive + ["pooling='none'"] * (given["pooling"] == "none")
+    for_words += ["transductive"] * transductive
     if sharing == "contrast" and for_words:
         raise InputError(
             f"sharing='contrast' does not go with {for_words[0]}. Drop it, or use sharing='words'."

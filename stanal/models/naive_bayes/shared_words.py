@@ -10,9 +10,10 @@ from scipy.special import softmax
 
 from stanal.arrays import Arrays, flat
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, StanData
+from stanal.models.class_posterior import as_shown
 from stanal.models.items import Training
-from stanal.models.naive_bayes.components import Components, Guess, guess, merge_singles
-from stanal.models.naive_bayes.counts import count, row_levels
+from stanal.models.naive_bayes.components import Components, Guess, guess, merge_singles, psi_counts
+from stanal.models.naive_bayes.counts import Counts, count, row_levels
 from stanal.models.naive_bayes.dirichlet import Words, log_dirichlet
 from stanal.models.naive_bayes.posterior import (
     NaiveBayesPosterior,
@@ -57,7 +58,8 @@ def pose(training: Training, variant: Variant) -> StanProblem["WordsPosterior"]:
             "naive_bayes", data, options, partial(_conjugate, labelled, data, word_prior)
         )
     options = variant.options | _SHORT_RUN | variant.run if variant.quick else variant.options
-    posterior_from = partial(_hierarchical, labelled, data, parts, guesses)
+    assert word_prior is not None
+    posterior_from = partial(_hierarchical, labelled, data, word_prior, parts, guesses)
     return StanProblem("naive_bayes", data, options, posterior_from)
 
 
@@ -71,13 +73,19 @@ def _conjugate(
 
 
 def _hierarchical(
-    labelled: Training, data: StanData, parts: list[Components], guesses: list[Guess], draws: Draws
+    labelled: Training,
+    data: StanData,
+    word_prior: np.ndarray,
+    parts: list[Components],
+    guesses: list[Guess],
+    draws: Draws,
 ) -> "WordsPosterior":
     (arrays, checked), found = prevalence_draws(data, draws), draws.variables
     gamma_z = np.split(flat(found["gamma_z"]), np.cumsum(data["width"])[:-1], axis=1)
     by_class = zip(parts, guesses, gamma_z, flat(found["excess_z"]).T, strict=True)
     means, variances = np.swapaxes([_psi_moments(*each) for each in by_class], 0, 1)
     arrays |= {"kappa": flat(found["kappa"]), "psi_mean": means, "psi_variance": variances}
+    arrays["word_prior"] = word_prior
     sampling = sampling_of(draws, checked | {"kappa": found["kappa"]})
     return WordsPosterior.of(labelled, arrays, sampling)
 
@@ -97,6 +105,14 @@ def _psi_moments(
     mean[~is_repeated] = first[-1] * words.others / total
     square[~is_repeated] = second[-1] * words.others * (words.others + 1) / (total * (total + 1))
     return mean, (square - mean**2).clip(0)
+
+
+def psi_given(counts: Counts, prior: np.ndarray, kappa: np.ndarray) -> dict[str, np.ndarray]:
+    """Its mean and variance at one kappa for each class, with no sampling."""
+    shapes = np.array([psi_counts(counts.of_class(k), prior, each) for k, each in enumerate(kappa)])
+    total = shapes.sum(axis=1, keepdims=True)
+    mean = shapes / total
+    return {"psi_mean": mean, "psi_variance": mean * (1 - mean) / (total + 1)}
 
 
 def _joined(pieces: Iterable[np.ndarray | float]) -> np.ndarray:
@@ -130,21 +146,9 @@ class WordsPosterior(NaiveBayesPosterior):
             variables["shared_word_probability"] = Variable(("feature", "class"), shared)
         return variables
 
-    def log_likelihood(self) -> np.ndarray:
-        """Of each labelled row's class and words together."""
-        X, y = self.labelled.X, self.labelled.y
-        result = np.empty((self.size, len(y)))
-        for k in np.unique(y):
-            vocabulary = np.unique(X[y == k].indices)
-            psi = self._psi(k, vocabulary)
-            for level, members in self._by_level(self.labelled.domains):
-                rows = members & (y == k)
-                used = np.unique(X[rows].indices)
-                shared = None if psi is None else psi[:, np.searchsorted(vocabulary, used)]
-                logs = self._log_words(level, k, used, shared)
-                prevalence = self._prevalence(level)[:, k, None].clip(1e-300)
-                result[:, rows] = (X[rows][:, used] @ logs.T).T + np.log(prevalence)
-        return result
+    def logit_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        words = self.weights(features, domains)["word_probability"].values
+        return as_shown(np.log(words.clip(1e-300)))
 
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
         """The shared model's part in each domain's words, shaped (draws, domains)."""
@@ -153,6 +157,12 @@ class WordsPosterior(NaiveBayesPosterior):
         levels, kappa = row_levels(domains, self.labelled.pooling), self.arrays["kappa"][:, None]
         tokens = np.array([self.counts.of_level(level)[1].sum(axis=1) for level in levels])
         return (kappa / (kappa + tokens)).mean(axis=2)
+
+    def _counting(self, labelled: Training) -> "WordsPosterior":
+        counts, arrays = count(labelled), dict(self.arrays)
+        if self.hierarchical:
+            arrays |= psi_given(counts, arrays["word_prior"], np.median(arrays["kappa"], axis=0))
+        return WordsPosterior(labelled, arrays, self.sampling, counts)
 
     def _log_rates(self, level: str, features: np.ndarray) -> np.ndarray:
         return np.array([words.log_mean(features) for words in self._words(level)])

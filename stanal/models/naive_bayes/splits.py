@@ -6,7 +6,7 @@ scatter about that mean tells of the domains' scale alone.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,7 @@ from stanal.models.naive_bayes.counts import Counts, count, refilled, row_levels
 _REFERENCE = 1e-3  # the frequency of a word whose rarity is 1
 _BIN = 0.25  # squares whose gains and rarities have logs this close are pooled
 _LEAST = 1.5  # a word counted less often always splits the same way
+Split: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]  # as `Splits.of_level` gives it
 
 
 class Splits(NamedTuple):
@@ -49,7 +50,7 @@ class Splits(NamedTuple):
         values[many] = fresh * (digamma(fresh + values[many]) - digamma(fresh))
         return refilled(X, values)
 
-    def of_level(self, level: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def of_level(self, level: str) -> Split:
         """A domain's words, their counts shaped (classes, words), and each class's share of all.
 
         A domain that has shown only one class says nothing of the contrast, and has no words.
@@ -59,7 +60,7 @@ class Splits(NamedTuple):
         words = np.unique(counts.indices) if np.count_nonzero(tokens) > 1 else np.zeros(0, int)
         return words, counts[:, words].toarray(), tokens[:, None] / max(tokens.sum(), 1)
 
-    def by_level(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def by_level(self) -> Iterator[Split]:
         return (found for found in map(self.of_level, self.counts.levels) if len(found[0]))
 
 
@@ -104,11 +105,30 @@ class Squares(NamedTuple):
     log_rarity: np.ndarray
 
 
-def sums_of_squares(splits: Splits, dispersion: np.ndarray) -> Squares:
+def sums_of_squares(splits: Splits, dispersion: np.ndarray, apart: bool = False) -> Squares:
+    """If the domains are `apart`, each has a contrast of its own, and only the scales are one."""
+    classes, levels = splits.counts.labels.shape[1], list(splits.by_level())
+    if apart and levels:
+        often = [words[counts.sum(axis=0) > _LEAST] for words, counts, _ in levels]
+        each = [
+            _squares(splits, dispersion, [level], kept)
+            for level, kept in zip(levels, often, strict=True)
+        ]
+    else:
+        kept = np.flatnonzero(splits.counts.words.sum(axis=0) > _LEAST)
+        each = [_squares(splits, dispersion, levels, kept)]
+    pooled = _pooled(Squares(*np.hstack(each)))
+    free = (classes - 1) / classes  # a word's counts sum to its total, so one of them is not
+    return pooled._replace(squares=free * pooled.squares, freedom=free * pooled.freedom)
+
+
+def _squares(
+    splits: Splits, dispersion: np.ndarray, levels: list[Split], kept: np.ndarray
+) -> np.ndarray:
+    """A row for each field of Squares, for the words `kept` in domains that share a contrast."""
     classes = splits.counts.labels.shape[1]
-    kept = np.flatnonzero(splits.counts.words.sum(axis=0) > _LEAST)
     precision, precision_squared, score, square, readings = np.zeros((5, classes, len(kept)))
-    for words, counts, share in splits.by_level():
+    for words, counts, share in levels:
         used = np.isin(words, kept)
         present = np.flatnonzero(share)
         at = np.ix_(present, np.searchsorted(kept, words[used]))
@@ -131,9 +151,7 @@ def sums_of_squares(splits: Splits, dispersion: np.ndarray) -> Squares:
     scatter = Squares(
         (square[seen] - between).clip(0), more, 0 * total, (total - typical) / more.clip(1), rarity
     )
-    pooled = _pooled(Squares(*np.hstack([np.array(means), np.array(scatter)[:, more > 0]])))
-    free = (classes - 1) / classes  # a word's counts sum to its total, so one of them is not
-    return pooled._replace(squares=free * pooled.squares, freedom=free * pooled.freedom)
+    return np.hstack([np.array(means), np.array(scatter)[:, more > 0]])
 
 
 def _pooled(each: Squares) -> Squares:

@@ -15,10 +15,9 @@ from stanal.models.domains import cell_names
 from stanal.models.items import UNLABELLED, Items, Training
 from stanal.models.marginals import with_mean
 from stanal.models.naive_bayes.chains import check_chains
-from stanal.models.naive_bayes.components import psi_counts
 from stanal.models.naive_bayes.counts import Counts, count, row_levels
 from stanal.models.naive_bayes.dirichlet import log_dirichlet
-from stanal.models.naive_bayes.shared_words import WordsPosterior
+from stanal.models.naive_bayes.shared_words import WordsPosterior, psi_given
 from stanal.models.noise import key_of
 from stanal.models.posterior import Sampling, Variable
 from stanal.selection.label_draws import frequencies, pick_by_labels
@@ -116,8 +115,10 @@ class TransductivePosterior(ClassPosterior):
         self, items: Items, size: int, draws: int | None = None, memory: float | None = None
     ) -> np.ndarray:
         """Batch maxGEC among its own rows. Copies, of labelled rows too, come last."""
-        hashes = items.hashes()
-        fresh = np.flatnonzero(~hashes.duplicated() & ~hashes.isin(self.labelled.items.hashes()))
+        asked, known = (
+            each.questions(self.labelled.pooling) for each in (items, self.labelled.items)
+        )
+        fresh = np.flatnonzero(~asked.duplicated() & ~asked.isin(known))
         # Rows that the draws do not tell apart are ranked by how far their best class leads.
         logits = np.sort(self._typical.log_joint(items.take(fresh)), axis=1)
         fresh = fresh[np.argsort(logits[:, -1] - logits[:, -2], kind="stable")]
@@ -144,7 +145,13 @@ class TransductivePosterior(ClassPosterior):
         return self._typical.weights(features, domains)
 
     def log_likelihood(self) -> np.ndarray:
-        return self._typical.log_likelihood()
+        raise NotImplementedError(self.why_no_loo())
+
+    def why_no_loo(self) -> str:
+        return "the labels that it sampled for the other rows rest on the one to be left out"
+
+    def logit_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+        return self._typical.logit_weights(features, domains)
 
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
         return self._typical.shared_part(domains)
@@ -191,11 +198,7 @@ class TransductivePosterior(ClassPosterior):
         counts = weighted_counts(self.everything, self.arrays, self._sampled[draw : draw + 1])
         arrays = self._hyperparameters(slice(draw, draw + 1))
         if "kappa" in arrays:
-            prior, kappas = self.arrays["word_prior"], enumerate(arrays["kappa"][0])
-            shapes = np.array([psi_counts(counts.of_class(k), prior, kappa) for k, kappa in kappas])
-            total = shapes.sum(axis=1, keepdims=True)
-            mean = shapes / total
-            arrays |= {"psi_mean": mean, "psi_variance": mean * (1 - mean) / (total + 1)}
+            arrays |= psi_given(counts, arrays["word_prior"], arrays["kappa"][0])
         return WordsPosterior(self.labelled, arrays, self.sampling, counts)
 
     def _hyperparameters(self, draws: slice) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The fast programs against the textbook ones in stan/reference, which are run as they stand."""
+"""The fast programs against the textbook ones in stan/textbook, which are run as they stand."""
 
 import numpy as np
 import pytest
@@ -6,15 +6,16 @@ from scipy import special
 
 from analysis import textbook
 from stanal import ChainCRF, HierarchicalLogistic, HierarchicalNaiveBayes
-from stanal.engine.build import SOURCES, compiled
+from stanal.engine.build import compiled
 from stanal.engine.diagnostics import ess
+from stanal.engine.source import Source
 from stanal.models.logistic.hinted import Hints
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
 
 def reference(name):
-    return compiled(SOURCES / "reference" / f"{name}.stan", optimised=False)
+    return compiled(Source.read(f"textbook/{name}.stan"), optimised=False)
 
 
 def sampled(name, data):

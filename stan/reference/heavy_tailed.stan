@@ -1,0 +1,61 @@
+/**
+ * Logistic regression with heavy-tailed weights: a few features may count for much.
+ * Copy it, edit it, and give it to StanClassifier or to --model.
+ *
+ * It is logistic.stan with one more scale for each feature, which makes a weight
+ * a Student t with three degrees of freedom. All its classes and domains share that scale.
+ */
+data {
+  int<lower=0> N;                        // labelled rows, sorted by domain
+  int<lower=2> K;                        // classes
+  int<lower=1> V;                        // features
+  int<lower=1> D;                        // domains; some have no rows
+  matrix[N, V] X;
+  array[N] int<lower=1, upper=K> y;
+  array[D] int start;                    // domain d has the rows start[d] : stop[d]
+  array[D] int stop;
+  row_vector[V] centre;                  // the rows' mean
+  real<lower=0> spread;                  // and their typical distance from it
+}
+transformed data {
+  // K - 1 free logits give K that sum to zero, any two of them a standard normal apart.
+  matrix[K - 1, K] contrasts = rep_matrix(0, K - 1, K);
+  for (c in 1 : K - 1) {
+    contrasts[c, 1 : c + 1] = append_col(ones_row_vector(c), -c) / sqrt(2.0 * c * (c + 1));
+  }
+}
+parameters {
+  real<lower=0> scale;                   // the deviation of a typical logit
+  real<lower=0, upper=1> shared_fraction;
+  real<lower=0> intercept_ratio;
+  vector<lower=0>[V] feature_variance;
+  matrix[V, K - 1] shared_z;
+  array[D] matrix[V, K - 1] own_z;
+  row_vector[K - 1] shared_intercept_z;
+  array[D] row_vector[K - 1] own_intercept_z;
+}
+transformed parameters {
+  // What stanal reads: a row's logits are x * weight[d] + intercept[d].
+  array[D] matrix[V, K] weight;
+  array[D] row_vector[K] intercept;
+  for (d in 1 : D) {
+    matrix[V, K - 1] z = sqrt(shared_fraction) * shared_z + sqrt(1 - shared_fraction) * own_z[d];
+    weight[d] = diag_pre_multiply(sqrt(feature_variance), z) * (scale / spread * contrasts);
+    intercept[d] = scale * (0.5 * shared_intercept_z + intercept_ratio * own_intercept_z[d])
+                   * contrasts - centre * weight[d];
+  }
+}
+model {
+  scale ~ lognormal(log(8), 0.35);
+  shared_fraction ~ beta(1.5, 1);
+  intercept_ratio ~ lognormal(log(0.15), 1);
+  feature_variance ~ inv_gamma(1.5, 0.5);  // its mean is one
+  to_vector(shared_z) ~ std_normal();
+  shared_intercept_z ~ std_normal();
+
+  for (d in 1 : D) {
+    to_vector(own_z[d]) ~ std_normal();
+    own_intercept_z[d] ~ std_normal();
+    y[start[d] : stop[d]] ~ categorical_logit_glm(X[start[d] : stop[d]], intercept[d]', weight[d]);
+  }
+}

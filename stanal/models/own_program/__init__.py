@@ -1,0 +1,1 @@
+"""A classifier that a user's own Stan program defines."""
