@@ -2,7 +2,7 @@
  * Naive Bayes in which the domains share how the classes differ. It is meant for counts of words.
  * Copy it, edit it, and give it to StanClassifier or to --model.
  *
- * A class's words in a domain are the pool's, each times a lognormal rate.
+ * A class's words in a domain are a background's, each times a lognormal rate.
  */
 data {
   int<lower=0> N;                        // labelled rows
@@ -15,7 +15,8 @@ data {
   row_vector<lower=0>[V] centre;         // each word's mean count
 }
 transformed data {
-  vector[V] background = log(centre' + 0.01 * mean(centre));
+  vector[V] usual = centre' + 0.01 * mean(centre);
+  vector[V] rarity = sqrt(0.001 * sum(usual) ./ usual);  // rarer words differ more
   array[D] matrix[V, K] words = rep_array(rep_matrix(0, V, K), D);
   array[D, K] int labels = rep_array(0, D, K);
   for (n in 1 : N) {
@@ -27,6 +28,7 @@ parameters {
   real<lower=0> topic_scale;             // of a domain's words, whatever the class
   real<lower=0> shared_scale;            // of a class's words, in all domains
   real<lower=0> domain_scale;            // and in one of them
+  vector[V] background;                  // the log of each word's rate
   array[D] vector[V] topic_z;
   matrix[V, K] shared_z;
   array[D] matrix[V, K] own_z;
@@ -37,9 +39,9 @@ transformed parameters {
   array[D] matrix[V, K] weight;
   array[D] vector[K] intercept = log(prevalence);
   for (d in 1 : D) {
-    matrix[V, K] rate = shared_scale * shared_z + domain_scale * own_z[d];
+    matrix[V, K] contrast = shared_scale * shared_z + domain_scale * own_z[d];
     for (k in 1 : K) {
-      weight[d,  : , k] = log_softmax(background + topic_scale * topic_z[d] + rate[ : , k]);
+      weight[d,  : , k] = log_softmax(background + rarity .* (topic_scale * topic_z[d] + contrast[ : , k]));
     }
   }
 }
@@ -47,6 +49,7 @@ model {
   topic_scale ~ lognormal(log(0.5), 0.5);
   shared_scale ~ lognormal(log(0.4), 0.5);
   domain_scale ~ lognormal(log(0.1), 0.5);
+  background ~ normal(log(usual), 2);
   to_vector(shared_z) ~ std_normal();
 
   for (d in 1 : D) {

@@ -1,5 +1,7 @@
 """Choose between NUTS and the approximation, and fit."""
 
+from dataclasses import replace
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -10,7 +12,7 @@ from stanal.models.items import UNLABELLED, Training
 from stanal.models.logistic import nuts
 from stanal.models.logistic.approximation import approximate
 from stanal.models.logistic.posterior import LogisticPosterior
-from stanal.models.settings import Effort, one_of, sampler_settings
+from stanal.models.settings import Effort, nuts_options, one_of, sampler_settings
 
 _METHODS = ("auto", "nuts", "approximate")
 _MOST_WORK, _MOST_WORK_TO_SELECT = 4e6, 1.2e6  # multiplications in a gradient, for "auto"
@@ -19,7 +21,7 @@ SHORTENED = ("method", *_SHORT_RUN)  # the settings that a shortcut may change
 
 
 def infer(training: Training, settings: Settings, effort: Effort) -> LogisticPosterior:
-    settings = _with_shortcuts(settings, effort)
+    whole, settings = settings, _with_shortcuts(settings, effort)
     sampler_settings(settings)  # a mistake in them shows whichever method is used
     method, labels = one_of(settings, "method", _METHODS), int((training.y != UNLABELLED).sum())
     most = _MOST_WORK_TO_SELECT if effort.quick else _MOST_WORK
@@ -33,7 +35,10 @@ def infer(training: Training, settings: Settings, effort: Effort) -> LogisticPos
         if method == "approximate" and labels:
             return approximate(training, settings)
         problem = nuts.pose(training, settings)
-    return problem.solve(training.seed)
+    posterior, longer = problem.solve(training.seed), nuts_options(whole)
+    if posterior.trouble(effort) and longer != problem.options:  # the short run fell short
+        return replace(problem, options=longer).solve(training.seed)
+    return posterior
 
 
 def _with_shortcuts(settings: Settings, effort: Effort) -> Settings:

@@ -34,14 +34,24 @@ def leave_out(
     residuals: np.ndarray,
 ) -> LeftOut:
     (dual, precision), cavity, variances, hint_weights, _ = solution
-    each, information = len(weights), (precision / (1 + precision * cavity)).sum()
+    each, information = len(weights), precision / (1 + precision * cavity)
     intercept = summed(intercepts, variances[each:])(dual)
-    intercept -= dual / (information + 1 / variances[each])
+    intercept -= dual * intercept_variance(intercepts, variances[each:], information)[:, None]
     slopes = np.array([left_out_mean(term, dual, residuals) for term in weights])
     slopes *= variances[:each, None, None]
     mean, pool = slopes.sum(axis=0) + intercept, slopes[in_pool(weights)].sum(axis=0)
     hinted = np.tensordot(hint_weights, hints, 1)
     return LeftOut(mean + hinted, intercept, pool + hinted, cavity)
+
+
+def intercept_variance(
+    terms: Sequence[Term], variances: np.ndarray, information: np.ndarray
+) -> np.ndarray:
+    """Of each row's summed intercepts, if each label told this much about them."""
+    parts = zip(terms, variances, strict=True)
+    design = np.hstack([term.design() * np.sqrt(variance) for term, variance in parts])
+    precision = np.eye(design.shape[1]) + design.T * information @ design
+    return np.einsum("ij,ji->i", design, np.linalg.solve(precision, design.T))
 
 
 def left_out_mean(term: Term, dual: np.ndarray, residuals: np.ndarray) -> np.ndarray:
