@@ -4,9 +4,10 @@ BIN := .venv/bin
 NEW := .venv-arviz1
 LOWEST := build/lowest
 STUDIO := build/label-studio
+BAMBI := build/bambi
 FUZZ_SECONDS ?= 300
 
-.PHONY: demo test test-code programs lint test-arviz1 wheel-installed test-lowest test-label-studio fuzz clean
+.PHONY: demo test test-code programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi fuzz clean
 
 demo: .venv/installed
 	rm -rf build/demo && mkdir -p build/demo
@@ -36,14 +37,14 @@ lint: .venv/dev-installed
 
 # ArviZ 1.x needs Python 3.12, so it gets an environment of its own, with stanal from a wheel.
 test-arviz1: programs wheel-installed
-	$(NEW)/bin/pytest -q -p no:cacheprovider -o pythonpath= tests/models/test_arviz.py tests/models/test_saving.py tests/models/crf/test_arviz.py
+	$(NEW)/bin/pytest -q -p no:cacheprovider -o pythonpath= tests/models/test_arviz.py tests/models/test_saving.py tests/models/crf/test_arviz.py tests/selection/test_foreign.py
 
 wheel-installed: .venv/dev-installed $(NEW)/created
 	rm -rf build/wheel && $(BIN)/python -m pip wheel -q --no-deps -w build/wheel .
 	$(NEW)/bin/python -m pip install -q --no-compile build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
 	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
 
-# The next three are slow, and are not part of `make test`.
+# The next four are slow, and are not part of `make test`.
 test-lowest: $(BIN)/uv
 	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
 	$(BIN)/uv pip install -q -p $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra embeddings --extra parquet --extra dask
@@ -59,6 +60,11 @@ test-label-studio: $(BIN)/uv
 	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python $(STUDIO)
 	$(BIN)/uv pip install -q -p $(STUDIO) label-studio
 	$(BIN)/python checks/label_studio.py $(STUDIO)/bin/label-studio
+
+test-bambi: $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python $(BAMBI)
+	$(BIN)/uv pip install -q -p $(BAMBI) bambi -e .
+	$(BAMBI)/bin/python checks/bambi_fit.py
 
 fuzz: .venv/installed
 	$(BIN)/python -m pip install -q atheris

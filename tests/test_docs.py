@@ -1,5 +1,6 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import json
 import re
 import shlex
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import click
 import pytest
 
+from analysis.walkthrough import notebook
 from stanal.cli.commands import stanal
 
 ROOT = Path(__file__).parent.parent
@@ -43,6 +45,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_notebook_is_the_walk_through():
+    assert json.loads((ROOT / "docs/walkthrough.ipynb").read_text()) == notebook()
 
 
 def test_every_option_is_documented():

@@ -15,6 +15,7 @@ from stanal.messages import log
 from stanal.studies import Study, study_active, study_domains
 
 _OWN_MEANING = {"batch", "goal"}  # a study's options, whatever they are to other commands
+_TABLES = ("results", "summary", "by_domain", "transfer")
 
 
 def domains(models: tuple[str, ...], given: dict[str, Any]) -> None:
@@ -43,7 +44,7 @@ def _split(given: dict[str, Any], model: str | None) -> tuple[Request, dict[str,
 def _corpus(request: Request) -> dict[str, Any]:
     """The arguments that both studies take."""
     assert request.out is not None
-    outputs = {(request.out / name).resolve() for name in ("results.csv", "summary.csv")}
+    outputs = {(request.out / f"{name}.csv").resolve() for name in _TABLES}
     if clash := [path for path in request.inputs if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
     pool = read_labelled(Tags() if request.model_name == "crf" else Classes(), request)
@@ -76,4 +77,4 @@ def _estimators(request: Request, models: tuple[str, ...]) -> dict[str, StanEsti
 
 def _report(study: Study, request: Request) -> None:
     show(study.answer)
-    log.info(f"Wrote report.html, results.csv, summary.csv and the figures to {request.out}.")
+    log.info(f"Wrote report.html, with its tables and figures, to {request.out}.")

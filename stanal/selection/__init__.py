@@ -5,6 +5,7 @@ hypotheses using the maximum Gibbs error criterion" (NIPS 2013).
 """
 
 from stanal.selection.fisher import batch_fisher
+from stanal.selection.foreign import proba_from
 from stanal.selection.gibbs import batch_max_gec, gibbs_error, max_gec, set_gibbs_error
 from stanal.selection.influence import batch_influence
 from stanal.selection.policies import policy_entropy, policy_gibbs_error
@@ -20,5 +21,6 @@ __all__ = [
     "pick",
     "policy_entropy",
     "policy_gibbs_error",
+    "proba_from",
     "set_gibbs_error",
 ]

@@ -11,6 +11,8 @@ from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.evaluation.table import domain_groups
 from stanal.features.vectorizers import Recipe
+from stanal.files.output import write_table
+from stanal.files.overwrite import Kind
 from stanal.messages import listed
 from stanal.models.domains import POOLINGS
 from stanal.models.settings import FULL, whole
@@ -31,6 +33,14 @@ from stanal.studies.splits import Split, make_splits, ranks_in_domain
 
 _SIZES = (10, 25, 50, 100)
 _MOST_LABELS = 800  # in all, for the default sizes
+_TABLES = ("by_domain", "transfer")
+
+
+class DomainStudy(Study):
+    """It unpacks as any Study does, and has two more summaries."""
+
+    by_domain: pd.DataFrame
+    transfer: pd.DataFrame
 
 
 def study_domains(
@@ -50,7 +60,7 @@ def study_domains(
     seed: int = 0,
     n_jobs: int = -1,
     scheduler: str | None = None,
-) -> Study:
+) -> DomainStudy:
     """Compare the three poolings of each model, and scikit-learn, as labels per domain grow.
 
     Then each domain in turn is new: it gets `target_sizes` labels and the others `source_size`
@@ -93,16 +103,20 @@ def study_domains(
             *_transfers(corpus, repeat, split, sizes[-1]),
         )
     ]
-    folder = output_folder(out)
+    folder = output_folder(out, _TABLES)
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
-    summary = domains_summary.summarise(results)
-    verdicts = domains_summary.answer(summary, corpus.metric, repeats)
+    summaries = domains_summary.summarise(results)
+    verdicts = domains_summary.answer(summaries, corpus.metric, repeats)
     answer = "\n".join([*verdicts, *cautions(outcomes)])
-    study = Study(answer, results, summary, failures_of(outcomes))
+    compared = results[results["design"] != TRANSFER].drop(columns="source").reset_index(drop=True)
+    study = DomainStudy(answer, compared, summaries.overall, failures_of(outcomes))
+    study.by_domain, study.transfer = summaries.by_domain, summaries.transfer
     if folder is not None:
-        sections = domains_report.sections(corpus, splits, outcomes, summary, source)
+        sections = domains_report.sections(corpus, splits, outcomes, summaries, source)
         write_study(study, "Does sharing across domains help?", sections, folder)
+        for name in _TABLES:
+            write_table(getattr(study, name), folder / f"{name}.csv", kind=Kind.STUDY)
     return study
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from stanal.studies import domains_figures as figures
 from stanal.studies.baselines import BASELINE
 from stanal.studies.corpus import Corpus
-from stanal.studies.domains_summary import BY_DOMAIN, GROWING, LEFT_OUT, TRANSFER
+from stanal.studies.domains_summary import BEST_BASELINE, GROWING, LEFT_OUT, TRANSFER, Summaries
 from stanal.studies.report import Part, Picture, Section, portrait_sections, settings_text
 from stanal.studies.runner import Outcome
 from stanal.studies.splits import Split, describe_splits
@@ -22,22 +22,27 @@ _BASELINES = (
 
 
 def sections(
-    corpus: Corpus, splits: list[Split], outcomes: list[Outcome], summary: pd.DataFrame, source: int
+    corpus: Corpus, splits: list[Split], outcomes: list[Outcome], summaries: Summaries, source: int
 ) -> list[Section]:
-    def rows(design: str, *metrics: str) -> pd.DataFrame:
+    def rows(summary: pd.DataFrame, design: str, *metrics: str) -> pd.DataFrame:
         return summary[(summary["design"] == design) & summary["metric"].isin(metrics)]
 
+    overall, by_domain, transfer = summaries
     metric, both = corpus.metric, (corpus.metric, "log_loss")
     growing = "Every domain has the same number of labels, picked at random."
     left_out = f"One domain is left out, and scored alone. Each other domain has {source} labels."
     found = {
-        "As labels grow": _curves(rows(GROWING, *both), metric, growing, "Labels in each domain"),
-        "By domain": _by_domain(rows(GROWING + BY_DOMAIN, metric)),
-        "In a new domain": _curves(
-            rows(LEFT_OUT, *both), metric, left_out, "Labels in the new domain"
+        "As labels grow": _curves(
+            rows(overall, GROWING, *both), metric, growing, "Labels in each domain"
         ),
-        "By the domain left out": _by_left_out(rows(LEFT_OUT + BY_DOMAIN, metric)),
-        "How each domain's labels serve the others": _transfer(rows(TRANSFER, metric)),
+        "By domain": _by_domain(rows(by_domain, GROWING, metric)),
+        "In a new domain": _curves(
+            rows(overall, LEFT_OUT, *both), metric, left_out, "Labels in the new domain"
+        ),
+        "By the domain left out": _by_left_out(rows(by_domain, LEFT_OUT, metric)),
+        "How each domain's labels serve the others": _transfer(
+            transfer[transfer["metric"] == metric]
+        ),
     }
     method: list[Part] = [describe_splits(corpus, splits), corpus.method]
     method += [_BASELINES] * bool(corpus.baselines)
@@ -52,7 +57,7 @@ def _curves(part: pd.DataFrame, first: str, lead: str, axis: str) -> Iterator[Pa
     if part.empty:
         return
     metrics = sorted(part["metric"].unique(), key=lambda metric: metric != first)
-    yield lead
+    yield f"{lead} The bars are 95% intervals. Those that are too long run off the figure."
     yield Picture(part["design"].iloc[0], figures.curves(part[part["minus"] == ""], metrics, axis))
     for metric in metrics:
         own = part[part["metric"] == metric]
@@ -62,14 +67,15 @@ def _curves(part: pd.DataFrame, first: str, lead: str, axis: str) -> Iterator[Pa
 
 
 def _by_domain(part: pd.DataFrame) -> Iterator[Part]:
-    most = part[part["labels"] == part["labels"].max()]
+    most = part[(part["labels"] == part["labels"].max()) & (part["minus"] != BEST_BASELINE)]
     for model, own in most.groupby("model", sort=False):
         yield f"{_heading(own, model)}, at {own['labels'].iloc[0]} labels a domain:"
         yield _table(own, {"Domain": own["domain"]}, _arms(own))
 
 
 def _by_left_out(part: pd.DataFrame) -> Iterator[Part]:
-    for model, own in part[part["model"] != BASELINE].groupby("model", sort=False):
+    ours = part[(part["model"] != BASELINE) & (part["minus"] != BEST_BASELINE)]
+    for model, own in ours.groupby("model", sort=False):
         own = own.sort_values(["domain", "labels"], kind="stable")
         yield f"{_heading(own, model)}:"
         yield _table(own, {"Left out": own["domain"], "Its labels": own["labels"]}, _arms(own))
@@ -82,7 +88,7 @@ def _transfer(part: pd.DataFrame) -> Iterator[Part]:
     yield (
         f"{_heading(part, first['model'])}, with complete pooling and {first['labels']} labels of "
         "one domain alone. The colour compares each score with that from the scored domain's own "
-        "labels, on the diagonal. summary.csv has the intervals."
+        "labels, on the diagonal. transfer.csv has the intervals."
     )
     means = part.pivot(index="source", columns="domain", values="mean")
     yield Picture(TRANSFER, figures.transfer(100 * means))

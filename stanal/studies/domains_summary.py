@@ -1,6 +1,7 @@
 """The domain study in numbers, and the answer that follows from them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -12,7 +13,6 @@ from stanal.studies.baselines import BASELINE
 from stanal.studies.summaries import Estimate, metric_name, too_few_repeats
 
 GROWING, LEFT_OUT, TRANSFER = "growing", "left-out", "transfer"
-BY_DOMAIN = " by domain"  # follows the name of a design, in the rows that are about one domain
 BEST_BASELINE = "best baseline"
 _RIVALS = {
     "complete": "one model for all",
@@ -21,30 +21,32 @@ _RIVALS = {
 }
 
 
-def summarise(results: pd.DataFrame) -> pd.DataFrame:
+class Summaries(NamedTuple):
     """Each arm's mean, with an empty `minus`; and partial pooling minus each of its rivals."""
+
+    overall: pd.DataFrame
+    by_domain: pd.DataFrame  # where a domain is left out, that one
+    transfer: pd.DataFrame  # from the labels of each `source` to each `domain`
+
+
+def summarise(results: pd.DataFrame) -> Summaries:
     results = results.dropna(subset="value")
-    overall, design = results["domain"] == OVERALL, results["design"]
-    growing = results[~overall & (design == GROWING)]
-    left_out = results[overall & (design == LEFT_OUT)]
-    views = [
-        results[overall & (design != TRANSFER)].assign(domain=""),
-        growing.assign(design=GROWING + BY_DOMAIN),
-        left_out.assign(design=LEFT_OUT + BY_DOMAIN, domain=left_out["target"]),
-        results[~overall & (design == TRANSFER)],
+    is_overall, design = results["domain"] == OVERALL, results["design"]
+    left_out = results[is_overall & (design == LEFT_OUT)]
+    by_domain = [
+        results[~is_overall & (design == GROWING)],
+        left_out.assign(domain=left_out["target"]),
     ]
-    keys = ["design", "labels", "metric", "source", "domain"]
-    rows = [
-        dict(zip(keys, place, strict=True)) | row
-        for view in views
-        for place, part in view.groupby(keys, sort=False)
-        for row in _compared(part, place[2])
-    ]
-    columns = [*keys[:3], "model", "pooling", "minus", *Estimate._fields, *keys[3:]]
-    return pd.DataFrame(rows, columns=columns)
+    transfer = _summary(results[~is_overall & (design == TRANSFER)], "source", "domain")
+    return Summaries(
+        _summary(results[is_overall & (design != TRANSFER)]),
+        _summary(pd.concat(by_domain), "domain"),
+        transfer.drop(columns=["design", "pooling", "minus"]),
+    )
 
 
-def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
+def answer(summaries: Summaries, metric: str, repeats: int) -> Iterator[str]:
+    summary, by_domain, _ = summaries
     differences = summary[(summary["metric"] == metric) & (summary["minus"] != "")]
     excuse = too_few_repeats(repeats)
     for model, own in differences.groupby("model", sort=False):
@@ -61,13 +63,23 @@ def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
         if len(new):
             labels, names = (
                 new["labels"].min(),
-                own["domain"][own["design"] == LEFT_OUT + BY_DOMAIN],
+                by_domain["domain"][by_domain["design"] == LEFT_OUT],
             )
             against = _against(new[new["labels"] == labels])
             yield (
                 f"In a new domain with {labels} labels it is {against}. That is the mean over "
                 f"leaving out {listed(names.unique())}."
             )
+
+
+def _summary(results: pd.DataFrame, *more: str) -> pd.DataFrame:
+    keys = ["design", "labels", "metric", *more]
+    rows = [
+        dict(zip(keys, place, strict=True)) | row
+        for place, part in results.groupby(keys, sort=False)
+        for row in _compared(part, place[2])
+    ]
+    return pd.DataFrame(rows, columns=[*keys, "model", "pooling", "minus", *Estimate._fields])
 
 
 def _compared(part: pd.DataFrame, metric: str) -> Iterator[Json]:

@@ -29,6 +29,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; m
 .wide { overflow-x: auto; }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.25em 0.8em; border-bottom: 1px solid #ddd; text-align: left; }
+td { white-space: nowrap; }
 img { max-width: 100%; }
 """
 _PORTRAITS = {
@@ -101,11 +102,12 @@ def settings_text(estimators: dict[str, StanEstimator]) -> str:
     return f"Made with stanal {__version__}, where {named}."
 
 
-def output_folder(out: str | os.PathLike[str] | None) -> Path | None:
+def output_folder(out: str | os.PathLike[str] | None, tables: Iterable[str] = ()) -> Path | None:
     """It is refused now, and not after the runs, if the study would replace other files there."""
     if out is None:
         return None
-    for name in ("results.csv", "summary.csv", "report.html") if Path(out).is_dir() else ():
+    names = ["report.html", *(f"{name}.csv" for name in ("results", "summary", *tables))]
+    for name in names if Path(out).is_dir() else ():
         protect(Path(out, name), Kind.STUDY)
     return Path(out)
 

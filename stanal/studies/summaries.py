@@ -59,7 +59,9 @@ def too_few_repeats(repeats: int) -> str:
     """What stands in for a verdict, since two scores can agree by chance. Empty if none need."""
     if repeats >= FEWEST_REPEATS:
         return ""
-    return f"so few repeats cannot tell which is better. A verdict takes {FEWEST_REPEATS} or more."
+    return (
+        f"there is no verdict, since so few repeats cannot tell. It takes {FEWEST_REPEATS} or more."
+    )
 
 
 def metric_name(metric: str, heading: bool = False) -> str:

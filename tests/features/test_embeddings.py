@@ -234,3 +234,19 @@ def test_the_extra_gives_the_library_s_vectors(corpora, tmp_path, pooling):
     expected = model.encode(texts, prompt="query: ", normalize_embeddings=True)
     found = Embeddings(tmp_path / "e5-small-mine").fit_transform(texts)
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_picture_of_the_words_has_words(folder, tmp_path):
+    texts, y = ["good fine", "fine", "good", "bad poor", "poor", "bad"] * 3, [1, 1, 1, 0, 0, 0] * 3
+    model = stanal.HierarchicalLogistic(vectorizer=Embeddings(folder), method="approximate")
+    model.fit(texts, y).save(tmp_path / "model.nc")
+    [axes] = stanal.plots.plot_words(stanal.load(tmp_path / "model.nc")).axes
+    words = [label.get_text() for label in axes.get_yticklabels()]
+    assert set(words[:2]) == {"good", "fine"}
+    assert np.sign(axes.lines[-1].get_xdata()).tolist() == [1, 1, -1, -1]
+
+    design = {"strategies": ["random"], "initial": 2, "budget": 4, "repeats": 1, "n_jobs": 1}
+    stanal.studies.study_active(texts, y, model=model, out=tmp_path / "study", **design)
+    [run] = (tmp_path / "study/runs").iterdir()
+    [panel] = json.loads(run.read_text())["result"]["portrait"]["words"]["panels"]
+    assert set(panel["words"]) == set(words)

@@ -3,9 +3,10 @@
 import arviz as az
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError
-from stanal.engine.diagnostics import diagnose, ess, rhat
+from stanal.engine.diagnostics import diagnose, ess, pareto_k, rhat
 
 
 @pytest.fixture(scope="module", params=[HierarchicalLogistic, HierarchicalNaiveBayes])
@@ -28,6 +29,28 @@ def test_arviz_reads_the_posterior(model):
     assert pointwise.shape == (*data.sample_stats["diverging"].shape, 80)
     assert -np.inf < pointwise.min() < pointwise.max() <= 0
     assert len(az.loo(data, pointwise=True).pareto_k) == 80
+
+
+def test_arviz_checks_the_prior_and_the_posterior(model):
+    data = model.to_arviz(predictive=True)
+    assert set(data.prior.data_vars) == set(data.posterior.data_vars)
+    name = next(name for name, draws in data.prior.data_vars.items() if draws.ndim == 2)
+    if az.__version__.startswith("0."):
+        for group in ("prior", "posterior"):
+            assert az.plot_ppc(data, group=group, num_pp_samples=5).lines
+        assert az.plot_dist_comparison(data, var_names=name).size == 3
+    else:
+        for group in ("prior_predictive", "posterior_predictive"):
+            assert "predictive_dist" in az.plot_ppc_dist(data, group=group, num_samples=5).viz
+        assert "dist" in az.plot_prior_posterior(data, var_names=name).viz
+    pyplot.close("all")
+
+
+def test_importance_sampling_is_judged_by_its_weights_tail():
+    draws = np.random.default_rng(0).normal(size=(4000, 1))
+    light, heavy = pareto_k(-np.hstack([0.1 * draws, 8 * draws]))
+    assert light < 0.3 < 1 < heavy
+    assert not pareto_k(draws[:3])[0] <= 0.7
 
 
 def test_weights_come_only_when_asked_for(model):

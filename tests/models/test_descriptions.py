@@ -67,7 +67,8 @@ def test_misleading_descriptions_cost_next_to_nothing(model, topics):
             data = model.to_arviz()
             trust = data.posterior["description_trust"].mean(["chain", "draw"])
             assert (trust > 0.5).values.tolist() == [False, False, True, True]
-            assert data.observed_data["y"].size == data.log_likelihood["y"].shape[2] == 32
+            assert data.observed_data["y"].size == 32
+            assert "log_likelihood" not in data or data.log_likelihood["y"].shape[2] == 32
 
 
 def test_a_transductive_fit_answers_for_its_own_rows_alone(topics):

@@ -5,16 +5,18 @@ import pytest
 
 from examples.make_reviews import OWN, SHARED
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError
-from stanal.plots import plot_calibration, plot_pooling, plot_words
+from stanal.plots import plot_calibration, plot_pooling, plot_prior, plot_words
 
 
 def rows(axes):
     return [label.get_text() for label in axes.get_yticklabels()]
 
 
-def cells(axes):
-    """Each word's value in books, hotels and kitchen."""
-    return dict(zip(rows(axes), axes.collections[0].get_array(), strict=True))
+def intervals(axes):
+    """Each row's 90% interval and its median."""
+    ends = np.array(axes.collections[0].get_segments())[:, :, 0]
+    medians = axes.lines[-1].get_xdata()
+    return dict(zip(rows(axes), np.insert(ends, 1, medians, axis=1), strict=True))
 
 
 def planted(label):
@@ -39,16 +41,23 @@ def test_the_pictures_show_what_was_planted(model, reviews):
     domains = reviews.domain.replace("books", r"$\books$")
     model.set_params(vectorizer="counts", random_state=0).fit(reviews.text, reviews.label, domains)
     words = plot_words(model, 10)
-    shared, differing = cells(words.axes[0]), cells(words.axes[1])
-    leanings = {word: np.sign(values.mean()) for word, values in shared.items()}
+    shared, differing = intervals(words.axes[0]), intervals(words.axes[1])
+    leanings = {word: np.sign(middle) for word, (_, middle, _) in shared.items()}
     assert len(leanings) == 10
     assert set(leanings.values()) == {-1, 1}
     assert all(word in planted("pos" if sign > 0 else "neg") for word, sign in leanings.items())
-    books, _, kitchen = differing["unpredictable"] - differing["predictable"]
-    assert books > 0 > kitchen
+    assert all(low < middle < high for low, middle, high in shared.values())
+    [(name, (_, middle, _))] = [row for row in differing.items() if row[0].startswith("unpredic")]
+    assert (middle > 0) == ("books" in name)
     pooling = plot_pooling(model)
     assert rows(pooling.axes[0])[1:] == ["hotels", "kitchen"]
-    for figure in (words, pooling, plot_calibration(model, reviews.text, reviews.label, domains)):
+    assert pooling.axes[1].get_legend().get_texts()[0].get_text() == "prior"
+    for figure in (
+        words,
+        pooling,
+        plot_prior(model),
+        plot_calibration(model, reviews.text, reviews.label, domains),
+    ):
         figure.savefig(io.BytesIO(), dpi=30)
     with pytest.raises(InputError, match="stanal's classifiers"):
         plot_pooling("a model")

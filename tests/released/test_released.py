@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stanal.models.logistic import approximation
+from stanal.models.logistic import approximation, leaving_out
 from stanal.models.logistic.propagation import summed
 from tests.released import observe
 
@@ -17,7 +17,10 @@ RECORD = Path(__file__).parent / "d6d921e"
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
 # The defaults have become better. These options are the docs' way to that release's.
-PLAIN_MODEL, PLAIN_PICKS = "--set=neighbours=0", "--strategy=maxgec-plain"
+# Its approximation held the domains' intercept scale at the median, as this narrow prior does.
+PLAIN_MODEL = ["--set=neighbours=0", "--set=share_prior=6,1.5", "--set=intercept_prior=.5,.1,1e-9"]
+PLAIN_PICKS = "--strategy=maxgec-plain"
+BETTER_DEFAULTS = {"stanal.HierarchicalLogistic": ("share_prior", "intercept_prior")}
 REPLACED = {"first batch", "large batch"}  # by influence, where that release clustered the pool
 
 
@@ -26,7 +29,7 @@ def plain(options):
         return [*options, "--features=plain-counts"]
     if options[0] != "pool.csv":
         return options
-    return [PLAIN_PICKS, PLAIN_MODEL, *(o for o in options if o != "--strategy=maxgec")]
+    return [PLAIN_PICKS, *PLAIN_MODEL, *(o for o in options if o != "--strategy=maxgec")]
 
 
 def recorded(name):
@@ -41,6 +44,9 @@ def inputs(cli, monkeypatch):
     """
     solved = threading.local()
 
+    def intercept_variance(terms, variances, information):
+        return np.full(len(information), 1 / (information.sum() + 1 / variances[0]))
+
     def propagate(terms, *arguments):
         solved.terms, solved.solution = terms, real_propagate(terms, *arguments)
         return solved.solution
@@ -53,12 +59,15 @@ def inputs(cli, monkeypatch):
     real_propagate, real_find_stretch = approximation.propagate, approximation.find_stretch
     monkeypatch.setattr(approximation, "propagate", propagate)
     monkeypatch.setattr(approximation, "find_stretch", find_stretch)
+    monkeypatch.setattr(leaving_out, "intercept_variance", intercept_variance)
     observe.write_inputs()
 
 
 def test_every_call_still_fits_its_signature():
     now = observe.signatures()
     for name, before in recorded("signatures").items():
+        defaults = {new[0]: new[2] for new in now[name] if new[0] in BETTER_DEFAULTS.get(name, ())}
+        before = [[word, kind, defaults.get(word, default)] for word, kind, default in before]
         by_position = [parameter for parameter in before if parameter[1] != "KEYWORD_ONLY"]
         assert now[name][: len(by_position)] == by_position, name
         assert all(parameter in now[name] for parameter in before), name
@@ -77,6 +86,11 @@ def test_every_flag_is_still_there():
 @pytest.mark.parametrize("name", [*observe.CLASSIFIERS, "crf"])
 def test_a_stored_model_draws_picks_and_exports_as_it_did(name):
     now, before = observe.stored_results(name), np.load(RECORD / f"{name}.npz")
+    before = dict(before)
+    if name != "crf":  # a classifier's log_likelihood was wrong, and test_leave_one_out.py has it
+        del before["log_likelihood y"]
+    if name == "transductive":  # where it cannot be right, there is none
+        del before["log_likelihood y layout"]
     assert set(before) <= set(now)
     for key, values in before.items():
         # A tagger's file has no draws. Stan makes them again, and magnifies any rounding.
@@ -126,7 +140,7 @@ def test_a_batch_of_sentences_is_written_and_read_as_it_was(cli, inputs):
 def test_a_study_folder_keeps_its_runs_and_gives_its_scores_again(cli, inputs):
     shutil.copytree(RECORD / "study", "study")
     runs = {path: path.read_bytes() for path in Path("study/runs").iterdir()}
-    cli(*observe.STUDY, PLAIN_MODEL)
+    cli(*observe.STUDY, *PLAIN_MODEL)
     assert runs == {path: path.read_bytes() for path in runs}
     now, before = (pd.read_csv(f / "results.csv") for f in (Path("study"), RECORD / "study"))
     assert now.drop(columns="value").equals(before.drop(columns="value"))

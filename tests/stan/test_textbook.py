@@ -14,13 +14,13 @@ from stanal.models.logistic.hinted import Hints
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
 
-def reference(name):
+def program(name):
     return compiled(Source.read(f"textbook/{name}.stan"), optimised=False)
 
 
 def sampled(name, data):
     run = {"chains": 1, "iter_warmup": 200, "iter_sampling": 1000, "show_progress": False}
-    return reference(name).sample(data, seed=0, **run).stan_variables()
+    return program(name).sample(data, seed=0, **run).stan_variables()
 
 
 def differences(ours, theirs):
@@ -33,6 +33,12 @@ def differences(ours, theirs):
             error = np.sqrt(sum(each.var() / ess(each) for each in pair))
             found.append(abs(pair[0].mean() - pair[1].mean()) / error)
     return np.array(found)
+
+
+def log_proba(model, X, y, domains):
+    """Of each label under each draw of the weights, by chain."""
+    proba = model.sample_proba(X, domains, draws=2 * model.iter_sampling)
+    return np.log(proba[:, np.arange(len(y)), y]).reshape(2, -1, len(y))
 
 
 def test_logistic():
@@ -50,7 +56,7 @@ def test_logistic():
             (data.posterior["shared_scale"], theirs["weight_scale"][:, 0]),
             (data.posterior["domain_scale"], theirs["weight_scale"][:, 1:]),
             (data.posterior["domain_intercept_scale"], theirs["intercept_scale"][:, 1:]),
-            (data.log_likelihood["y"], pointwise),
+            (log_proba(model, X, y, domains), pointwise),
         ]
         return np.concatenate([differences(*pair) for pair in pairs]).max()
 
@@ -79,7 +85,7 @@ def test_logistic_with_blocks_and_hints():
             (data.posterior["block_fraction"], theirs["block_share"]),
             (data.posterior["description_weight"], theirs["hint_weight"]),
             (data.posterior["domain_scale"], theirs["weight_scale"][:, 1:]),
-            (data.log_likelihood["y"], pointwise),
+            (log_proba(model, X, y, domains), pointwise),
         ]
         return np.concatenate([differences(*pair) for pair in pairs]).max()
 
@@ -129,9 +135,7 @@ def test_crf():
         "open_penalty": [0, -1000, 0],
         "close_penalty": [0, 0, 0],
     }
-    mode = reference("crf").optimize(
-        data, algorithm="lbfgs", inits=0, tol_rel_grad=1e2, sig_figs=12
-    )
+    mode = program("crf").optimize(data, algorithm="lbfgs", inits=0, tol_rel_grad=1e2, sig_figs=12)
     assert model.objective_ == pytest.approx(-mode.optimized_params_np[0], rel=1e-6)
     ours, theirs = model.to_arviz(names)["mode"], mode.stan_variables()
     for name in ("weight", "transition"):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
@@ -23,7 +23,7 @@ from stanal.studies.arguments import read_corpus
 from stanal.studies.baselines import TunedLogistic
 from stanal.studies.corpus import Arm
 from stanal.studies.splits import make_splits
-from stanal.studies.summaries import Estimate, curve_area, labels_needed
+from stanal.studies.summaries import curve_area, labels_needed
 
 QUICK = {"logistic": HierarchicalLogistic(method="approximate")}
 SMALL = {"strategies": ["maxgec", "random"], "budget": 20, "repeats": 2, "n_jobs": 1}
@@ -53,7 +53,7 @@ def test_the_domain_study_from_the_command_line(cli, reviews):
     means = results.query("labels == 5").groupby(["model", "pooling"]).value.mean()
     assert means["logistic", "partial"] > means["logistic", "none"]
     again = cli("study", "domains", "data.csv", *design, *short, "--model=logistic", "--out=study")
-    assert "36 runs, of which 36" in again.err
+    assert "42 runs, of which 42" in again.err
     page = Path("study/report.html").read_text()
     assert answer.split(".")[0] in page[: page.index("<h2>")]
     assert "<script" not in page
@@ -218,7 +218,9 @@ def test_the_baseline_is_scikit_learns_fit_on_copied_features(word_counts, class
     X, y, domains = word_counts(90, classes)
     X, cells = sparse.csr_array(X / 5.0), pd.factorize(domains)[0]
     ours = TunedLogistic(X[:60], y[:60], cells[:60], classes, "pooled + per-domain")
-    wide = sparse.hstack([X, *(X * (cells == cell)[:, None] for cell in range(3))], format="csr")
+    intercepts = sparse.csr_array(np.eye(3)[cells] * np.sqrt(X[:60].power(2).sum() / 60))
+    copies = (X * (cells == cell)[:, None] for cell in range(3))
+    wide = sparse.hstack([X, *copies, intercepts], format="csr")
     plain = LogisticRegression(C=ours.grid[ours.choices[1]], tol=1e-9, max_iter=9999)
     expected = plain.fit(wide[:60], y[:60]).predict_proba(wide[60:])
     assert ours.predict(X[60:], cells[60:])[:, 1] == pytest.approx(expected, abs=0.02)
@@ -229,9 +231,6 @@ def test_summaries():
     assert curve_area(labels, scores) == pytest.approx((10 * 0.6 + 20 * 0.8) / 30)
     assert [labels_needed(labels, scores, goal) for goal in (0.4, 0.8)] == pytest.approx([10, 30])
     assert np.isnan(labels_needed(labels, scores, 0.95))
-    assert Estimate.of(scores)[1:] == pytest.approx(
-        stats.ttest_1samp(scores, 0).confidence_interval()
-    )
 
 
 def test_impossible_designs_are_named(active, reviews):

@@ -6,8 +6,8 @@ from scipy import special, stats
 
 import stanal
 from stanal import HierarchicalLogistic, InputError
-from stanal.models.logistic.approximation import _left_out
 from stanal.models.logistic.label_effects import log_average
+from stanal.models.logistic.leaving_out import left_out_mean
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -80,7 +80,7 @@ def test_a_term_s_left_out_mean_is_that_of_a_regression_without_the_row():
     covariance, values = own + other + np.eye(8), rng.normal(size=(8, 1))
     precision = np.linalg.inv(covariance)
     residuals = rng.multivariate_normal(np.zeros(8), precision, 100_000).T
-    found = _left_out(SimpleNamespace(gram_times=own.dot), precision @ values, residuals)
+    found = left_out_mean(SimpleNamespace(gram_times=own.dot), precision @ values, residuals)
     for row, rest in enumerate(~np.eye(8, dtype=bool)):
         expected = own[row, rest] @ np.linalg.solve(covariance[rest][:, rest], values[rest])
         assert found[row] == pytest.approx(expected, abs=0.03)

@@ -148,7 +148,7 @@ def test_domains_of_equal_prevalence_do_not_make_the_sampler_diverge(sharing, wo
     assert fitted(X, y, np.arange(1600) // 200, sharing=sharing).diagnostics_.divergences == 0
 
 
-@pytest.mark.parametrize("settings", [{"word_prior": 1}, {"pooling": "none"}])
+@pytest.mark.parametrize("settings", [{"word_prior": 1}, {"transductive": True}])
 def test_settings_of_the_other_model_are_refused(settings):
     with pytest.raises(InputError, match="sharing='contrast' does not go with"):
         fitted(np.eye(2), [0, 1], sharing="contrast", **settings)
@@ -163,3 +163,14 @@ def test_on_reviews_the_default_can_be_trusted_and_beats_both_extremes(corpora):
     scores = [model.score(X[800:], y[800:], domains[800:]) for model in models]
     assert models[0].diagnostics_.trusted
     assert scores[0] > max(scores[1:])
+
+
+def test_with_no_pooling_each_domain_has_a_contrast_of_its_own():
+    words, domains = np.tile(4 * np.eye(2, dtype=int), (40, 1)), np.repeat(["a", "b"], 40)
+    opposed = np.tile([0, 1], 40) ^ (domains == "b")
+    model = fitted(words, opposed, domains, sharing="contrast", pooling="none")
+    assert model.score(words, opposed, domains) == 1
+    assert model.predict_proba(words[:1], ["new"])[0] == pytest.approx([0.5, 0.5])
+    alone = fitted(words[:40], opposed[:40], sharing="contrast", pooling="complete")
+    ours = model.predict_proba(words[:2], ["a", "a"])
+    assert ours == pytest.approx(alone.predict_proba(words[:2]), abs=0.03)
