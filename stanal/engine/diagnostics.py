@@ -105,5 +105,5 @@ def pareto_k(log_likelihood: np.ndarray) -> np.ndarray:
     try:
         with np.errstate(all="ignore"):
             return arviz_stats().pareto_khat(ratios, tail="right", r_eff=1.0)
-    except ValueError:  # too few draws to tell
+    except (ValueError, IndexError):  # too few draws to tell
         return np.full(log_likelihood.shape[1], np.inf)

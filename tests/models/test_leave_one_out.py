@@ -26,6 +26,13 @@ def by_arviz(model, *rows):
     return loo.loo_i.to_numpy()
 
 
+def only_domains_tell(rows):
+    """Each row has a word to itself, and nothing but its domain tells of its class."""
+    rng, domains = np.random.default_rng(0), np.arange(rows) % 8
+    y = np.where(rng.random(rows) < 0.6, domains % 3, rng.integers(3, size=rows))
+    return np.eye(rows), y, domains
+
+
 @pytest.mark.parametrize("pooling", ["complete", "none"])
 def test_conjugate_naive_bayes_is_exact(word_counts, pooling):
     X, y, domains = word_counts(24, words=40, domains=2)
@@ -39,14 +46,20 @@ def test_conjugate_naive_bayes_is_exact(word_counts, pooling):
 @pytest.mark.parametrize("pooling", ["partial", "none"])
 @pytest.mark.parametrize("calibrate", [True, False])
 def test_a_label_is_left_out_of_its_own_words_and_of_its_domain(pooling, calibrate):
-    """Each row has a word to itself, and nothing else but its domain tells of its class."""
-    rng = np.random.default_rng(0)
-    X, domains = np.eye(48), np.arange(48) % 8
-    y = np.where(rng.random(48) < 0.6, domains % 3, rng.integers(3, size=48))
+    """The priors hold the scales, which the approximation does not leave the label out of."""
+    X, y, domains = only_domains_tell(48)
     model = HierarchicalLogistic(pooling, calibrate=calibrate, method="approximate", random_state=0)
+    model.set_params(share_prior=(600, 400), intercept_prior=(0.5, 0.4, 0.01))
     found, exact = by_arviz(model, X, y, domains), refitted(model, X, y, domains)
     assert abs(found.sum() - exact.sum()) < np.sqrt(48) * exact.std()  # one standard error
     assert np.corrcoef(found, exact)[0, 1] > 0.9
+
+
+def test_after_nuts_it_is_left_out_of_the_scales_too():
+    rows = only_domains_tell(48)
+    model = HierarchicalLogistic(chains=1, iter_sampling=400, random_state=0)
+    found, exact = by_arviz(model, *rows), refitted(model.set_params(iter_sampling=150), *rows)
+    assert abs(found.sum() - exact.sum()) < np.sqrt(48) * exact.std()
 
 
 @pytest.mark.parametrize(

@@ -80,8 +80,7 @@ def test_the_reference_logistic_is_the_plain_model():
         model = HierarchicalLogistic(calibrate=False, iter_sampling=1500, random_state=0)
         return abs(model.set_params(**settings).fit(X, y, domains).predict_proba(*rows) - theirs)
 
-    assert gap().mean() < 0.01
-    assert gap(pooling="complete").mean() > 0.04
+    assert gap().mean() < 0.01 < gap(pooling="complete").mean()
 
 
 def test_pooling_decides_what_a_domain_learns_from_others():

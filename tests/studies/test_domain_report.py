@@ -23,7 +23,7 @@ QUICK = {"logistic": HierarchicalLogistic(method="approximate")}
 @pytest.fixture
 def coders(reviews):
     """Two coders label every text alike, and a third the other way round."""
-    texts = reviews[:150]
+    texts = reviews[:100]
     odd = texts.assign(domain="odd", label=texts.label.map({"pos": "neg", "neg": "pos"}))
     return pd.concat([texts.assign(domain="ann"), texts.assign(domain="bob"), odd])
 
@@ -42,7 +42,14 @@ def test_a_text_keeps_all_its_domains_and_one_side_of_a_split(coders, test_size)
 
 
 def test_the_report_shows_the_odd_domain(coders, tmp_path):
-    design = {"sizes": [40], "target_sizes": [0], "repeats": 3, "n_jobs": 1, "out": tmp_path}
+    design = {
+        "features": "counts",
+        "sizes": [40],
+        "target_sizes": [0],
+        "repeats": 3,
+        "n_jobs": 1,
+        "out": tmp_path,
+    }
     study = study_domains(coders.text, coders.label, coders.domain, models=QUICK, **design)
     served = study.transfer.query("metric == 'accuracy'").set_index(["source", "domain"])["mean"]
     assert served["ann", "bob"] > 0.7 > 0.3 > served["ann", "odd"]

@@ -8,15 +8,12 @@ from typing import Protocol
 
 import numpy as np
 from scipy import sparse, special
-from threadpoolctl import threadpool_limits
 
 from stanal.arrays import chunks
-from stanal.models.class_posterior import ClassPosterior, as_shown, log_proba_of
+from stanal.models.class_posterior import ClassPosterior, as_shown
 from stanal.models.items import Items
-from stanal.models.logistic.calibration import LeftOut, damped_logits, stretch_draws
 from stanal.models.logistic.hinted import Hints
-from stanal.models.logistic.leaving_out import leave_out, residual_duals
-from stanal.models.logistic.propagation import Guess, propagate
+from stanal.models.logistic.pointwise import Hyperparameters, left_out_log_likelihood
 from stanal.models.logistic.terms import Intercepts, Term, Weights, contrasts, in_pool, prior_terms
 from stanal.models.marginals import moderation, with_mean
 from stanal.models.posterior import Variable
@@ -150,32 +147,13 @@ class LogisticPosterior(ClassPosterior):
         return (1 - norms[1:].sum(axis=0) / norms.sum(axis=0).clip(1e-300)).T
 
     def log_likelihood(self) -> np.ndarray:
-        """The weights are integrated out given the other labels. The calibration's factors vary."""
-        labelled, rng = self.labelled, np.random.default_rng(self.labelled.seed)
-        with threadpool_limits(1):
-            left_out = self._left_out(rng)
-        logits, y = damped_logits(left_out, labelled), labelled.y
-        factors = np.ones((len(self._every_draw), len(logits)))
-        if "stretch" in self.arrays:
-            factors = stretch_draws(left_out, labelled, len(factors), rng)
-        parts = self._parts(len(y))
-        return np.hstack(
-            [log_proba_of(y[p], np.einsum("sf,fnk->nsk", factors, logits[:, p])) for p in parts]
-        )
-
-    def _left_out(self, rng: np.random.Generator) -> LeftOut:
-        """At the means of the terms' variances, and of the hints' weights."""
-        weights, intercepts = self._terms
-        terms: list[Term] = [*weights, *intercepts]
+        """Given a draw's scales and the other labels, with the weights integrated out."""
         scales = np.hstack([self.slopes.scales, self.intercepts.scales])
-        hints, hint_weights = (
-            self._hints.contrasts(self.labelled.X),
-            self._hint_weights.mean(axis=0),
+        units = np.repeat([*self.arrays["spread"], 1], len(self._terms[1]))
+        fitted = Hyperparameters(
+            scales * units, units, self._hint_weights, "stretch" in self.arrays
         )
-        guess = Guess((scales**2).mean(axis=0), hint_weights, 0 * hint_weights)
-        solution = propagate(terms, len(weights), hints, guess, self.labelled, rng)
-        residuals, _ = residual_duals(terms, solution, self.labelled.items, rng)
-        return leave_out(weights, intercepts, hints, solution, residuals)
+        return left_out_log_likelihood(self.labelled, *self._terms, fitted)
 
     @cached_property
     def _terms(self) -> tuple[list[Weights], list[Intercepts]]:

@@ -1,0 +1,78 @@
+"""The log likelihood that `az.loo` takes: each label's, given its text and the other labels.
+
+The weights are integrated out in closed form. What varies over the draws is all else that the label
+has had a say in: the scales' shares, the hints' weights and the calibration's factors. ArviZ takes
+the label out of those few by importance sampling.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from stanal.arrays import chunks
+from stanal.models.class_posterior import log_proba_of
+from stanal.models.items import Training
+from stanal.models.logistic.calibration import LeftOut, damped_logits, stretch_draws
+from stanal.models.logistic.hinted import Hints
+from stanal.models.logistic.leaving_out import leave_out, residual_duals
+from stanal.models.logistic.propagation import Guess, propagate
+from stanal.models.logistic.terms import Term
+
+_STILL = 0.02  # a direction in which the draws vary by less, for their length, is taken as fixed
+_MOST_NUMBERS = 5_000_000  # in the draws that are worked on at once
+
+
+class Hyperparameters(NamedTuple):
+    scales: np.ndarray  # of the terms' parts in a typical logit, shaped (draws, terms)
+    spreads: np.ndarray  # of each term's features
+    hint_weights: np.ndarray  # (draws, hints)
+    calibrated: bool
+
+
+def left_out_log_likelihood(
+    labelled: Training, weights: Sequence[Term], intercepts: Sequence[Term], fitted: Hyperparameters
+) -> np.ndarray:
+    """Shaped (draws, rows). The logits are taken as linear in the draws' few directions."""
+    terms, hints = [*weights, *intercepts], Hints(labelled).contrasts(labelled.X)
+
+    def left_out_at(point: np.ndarray) -> LeftOut:
+        scales, hint_weights = np.split(point, [len(terms)])
+        guess = Guess((scales / fitted.spreads) ** 2, hint_weights, 0 * hint_weights)
+        rng = np.random.default_rng(labelled.seed)  # the same at each point, so its noise cancels
+        solution = propagate(terms, len(weights), hints, guess, labelled, rng)
+        residuals, _ = residual_duals(terms, solution, labelled.items, rng)
+        return leave_out(weights, intercepts, hints, solution, residuals)
+
+    centre, steps, amounts = _directions(fitted)
+    with threadpool_limits(1):
+        typical = left_out_at(centre)
+        logits = np.array(
+            [damped_logits(each, labelled) for each in (typical, *map(left_out_at, centre + steps))]
+        )
+    logits[1:] -= logits[0]
+    factors = np.ones((len(amounts), logits.shape[1]))
+    if fitted.calibrated:
+        factors = stretch_draws(
+            typical, labelled, len(amounts), np.random.default_rng(labelled.seed)
+        )
+    mixes = np.insert(amounts, 0, 1, axis=1)[:, :, None] * factors[:, None]
+    result = []
+    for part in chunks(len(labelled.y), _MOST_NUMBERS // (len(mixes) * labelled.classes)):
+        drawn = np.tensordot(mixes, logits[:, :, part], 2).swapaxes(0, 1)
+        result.append(log_proba_of(labelled.y[part], drawn))
+    return np.hstack(result)
+
+
+def _directions(fitted: Hyperparameters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The draws as `centre + amounts @ steps`, where each step is a principal deviation.
+
+    All are first brought to one total scale. The damping and the calibration undo a change of that.
+    """
+    lengths = np.linalg.norm(fitted.scales, axis=1, keepdims=True)
+    points = np.hstack([fitted.scales, fitted.hint_weights]) * lengths.mean() / lengths
+    centre = points.mean(axis=0)
+    amounts, sizes, axes = np.linalg.svd((points - centre) / np.sqrt(len(points)), False)
+    kept = sizes > _STILL * lengths.mean()
+    return centre, (sizes[:, None] * axes)[kept], amounts[:, kept] * np.sqrt(len(points))
