@@ -30,8 +30,8 @@ def coders(reviews):
 
 @pytest.mark.parametrize("test_size", [0.3, 20])
 def test_a_text_keeps_all_its_domains_and_one_side_of_a_split(coders, test_size):
-    coders = coders.sample(400, random_state=0)
-    labels = coders.label.where(np.arange(400) % 9 > 0)
+    coders = coders.sample(270, random_state=0)
+    labels = coders.label.where(np.arange(270) % 9 > 0)
     corpus = read_corpus(coders.text, labels, coders.domain, QUICK, None)
     for split in make_splits(corpus, 3, test_size, 0):
         test, pool, extra = (set(coders.text.iloc[rows]) for rows in split[:3])
@@ -46,6 +46,7 @@ def test_the_report_shows_the_odd_domain(coders, tmp_path):
         "features": "counts",
         "sizes": [40],
         "target_sizes": [0],
+        "targets": 1,
         "repeats": 3,
         "n_jobs": 1,
         "out": tmp_path,

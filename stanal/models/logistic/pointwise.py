@@ -21,6 +21,7 @@ from stanal.models.logistic.propagation import Guess, propagate
 from stanal.models.logistic.terms import Term
 
 _STILL = 0.02  # a direction in which the draws vary by less, for their length, is taken as fixed
+_NEGLIGIBLE = 0.01  # nats, between a row's best draw and its worst
 _MOST_NUMBERS = 5_000_000  # in the draws that are worked on at once
 
 
@@ -62,7 +63,9 @@ def left_out_log_likelihood(
     for part in chunks(len(labelled.y), _MOST_NUMBERS // (len(mixes) * labelled.classes)):
         drawn = np.tensordot(mixes, logits[:, :, part], 2).swapaxes(0, 1)
         result.append(log_proba_of(labelled.y[part], drawn))
-    return np.hstack(result)
+    logs = np.hstack(result)
+    # Pareto k judges the shape of a row's weights, and would warn of ones that hardly differ.
+    return np.where(np.ptp(logs, axis=0) < _NEGLIGIBLE, logs.mean(axis=0), logs)
 
 
 def _directions(fitted: Hyperparameters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
