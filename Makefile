@@ -61,8 +61,8 @@ test-label-studio: $(BIN)/uv
 	$(BIN)/uv pip install -q -p $(STUDIO) label-studio
 	$(BIN)/python checks/label_studio.py $(STUDIO)/bin/label-studio
 
-test-bambi: $(BIN)/uv
-	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python $(BAMBI)
+test-bambi: $(BIN)/uv $(NEW)/created
+	$(BIN)/uv venv -q --allow-existing -p $(NEW)/bin/python $(BAMBI)
 	$(BIN)/uv pip install -q -p $(BAMBI) bambi -e .
 	$(BAMBI)/bin/python checks/bambi_fit.py
 
