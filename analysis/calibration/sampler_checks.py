@@ -1,10 +1,15 @@
-"""R-hat, effective draws and divergences of default fits on every corpus, at 300 labels."""
+"""R-hat, effective draws and divergences of default fits on every corpus, at 300 labels.
+
+Then the fits with which `label` and `select` begin: how often the short run is not enough.
+"""
 
 import time
+from itertools import product
 
 from analysis.corpora import load
 from analysis.measuring import arguments, partly_labelled, publish
-from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
+from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, Learner
+from stanal.messages import quietly
 
 CORPORA = [
     "multi_domain_sentiment",
@@ -20,6 +25,24 @@ MODELS = {
     "naive-bayes": HierarchicalNaiveBayes(vectorizer="counts", random_state=0),
 }
 
+
+def short_runs(corpora, corpus: str) -> list[dict]:
+    rows, whole = [], load(corpora, corpus)
+    for labels, seed in product((2, 10, 40, 120), range(3)):
+        frame = partly_labelled(whole, labels, seed)[:600]
+        estimator = HierarchicalLogistic(classes=sorted(set(whole["label"])))
+        learner = Learner(estimator, frame["text"], frame["label"], frame["domain"], seed)
+        with quietly(silent=True):
+            posterior = learner.quick_model.posterior_
+        found = {
+            "approximate": posterior.diagnostics.approximate,
+            "made_in_full": posterior.sampling.shape[1] == estimator.iter_sampling,
+            "warns": bool(posterior.trouble(learner.effort)),
+        }
+        rows.append({"corpus": corpus, "labels": labels, "seed": seed, **found})
+    return rows
+
+
 if __name__ == "__main__":
     given, rows = arguments(__doc__), []
     for corpus in CORPORA:
@@ -32,3 +55,4 @@ if __name__ == "__main__":
             seconds = time.perf_counter() - start
             rows.append({"corpus": corpus, "model": name, **checks, "seconds": seconds})
     publish(rows, "sampler_checks")
+    publish([row for name in CORPORA for row in short_runs(given.corpora, name)], "short_runs")

@@ -1,5 +1,6 @@
 """Draw what `measures` found. No figure is registered with pyplot, so none needs closing."""
 
+import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,10 @@ _INTERVALS = "(median, 50% and 90% intervals)"
 def new_figure(width: float, height: float) -> "Figure":
     from matplotlib.figure import Figure
 
+    if "ipykernel" in sys.modules:  # a notebook shows no figure until pyplot has made one
+        from matplotlib import pyplot
+
+        pyplot.close(pyplot.figure())
     return Figure(figsize=(width, height), layout="constrained")
 
 
