@@ -13,9 +13,9 @@ from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import read_labelled
 from stanal.messages import log
 from stanal.studies import Study, study_active, study_domains
+from stanal.studies.domains import TABLES
 
 _OWN_MEANING = {"batch", "goal"}  # a study's options, whatever they are to other commands
-_TABLES = ("results", "summary", "by_domain", "transfer")
 
 
 def domains(models: tuple[str, ...], given: dict[str, Any]) -> None:
@@ -44,7 +44,7 @@ def _split(given: dict[str, Any], model: str | None) -> tuple[Request, dict[str,
 def _corpus(request: Request) -> dict[str, Any]:
     """The arguments that both studies take."""
     assert request.out is not None
-    outputs = {(request.out / f"{name}.csv").resolve() for name in _TABLES}
+    outputs = {(request.out / f"{name}.csv").resolve() for name in ("results", "summary", *TABLES)}
     if clash := [path for path in request.inputs if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
     pool = read_labelled(Tags() if request.model_name == "crf" else Classes(), request)

@@ -155,7 +155,7 @@ def _run(
 
 def _write_data(path: Path, data: StanData) -> None:
     """Several times as fast as cmdstanpy's writer, which can take longer than a short run."""
-    path.write_text(json.dumps(data, default=lambda array: (1 * array).tolist()))
+    path.write_text(json.dumps(data, default=lambda array: np.multiply(1, array).tolist()))
 
 
 @contextmanager

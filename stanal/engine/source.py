@@ -28,13 +28,14 @@ class Source(NamedTuple):
 
     @classmethod
     def read(cls, file: "str | os.PathLike[str] | Source") -> "Source":
-        """A file that is not there, or not beside one that includes it, is sought among ours."""
+        """A path such as reference/logistic.stan is one of ours, unless the user has it too."""
         if isinstance(file, Source):
             return file
         if not isinstance(file, str | os.PathLike) or "\n" in str(file):
             raise InputError("Give the path of a .stan file. Write a program's text to one first.")
         path = Path(file).expanduser()
-        path = SOURCES / path if not path.exists() and (SOURCES / path).is_file() else path
+        if len(path.parts) > 1 and not path.exists() and (SOURCES / path).is_file():
+            path = SOURCES / path
         code = _with_includes(path, ())
         header = _HEADER.search(code)
         name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)

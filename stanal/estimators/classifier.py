@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
@@ -178,7 +178,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         y = np.where(np.arange(len(rows.y)) < len(self.posterior_.observed.y), UNLABELLED, rows.y)
         blind = rows._replace(y=y, numbers=None, descriptions=None)
         with quietly():
-            return clone(self).set_params(**self._prior_settings())._infer(blind, FULL)  # noqa: SLF001
+            return self._infer_prior(blind)
 
     def learn(
         self,
@@ -201,9 +201,8 @@ class Classifier(ClassifierMixin, StanEstimator):
     def _reading_settings(self) -> dict[str, object]:
         return self.get_params(deep=False)
 
-    def _prior_settings(self) -> dict[str, object]:
-        """Any that must change for a fit with no labels to be this fit's prior."""
-        return {}
+    def _infer_prior(self, unlabelled: Training) -> ClassPosterior:
+        return self._infer(unlabelled, FULL)
 
     def _training(
         self, dataset: Dataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None

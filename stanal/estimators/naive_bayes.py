@@ -17,7 +17,7 @@ from stanal.models.items import UNLABELLED, Training
 from stanal.models.naive_bayes.inference import infer, pose
 from stanal.models.naive_bayes.settings import choose_program
 from stanal.models.naive_bayes.transductive import TransductivePosterior
-from stanal.models.settings import Effort, whole
+from stanal.models.settings import FULL, Effort, whole
 from stanal.models.stan_problem import StanProblem
 from stanal.selection.checks import checked_size
 
@@ -176,12 +176,13 @@ class HierarchicalNaiveBayes(Classifier):
     def _pose(self, training: Training) -> StanProblem[ClassPosterior]:
         return pose(training, self.get_params(deep=False))
 
-    def _prior_settings(self) -> dict[str, object]:
+    def _infer_prior(self, unlabelled: Training) -> ClassPosterior:
         """With no labels, a transductive fit would still learn from the texts' clusters."""
-        if not self.transductive:
-            return {}
-        run = dict.fromkeys(["chains", "iter_warmup", "iter_sampling"])
-        return {"transductive": False, "unlabelled_weight": 1.0, "sharing": "words", **run}
+        settings = self.get_params(deep=False)
+        if self.transductive:
+            settings |= {"transductive": False, "unlabelled_weight": 1.0, "sharing": "words"}
+            settings |= dict.fromkeys(["chains", "iter_warmup", "iter_sampling"])
+        return infer(unlabelled, settings, FULL)
 
     def _transductive(self, error: type[Exception] = InputError) -> TransductivePosterior:
         check_is_fitted(self)

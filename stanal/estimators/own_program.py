@@ -80,6 +80,8 @@ class StanClassifier(Classifier):
         self.max_treedepth = max_treedepth
         self.random_state = random_state
 
+    # What follows is for the rest of stanal, and is no part of the public interface.
+
     def checked(self) -> Self:
         """A copy that holds the program's text, once its declarations are found to be right."""
         source = Source.read(self.stan_file)
@@ -95,7 +97,7 @@ class StanClassifier(Classifier):
     def _reading_settings(self) -> dict[str, object]:
         return super()._reading_settings() | _PLAIN
 
-    def _prior_settings(self) -> dict[str, object]:
+    def _infer_prior(self, unlabelled: Training) -> ClassPosterior:
         """The program as it was fitted, whatever has become of its file."""
         assert isinstance(self.posterior_, LinearPosterior)
         if self.posterior_.source is None:
@@ -103,4 +105,5 @@ class StanClassifier(Classifier):
                 "Draws from the prior need the program, and a model file does not hold it. "
                 "Fit the model again."
             )
-        return {"stan_file": self.posterior_.source}
+        settings = self.get_params(deep=False) | {"stan_file": self.posterior_.source}
+        return infer(unlabelled, settings, self.posterior_.arrays["features"])

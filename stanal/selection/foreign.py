@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stanal.errors import InputError
+from stanal.messages import log
 
 _GROUPS = ("predictions", "posterior", "posterior_predictive")  # of ArviZ, in the order searched
 _DRAW_AXES = ("chain", "draw", "sample", "draws", "__sample__")
@@ -29,6 +30,7 @@ def proba_from(draws: object, var_name: str | None = None) -> np.ndarray:
         [var_name] = variables
     elif var_name is None:
         var_name = _only_likely(variables)
+        log.info(f"Taking {var_name!r} as the items' probabilities. Name another as var_name.")
     if var_name not in variables:
         raise InputError(f"The draws have no variable {var_name!r}. They have {list(variables)}.")
     return _as_proba(_by_draw(variables[var_name]), var_name or "the array")
@@ -63,7 +65,7 @@ def _by_draw(values: Any) -> np.ndarray:
 
 
 def _only_likely(variables: dict[str, Any]) -> str:
-    """Sampled labels could pass for probabilities, and so could a simplex of parameters."""
+    """Sampled labels could pass for probabilities, and so could a simplex or a domain's shares."""
     likely = []
     for name, values in variables.items():
         array = _by_draw(values)
@@ -71,7 +73,8 @@ def _only_likely(variables: dict[str, Any]) -> str:
             proba = _as_proba(array, name)
         except InputError:
             continue
-        if (proba % 1).any() and not (array.ndim == 2 and _sums_to_one(array, 1)):
+        is_simplex = array.ndim == 2 and _sums_to_one(array, 1)
+        if (proba % 1).any() and not is_simplex and "domain" not in getattr(values, "dims", ()):
             likely.append(name)
     if len(likely) == 1:
         return likely[0]
@@ -91,7 +94,7 @@ def _as_proba(array: np.ndarray, name: str) -> np.ndarray:
         )
     if not ((array >= 0) & (array <= 1)).all():
         raise InputError(
-            f"{name} has values that are not from 0 to 1. Pass probabilities, not logits or labels."
+            f"{name} has values that are not from 0 to 1. Pass probabilities, not logits."
         )
     array = array.astype(float)
     if array.ndim == 2 or (array.shape[2] == 1 and not _sums_to_one(array, 1)):

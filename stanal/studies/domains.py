@@ -33,7 +33,7 @@ from stanal.studies.splits import Split, make_splits, ranks_in_domain
 
 _SIZES = (10, 25, 50, 100)
 _MOST_LABELS = 800  # in all, for the default sizes
-_TABLES = ("by_domain", "transfer")
+TABLES = ("by_domain", "transfer")  # beside those of every study
 
 
 class DomainStudy(Study):
@@ -103,7 +103,7 @@ def study_domains(
             *_transfers(corpus, repeat, split, sizes[-1]),
         )
     ]
-    folder = output_folder(out, _TABLES)
+    folder = output_folder(out, TABLES)
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
     summaries = domains_summary.summarise(results)
@@ -115,7 +115,7 @@ def study_domains(
     if folder is not None:
         sections = domains_report.sections(corpus, splits, outcomes, summaries, source)
         write_study(study, "Does sharing across domains help?", sections, folder)
-        for name in _TABLES:
+        for name in TABLES:
             write_table(getattr(study, name), folder / f"{name}.csv", kind=Kind.STUDY)
     return study
 

@@ -108,7 +108,7 @@ def _verdict(growing: pd.DataFrame) -> str:
         found = {better: rows["labels"][rows["low"] > 0], worse: rows["labels"][rows["high"] < 0]}
         where = [
             f"{word} at every size"
-            if len(sizes) == len(rows)
+            if len(sizes) == len(rows) > 1
             else f"{word} at {', '.join(map(str, sizes))} labels a domain"
             for word, sizes in found.items()
             if len(sizes)

@@ -59,7 +59,7 @@ def describe_splits(corpus: Corpus, splits: list[Split]) -> str:
         "their domain, and were left out. No text is on both sides of a split, even in two "
         f"domains. Each of {len(splits)} repeats holds out {len(splits[0].test):,} at random for "
         "testing, and gives every arm the same split, the same first labels and the same seed. "
-        "Intervals are 95% t intervals over the repeats, taken on a scale that keeps them within "
-        "a score's range, and differences are paired by repeat. They show the chance in splits and "
-        "labels on this corpus, and do not reach to other corpora."
+        "Intervals are 95% t intervals over the repeats, cut to the range that a score can have, "
+        "and differences are paired by repeat. They show the chance in splits and labels on this "
+        "corpus, and do not reach to other corpora."
     )

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 FEWEST_REPEATS = 3
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% interval, which is NaN for a single value."""
+    """A mean and its 95% t interval, cut to the score's range. It is NaN for a single value."""
 
     mean: float
     low: float
@@ -28,7 +28,11 @@ class Estimate(NamedTuple):
         if np.ptp(present) < 1e-12 and len(present) < 5:  # a tie by chance, and no certainty
             return cls(present.mean(), np.nan, np.nan)
         reach = stats.t.ppf(0.975, len(present) - 1) * present.std(ddof=1) / np.sqrt(len(present))
-        return cls(present.mean(), *_within_range(present.mean(), reach, metric, is_difference))
+        most = np.inf if metric == "log_loss" else 1.0
+        ends = np.clip(
+            present.mean() + np.array([-reach, reach]), -most if is_difference else 0, most
+        )
+        return cls(present.mean(), *ends)
 
     def text(self, scale: float = 100, digits: int = 1, signed: bool = False) -> str:
         if np.isnan(self.mean):
@@ -41,18 +45,6 @@ class Estimate(NamedTuple):
         if self.low > 0:
             return "better than"
         return "worse than" if self.high < 0 else "not clearly different from"
-
-
-def _within_range(mean: float, reach: float, metric: str, is_difference: bool) -> np.ndarray:
-    """A t interval on the scale where the score has no bounds, by the delta method."""
-    steps = np.array([-reach, reach])
-    if reach < 1e-12 or (metric == "log_loss" and is_difference):
-        return mean + steps * (reach >= 1e-12)
-    if metric == "log_loss":
-        return mean * np.exp(steps / mean)
-    if is_difference:
-        return np.tanh(np.arctanh(mean) + steps / (1 - mean**2))
-    return special.expit(special.logit(mean) + steps / (mean * (1 - mean)))
 
 
 def too_few_repeats(repeats: int) -> str:

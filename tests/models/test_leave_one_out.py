@@ -85,3 +85,8 @@ def test_a_transductive_fit_says_that_it_has_none(word_counts, capsys):
     assert "log_likelihood" not in data
     assert "az.loo would mislead" in capsys.readouterr().err
     assert data.prior_predictive["y"].shape[2] == data.posterior_predictive["y"].shape[2] == 20
+
+
+def test_rows_that_are_all_but_certain_raise_no_alarm(reviews):
+    model = HierarchicalLogistic(vectorizer="tfidf", random_state=0)
+    by_arviz(model, reviews.text, reviews.label.where(reviews.index < 150), reviews.domain)

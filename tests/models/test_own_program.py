@@ -11,7 +11,7 @@ from scipy import special
 import stanal
 from stanal import HierarchicalLogistic, InputError, StanClassifier, compile_stan
 from stanal.engine.source import SOURCES, Source
-from stanal.plots import plot_pooling, plot_words
+from stanal.plots import plot_pooling, plot_prior, plot_words
 from stanal.selection import batch_max_gec, proba_from
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
@@ -30,6 +30,7 @@ model {
 }
 generated quantities {
   vector[K + extra] intercept = append_row(bias, zeros_vector(extra));
+  real mean_label = sum(y) * 1.0 / N;
   array[N] simplex[K] p;
   for (n in 1 : N) p[n] = softmax((X[n] * weight)' + bias);
 }
@@ -107,12 +108,25 @@ def test_ones_own_program_and_its_draws(small, word_counts):
     with pytest.raises(InputError, match="no draws"):
         proba_from(program.optimize(data))
 
+    model.set_params(**SHORT).fit(X[:20], y[:20])
+    assert "mean_label" in model.to_arviz().posterior
+    assert not plot_prior(model).axes  # what follows from the rows has no prior
+    model.set_params(pooling="none").fit(X[:20], y[:20], np.arange(20) % 2)  # a run has no rows
+    model.set_params(pooling="partial")
+
     with pytest.raises(InputError, match=r"intercept the shape \(4,\), but \(D, K\) is \(1, 3\)"):
         model.set_params(data={"width": 1, "extra": 1}).fit(X, y)
     with pytest.raises(InputError, match=r"(?s)could not start.*width is -1"):
         model.set_params(data={"width": -1, "extra": 0}).fit(X, y)
     with pytest.raises(InputError, match=r"too large to sample.*Lower max_features"):
         model.set_params(data={"width": 1, "extra": 0}, iter_sampling=10**6).fit(X, y)
+
+
+def test_the_pull_is_the_shared_fraction_before_any_label():
+    model = StanClassifier(LOGISTIC, classes=[0, 1], random_state=0, **SHORT)
+    posterior = model.fit(np.eye(200), None, np.arange(200) % 3).posterior_
+    shared = model.to_arviz().posterior["shared_fraction"].to_numpy().ravel()
+    assert abs(posterior.shared_part(model.known_domains_.names).T - shared).mean() < 0.07
 
 
 def test_leave_one_out_is_withheld_where_each_row_has_weights_of_its_own(capsys):
@@ -128,6 +142,11 @@ def test_features_past_the_limit_weigh_nothing(word_counts):
     weights, uses = found["weight"].to_numpy()[0, :, 0, :, 0], (X > 0).sum(axis=0)
     assert weights.any(axis=0).sum() == 5
     assert uses[weights.any(axis=0)].min() >= uses[~weights.any(axis=0)].max()
+    some = model.fit(X, np.where(np.arange(60) < 2, y, None))  # the pool breaks the many ties
+    data = some.to_arviz(range(30), predictive=True)
+    used = [(data[group]["weight"] != 0).any("draw") for group in ("prior", "posterior")]
+    assert used[0].equals(used[1])
+    model.fit(X, y)
     second = special.expit(X @ weights.T + found["intercept"].to_numpy().ravel()).mean(axis=1)
     assert model.predict_proba(X)[:, 1] == pytest.approx(second, abs=1e-4)
 
@@ -157,6 +176,9 @@ def test_other_mistakes_are_named(cli):
         ("Cannot read absent.stan", StanClassifier("absent.stan")),
         ("path of a .stan file", StanClassifier(Source.read(LOGISTIC).code)),
         ("gives the data 'N' itself", StanClassifier(LOGISTIC, data={"N": 1})),
+        ("Cannot read logistic.stan", StanClassifier("logistic.stan")),
+        ("array of numbers", StanClassifier(LOGISTIC, data={"nu": "three"})),
+        ("array of numbers", StanClassifier(LOGISTIC, data={"nu": [[1], [2, 3]]})),
         ("declares no data 'nu'", StanClassifier(LOGISTIC, data={"nu": 1})),
         ("max_features must be", StanClassifier(LOGISTIC, max_features=0)),
         ("too large to sample", StanClassifier(LOGISTIC, iter_sampling=10**8)),

@@ -15,6 +15,7 @@ OTHERS = {
     "sigma": TWO[..., 0],
     "beta": 9 * TWO - 4,
     "prevalence": MANY[:, :, 0],
+    "by_domain": MANY.rename(row="domain"),
     "y": (TWO > 0.5).astype(int),
 }
 

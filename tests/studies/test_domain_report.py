@@ -59,7 +59,7 @@ def test_the_report_shows_the_odd_domain(coders, tmp_path):
     assert own["mean"]["partial"] > 0.7 > 0.5 > own["mean"]["complete"]
     new = found.query("design == 'left-out' and pooling == 'complete'")
     assert new.set_index("domain")["mean"].idxmin() == "odd"
-    assert "partial pooling is better at every size" in study.answer
+    assert "partial pooling is better at 40 labels" in study.answer
     assert "leaving out 'ann', 'bob', 'odd'" in study.answer
     page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
     headed = {table.th.text: table.text for table in page.find_all("table")}
@@ -93,7 +93,7 @@ def test_intervals_stay_in_range_and_hold_their_mean(repeats):
 def test_away_from_the_bounds_they_are_t_intervals(about):
     scores = np.array([0.70, 0.72, 0.71, 0.69, 0.73])
     plain = stats.ttest_1samp(scores, 0).confidence_interval()
-    assert Estimate.of(scores, *about)[1:] == pytest.approx(plain, abs=1e-3)
+    assert Estimate.of(scores, *about)[1:] == pytest.approx(plain)
 
 
 def summary_of(partial, none):
@@ -110,8 +110,8 @@ def summary_of(partial, none):
     ("partial", "none", "verdict"),
     [
         ([0.66, 0.54], [0.56, 0.441], "no verdict"),
-        ([0.66, 0.54, 0.6], [0.56, 0.44, 0.51], "helps at every size"),
-        ([0.56, 0.44, 0.51], [0.66, 0.54, 0.6], "hurts at every size"),
+        ([0.66, 0.54, 0.6], [0.56, 0.44, 0.51], "helps at 10 labels"),
+        ([0.56, 0.44, 0.51], [0.66, 0.54, 0.6], "hurts at 10 labels"),
         ([0.9, 0.5, 0.7], [0.5, 0.55, 0.5], "makes no clear difference"),
     ],
 )

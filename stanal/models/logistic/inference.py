@@ -21,7 +21,7 @@ SHORTENED = ("method", *_SHORT_RUN)  # the settings that a shortcut may change
 
 
 def infer(training: Training, settings: Settings, effort: Effort) -> LogisticPosterior:
-    whole, settings = settings, _with_shortcuts(settings, effort)
+    unshortened, settings = settings, _with_shortcuts(settings, effort)
     sampler_settings(settings)  # a mistake in them shows whichever method is used
     method, labels = one_of(settings, "method", _METHODS), int((training.y != UNLABELLED).sum())
     most = _MOST_WORK_TO_SELECT if effort.quick else _MOST_WORK
@@ -35,7 +35,7 @@ def infer(training: Training, settings: Settings, effort: Effort) -> LogisticPos
         if method == "approximate" and labels:
             return approximate(training, settings)
         problem = nuts.pose(training, settings)
-    posterior, longer = problem.solve(training.seed), nuts_options(whole)
+    posterior, longer = problem.solve(training.seed), nuts_options(unshortened)
     if posterior.trouble(effort) and longer != problem.options:  # the short run fell short
         return replace(problem, options=longer).solve(training.seed)
     return posterior

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from threadpoolctl import threadpool_limits
 
 from stanal.arrays import chunks
@@ -21,7 +22,8 @@ from stanal.models.logistic.propagation import Guess, propagate
 from stanal.models.logistic.terms import Term
 
 _STILL = 0.02  # a direction in which the draws vary by less, for their length, is taken as fixed
-_NEGLIGIBLE = 0.01  # nats, between a row's best draw and its worst
+_FURTHEST = 2.5  # deviations along a direction, beyond which the logits are taken to stay
+_EVEN = 0.1  # weights that vary by less than this part of their mean keep 99% of the draws
 _MOST_NUMBERS = 5_000_000  # in the draws that are worked on at once
 
 
@@ -58,14 +60,24 @@ def left_out_log_likelihood(
         factors = stretch_draws(
             typical, labelled, len(amounts), np.random.default_rng(labelled.seed)
         )
-    mixes = np.insert(amounts, 0, 1, axis=1)[:, :, None] * factors[:, None]
+    mixes = (
+        np.insert(amounts.clip(-_FURTHEST, _FURTHEST), 0, 1, axis=1)[:, :, None] * factors[:, None]
+    )
     result = []
     for part in chunks(len(labelled.y), _MOST_NUMBERS // (len(mixes) * labelled.classes)):
         drawn = np.tensordot(mixes, logits[:, :, part], 2).swapaxes(0, 1)
         result.append(log_proba_of(labelled.y[part], drawn))
-    logs = np.hstack(result)
-    # Pareto k judges the shape of a row's weights, and would warn of ones that hardly differ.
-    return np.where(np.ptp(logs, axis=0) < _NEGLIGIBLE, logs.mean(axis=0), logs)
+    return _settled(np.hstack(result))
+
+
+def _settled(logs: np.ndarray) -> np.ndarray:
+    """A row whose importance weights are all but equal gets their result in every draw.
+
+    Pareto k judges the shape of the weights' tail, and would warn however little they differ.
+    """
+    weights = special.softmax(-logs, axis=0)
+    is_even = weights.std(axis=0) < _EVEN * weights.mean(axis=0)
+    return np.where(is_even, special.logsumexp(logs, axis=0, b=weights), logs)
 
 
 def _directions(fitted: Hyperparameters) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """What a user's program is given, and what it must give back. docs/own-stan.md explains it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
@@ -34,13 +35,26 @@ _BLOCKS = ("parameters", "transformed parameters", "generated quantities")
 _START = "reference/logistic.stan is a program to start from."
 
 
-def check_declarations(source: Source, extra: object) -> list[str]:
+def extra_data(data: object) -> StanData:
+    """The `data` argument, as arrays."""
+    if not isinstance(data, Mapping | None):
+        raise InputError(f"data must be a dict, such as {{'nu': 3}}, not {data!r}.")
+    arrays = {}
+    for name, value in (data or {}).items():
+        with suppress(ValueError):  # its rows differ in length
+            arrays[name] = np.asarray(value)
+        if name not in arrays or arrays[name].dtype.kind not in "biuf":
+            raise InputError(
+                f"data[{name!r}] must be a number or an array of numbers, not {value!r}."
+            )
+    return arrays
+
+
+def check_declarations(source: Source, data: object) -> list[str]:
     """Return the names of the data that the program asks for. Nothing is compiled."""
     found = source.declarations()
     name, inputs = f"{source.name}.stan", found["inputs"]
-    if not isinstance(extra, Mapping | None):
-        raise InputError(f"data must be a dict, such as {{'nu': 3}}, not {extra!r}.")
-    extra = extra or {}
+    extra = extra_data(data)
     if taken := [each for each in extra if each in DATA]:
         raise InputError(f"stanal gives the data {listed(taken)} itself. Use other names in data.")
     if unused := [each for each in extra if each not in inputs]:

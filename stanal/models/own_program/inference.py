@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -15,8 +15,14 @@ from stanal.messages import log
 from stanal.models.domains import Domains, cell_keys
 from stanal.models.items import UNLABELLED, Training
 from stanal.models.logistic.priors import centre_and_spreads
-from stanal.models.own_program.contract import RESULTS, check_declarations, read_results, row_data
-from stanal.models.own_program.posterior import OWN, LinearPosterior, slots_of
+from stanal.models.own_program.contract import (
+    RESULTS,
+    check_declarations,
+    extra_data,
+    read_results,
+    row_data,
+)
+from stanal.models.own_program.posterior import GENERATED, PARAMETER, LinearPosterior, slots_of
 from stanal.models.posterior import Sampling
 from stanal.models.settings import sampler_settings, whole
 from stanal.models.stan_problem import StanProblem, check_draws
@@ -28,8 +34,11 @@ _CHECKED_WEIGHTS = 10
 _TRIAL = {"chains": 1, "iter_sampling": 1, "seed": 0, "show_progress": False, "timeout": 120}
 
 
-def infer(training: Training, settings: Settings) -> LinearPosterior:
-    plan = Plan.of(training, settings)
+def infer(
+    training: Training, settings: Settings, features: np.ndarray | None = None
+) -> LinearPosterior:
+    """`features` are the columns to give the program, if they are chosen already."""
+    plan = Plan.of(training, settings, features)
     options, each = plan.options, plan.data()
     plan.try_out(max(each, key=lambda data: len(data["y"])))
     runs = [
@@ -57,16 +66,21 @@ class Plan:
     options: RunOptions
 
     @classmethod
-    def of(cls, training: Training, settings: Settings) -> "Plan":
+    def of(
+        cls, training: Training, settings: Settings, features: np.ndarray | None = None
+    ) -> "Plan":
         source, most = Source.read(settings["stan_file"]), settings["max_features"]
         wanted = check_declarations(source, settings["data"])
-        features = _commonest(training, None if most is None else whole("max_features", most, 1))
+        if features is None:
+            features = _commonest(
+                training, None if most is None else whole("max_features", most, 1)
+            )
         options = sampler_settings(settings) | {"sig_figs": 6}
         if (warmup := options["iter_warmup"]) < 150:  # or else Stan would never adapt its metric
             first, last = warmup * 15 // 100, warmup // 10
             options |= {"adapt_init_phase": first, "adapt_step_size": last}
             options["adapt_metric_window"] = warmup - first - last
-        plan = cls(source, wanted, dict(settings["data"] or {}), training, features, options)
+        plan = cls(source, wanted, extra_data(settings["data"]), training, features, options)
         if (size := (training.y != UNLABELLED).sum() * len(features)) > _MOST_DATA:
             raise plan._too_large(f"X would hold {size:,} numbers, and the limit is {_MOST_DATA:,}")
         plan._check_size(plan._slots * len(features) * training.classes)
@@ -80,7 +94,8 @@ class Plan:
         if self._runs == 1:
             each = [row_data(rows, slots, self._slots)]
         else:
-            each = [row_data(rows.take(slots == d), 0 * slots, 1) for d in range(self._runs)]
+            apart = (rows.take(slots == slot) for slot in range(self._runs))
+            each = [row_data(own, np.zeros(len(own.y), dtype=int), 1) for own in apart]
         common = {"centre": centre, "spread": spread, **self.extra}
         return [{name: (data | common)[name] for name in self.wanted} for data in each]
 
@@ -92,7 +107,7 @@ class Plan:
         except StanError as error:
             raise InputError(
                 f"{self.source.name}.stan could not start on {len(data['y'])} labelled rows. Check "
-                f"the sizes and bounds that it declares. Stan said: {error.__cause__}"
+                f"the sizes and bounds that it declares. Stan said: {str(error).partition('It said: ')[2]}"
             ) from error
         read_results(self.source, found, self._sizes)
         self._check_size(self._runs * sum(values.size for values in found.values()))
@@ -100,22 +115,25 @@ class Plan:
     def posterior(self, runs: Sequence[Draws]) -> LinearPosterior:
         results = [read_results(self.source, run.variables, self._sizes) for run in runs]
         weight, intercept = (np.concatenate(each, axis=2) for each in zip(*results, strict=True))
+        generated = self.source.declarations()["generated quantities"]
         own = {
             name: np.stack([run.variables[name] for run in runs], axis=2)
             for name in runs[0].variables
-            if name not in RESULTS and _is_kept([run.variables[name] for run in runs])
+            if name not in RESULTS and _is_kept([run.variables.get(name) for run in runs])
         }
+        kinds = {name: GENERATED if name in generated else PARAMETER for name in own}
         arrays = {
             "features": self.features,
             "cells": self._cells,
             "weight": flat(weight),
             "intercept": flat(intercept),
-            **{OWN + name: flat(values) for name, values in own.items()},
+            **{f"{kinds[name]}_{name}": flat(values) for name, values in own.items()},
         }
         statistics = dict(runs[0].statistics)
         if statistics:
             statistics["diverging"] = np.any([run.statistics["diverging"] for run in runs], axis=0)
-        checked = own | {"the intercepts": intercept, "the leading weights": _leading(weight)}
+        checked = {name: values for name, values in own.items() if name not in generated}
+        checked |= {"the intercepts": intercept, "the leading weights": _leading(weight)}
         shape, fit = weight.shape[:2], runs[0].fit if len(runs) == 1 else None
         sampling = Sampling(shape, statistics, check_draws(checked, statistics, shape), fit)
         return LinearPosterior(self.training.labelled(), arrays, sampling, self.source)
@@ -124,8 +142,9 @@ class Plan:
     def _cells(self) -> np.ndarray:
         """The keys of the domains that have a slot of their own. The last slot is for any other."""
         domains = self.training.domains
-        is_one = self.training.pooling == "complete" or not domains.shape[1]
-        return cell_keys(Domains(domains, []).distinct().names[: 0 if is_one else None])
+        if self.training.pooling == "complete" or not domains.shape[1]:
+            return np.zeros(0, dtype=np.uint64)
+        return cell_keys(Domains(domains, []).distinct().names)
 
     @property
     def _slots(self) -> int:
@@ -158,16 +177,22 @@ def _commonest(training: Training, most: int | None) -> np.ndarray:
     width = training.X.shape[1]
     if most is None or width <= most:
         return np.arange(width)
-    if (training.y != UNLABELLED).any():
-        log.info(f"The program gets the {most:,} commonest of {width:,} features (max_features).")
+    _say_once(f"The program gets the {most:,} commonest of {width:,} features (max_features).")
     uses = [np.bincount(X.indices, minlength=width) for X in (training.X, training.labelled().X)]
     return np.sort(np.lexsort(-np.array(uses))[:most])
 
 
-def _is_kept(by_run: list[np.ndarray]) -> bool:
-    first = by_run[0]
+@cache
+def _say_once(message: str) -> None:
+    """A command or a study fits many times."""
+    log.info(message)
+
+
+def _is_kept(by_run: list[np.ndarray | None]) -> bool:
+    """A variable with an entry for each row has another shape in each run, or is absent."""
+    first = np.asarray(by_run[0])
     is_small = first.dtype.kind in "fi" and 0 < first[0, 0].size <= _MOST_KEPT
-    return is_small and all(values.shape == first.shape for values in by_run)
+    return is_small and all(np.asarray(values).shape == first.shape for values in by_run)
 
 
 def _leading(weight: np.ndarray) -> np.ndarray:

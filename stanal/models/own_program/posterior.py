@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from stanal.arrays import chunks
+from stanal.arrays import chunks, unit
 from stanal.engine.diagnostics import pareto_k
 from stanal.engine.source import Source
 from stanal.models.class_posterior import ClassPosterior, as_shown, log_proba_of, untied
@@ -16,7 +16,8 @@ from stanal.models.domains import cell_keys
 from stanal.models.items import Items
 from stanal.models.posterior import Variable
 
-OWN = "own_"  # starts the names of the program's other variables, shaped (draws, runs, ...)
+# The program's other variables are kept as "kind_name", each shaped (draws, runs, ...).
+PARAMETER, GENERATED = "parameter", "generated"
 _AXES = ("chain", "draw", "domain", "class", "feature")
 _BAD_K, _MOST_BAD = 0.7, 0.05
 _MOST_NUMBERS = 10_000_000  # in the draws that are worked on at once
@@ -46,7 +47,9 @@ class LinearPosterior(ClassPosterior):
     def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
         slots, variables = self._slots(domains), {}
         for key, values in self.arrays.items():
-            if key.startswith(OWN) and (name := key.removeprefix(OWN)) not in _AXES:
+            kind, _, name = key.partition("_")
+            if kind in (PARAMETER, GENERATED):
+                name += "_" * (name in _AXES)  # ArviZ would take it for the axis
                 dims = tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))
                 if values.shape[1] > 1:  # each domain had a run of its own
                     variables[name] = Variable(("domain", *dims), values[:, slots])
@@ -56,7 +59,9 @@ class LinearPosterior(ClassPosterior):
         return variables | {"intercept": Variable(("domain", "class"), intercept)}
 
     def headlines(self, domains: np.ndarray) -> dict[str, Variable]:
-        return {name: each for name, each in self.parameters(domains).items() if not each.dims}
+        """Generated quantities may depend on the rows, and then have no prior."""
+        found = self.parameters(domains).items()
+        return {n: each for n, each in found if not each.dims and f"{PARAMETER}_{n}" in self.arrays}
 
     def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
         values = as_shown(self._of_features(self.arrays["weight"], features, domains))
@@ -66,11 +71,9 @@ class LinearPosterior(ClassPosterior):
         return self._of_features(self.arrays["weight"].mean(axis=0)[None], features, domains)[0]
 
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
-        """The length of the domains' mean weights, over that plus a domain's distance from it."""
-        weight = self.arrays["weight"].reshape(*self.arrays["weight"].shape[:2], -1)
-        mean = weight.mean(axis=1, keepdims=True)
-        shared, own = np.linalg.norm(mean, axis=2), np.linalg.norm(weight - mean, axis=2)
-        return (1 - own / (shared + own).clip(1e-30))[:, self._slots(domains)]
+        """The cosine between a domain's weights and a new domain's, which knows only the shared."""
+        weight = unit(self.arrays["weight"].reshape(*self.arrays["weight"].shape[:2], -1))
+        return np.einsum("sdv,sv->sd", weight[:, self._slots(domains)], weight[:, -1]).clip(0, 1)
 
     def log_likelihood(self) -> np.ndarray:
         return self._pointwise
