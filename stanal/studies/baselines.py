@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse, special
@@ -16,45 +17,61 @@ GRID = 10.0 ** np.arange(-1, 4.1, 0.5)  # values of C, for rows of length one
 _FOLDS = 5
 
 
+class Choice(NamedTuple):
+    intercepts: bool
+    C: float
+
+
 class TunedLogistic:
-    """C is cross-validated on the training labels twice: for accuracy, and for log loss."""
+    """It is cross-validated on the training labels twice: for accuracy, and for log loss.
+
+    That chooses C, and whether a pooled model has a column for each domain's intercept. Such
+    columns are a gain where the domains' class shares differ, and a loss of points where not.
+    """
 
     def __init__(
         self, X: sparse.csr_array, y: np.ndarray, cells: np.ndarray, classes: int, pooling: str
     ) -> None:
         self.X, self.y, self.cells, self.classes, self.pooling = X, y, cells, classes, pooling
         self.square = (X.power(2).sum() or 1) / max(len(y), 1)  # of a typical row's length
-        self.grid = GRID / self.square
-        self.choices = [len(GRID) // 2] * 2
+        grid, offers = GRID / self.square, [False] if pooling == "separate" else [False, True]
+        self.choices = [Choice(offers[-1], grid[len(grid) // 2])] * 2
         if len(y) < _FOLDS:
             return
-        folds = np.empty(len(y), dtype=int)
-        folds[np.lexsort((y, cells))] = np.arange(len(y)) % _FOLDS  # stratified both ways
-        kernel = self._kernel(X, cells)
-        held_out = np.empty((len(GRID), len(y), classes))
-        for fold in range(_FOLDS):
-            test = folds == fold
-            held_out[:, test] = self._proba(kernel, ~test, kernel[test], cells[test], self.grid)
-        found = [point_scores(y, proba, ("accuracy", "log_loss")) for proba in held_out]
-        indices = range(len(GRID))
+        found = {}
+        for intercepts in offers:
+            for C, proba in zip(grid, self._held_out(intercepts, grid), strict=True):
+                found[Choice(intercepts, C)] = point_scores(y, proba, ("accuracy", "log_loss"))
         self.choices = [
-            max(indices, key=lambda i: (found[i]["accuracy"], -found[i]["log_loss"])),
-            min(indices, key=lambda i: found[i]["log_loss"]),
+            max(found, key=lambda each: (found[each]["accuracy"], -found[each]["log_loss"])),
+            min(found, key=lambda each: found[each]["log_loss"]),
         ]
 
     def predict(self, X: sparse.csr_array, cells: np.ndarray) -> np.ndarray:
         """Shaped (rows, 2, classes): probabilities to decide by, and to be scored as such."""
-        everything = np.ones(len(self.y), dtype=bool)
-        kernel, links = self._kernel(self.X, self.cells), self._kernel(X, cells)
-        return self._proba(kernel, everything, links, cells, self.grid[self.choices]).swapaxes(0, 1)
+        everything, each = np.ones(len(self.y), dtype=bool), []
+        for intercepts, C in self.choices:
+            kernel = self._kernel(self.X, self.cells, intercepts)
+            links = self._kernel(X, cells, intercepts)
+            each.append(self._proba(kernel, everything, links, cells, np.array([C]))[0])
+        return np.stack(each, axis=1)
 
-    def _kernel(self, X: sparse.csr_array, cells: np.ndarray) -> np.ndarray:
-        """A pooled model gets a column for each domain's intercept, as long as a typical row."""
+    def _held_out(self, intercepts: bool, grid: np.ndarray) -> np.ndarray:
+        """The training rows' probabilities from the other folds, shaped (grid, rows, classes)."""
+        y, cells = self.y, self.cells
+        folds = np.empty(len(y), dtype=int)
+        folds[np.lexsort((y, cells))] = np.arange(len(y)) % _FOLDS  # stratified both ways
+        kernel = self._kernel(self.X, cells, intercepts)
+        proba = np.empty((len(grid), len(y), self.classes))
+        for fold in range(_FOLDS):
+            test = folds == fold
+            proba[:, test] = self._proba(kernel, ~test, kernel[test], cells[test], grid)
+        return proba
+
+    def _kernel(self, X: sparse.csr_array, cells: np.ndarray, intercepts: bool) -> np.ndarray:
         products, same = (X @ self.X.T).toarray(), cells[:, None] == self.cells
-        if self.pooling == "separate":
-            return products
         copies = self.pooling == "pooled + per-domain"  # a copy of the features for each domain
-        return products * (1 + copies * same) + self.square * same
+        return products * (1 + copies * same) + intercepts * self.square * same
 
     def _proba(
         self,

@@ -14,10 +14,11 @@ from stanal.studies.splits import Split, describe_splits
 from stanal.studies.summaries import Estimate, metric_name
 
 _BASELINES = (
-    "The baselines are scikit-learn's logistic regression on the same features, with an intercept "
-    "for each domain. Its C is chosen by five-fold cross-validation on the training labels: for "
-    "accuracy where predictions are scored, and for log loss where probabilities are. The best "
-    "baseline is the one with the best mean test score at each size, which favours it."
+    "The baselines are scikit-learn's logistic regression on the same features. Five-fold "
+    "cross-validation on the training labels chooses its C, and whether a pooled one has an "
+    "intercept for each domain: for accuracy where predictions are scored, and for log loss where "
+    "probabilities are. The best baseline is the one with the best mean test score at each size, "
+    "which favours it."
 )
 
 

@@ -213,17 +213,27 @@ def test_joblib_and_dask_give_the_serial_results(active):
         assert active(model=model, scheduler=cluster.scheduler_address).results.equals(serial)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_the_baseline_is_scikit_learns_fit_on_copied_features(word_counts, classes):
+@pytest.mark.parametrize(("classes", "intercepts"), [(2, True), (3, True), (3, False)])
+def test_the_baseline_is_scikit_learns_fit_on_copied_features(word_counts, classes, intercepts):
     X, y, domains = word_counts(90, classes)
     X, cells = sparse.csr_array(X / 5.0), pd.factorize(domains)[0]
     ours = TunedLogistic(X[:60], y[:60], cells[:60], classes, "pooled + per-domain")
-    intercepts = sparse.csr_array(np.eye(3)[cells] * np.sqrt(X[:60].power(2).sum() / 60))
+    ours.choices[1] = ours.choices[1]._replace(intercepts=intercepts)
+    own = sparse.csr_array(intercepts * np.eye(3)[cells] * np.sqrt(X[:60].power(2).sum() / 60))
     copies = (X * (cells == cell)[:, None] for cell in range(3))
-    wide = sparse.hstack([X, *copies, intercepts], format="csr")
-    plain = LogisticRegression(C=ours.grid[ours.choices[1]], tol=1e-9, max_iter=9999)
+    wide = sparse.hstack([X, *copies, own], format="csr")
+    plain = LogisticRegression(C=ours.choices[1].C, tol=1e-9, max_iter=9999)
     expected = plain.fit(wide[:60], y[:60]).predict_proba(wide[60:])
     assert ours.predict(X[60:], cells[60:])[:, 1] == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("shares_differ", [True, False])
+def test_the_pooled_baseline_takes_intercepts_only_where_they_help(shares_differ):
+    rng, cells = np.random.default_rng(0), np.arange(120) % 20
+    X = rng.normal(size=(120, 5))
+    y = cells % 2 if shares_differ else (X[:, 0] + rng.normal(size=120) > 0).astype(int)
+    tuned = TunedLogistic(sparse.csr_array(X), y, cells, 2, "pooled")
+    assert tuned.choices[1].intercepts == shares_differ
 
 
 def test_summaries():

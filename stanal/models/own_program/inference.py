@@ -105,9 +105,10 @@ class Plan:
         try:
             found = read_draws(sample(self.source, data, FIXED_PARAMETERS | _TRIAL)).variables
         except StanError as error:
+            said = str(error).partition("It said: ")[2]
             raise InputError(
                 f"{self.source.name}.stan could not start on {len(data['y'])} labelled rows. Check "
-                f"the sizes and bounds that it declares. Stan said: {str(error).partition('It said: ')[2]}"
+                f"the sizes and bounds that it declares. Stan said: {said}"
             ) from error
         read_results(self.source, found, self._sizes)
         self._check_size(self._runs * sum(values.size for values in found.values()))
