@@ -16,25 +16,26 @@ using Eigen::VectorXd;
 struct Sentences {
   const std::vector<int>&tag, &start, &domain, &token_start, &column;
   Eigen::Ref<const VectorXd> value;
-  Eigen::Ref<const MatrixXd> may_follow;
+  Eigen::Ref<const MatrixXd> token_vector, may_follow;
   Eigen::Ref<const VectorXd> may_open, may_close;
 };
 
-// Returns the log likelihood, and adds its gradient to d_weights and d_transitions.
+// Returns the log likelihood, and adds its gradient to d_weights and d_by_domain.
 // Size is the number of tags or Eigen::Dynamic.
 template <int Size>
-double forward_backward(const Sentences& data, const double* weights, const MatrixXd& transitions,
-                        double* d_weights, MatrixXd& d_transitions) {
+double forward_backward(const Sentences& data, const double* weights, const MatrixXd& by_domain,
+                        double* d_weights, MatrixXd& d_by_domain) {
   using Tags = Eigen::Matrix<double, Size, 1>;
   using Pairs = Eigen::Matrix<double, Size, Size>;  // (to, from)
   using Tokens = Eigen::Matrix<double, Size, Eigen::Dynamic>;
   const int K = Size == Eigen::Dynamic ? data.may_open.size() : Size;
+  const int W = data.token_vector.rows();
 
   int longest = 0;
   for (size_t s = 0; s < data.domain.size(); ++s) {
     longest = std::max(longest, data.start[s + 1] - data.start[s]);
   }
-  Tokens emission(K, longest), forward(K, longest);
+  Tokens emission(K, longest), forward(K, longest), d_emission(K, longest);
   Tags sum(K), backward(K), ahead(K);
   Pairs transition(K, K), step(K, K), step_back(K, K), expected(K, K);
   double total = 0;
@@ -46,15 +47,19 @@ double forward_backward(const Sentences& data, const double* weights, const Matr
     const int* entries = &data.token_start[first];
     if (domain != data.domain[s] - 1) {
       domain = data.domain[s] - 1;
-      transition = Eigen::Map<const Pairs>(transitions.col(domain).data(), K, K);
+      transition = Eigen::Map<const Pairs>(by_domain.col(domain).data(), K, K);
       transition.array() -= transition.maxCoeff();
       step = transition.array().exp() * data.may_follow.transpose().array();
       step_back = step.transpose();
     }
-    Eigen::Map<Pairs> d_transition(&d_transitions(0, domain), K, K);
+    Eigen::Map<Pairs> d_transition(&d_by_domain(0, domain), K, K);
+    const auto vectors = data.token_vector.middleCols(first, length);
+    Eigen::Map<const MatrixXd> vector_weight(by_domain.col(domain).data() + K * K, W, K);
+    Eigen::Map<MatrixXd> d_vector_weight(d_by_domain.col(domain).data() + K * K, W, K);
 
+    emission.leftCols(length).noalias() = vector_weight.transpose() * vectors;
     for (int t = 0; t < length; ++t) {
-      sum.setZero();
+      sum = emission.col(t);
       for (int e = entries[t] - 1; e < entries[t + 1] - 1; ++e) {
         sum += data.value[e] * Eigen::Map<const Tags>(weights + K * (data.column[e] - 1L), K);
       }
@@ -89,6 +94,7 @@ double forward_backward(const Sentences& data, const double* weights, const Matr
     for (int t = length - 1; t >= 0; --t) {
       sum = -forward.col(t).cwiseProduct(backward);
       sum[tag[t] - 1] += 1;
+      d_emission.col(t) = sum;
       for (int e = entries[t] - 1; e < entries[t + 1] - 1; ++e) {
         Eigen::Map<Tags>(d_weights + K * (data.column[e] - 1L), K) += data.value[e] * sum;
       }
@@ -99,6 +105,7 @@ double forward_backward(const Sentences& data, const double* weights, const Matr
       }
     }
     d_transition -= expected.cwiseProduct(step);
+    d_vector_weight.noalias() += vectors * d_emission.leftCols(length).transpose();
   }
   return total;
 }
@@ -125,15 +132,16 @@ stan::return_type_t<Z> fast_log_density(
     const std::vector<int>& tag, const std::vector<int>& sentence_start,
     const std::vector<int>& domain, const std::vector<int>& token_start,
     const std::vector<int>& column, Eigen::Ref<const Eigen::VectorXd> value,
-    Eigen::Ref<const Eigen::MatrixXd> may_follow, Eigen::Ref<const Eigen::VectorXd> may_open,
-    Eigen::Ref<const Eigen::VectorXd> may_close, std::ostream*) {
+    Eigen::Ref<const Eigen::MatrixXd> token_vector, Eigen::Ref<const Eigen::MatrixXd> may_follow,
+    Eigen::Ref<const Eigen::VectorXd> may_open, Eigen::Ref<const Eigen::VectorXd> may_close,
+    std::ostream*) {
   using Eigen::MatrixXd;
   using Eigen::VectorXd;
-  const chain::Sentences data{tag,   sentence_start, domain,   token_start, column,
-                              value, may_follow,     may_open, may_close};
+  const chain::Sentences data{tag,   sentence_start, domain,     token_start, column,
+                              value, token_vector,   may_follow, may_open,    may_close};
   const int M = stiff.size();
-  const long pairs = may_follow.size(), terms = loading.rows();
-  const long first_transition = z.size() - pairs * terms;
+  const long each = may_open.size() * (may_open.size() + token_vector.rows());
+  const long terms = loading.rows(), first_term = z.size() - each * terms;
 
   VectorXd weights = unit.cwiseProduct(stan::math::value_of(z));
   VectorXd part(M);
@@ -141,19 +149,17 @@ stan::return_type_t<Z> fast_log_density(
   part = stiff_factor * part;
   for (int m = 0; m < M; ++m) weights[stiff[m] - 1] = part[m];
 
-  const MatrixXd transitions =
-      Eigen::Map<MatrixXd>(&weights[first_transition], pairs, terms) * loading;
-  MatrixXd d_transitions = MatrixXd::Zero(pairs, loading.cols());
+  const MatrixXd by_domain = Eigen::Map<MatrixXd>(&weights[first_term], each, terms) * loading;
+  MatrixXd d_by_domain = MatrixXd::Zero(each, loading.cols());
   VectorXd gradient = -weights;
   const auto likelihood = chain::for_tags(may_open.size());
-  const double total = likelihood(data, weights.data(), transitions, gradient.data(), d_transitions)
+  const double total = likelihood(data, weights.data(), by_domain, gradient.data(), d_by_domain)
                        - 0.5 * weights.squaredNorm();
 
   if constexpr (stan::is_constant<Z>::value) {
     return total;
   } else {
-    Eigen::Map<MatrixXd>(&gradient[first_transition], pairs, terms) +=
-        d_transitions * loading.transpose();
+    Eigen::Map<MatrixXd>(&gradient[first_term], each, terms) += d_by_domain * loading.transpose();
     for (int m = 0; m < M; ++m) part[m] = gradient[stiff[m] - 1];
     part = stiff_factor.transpose() * part;
     stan::arena_t<VectorXd> d_z = unit.cwiseProduct(gradient);

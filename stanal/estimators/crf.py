@@ -1,5 +1,6 @@
 """The facade of the tagger."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Self
@@ -22,13 +23,14 @@ from stanal.estimators.sentence_dataset import (
     SentenceDataset,
     Tagging,
     TagSchema,
+    as_items,
     find_tags,
     sentence_lists,
     tag_codes,
     tag_lists,
     uses_dicts,
 )
-from stanal.features.tokens import encode, feature_key
+from stanal.features.tokens import feature_key
 from stanal.messages import listed, warn_of
 from stanal.models.crf import weights
 from stanal.models.crf.design import Prior, Sentences, TaggedTraining
@@ -50,7 +52,9 @@ class ChainCRF(StanEstimator):
     ----------
     pooling : "partial", "complete" (one model) or "none" (one for each domain).
     classes : tags that `y` may not show yet.
+    encoder : True, or an encoder's name or folder, adds its vectors of the tokens as features.
     scale : the prior standard deviation of a weight. CRFsuite's `c2` is `1 / (2 * scale**2)`.
+    vector_scale : that of a weight of the vectors, whose lengths are about one.
     domain_share : under partial pooling, the domain's own share of that prior variance.
     constrained : give invalid sequences of entity tags no probability. They are never predicted.
     max_iter, tol : the search for the mode stops when a step gains less than this fraction.
@@ -65,7 +69,9 @@ class ChainCRF(StanEstimator):
         pooling: str = "partial",
         *,
         classes: Sequence | None = None,
+        encoder: bool | str | os.PathLike[str] | None = None,
         scale: float = 1.5,
+        vector_scale: float = 8.0,
         domain_share: float = 0.25,
         constrained: bool = True,
         max_iter: int = 2000,
@@ -79,7 +85,9 @@ class ChainCRF(StanEstimator):
     ) -> None:
         self.pooling = pooling
         self.classes = classes
+        self.encoder = encoder
         self.scale = scale
+        self.vector_scale = vector_scale
         self.domain_share = domain_share
         self.constrained = constrained
         self.max_iter = max_iter
@@ -217,7 +225,7 @@ class ChainCRF(StanEstimator):
     def read(
         self, X: Inputs, y: Column, domains: Column, by_content: bool = False
     ) -> SentenceDataset:
-        dataset = SentenceDataset(X, y, domains, by_content)
+        dataset = SentenceDataset(X, y, domains, by_content, self.encoder)
         if not len(dataset.sentences):
             raise InputError("X has no sentences. Pass some; they need not be tagged.")
         return dataset
@@ -243,7 +251,8 @@ class ChainCRF(StanEstimator):
             prior,
             draw_seed(self.random_state),
         )
-        schema = TagSchema(classes, dataset.domains.distinct(), scheme, dataset.dicts)
+        known = dataset.domains.distinct()
+        schema = TagSchema(classes, known, scheme, dataset.dicts, vectors=dataset.vectors)
         return self._adopt(schema, infer(training, settings, effort))
 
     def restore(self, contents: storage.Contents) -> Self:
@@ -275,7 +284,7 @@ class ChainCRF(StanEstimator):
         if {uses_dicts(lists), self.schema_.dicts} == {True, False}:
             kind = "feature dicts" if self.schema_.dicts else "plain tokens"
             raise InputError(f"The model was fitted on {kind}. Give it sentences in that form.")
-        return Sentences(encode(lists), self.known_domains_.match(domains, len(lists)))
+        return as_items(lists, self.known_domains_.match(domains, len(lists)), self.schema_.vectors)
 
     def _known_features(self, features: Sequence[str] | None) -> list[str]:
         asked = [features] if isinstance(features, str) else [] if features is None else features

@@ -1,5 +1,6 @@
 """Sentences, with tags for some of them."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias, TypeGuard
@@ -10,6 +11,8 @@ import pandas as pd
 from stanal.arrays import Column, Inputs, objects
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
+from stanal.features.embeddings import DEFAULT
+from stanal.features.token_vectors import TokenVectors
 from stanal.features.tokens import Token, encode, sentence_text
 from stanal.messages import listed, log, warn_of
 from stanal.models.crf.design import Sentences
@@ -18,6 +21,7 @@ from stanal.models.domains import Domains, read_domains
 from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2
 
 Tagging: TypeAlias = list[Tag]
+_SAMPLED_TOKENS = 10_000  # from which the coordinates of their vectors are learned
 
 
 class TagSchema(NamedTuple):
@@ -28,12 +32,20 @@ class TagSchema(NamedTuple):
     scheme: str | None  # None for tags that mark no entities
     dicts: bool | None  # whether tokens were given as features
     letters: bool = True  # whether raw Thai is split into letters, as it was not in format 1
+    vectors: TokenVectors | None = None
 
 
 class SentenceDataset(Dataset[Sentences]):
-    def __init__(self, X: Inputs, y: Column, domains: Column, by_content: bool) -> None:
+    def __init__(
+        self, X: Inputs, y: Column, domains: Column, by_content: bool, encoder: object = None
+    ) -> None:
         self.sentences = objects(sentence_lists(X))
-        self.dicts = uses_dicts(self.sentences)
+        self.dicts, self._encoder = uses_dicts(self.sentences), _encoder_name(encoder)
+        if self.dicts and self._encoder:
+            raise InputError(
+                "An encoder reads tokens, and X holds feature dicts. Pass lists of tokens, or "
+                "leave the encoder out."
+            )
         self._lengths = np.array([len(sentence) for sentence in self.sentences], dtype=int)
         labels = self.read_labels(y, np.arange(len(self.sentences)))
         super().__init__(labels, read_domains(domains, len(labels)), by_content)
@@ -44,8 +56,18 @@ class SentenceDataset(Dataset[Sentences]):
             return objects(repr(sentence) if sentence else "" for sentence in self.sentences)
         return objects(sentence_text(map(str, sentence)) for sentence in self.sentences)
 
+    @cached_property
+    def vectors(self) -> TokenVectors | None:
+        """Fitted on a sample of the sentences, tagged or not."""
+        if self._encoder is None:
+            return None
+        order = self.sampling_order
+        sample = order[np.cumsum(self._lengths[order]) - self._lengths[order] < _SAMPLED_TOKENS]
+        return TokenVectors.fit(self._encoder, self.sentences[sample].tolist())
+
     def items(self, rows: np.ndarray) -> Sentences:
-        return Sentences(encode(self.sentences[rows], rows.tolist()), self.domains.names[rows])
+        sentences = self.sentences[rows].tolist()
+        return as_items(sentences, self.domains.names[rows], self.vectors, rows.tolist())
 
     def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
         taggings = tag_lists(given, self._lengths[rows].tolist(), rows.tolist())
@@ -75,6 +97,25 @@ class FoundTags(NamedTuple):
     taggings: np.ndarray
     classes: np.ndarray
     scheme: str | None  # None for tags that mark no entities
+
+
+def as_items(
+    sentences: list, domains: np.ndarray, vectors: TokenVectors | None, numbers: Sequence[int] = ()
+) -> Sentences:
+    """`numbers` names the sentences in a message."""
+    rows = encode(sentences, numbers)
+    none = np.zeros((len(rows.counts), 0), np.int16)
+    return Sentences(rows, domains, none if vectors is None else vectors.transform(sentences))
+
+
+def _encoder_name(encoder: object) -> str | None:
+    if encoder is None or isinstance(encoder, bool | np.bool_):
+        return DEFAULT if encoder else None
+    if not isinstance(encoder, str | os.PathLike) or not os.fspath(encoder):
+        raise InputError(
+            f"encoder must be True, a name on the Hugging Face hub or a folder, not {encoder!r}."
+        )
+    return os.fspath(encoder)
 
 
 def sentence_lists(X: Inputs) -> list[list[Token]]:

@@ -1,5 +1,6 @@
 """A fitted model to and from the contents of a model file. docs/files.md has the format."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from stanal.estimators.sentence_dataset import TagSchema
 from stanal.features import stored
 from stanal.features.blocks import Block, Layout
 from stanal.features.derived import Derived
+from stanal.features.token_vectors import TokenVectors
 from stanal.features.tokens import TokenRows
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.crf.design import Columns, Prior, Sentences, TaggedTraining
@@ -55,6 +57,8 @@ def describe(
         plain["vectorizer"] = stored.describe(plain["vectorizer"])
     if file := plain.get("stan_file"):  # its name alone: nothing in the file is ever run
         plain["stan_file"] = f"{file.name}.stan" if isinstance(file, Source) else Path(file).name
+    if isinstance(plain.get("encoder"), os.PathLike):
+        plain["encoder"] = os.fspath(plain["encoder"])
     if plain.get("descriptions"):  # as pairs, since JSON would make every class a text
         plain["descriptions"] = list(plain["descriptions"].items())
     if not isinstance(plain["random_state"], int | np.integer):
@@ -170,6 +174,9 @@ def pack_tagger(schema: TagSchema, posterior: ChainPosterior) -> Contents:
         **_prefixed("rows_", rows._asdict()),
         **_prefixed("columns_", mode.columns._asdict()),
     }
+    if schema.vectors is not None:
+        description["encoder"], arrays["vector_centre"], arrays["vector_axes"] = schema.vectors
+        arrays["vectors"] = training.sentences.vectors
     return Contents(description, arrays)
 
 
@@ -177,8 +184,14 @@ def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
     description, arrays = contents
     classes, scheme = description["classes"], description["scheme"]
     rows = TokenRows(**_under("rows_", arrays))
+    rows = rows._replace(keys=arrays["features"][rows.keys])
+    encoder, vectors = None, arrays.get("vectors", np.zeros((len(rows.counts), 0), np.int16))
+    if "encoder" in description:
+        encoder = TokenVectors(
+            description["encoder"], arrays["vector_centre"], arrays["vector_axes"]
+        )
     training = TaggedTraining(
-        Sentences(rows._replace(keys=arrays["features"][rows.keys]), _row_domains(description)),
+        Sentences(rows, _row_domains(description), vectors),
         arrays["labels"],
         Rules(*map(np.array, description["rules"])),
         rules(classes, scheme),
@@ -188,7 +201,7 @@ def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
     columns = Columns(**_under("columns_", arrays))
     mode = Mode(columns, arrays["weights"], description["objective"], description["converged"])
     dicts, letters = description["dicts"], description.get("letters", False)
-    schema = TagSchema(np.array(classes), _domains(description), scheme, dicts, letters)
+    schema = TagSchema(np.array(classes), _domains(description), scheme, dicts, letters, encoder)
     return schema, ChainPosterior(training, mode, description["sampler"])
 
 

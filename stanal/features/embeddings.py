@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -19,6 +19,7 @@ from stanal.messages import bars_wanted, log
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 _STEP = 256  # texts encoded between writes to the cache
+Text = TypeVar("Text", str, list[str])  # whole, or as tokens
 
 
 class Embeddings(TransformerMixin, BaseEstimator):
@@ -29,15 +30,7 @@ class Embeddings(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Sequence[str] | None = None, y: None = None) -> Self:
         encoder = open_encoder(str(self.encoder))
-        self.adopt(
-            {
-                "source": encoder.home.source,
-                "revision": encoder.home.revision,
-                "reading": encoder.reading._asdict(),
-                "sum": encoder.digest,
-                "width": len(_vectors(encoder, ["a"])[0]),
-            }
-        )
+        self.adopt(identity(encoder) | {"width": len(_vectors(encoder, ["a"])[0])})
         return self
 
     def adopt(self, learned: Json) -> None:
@@ -45,14 +38,24 @@ class Embeddings(TransformerMixin, BaseEstimator):
         self.learned_ = learned
 
     def transform(self, X: Sequence[str]) -> np.ndarray:
-        vectors = _vectors(_fitted_encoder(self.learned_), X)
+        vectors = _vectors(fitted_encoder(self.learned_), X)
         return np.array(vectors, float).reshape(-1, self.learned_["width"])
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
         return np.array([f"(embedding {n})" for n in range(self.learned_["width"])], dtype=object)
 
 
-def _fitted_encoder(learned: Json) -> Encoder:
+def identity(encoder: Encoder) -> Json:
+    """What a model keeps, so as to find this very encoder again."""
+    return {
+        "source": encoder.home.source,
+        "revision": encoder.home.revision,
+        "reading": encoder.reading._asdict(),
+        "sum": encoder.digest,
+    }
+
+
+def fitted_encoder(learned: Json) -> Encoder:
     source, revision, digest = learned["source"], learned["revision"], learned["sum"]
     if "reading" in learned:
         encoder = open_encoder(source, revision, Reading(**learned["reading"]))
@@ -66,23 +69,35 @@ def _fitted_encoder(learned: Json) -> Encoder:
     )
 
 
-def _vectors(encoder: Encoder, X: Sequence[str]) -> list[np.ndarray]:
-    wanted = [hashlib.sha256(json.dumps(str(text)).encode()).digest()[:16] for text in X]
+def encoded_once(
+    encoder: Encoder,
+    kind: str,
+    X: Sequence[Text],
+    encode: Callable[[list[Text]], list[np.ndarray]],
+    dtype: str,
+) -> list[np.ndarray]:
+    """A flat array for each text, from the cache's folder for this `kind` where it can be."""
+    wanted = [hashlib.sha256(json.dumps(text).encode()).digest()[:16] for text in X]
     texts = dict(zip(wanted, X, strict=True))
-    folder = cache_folder() / "embeddings" / encoder.digest[:24]
-    vectors = recall(folder, list(texts))
+    folder = cache_folder() / kind / encoder.digest[:24]
+    vectors = recall(folder, list(texts), dtype)
     missing = sorted((key for key in texts if key not in vectors), key=lambda key: len(texts[key]))
     if len(missing) > _STEP:
         source = encoder.home.source
         log.info(f"Encoding {len(missing):,} texts with {source} (once for each text)...")
-    if cut := sum(len(texts[key]) > LONGEST for key in missing):
+    if cut := sum(len(texts[key]) > LONGEST for key in missing if isinstance(texts[key], str)):
         log.info(f"The encoder reads {LONGEST:,} characters of a text, and {cut:,} have more.")
     hidden = len(missing) <= _STEP or not bars_wanted()
     with tqdm(total=len(missing), unit="text", disable=hidden, leave=False) as bar:
         for part in chunks(len(missing), _STEP) if missing else ():
             keys = missing[part]
-            fresh = dict(zip(keys, encoder.encode([texts[key] for key in keys]), strict=True))
+            found = (each.astype(dtype).ravel() for each in encode([texts[key] for key in keys]))
+            fresh = dict(zip(keys, found, strict=True))
             keep(folder, fresh)
             vectors |= fresh
             bar.update(len(keys))
     return [vectors[key] for key in wanted]
+
+
+def _vectors(encoder: Encoder, X: Sequence[str]) -> list[np.ndarray]:
+    return encoded_once(encoder, "embeddings", list(map(str, X)), encoder.encode, "<f4")

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from importlib.util import find_spec
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import joblib
@@ -32,6 +35,10 @@ from stanal.features.reading import (
 
 _AT_ONCE = 512  # tokens
 _CHARACTERS_A_TOKEN = 40  # far more than any has
+# In the exports of BERT and its like, the name of what each layer hands to the next.
+_LAYER_OUTPUT = re.compile(
+    r"/layer\.\d+/(output/LayerNorm|output_layer_norm)/(Add_1|LayerNormalization)_output_0$"
+)
 
 
 @dataclass(frozen=True)
@@ -51,9 +58,19 @@ class Encoder(ABC):
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Unit vectors. A long text's is the mean of its pieces', weighted by their tokens."""
-        try:
+        with self.running():
             cut = [self._pieces(text[:LONGEST].encode(errors="replace").decode()) for text in texts]
             vectors = _unit(self._vectors([piece for parts in cut for piece, _ in parts]))
+        own = np.split(vectors, np.cumsum([len(parts) for parts in cut])[:-1])
+        return [
+            some[0] if len(parts) == 1 else _unit([tokens for _, tokens in parts] @ some)
+            for parts, some in zip(cut, own, strict=True)
+        ]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            yield
         except InputError:
             raise
         except Exception as error:  # the libraries' errors have no common base
@@ -61,11 +78,19 @@ class Encoder(ABC):
                 f"The encoder {self.home.source} does not run ({error}). Check that it is a "
                 "sentence encoder; if it is one, download it again."
             ) from error
-        own = np.split(vectors, np.cumsum([len(parts) for parts in cut])[:-1])
-        return [
-            some[0] if len(parts) == 1 else _unit([tokens for _, tokens in parts] @ some)
-            for parts, some in zip(cut, own, strict=True)
-        ]
+
+    @property
+    @abstractmethod
+    def window(self) -> int:
+        """How many tokens it reads at once."""
+
+    @abstractmethod
+    def token_ids(self, text: str, framed: bool = True) -> list[int]:
+        """If `framed`, with the special tokens that open and close a text."""
+
+    @abstractmethod
+    def middle_states(self, texts: list[list[int]]) -> list[np.ndarray]:
+        """The mean of the `middle_layers` at each token of each text."""
 
     @abstractmethod
     def _pieces(self, text: str) -> list[tuple[str, int]]:
@@ -86,37 +111,52 @@ class OnnxEncoder(Encoder):
             return pieces(text.strip(), lambda piece: len(self._ids(piece)), window)
         return [(" ".join(text.split())[: window * _CHARACTERS_A_TOKEN], window)]
 
+    @property
+    def window(self) -> int:
+        return self.reading.window
+
+    def token_ids(self, text: str, framed: bool = True) -> list[int]:
+        text = text.lower() if self.reading.lower_case else text
+        return list(self._tokenizer.encode(text, add_special_tokens=framed).ids)
+
+    def middle_states(self, texts: list[list[int]]) -> list[np.ndarray]:
+        return _by_length(partial(_mean_output, self._middle_session), texts, joblib.cpu_count())
+
     def _vectors(self, texts: list[str]) -> np.ndarray:
-        """Only texts of equal length run together. Padding would change how each is rounded."""
-        tokens = [self._ids(text) for text in texts]
-        order = sorted(range(len(texts)), key=lambda row: len(tokens[row]))
-        batches = []
-        for length, group in groupby(order, lambda row: len(tokens[row])):
-            ids = np.array([tokens[row] for row in group], dtype=np.int64)
-            batches += np.array_split(ids, min(1 + len(ids) * length // _AT_ONCE, len(ids)))
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            vectors = np.vstack(list(pool.map(partial(self._pooled, self._session), batches)))
-        return vectors[np.argsort(order)]
+        pooled = partial(self._pooled, self._session)
+        return np.array(_by_length(pooled, list(map(self._ids, texts)), joblib.cpu_count()))
 
     def _pooled(self, session: Any, ids: np.ndarray) -> np.ndarray:
-        feeds = {
-            "input_ids": ids,
-            "attention_mask": 0 * ids + 1,
-            "token_type_ids": 0 * ids,
-            "position_ids": 0 * ids + np.arange(ids.shape[1]),
-        }
-        states = session.run(None, {i.name: feeds[i.name] for i in session.get_inputs()})[0]
+        states = _outputs(session, ids)[0]
         return POOLINGS[self.reading.pooling](states) if states.ndim == 3 else states
 
     def _ids(self, text: str) -> list[int]:
-        text = self.reading.prompt + text
-        return list(self._tokenizer.encode(text.lower() if self.reading.lower_case else text).ids)
+        return self.token_ids(self.reading.prompt + text)
 
     @cached_property
     def _session(self) -> Any:
+        return self._open(self.home.network())
+
+    @cached_property
+    def _middle_session(self) -> Any:
+        """The network as far as its middle layers, or to its end if it does not name them."""
+        if not find_spec("onnx"):
+            raise missing_extra(ONNX, "Token vectors need")
+        import onnx
+
+        network = onnx.load(self.home.network(), load_external_data=False)
+        graph = network.graph
+        layers = [name for node in graph.node for name in node.output if _LAYER_OUTPUT.search(name)]
+        wanted = middle_layers(layers) or [graph.output[0].name]
+        for name in wanted:
+            graph.value_info.add(name=name).type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+        cut = onnx.utils.Extractor(network).extract_model([i.name for i in graph.input], wanted)
+        return self._open(cut.SerializeToString())
+
+    def _open(self, network: Path | bytes) -> Any:
         import onnxruntime
 
-        _, network, *data = self.home.onnx_files()
+        data = self.home.onnx_files()[2:]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         # It will not follow the links by which the hub's cache holds such files.
@@ -157,6 +197,26 @@ class LibraryEncoder(Encoder):
     def _vectors(self, texts: list[str]) -> np.ndarray:
         return self._model.encode(texts, prompt=self.reading.prompt, show_progress_bar=False)
 
+    @property
+    def window(self) -> int:
+        return min(self._model.max_seq_length, USUAL_WINDOW)
+
+    def token_ids(self, text: str, framed: bool = True) -> list[int]:
+        return self._model.tokenizer(text, add_special_tokens=framed, verbose=False)["input_ids"]
+
+    def middle_states(self, texts: list[list[int]]) -> list[np.ndarray]:
+        import torch
+
+        network = self._model[0].auto_model.eval()
+
+        @torch.inference_mode()
+        def states(ids: np.ndarray) -> np.ndarray:
+            found = network(torch.as_tensor(ids, device=network.device), output_hidden_states=True)
+            layers = middle_layers(found.hidden_states[1:])
+            return torch.stack(layers).float().mean(dim=0).cpu().numpy()
+
+        return _by_length(states, texts, threads=1)  # PyTorch has its own
+
     @cached_property
     def _model(self) -> Any:
         from sentence_transformers import SentenceTransformer
@@ -191,6 +251,42 @@ def open_first_format(name: str, revision: str | None, digest: str) -> Encoder |
         if hashlib.sha256(b"".join([bytes([code]), *encoder.sums[:2]])).hexdigest() == digest:
             return encoder
     return None
+
+
+def middle_layers(layers: Sequence) -> Sequence:
+    """From half to three quarters of the way up. They say more about a word than the last does."""
+    return layers[max(len(layers) // 2 - 1, 0) : max(len(layers) * 3 // 4, 1)]
+
+
+def _by_length(
+    run: Callable[[np.ndarray], np.ndarray], texts: list[list[int]], threads: int
+) -> list[np.ndarray]:
+    """Only texts of equal length run together. Padding would change how each is rounded."""
+    order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
+    batches = []
+    for length, group in groupby(order, lambda row: len(texts[row])):
+        ids = np.array([texts[row] for row in group], dtype=np.int64)
+        batches += np.array_split(ids, min(1 + len(ids) * length // _AT_ONCE, len(ids)))
+    with ThreadPoolExecutor(threads) as pool:
+        found = [each for batch in pool.map(run, batches) for each in batch]
+    return [found[place] for place in np.argsort(order)]
+
+
+def _outputs(session: Any, ids: np.ndarray) -> list[np.ndarray]:
+    feeds = {
+        "input_ids": ids,
+        "attention_mask": 0 * ids + 1,
+        "token_type_ids": 0 * ids,
+        "position_ids": 0 * ids + np.arange(ids.shape[1]),
+    }
+    return session.run(None, {each.name: feeds[each.name] for each in session.get_inputs()})
+
+
+def _mean_output(session: Any, ids: np.ndarray) -> np.ndarray:
+    states = np.mean(_outputs(session, ids), axis=0)
+    if states.ndim != 3:
+        raise ValueError("it gives a vector for a whole text, and none for each token")
+    return states
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -66,7 +66,7 @@ def file_digests(paths: Iterable[Path]) -> list[bytes]:
 
 def missing_extra(runner: str, why: str = "Embeddings need") -> InputError:
     extra, packages = {
-        ONNX: ("embeddings", "onnxruntime tokenizers huggingface_hub"),
+        ONNX: ("embeddings", "onnx onnxruntime tokenizers huggingface_hub"),
         LIBRARY: (LIBRARY, LIBRARY),
     }[runner]
     return InputError(f"{why} stanal's extra '{extra}': pip install {packages}.")

@@ -17,20 +17,20 @@ class _BytesOnly(diskcache.Disk):
         return value
 
 
-def recall(folder: Path, keys: list[bytes]) -> dict[bytes, np.ndarray]:
+def recall(folder: Path, keys: list[bytes], dtype: str) -> dict[bytes, np.ndarray]:
     found = {}
     with _tolerantly(folder), _open(folder) as cache:
         for key in keys:
             entry = cache.get(key)
             if isinstance(entry, bytes) and entry == _with_checksum(entry[4:]):
-                found[key] = np.frombuffer(entry[4:], "<f4")
+                found[key] = np.frombuffer(entry[4:], dtype)
     return found
 
 
 def keep(folder: Path, vectors: dict[bytes, np.ndarray]) -> None:
     with _tolerantly(folder), _open(folder) as cache, cache.transact():
         for key, vector in vectors.items():
-            cache[key] = _with_checksum(vector.astype("<f4").tobytes())
+            cache[key] = _with_checksum(vector.tobytes())
 
 
 def _open(folder: Path) -> diskcache.Cache:

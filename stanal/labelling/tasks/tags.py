@@ -9,8 +9,8 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.crf import ChainCRF
+from stanal.estimators.sentence_dataset import as_items
 from stanal.evaluation import tagging_scores
-from stanal.features.tokens import encode
 from stanal.files import doccano, label_studio
 from stanal.files.conll import format_columns
 from stanal.files.output import emit
@@ -31,7 +31,6 @@ from stanal.labelling.tasks.task import (
     warn_if_seen,
 )
 from stanal.messages import log
-from stanal.models.crf.design import Sentences
 from stanal.models.crf.strategies import Strategy
 from stanal.tags import OUTSIDE, parse, to_iob2
 
@@ -141,7 +140,7 @@ class Tags:
                 "--tag-column."
             )
         predicted, truth = _predicted(model, pool), pool.labels.values.tolist()
-        scored = Sentences(encode(pool.inputs), pool.domains.to_numpy()).hashes()
+        scored = as_items(pool.inputs.tolist(), pool.domains.to_numpy(), None).hashes()
         warn_if_seen(scored.isin(model.posterior_.training.sentences.hashes()), "sentences")
         return tagging_scores(truth, predicted, pool.cells, random_state=scoring.seed)
 

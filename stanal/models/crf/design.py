@@ -2,6 +2,7 @@
 
 A term is the shared model or one domain's departure from it. Each term of a sentence gets its own
 copy of the sentence's features, times the term's prior scale, under keys shifted by the term's key.
+The tokens' dense vectors stay apart: as with transitions, every term has all their weights.
 """
 
 from itertools import pairwise
@@ -14,6 +15,7 @@ from scipy import sparse
 from stanal.arrays import Settings
 from stanal.errors import InputError
 from stanal.features import tokens
+from stanal.features.token_vectors import STEPS
 from stanal.features.tokens import TokenRows, feature_key
 from stanal.models.domains import POOLINGS, question_keys
 from stanal.models.noise import scramble
@@ -24,9 +26,11 @@ from stanal.tags import Rules
 class Sentences(NamedTuple):
     rows: TokenRows
     domains: np.ndarray  # names, shaped (sentences, groupings)
+    vectors: np.ndarray  # (tokens, dimensions), in STEPS; with no encoder, there are no dimensions
 
     def take(self, picked: np.ndarray) -> "Sentences":
-        return Sentences(tokens.take(self.rows, picked), self.domains[picked])
+        vectors = self.vectors[tokens.ranges(self.rows.lengths, picked)]
+        return Sentences(tokens.take(self.rows, picked), self.domains[picked], vectors)
 
     def hashes(self) -> pd.Index:
         """Equal for sentences with equal features, within one process."""
@@ -50,13 +54,20 @@ class Prior(NamedTuple):
     pooling: str
     scale: float  # of a whole weight
     domain_share: float  # of its variance
+    vector_scale: float = 0.0  # of a whole weight of the tokens' vectors
 
     @classmethod
     def of(cls, settings: Settings) -> "Prior":
         share = positive(settings, "domain_share")
         if share >= 1:
             raise InputError(f"domain_share must lie between 0 and 1, not {share:g}.")
-        return cls(one_of(settings, "pooling", POOLINGS), positive(settings, "scale"), share)
+        scale, vector_scale = positive(settings, "scale"), positive(settings, "vector_scale")
+        return cls(one_of(settings, "pooling", POOLINGS), scale, share, vector_scale)
+
+    @property
+    def vector_step(self) -> float:
+        """What a step of a vector is worth, to weights that have the scales of the terms."""
+        return self.vector_scale / self.scale / STEPS
 
     def terms(self, domain: np.ndarray) -> dict[int, float]:
         """The key and the scale of each term that applies in a domain. The shared term is 0."""

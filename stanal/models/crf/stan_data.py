@@ -32,13 +32,15 @@ def for_mode(training: TaggedTraining) -> ChainData:
     full = design(training.sentences, training.prior)
     matrix, columns = merge_columns(full)
     lengths, rules = training.sentences.rows.lengths, training.rules
-    tags = len(rules.open)
+    tags, vectors = len(rules.open), training.sentences.vectors
+    width = vectors.shape[1]
     data = {
         "K": tags,
         "S": len(lengths),
         "N": matrix.shape[0],
         "R": matrix.shape[1],
         "E": matrix.nnz,
+        "W": width,
         "D": full.loading.shape[1],
         "G": len(full.terms),
         "tag": training.tags + 1,
@@ -47,11 +49,13 @@ def for_mode(training: TaggedTraining) -> ChainData:
         "token_start": matrix.indptr + 1,
         "column": matrix.indices + 1,
         "value": matrix.data,
+        "vectors": vectors if vectors.size else np.zeros(0),
+        "vector_scale": training.prior.vector_step,
         "loading": full.loading,
         "may_follow": rules.follow.astype(int),
         "may_open": rules.open.astype(int),
         "may_close": rules.close.astype(int),
-        "unit": np.ones(tags * (matrix.shape[1] + tags * len(full.terms)), dtype=int),
+        "unit": np.ones(tags * (matrix.shape[1] + (tags + width) * len(full.terms)), dtype=int),
         "M": 0,
         "stiff": np.zeros(0, dtype=int),
         "stiff_factor": np.zeros((0, 0)),
@@ -119,7 +123,10 @@ def _curvature_root(training: TaggedTraining, merged: Design, mode: Weights) -> 
     by_move = differences(
         pair * len(lengths) + sentence[token], move, merged.loading.shape[1] * K * K
     )
-    transitions = by_move @ sparse.kron(merged.loading.T, sparse.eye_array(K * K), format="csr")
-    return sparse.hstack([emissions, transitions], format="csc") * np.sqrt(
-        _CURVATURE / (2 * _PAIRS)
-    )
+    by_term = []
+    for loading in merged.loading:
+        by_term.append(by_move @ sparse.kron(loading[:, None], sparse.eye_array(K * K), format="csr"))
+        scales = training.prior.vector_step * loading[merged.domain[sentence]]
+        vectors = sparse.csr_array(training.sentences.vectors * scales[:, None])
+        by_term += [by_tag[:, tag::K] @ vectors for tag in range(K)]
+    return sparse.hstack([emissions, *by_term], format="csc") * np.sqrt(_CURVATURE / (2 * _PAIRS))

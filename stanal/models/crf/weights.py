@@ -35,8 +35,11 @@ class Weights:
     def __init__(self, training: TaggedTraining, columns: Columns, values: np.ndarray, drawn: bool):
         self.training, self.columns, self.drawn = training, columns, drawn
         self.count, self.tags = len(values), len(training.rules.open)
-        split = values.shape[1] - len(columns.terms) * self.tags**2
-        self._moves = values[:, split:].reshape(self.count, -1, self.tags**2).swapaxes(0, 1)
+        self._width = training.sentences.vectors.shape[1]
+        each = self.tags * (self.tags + self._width)
+        split = values.shape[1] - len(columns.terms) * each
+        by_term = values[:, split:].reshape(self.count, -1, each).swapaxes(0, 1)
+        self._moves, self._vector_weights = np.split(by_term, [self.tags**2], axis=2)
         by_column = values[:, :split].reshape(self.count, split // self.tags, self.tags)
         self._merging = sparse.csr_array(
             (columns.part, (np.arange(len(columns.keys)), columns.merged)),
@@ -61,13 +64,23 @@ class Weights:
 
     def transitions(self, terms: dict[int, float]) -> np.ndarray:
         """The sum of these terms, each times its scale. Shaped (draws, from, to)."""
+        return self._sum(terms, "transition", self._moves).reshape(-1, self.tags, self.tags)
+
+    def vector_emissions(self, terms: dict[int, float], vectors: np.ndarray) -> np.ndarray:
+        """What the tokens' vectors add under these terms. Shaped (draws, tokens, tags)."""
+        weights = self._sum(terms, "vector", self._vector_weights) * self.training.prior.vector_step
+        scores = vectors @ weights.reshape(self.count * self.tags, self._width).T
+        return scores.reshape(len(vectors), self.count, self.tags).swapaxes(0, 1)
+
+    def _sum(self, terms: dict[int, float], kind: str, by_term: np.ndarray) -> np.ndarray:
+        """`by_term` is shaped (Stan's terms, draws, weights), and the result (draws, weights)."""
         keys = np.array(list(terms))
-        moves = np.zeros((len(keys), self.count, self.tags**2))
+        values = np.zeros((len(keys), *by_term.shape[1:]))
         if self.drawn:
-            moves += paired(self._normal("transition", keys, self.tags**2), self.count)
+            values += paired(self._normal(kind, keys, by_term.shape[2]), self.count)
         found, places = locate(self.columns.terms, keys)
-        moves[found] = self._moves[places]
-        return np.tensordot(list(terms.values()), moves, 1).reshape(-1, self.tags, self.tags)
+        values[found] = by_term[places]
+        return np.tensordot(list(terms.values()), values, 1)
 
     def _noise(self, matrix: sparse.sparray, keys: np.ndarray) -> np.ndarray:
         """`matrix` times prior draws of the weights of `keys`. Shaped (rows, draws, tags)."""
@@ -98,13 +111,17 @@ def chains_by_domain(
     rules = weights.training.rules if rules is None else rules
     cells, domain = distinct_domains(sentences.domains)
     for index, cell in enumerate(cells):
-        transitions = np.where(rules.follow, weights.transitions(prior.terms(cell)), -np.inf)
+        terms = prior.terms(cell)
+        transitions = np.where(rules.follow, weights.transitions(terms), -np.inf)
         members = np.flatnonzero(domain == index)
         members = members[np.argsort(-lengths[members], kind="stable")]
-        load = np.cumsum(lengths[members] * weights.tags + weights.count) * weights.count
+        each = weights.tags * weights.count + sentences.vectors.shape[1]  # numbers for a token
+        load = np.cumsum(lengths[members] * each + weights.count**2)
         for picked in np.split(members, np.flatnonzero(np.diff(load // _NUMBERS)) + 1):
-            part = design(sentences.take(picked), prior)
+            some = sentences.take(picked)
+            part = design(some, prior)
             emissions = weights.emissions(part.matrix, part.keys)
+            emissions += weights.vector_emissions(terms, some.vectors)
             sizes = lengths[picked][lengths[picked] > 0]
             emissions[:, np.cumsum(sizes) - sizes] += np.where(rules.open, 0, -np.inf)
             emissions[:, np.cumsum(sizes) - 1] += np.where(rules.close, 0, -np.inf)
