@@ -195,7 +195,7 @@ class ChainCRF(StanEstimator):
 
         `draws="mode"` is maxGEC-MAP. `per_token` divides each sentence's gain by its length.
         """
-        size, strategy = checked_size(size), Strategy("maxgec", flag("per_token", per_token))
+        size, strategy = checked_size(size), Strategy("maxgec-plain", flag("per_token", per_token))
         sentences = self._sentences(X, domains)
         picks = candidates = np.flatnonzero(sentences.rows.lengths)
         if size and len(candidates):

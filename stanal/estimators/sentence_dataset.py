@@ -16,6 +16,7 @@ from stanal.features.token_vectors import TokenVectors
 from stanal.features.tokens import Token, encode, sentence_text
 from stanal.messages import listed, log, warn_of
 from stanal.models.crf.design import Sentences
+from stanal.models.crf.influential import BEFORE_A_FIT, most_influential, rarity
 from stanal.models.crf.strategies import Strategy
 from stanal.models.domains import Domains, read_domains
 from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2
@@ -86,7 +87,9 @@ class SentenceDataset(Dataset[Sentences]):
     def first_batch(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
-        """At random, since the prior alone would ask for the longest."""
+        """The paper's methods start at random, since the prior alone would ask for the longest."""
+        if (chosen := Strategy.named(strategy)).by_influence:
+            return most_influential(candidates, size, self.items, rarity, BEFORE_A_FIT, chosen, rng)
         shuffled = rng.permutation(candidates)
         if strategy == "longest":
             shuffled = shuffled[np.argsort(-self._lengths[shuffled], kind="stable")]

@@ -10,6 +10,8 @@ from scipy import linalg
 
 from stanal.selection.checks import checked_size
 
+_NOISE = 0.3
+
 
 def batch_influence(
     kernel: ArrayLike,
@@ -18,7 +20,7 @@ def batch_influence(
     *,
     labelled: ArrayLike = (),
     targets: ArrayLike | None = None,
-    noise: float = 0.3,
+    noise: float = _NOISE,
 ) -> np.ndarray:
     """Indices of `size` unlabelled items, or of all if there are fewer, best first.
 
@@ -48,17 +50,51 @@ def batch_influence(
         learned = linalg.solve_triangular(root, S[taken], lower=True)
         S = S - learned.T @ learned
 
-    # Each pick takes a matrix of rank one from S. Only its effects on these two are worked out.
-    variance, reach = S.diagonal().copy(), S**2 @ weights
-    removed, picks = np.zeros((size, len(doubt))), np.zeros(size, dtype=np.intp)
+    unsettled, picks = _Unsettled(S, weights, noise, size), np.zeros(size, dtype=np.intp)
     for index in range(size):
-        picks[index] = pick = np.where(taken, -np.inf, doubt * reach / (variance + noise)).argmax()
-        along = (S[pick] - removed[:, pick] @ removed) / np.sqrt(variance[pick] + noise)
-        pull = weights * along
-        reach += along * (along * (along @ pull) - 2 * (S @ pull - (removed @ pull) @ removed))
-        variance -= along**2
-        removed[index], taken[pick] = along, True
+        picks[index] = pick = np.where(taken, -np.inf, doubt * unsettled.gains()).argmax()
+        unsettled.observe(pick)
+        taken[pick] = True
     return picks
+
+
+def group_influence(
+    kernel: np.ndarray, doubt: np.ndarray, groups: np.ndarray, costs: np.ndarray, size: int
+) -> np.ndarray:
+    """The same for items that are labelled in groups, as the tokens of a sentence are.
+
+    `groups` numbers each item's. A group is worth the sum of its items' gains, over its cost.
+    """
+    unsettled, picks = _Unsettled(kernel, doubt, _NOISE, len(doubt)), []
+    for _ in range(min(size, len(costs))):
+        worth = np.bincount(groups, doubt * unsettled.gains(), len(costs)) / costs
+        worth[picks] = -np.inf
+        picks.append(int(worth.argmax()))
+        for item in np.flatnonzero(groups == picks[-1]):
+            unsettled.observe(item)
+    return np.array(picks, dtype=np.intp)
+
+
+class _Unsettled:
+    """Each label takes a matrix of rank one from S. Only its effects on the gains are kept up."""
+
+    def __init__(self, S: np.ndarray, weights: np.ndarray, noise: float, most: int) -> None:
+        self.S, self.weights, self.noise = S, weights, noise
+        self.variance, self.reach = S.diagonal().copy(), S**2 @ weights
+        self.removed, self.seen = np.zeros((most, len(S))), 0
+
+    def gains(self) -> np.ndarray:
+        """The weighted variance that each item's label would remove."""
+        return self.reach / (self.variance + self.noise)
+
+    def observe(self, item: int) -> None:
+        S, removed = self.S, self.removed[: self.seen]
+        along = (S[item] - removed[:, item] @ removed) / np.sqrt(self.variance[item] + self.noise)
+        pull = self.weights * along
+        self.reach += along * (along * (along @ pull) - 2 * (S @ pull - (removed @ pull) @ removed))
+        self.variance -= along**2
+        self.removed[self.seen] = along
+        self.seen += 1
 
 
 def _mask(name: str, indices: ArrayLike, count: int) -> np.ndarray:

@@ -15,9 +15,10 @@ from stanal.engine.runs import Draws, StanFit
 from stanal.errors import InputError
 from stanal.features.tokens import feature_key
 from stanal.models.crf.design import Columns, Sentences, TaggedTraining
+from stanal.models.crf.influential import most_influential
 from stanal.models.crf.stan_data import ChainData, for_draws, starting_points
 from stanal.models.crf.strategies import Strategy
-from stanal.models.crf.weights import Weights, best_tags, gain, log_proba
+from stanal.models.crf.weights import Weights, best_tags, gain, log_proba, token_doubts
 from stanal.models.posterior import Groups, Variable
 from stanal.models.settings import Effort, nuts_options
 from stanal.models.stan_problem import StanProblem, check_draws
@@ -153,9 +154,14 @@ class ChainPosterior:
         items_of: Callable[[np.ndarray], Sentences],
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Sentences]:
-        room = room_for(DRAWS**2) if Strategy.named(strategy).rule == "maxgec" else sys.maxsize
+        chosen, prior = Strategy.named(strategy), self.training.prior
+        if chosen.by_influence:
+            doubts, offered = partial(token_doubts, mode=self.at_mode), chosen.offered(size)
+            rows = most_influential(candidates, offered, items_of, doubts, prior, chosen, rng)
+            return rows, items_of(rows)
+        room = room_for(DRAWS**2) if chosen.rule == "maxgec-plain" else sys.maxsize
         doubt = partial(self.doubt, strategy=strategy)
-        return shortlist(candidates, size, room, items_of, doubt, self.training.prior.pooling)
+        return shortlist(candidates, size, room, items_of, doubt, prior.pooling)
 
     def doubt(self, items: Sentences, strategy: str) -> np.ndarray:
         """A cheap score for the shortlist. It is high for the items that the strategy may want."""
@@ -165,6 +171,8 @@ class ChainPosterior:
         self, items: Sentences, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
         chosen, order = Strategy.named(strategy), rng.permutation(len(items.domains))
+        if chosen.rule == "influence":
+            return np.arange(len(order))[:size]  # the shortlist is in its order
         weights = self.drawn(DRAWS) if chosen.needs_draws else self.at_mode
         return order[chosen.pick(items.take(order), weights, size)]
 
@@ -174,7 +182,7 @@ class ChainPosterior:
             raise InputError(
                 f"{draws:,} draws of this model's {weights:,} weights would not fit in memory. "
                 f"Ask for at most {_MOST_DRAWN // weights:,} in all (chains times iter_sampling, "
-                'or draws), or select by the mode alone: draws="mode", or --strategy maxgec-map.'
+                'or draws), or select by the mode alone: draws="mode", or the default strategy.'
             )
         problem = self.stan_problem(own=True)
         options = problem.options | {"iter_sampling": length}

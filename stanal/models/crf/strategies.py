@@ -1,6 +1,7 @@
-"""The ways to pick sentences that Cuong et al. (2013) compare, and batch maxGEC."""
+"""The ways to pick sentences that Cuong et al. (2013) compare, and ours."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,9 @@ _SCORES: dict[str, Callable[[Sentences, Weights], np.ndarray]] = {
     "longest": lambda sentences, _: sentences.rows.lengths,
     "random": lambda sentences, _: np.zeros(len(sentences.domains)),
 }
-STRATEGIES = ("maxgec", *_SCORES)
-_NEED_DRAWS = ("maxgec", "gibbs")  # the others are given the mode
+_SPARE = {"maxgec": 0.5, "influence": 0.0}  # what influence offers beyond a batch, as a part of it
+STRATEGIES = (*_SPARE, "maxgec-plain", *_SCORES)
+_NEED_DRAWS = ("maxgec-plain", "gibbs")  # the others are given the mode
 _NEED_NO_MODEL = ("longest", "random")
 _PAPER = {
     "passive": "random",
@@ -58,6 +60,14 @@ class Strategy(NamedTuple):
     def needs_draws(self) -> bool:
         return self.rule in _NEED_DRAWS
 
+    @property
+    def by_influence(self) -> bool:
+        return self.rule in _SPARE
+
+    def offered(self, size: int) -> int:
+        """How many of the most influential sentences it picks `size` from."""
+        return size + ceil(_SPARE[self.rule] * size)
+
     def costs(self, sentences: Sentences) -> np.ndarray:
         lengths = sentences.rows.lengths
         return lengths.clip(1) if self.per_token else np.ones(len(lengths))
@@ -65,7 +75,7 @@ class Strategy(NamedTuple):
     def pick(self, sentences: Sentences, weights: Weights, size: int) -> np.ndarray:
         """The positions of up to `size` sentences, best first. The first wins a tie."""
         costs = self.costs(sentences)
-        if self.rule == "maxgec":
+        if self.rule in ("maxgec", "maxgec-plain"):
             return batch_max_gec(sentences, weights, size, costs)
         scores = _SCORES[self.rule](sentences, weights)
         return np.argsort(-scores / costs, kind="stable")[:size]

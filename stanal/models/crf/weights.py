@@ -24,6 +24,7 @@ from stanal.models.crf.design import (
 from stanal.models.noise import key_of, keyed_normal, paired
 from stanal.selection import sequences
 from stanal.selection.sequences import Chains
+from stanal.selection.strategies import closeness
 from stanal.tags import Rules
 
 _NUMBERS = 1 << 23  # held at once
@@ -152,6 +153,14 @@ def marginals(sentences: Sentences, weights: Weights) -> list[np.ndarray]:
     for part in chains_by_domain(sentences, weights):
         proba[part.tokens] = sequences.marginals(part.chains).swapaxes(0, 1)
     return [sentence.swapaxes(0, 1) for sentence in sentences.split(proba)]
+
+
+def token_doubts(sentences: Sentences, mode: Weights) -> np.ndarray:
+    """One minus the margin between each token's two likeliest tags."""
+    doubts = np.zeros(len(sentences.rows.counts))
+    for part in chains_by_domain(sentences, mode):
+        doubts[part.tokens] = closeness(sequences.marginals(part.chains))
+    return doubts
 
 
 def log_proba(sentences: Sentences, tags: np.ndarray, weights: Weights) -> np.ndarray:
