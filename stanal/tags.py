@@ -69,6 +69,18 @@ def spans(tags: Sequence[Tag]) -> list[Span]:
     return found
 
 
+def continuing(tags: Sequence[Tag]) -> np.ndarray:
+    """A mask [i, j] of whether tag j, after tag i, is in the same entity, as `spans` reads them."""
+    position, kind = np.array([parse(tag) for tag in tags]).T
+    goes_on = np.isin(position, ["B", "I"])[:, None] & np.isin(position, ["I", "E"])
+    return goes_on & (kind[:, None] == kind)
+
+
+def of_kind(tags: Sequence[Tag], kind: str) -> np.ndarray:
+    """A mask of the tags that mark this kind of entity."""
+    return np.array([place != OUTSIDE and own == kind for place, own in map(parse, tags)])
+
+
 def matches(truth: Sequence[Tag], predicted: Sequence[Tag], entities: bool = True) -> np.ndarray:
     """How many entities, or else tokens, are right, are true and are predicted."""
     true, found = (set(spans(t) if entities else enumerate(t)) for t in (truth, predicted))

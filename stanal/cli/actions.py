@@ -5,8 +5,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from stanal.cli.request import Request
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
@@ -22,7 +20,7 @@ from stanal.labelling.learner import Learner
 from stanal.labelling.picker import Picker
 from stanal.labelling.pool import Pool
 from stanal.labelling.session import Session
-from stanal.labelling.status import count_table, overview
+from stanal.labelling.status import overview
 from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import Batch, Output, Scoring, Task, read_labelled
@@ -37,17 +35,17 @@ def select(request: Request) -> None:
     strategy = request.strategy + PER_TOKEN if request.per_token else request.strategy
     protect(request.out, Kind.ROWS, request.inputs)
     task, estimator = _task_and_estimator(request)
-    task.check_round(strategy, request.audit, output)
+    task.check_round(strategy, output)
     pool, learner = _resume(task, estimator, request)
 
     audit = learner.audit(request.audit)
     task.start_round(pool, strategy, output, learner.can_learn())
     picks = learner.next_batch(request.batch, strategy, request.target)
 
-    audit_known = pd.notna(labels_by_text(learner.dataset, learner.labels, audit))
+    audit_labels = labels_by_text(learner.dataset, learner.labels, audit)
     stamp = Stamp(pool=pool_mark(pool.ids) if len(audit) else "", classes=request.classes)
     suggestions = learner.suggest(picks, strategy)
-    batch = Batch(pool.take(picks), suggestions, pool.take(audit), audit_known, stamp)
+    batch = Batch(pool.take(picks), suggestions, pool.take(audit), audit_labels, stamp)
     task.write_batch(batch, request.batch, output)
 
 
@@ -86,9 +84,9 @@ def evaluate(model_file: Path, request: Request) -> None:
 
 
 def status(request: Request) -> None:
-    task, estimator = _for_classes(request, "status")
+    task, estimator = _task_and_estimator(request)
     pool, learner = _resume(task, estimator, request)
-    show(overview(count_table(learner.dataset, learner.labels, pool.classes)))
+    show(overview(learner.dataset, learner.labels, learner.judge()))
     show("\n" + learner.status(request.goal).findings(pool.ids, pool.texts))
 
 
@@ -97,7 +95,9 @@ def label(request: Request) -> None:
 
     out = request.out
     assert out is not None
-    task, estimator = _for_classes(request, "label")
+    if request.model_name == "crf":
+        raise InputError("`stanal label` is for classes. To tag sentences, use `select`.")
+    task, estimator = _task_and_estimator(request)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("`stanal label` needs a terminal. To label in a file, use `select`.")
     protect(out, None, replace(request, labels=()).inputs)
@@ -124,15 +124,6 @@ def _task_and_estimator(request: Request) -> tuple[Task, StanEstimator]:
     """First, so that a mistake in the options shows before any work is done."""
     estimator = request.estimator(**request.feature_arguments())
     return task_for(estimator), estimator
-
-
-def _for_classes(request: Request, command: str) -> tuple[Task, StanEstimator]:
-    if request.model_name == "crf":
-        raise InputError(
-            f"`stanal {command}` is for classes, and not for token files. For those, use `select` "
-            "to label and `evaluate` to score."
-        )
-    return _task_and_estimator(request)
 
 
 def _resume(task: Task, estimator: StanEstimator, request: Request) -> tuple[Pool, Learner]:

@@ -26,8 +26,8 @@ def stanal() -> None:
     default="maxgec",
     metavar="NAME",
     help="maxgec (the default), influence, maxgec-plain, gibbs, random, least-confidence, margin, "
-    "entropy or bald. For crf: maxgec, gibbs, maxgec-map, entropy, least-confidence, longest or "
-    "random.",
+    "entropy or bald. For crf: maxgec, influence, maxgec-plain, gibbs, maxgec-map, entropy, "
+    "least-confidence, longest or random.",
 )
 @options.target
 @click.option("--per-token", is_flag=True, help="For crf: rank sentences by gain per token.")
@@ -36,7 +36,7 @@ def stanal() -> None:
     type=click.IntRange(min=0),
     default=0,
     metavar="N",
-    help="Add this many rows at random, from which `status` estimates accuracy.",
+    help="Add this many rows at random, from which `status` estimates accuracy or entity F1.",
 )
 @click.option(
     "--format",
@@ -71,7 +71,7 @@ def fit(**given: Any) -> None:
 @options.vectors
 @options.table_out
 def predict(model_file: Path, **given: Any) -> None:
-    """Predict every row of the data, in order."""
+    """Predict every row of the data, in order. A tagger writes spans to a .jsonl file."""
     from stanal.cli import actions
 
     actions.predict(model_file, actions.Request(**given))
@@ -133,7 +133,7 @@ def label(**given: Any) -> None:
     "--goal",
     type=click.FloatRange(0, 1, min_open=True),
     metavar="ACCURACY",
-    help="Advise stopping once the accuracy is surely this high, such as 0.9.",
+    help="Advise stopping once the accuracy, or entity F1, is surely this high, such as 0.9.",
 )
 def status(**given: Any) -> None:
     """Show progress, accuracy, advice on stopping, and doubtful labels."""

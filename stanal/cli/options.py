@@ -125,7 +125,7 @@ features = together(
         type=click.Choice(
             ["tfidf", "counts", "plain-counts", "embeddings", "embeddings+tfidf", "columns"]
         ),
-        help="[default: tfidf, and counts for naive Bayes]",
+        help="For crf, only embeddings.  [default: tfidf, and counts for naive Bayes]",
     ),
     click.option(
         "--encoder",

@@ -21,7 +21,7 @@ from stanal.files.text import extension, read_bytes
 from stanal.labelling.pool import Source
 from stanal.messages import listed
 
-_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions", "stan_file"}
+_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions", "stan_file", "encoder"}
 
 
 @dataclass(frozen=True)
@@ -104,16 +104,16 @@ class Request(Source):
             return StanClassifier(self.model_name, **own).checked()
         return kind(**arguments | self.settings)
 
-    def feature_arguments(self) -> dict[str, Recipe]:
-        """The estimator's `vectorizer`, if it takes one."""
+    def feature_arguments(self) -> dict[str, object]:
         if self.model_name != "crf":
             return {"vectorizer": self.recipe(counts=self.model_name == "naive-bayes")}
-        if self.features or self.encoder or self.vectors:
+        if self.vectors or self.features not in (None, "embeddings"):
+            given = "--vectors" if self.vectors else f"--features {self.features}"
             raise InputError(
-                "--features and --encoder are for classes, as is --vectors. Tokens get the default "
-                "features here; in Python, you can give your own."
+                f"{given} is for classes. Tokens have their own features, to which "
+                "--features embeddings adds an encoder's vectors."
             )
-        return {}
+        return {"encoder": self.encoder or True} if self.features or self.encoder else {}
 
     def recipe(self, counts: bool) -> Recipe:
         name = self.features or ("embeddings" if self.encoder or self.vectors else None)

@@ -47,14 +47,14 @@ def _corpus(request: Request) -> dict[str, Any]:
     outputs = {(request.out / f"{name}.csv").resolve() for name in ("results", "summary", *TABLES)}
     if clash := [path for path in request.inputs if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
-    pool = read_labelled(Tags() if request.model_name == "crf" else Classes(), request)
+    tagging, encoded = request.model_name == "crf", request.encoder or request.vectors
+    pool = read_labelled(Tags() if tagging else Classes(), request)
+    features = request.recipe(counts=False) if encoded and not tagging else request.features
     return {
         "X": pool.inputs,
         "y": pool.labels.values,
         "domains": pool.domains_if_any,
-        "features": request.recipe(counts=False)
-        if request.encoder or request.vectors
-        else request.features,
+        "features": None if tagging else features,  # a tagger has them among its arguments
         "seed": request.seed,
         "out": request.out,
     }
@@ -71,7 +71,7 @@ def _estimators(request: Request, models: tuple[str, ...]) -> dict[str, StanEsti
             "transductive" in own or "transductive" not in anywhere
         )
         mine = replace(request, model=name, settings=settings, transductive=transductive)
-        estimators[name] = mine.estimator()
+        estimators[name] = mine.estimator(**mine.feature_arguments() if name == "crf" else {})
     return estimators
 
 

@@ -1,8 +1,9 @@
 """The facade of the tagger."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain, islice
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stanal import tags as entity_tags
-from stanal.arrays import Column, Inputs, Seed
+from stanal.arrays import Column, Inputs, Json, Seed, chunks
 from stanal.engine.build import CmdStanModel, compiled
 from stanal.engine.runs import StanData, StanFit
 from stanal.errors import InputError
@@ -25,21 +26,26 @@ from stanal.estimators.sentence_dataset import (
     TagSchema,
     as_items,
     find_tags,
+    raw_texts,
     sentence_lists,
     tag_codes,
     tag_lists,
     uses_dicts,
 )
 from stanal.features.tokens import feature_key
+from stanal.files.splitting import Pieces, split_text, token_offsets
 from stanal.messages import listed, warn_of
 from stanal.models.crf import weights
 from stanal.models.crf.design import Prior, Sentences, TaggedTraining
+from stanal.models.crf.entities import entities
 from stanal.models.crf.inference import infer
 from stanal.models.crf.posterior import DRAWS, ChainPosterior
 from stanal.models.crf.strategies import Strategy
 from stanal.models.settings import FULL, Effort, flag, whole
 from stanal.selection.checks import checked_size
 from stanal.selection.shortlist import filled_up, room_for, shortlist
+
+_AT_ONCE = 2000  # sentences
 
 
 class ChainCRF(StanEstimator):
@@ -124,6 +130,17 @@ class ChainCRF(StanEstimator):
         """The most probable valid tagging of each sentence under the mode, by Viterbi."""
         sentences = self._sentences(X, domains)
         return [self.classes_[codes].tolist() for codes in self.posterior_.predict(sentences)]
+
+    def predict_spans(self, texts: Inputs, domains: Column = None) -> list[list[Json]]:
+        """The entities of each raw text, which may have several sentences.
+
+        Each is a dict of `start`, `end`, `label` and `probability`, and is `text[start:end]`. The
+        probability is that of this label with exactly these ends, under the mode.
+        """
+        check_is_fitted(self)
+        texts = raw_texts(texts)
+        pieces = [split_text(text, self.schema_.tokenizer) for text in texts]
+        return self.spans_in(texts, pieces, domains)
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> list[np.ndarray]:
         """For each sentence, its tokens' marginals under the mode: (tokens, `classes_`)."""
@@ -255,6 +272,24 @@ class ChainCRF(StanEstimator):
         schema = TagSchema(classes, known, scheme, dataset.dicts, vectors=dataset.vectors)
         return self._adopt(schema, infer(training, settings, effort))
 
+    def spans_in(
+        self, texts: Sequence[str], pieces: Sequence[Pieces], domains: Column
+    ) -> list[list[Json]]:
+        """`predict_spans` for texts that are split already."""
+        if not self.scheme_:
+            raise InputError(
+                f"This model's tags, such as {listed(self.classes_, 3)}, mark no entities, so it "
+                "finds no spans. Ask for its tags: call predict, or write to a .conll file."
+            )
+        find = partial(entities, mode=self.posterior_.at_mode, tags=self.classes_.tolist())
+        found = self._by_text(find, pieces, domains)
+        return list(map(_located, texts, pieces, found))
+
+    def tags_in(self, pieces: Sequence[Pieces], domains: Column) -> list[Tagging]:
+        """`predict` for texts of several sentences."""
+        found = self._by_text(self.posterior_.predict, pieces, domains)
+        return [self.classes_[np.concatenate(own)].tolist() for own in found]
+
     def restore(self, contents: storage.Contents) -> Self:
         return self._adopt(*storage.unpack_tagger(contents))
 
@@ -281,10 +316,23 @@ class ChainCRF(StanEstimator):
     def _sentences(self, X: Inputs, domains: Column) -> Sentences:
         check_is_fitted(self)
         lists = sentence_lists(X)
+        return self._items(lists, self.known_domains_.match(domains, len(lists)))
+
+    def _items(self, lists: list, domains: np.ndarray) -> Sentences:
         if {uses_dicts(lists), self.schema_.dicts} == {True, False}:
             kind = "feature dicts" if self.schema_.dicts else "plain tokens"
             raise InputError(f"The model was fitted on {kind}. Give it sentences in that form.")
-        return as_items(lists, self.known_domains_.match(domains, len(lists)), self.schema_.vectors)
+        return as_items(lists, domains, self.schema_.vectors)
+
+    def _by_text(
+        self, find: Callable[[Sentences], Iterable], pieces: Sequence[Pieces], domains: Column
+    ) -> list[list]:
+        """For each text, what is found in each of its sentences. They pass in chunks."""
+        counts, lists = list(map(len, pieces)), list(chain.from_iterable(pieces))
+        names = self.known_domains_.match(domains, len(pieces)).repeat(counts, axis=0)
+        parts = (self._items(lists[part], names[part]) for part in chunks(len(lists), _AT_ONCE))
+        found = chain.from_iterable(map(find, parts))
+        return [list(islice(found, count)) for count in counts]
 
     def _known_features(self, features: Sequence[str] | None) -> list[str]:
         asked = [features] if isinstance(features, str) else [] if features is None else features
@@ -303,3 +351,17 @@ class ChainCRF(StanEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
+
+
+def _located(
+    text: str, sentences: Pieces, found: list[list[tuple[entity_tags.Span, float]]]
+) -> list[Json]:
+    """The entities of a text's sentences, by their places in the text."""
+    offsets, located = iter(token_offsets(list(chain.from_iterable(sentences)), text)), []
+    for tokens, own in zip(sentences, found, strict=True):
+        places = list(islice(offsets, len(tokens)))
+        located += [
+            {"start": places[a][0], "end": places[b - 1][1], "label": kind, "probability": chance}
+            for (a, b, kind), chance in own
+        ]
+    return located

@@ -12,8 +12,10 @@ from stanal.arrays import Column, Inputs, objects
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
 from stanal.features.embeddings import DEFAULT
+from stanal.features.text import overlong_word
 from stanal.features.token_vectors import TokenVectors
 from stanal.features.tokens import Token, encode, sentence_text
+from stanal.files.splitting import TOKENIZER
 from stanal.messages import listed, log, warn_of
 from stanal.models.crf.design import Sentences
 from stanal.models.crf.influential import BEFORE_A_FIT, most_influential, rarity
@@ -32,7 +34,7 @@ class TagSchema(NamedTuple):
     domains: Domains  # each once
     scheme: str | None  # None for tags that mark no entities
     dicts: bool | None  # whether tokens were given as features
-    letters: bool = True  # whether raw Thai is split into letters, as it was not in format 1
+    tokenizer: int = TOKENIZER  # the version of the rules by which raw text is split
     vectors: TokenVectors | None = None
 
 
@@ -129,9 +131,25 @@ def sentence_lists(X: Inputs) -> list[list[Token]]:
         if not _is_sequence(sentence):
             raise InputError(
                 f"Sentence {number} of X is a {type(sentence).__name__}, not a list of tokens or "
-                "of feature dicts. Split each text into tokens, and pass a list even for one."
+                "of feature dicts. Split each text into tokens, and pass a list even for one. "
+                "A fitted model reads raw texts with predict_spans."
             )
     return [list(sentence) for sentence in sentences]
+
+
+def raw_texts(X: Inputs) -> list[str]:
+    if not _is_sequence(X) or isinstance(X, pd.DataFrame):
+        raise InputError(f"texts must be a list, even of one text, and not a {type(X).__name__}.")
+    texts = list(X)
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(
+                f"Entry {number} of texts is a {type(text).__name__}, not a text. Use '' for a "
+                "missing one; for lists of tokens, call predict."
+            )
+        if fault := overlong_word(text):
+            raise InputError(f"Entry {number} of texts: {fault}")
+    return texts
 
 
 def uses_dicts(sentences: Iterable[Sequence[Token]]) -> bool | None:

@@ -156,7 +156,7 @@ def pack_tagger(schema: TagSchema, posterior: ChainPosterior) -> Contents:
     description = {
         "scheme": schema.scheme,
         "dicts": schema.dicts,
-        "letters": schema.letters,
+        "tokenizer": schema.tokenizer,
         "row_domains": training.sentences.domains,
         "rules": training.rules,
         "prior": training.prior,
@@ -200,8 +200,9 @@ def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
     )
     columns = Columns(**_under("columns_", arrays))
     mode = Mode(columns, arrays["weights"], description["objective"], description["converged"])
-    dicts, letters = description["dicts"], description.get("letters", False)
-    schema = TagSchema(np.array(classes), _domains(description), scheme, dicts, letters, encoder)
+    dicts = description["dicts"]
+    tokenizer = description.get("tokenizer", 2 if description.get("letters") else 1)
+    schema = TagSchema(np.array(classes), _domains(description), scheme, dicts, tokenizer, encoder)
     return schema, ChainPosterior(training, mode, description["sampler"])
 
 

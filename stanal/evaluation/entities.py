@@ -13,6 +13,7 @@ from stanal.tags import Tag, marks_entities, matches, parse, spans
 
 Taggings = Sequence[Sequence[Tag]]
 _RESAMPLES_AT_ONCE = 50
+_CAUTIOUS_RESAMPLES = 20_000
 
 
 def tagging_scores(
@@ -44,6 +45,20 @@ def tagging_scores(
         bounds = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=1)
         rows += [(domain, *row, members.sum()) for row in zip(parts, values, *bounds, strict=True)]
     return pd.DataFrame(rows, columns=["domain", "metric", "value", "low", "high", "n"])
+
+
+def cautious_interval(above: np.ndarray, below: np.ndarray, level: float) -> tuple[float, float]:
+    """Of an F1, from each sentence's numerator and denominator, by a Bayesian bootstrap.
+
+    It has one more sentence, of the usual size: all wrong for the low end, and all right for the
+    high one. For one entity a sentence that is Clopper and Pearson's interval.
+    """
+    counted, rng = below > 0, np.random.default_rng(0)
+    pairs, repeats = np.unique(np.array([above, below])[:, counted], axis=1, return_counts=True)
+    right, total = pairs @ rng.standard_gamma(repeats[:, None], (len(repeats), _CAUTIOUS_RESAMPLES))
+    more = (below[counted].mean() if counted.any() else 1) * rng.standard_exponential(len(total))
+    low = np.quantile(right / (total + more), (1 - level) / 2)
+    return float(low), float(np.quantile((right + more) / (total + more), (1 + level) / 2))
 
 
 def point_scores(y: Taggings, predicted: Taggings, entities: bool) -> dict[str, float]:

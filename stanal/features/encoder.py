@@ -212,7 +212,7 @@ class LibraryEncoder(Encoder):
         @torch.inference_mode()
         def states(ids: np.ndarray) -> np.ndarray:
             found = network(torch.as_tensor(ids, device=network.device), output_hidden_states=True)
-            layers = middle_layers(found.hidden_states[1:])
+            layers = middle_layers(list(found.hidden_states[1:]))
             return torch.stack(layers).float().mean(dim=0).cpu().numpy()
 
         return _by_length(states, texts, threads=1)  # PyTorch has its own
@@ -253,7 +253,7 @@ def open_first_format(name: str, revision: str | None, digest: str) -> Encoder |
     return None
 
 
-def middle_layers(layers: Sequence) -> Sequence:
+def middle_layers(layers: list) -> list:
     """From half to three quarters of the way up. They say more about a word than the last does."""
     return layers[max(len(layers) // 2 - 1, 0) : max(len(layers) * 3 // 4, 1)]
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from stanal.errors import InputError
 from stanal.files.cells import as_text, from_text
+from stanal.files.splitting import spells
 from stanal.tags import OUTSIDE, names_a_kind, parse, to_iob2
 
 DOCUMENT = "-DOCSTART-"
+LINE_END = re.compile(r"\r\n|\r|\n")
 _UNTAGGED = ("_", "?")
 _NOTE = re.compile(r"# *+([^=\t]++)=\s(.*)", re.DOTALL)
 _OPENS = re.compile(r"# *(sent_)?id =")  # this comment starts a sentence, blank line or none
@@ -39,9 +41,17 @@ class Sentence(NamedTuple):
     origin: str = ""  # its place, if its file has no lines to count
     others: Sequence[Line] = ()  # CoNLL-U's lines for contractions and ellipses
     unsure: bool = False  # whether it may be that nobody has looked at its tags
+    raw: str | None = None  # the text that we split into its tokens, unless it came as tokens
 
     def place(self, token: int = 0) -> str:
         return self.origin or f"{self.path}, line {self.lines[token].number}"
+
+    @property
+    def text(self) -> str:
+        """As it was written, where that is known, and otherwise its tokens with spaces between."""
+        known = (self.raw, self.notes.get("text"))
+        fitting = (text for text in known if text is not None and spells(self.tokens, text))
+        return next(fitting, " ".join(self.tokens))
 
     @property
     def notes(self) -> dict[str, str]:
@@ -53,7 +63,7 @@ class Sentence(NamedTuple):
 def split_lines(text: str, spreadsheet: bool = False) -> list[Line]:
     """Cells lie between tabs, or on a line with no tab, between spaces."""
     lines = []
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
+    for number, line in enumerate(LINE_END.split(text), 1):
         line = line.removeprefix("\ufeff").strip(" \t")
         cells = [cell.strip(" ") for cell in line.split("\t" if "\t" in line else " ")]
         cells = [cell for cell in cells if cell] if line.strip() else []

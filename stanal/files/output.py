@@ -18,6 +18,9 @@ from stanal.files.tables import TABLES
 from stanal.files.text import extension
 from stanal.messages import printable
 
+# Some readers end a line at these, even within a JSON string.
+_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
 
 def check_table_path(path: Path | None) -> None:
     if path is not None and extension(path) not in (*TABLES, ".txt", ""):
@@ -42,7 +45,7 @@ def write_table(
             raise InputError(f"Writing {path} needs pyarrow: pip install pyarrow.") from error
     elif ending in (*JSON_LINES, ".json"):
         records = table.astype(object).where(table.notna(), None).to_dict("records")
-        lines = [json.dumps(record, ensure_ascii=False) for record in records]
+        lines = [json.dumps(record, ensure_ascii=False).translate(_BREAKS) for record in records]
         array = "[" + ",\n".join(lines) + "]\n"
         content = (array if ending == ".json" else "".join(f"{n}\n" for n in lines)).encode()
     else:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from stanal.files.conll import CONLLU_WIDTH, DOCUMENT, MISC_TAG, Sentence, format_columns
 from stanal.files.sentences import SPREADSHEETS
-from stanal.files.spans import CHECK
+from stanal.files.spans import CHECK, ROLE
 from stanal.files.stamp import STAMP
 from stanal.files.text import extension
 
@@ -46,9 +46,8 @@ def _as_conllu(sentence: Sentence, tags: list[str]) -> list[str]:
 
 def _above(sentence: Sentence) -> list[str]:
     """Without the marks of a batch: these are predictions, and no one's work."""
-    return [
-        line for line in sentence.before if not line.startswith((f"# {CHECK} =", f"# {STAMP} ="))
-    ]
+    marks = tuple(f"# {name} =" for name in (CHECK, ROLE, STAMP))
+    return [line for line in sentence.before if not line.startswith(marks)]
 
 
 def _rows(sentence: Sentence, tags: list[str]) -> list[tuple[list[str], str]]:

@@ -1,14 +1,13 @@
 """Read sentences from CoNLL columns or from plain text, one sentence a line."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from stanal.errors import InputError
 from stanal.files.conll import (
+    LINE_END,
     Line,
     Sentence,
     looks_like_columns,
@@ -16,20 +15,11 @@ from stanal.files.conll import (
     split_lines,
     usual_width,
 )
+from stanal.files.splitting import TOKENIZER, tokenize
 from stanal.files.text import Encodings, extension, read_text
-from stanal.marks import LAO_BURMESE_KHMER, MARKS, THAI
 
 COLUMN_FILES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes")
 SPREADSHEETS = (".tsv", ".tab")  # in these, a token that looks like a formula is escaped
-# Chinese and Japanese characters and punctuation, which no spaces separate.
-_UNSPACED = re.compile(
-    "([\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01\uff0c\uff1f\U00020000-\U0003ffff])"
-)
-_PHRASE = re.compile(f"[{THAI}{LAO_BURMESE_KHMER}]+")
-_LETTER = re.compile(f"([{THAI}{LAO_BURMESE_KHMER}][{MARKS}]*)")
-_LONGEST_MEAN_WORD = 8  # in those scripts
-_CLITIC = re.compile(r"['\u2019](s|m|d|re|ve|ll)$", re.IGNORECASE)
-_NUMBER = re.compile(r"[-.]\d")
 
 
 class Reading(NamedTuple):
@@ -39,7 +29,7 @@ class Reading(NamedTuple):
     encoding: Encodings = None
     names: Sequence[str] = ()  # of the columns
     tagged: bool = True  # if not, its tags are ignored
-    letters: bool = True  # as for `tokenize`
+    tokenizer: int = TOKENIZER
     lenient: bool = False  # the columns may be meant for another file, and apply only if they fit
 
 
@@ -59,8 +49,9 @@ def read_conll(
 
 def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
     """The file is in columns if its name, its looks or the options say so."""
-    tag_column, encoding, names, tagged, letters, lenient = reading
-    lines = split_lines(read_text(path, encoding), extension(path) in SPREADSHEETS)
+    tag_column, encoding, names, tagged, tokenizer, lenient = reading
+    content = read_text(path, encoding)
+    lines = split_lines(content, extension(path) in SPREADSHEETS)
     if lenient:
         width, is_batch = usual_width(lines), any(n.text.startswith("# suggested =") for n in lines)
         tag_column = tag_column if width >= max(tag_column or 0, 3) else None
@@ -72,8 +63,11 @@ def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
         or not (plain or extension(path) == ".txt")
     ):
         return parse_columns(lines, path, tag_column, names, tagged)
-    split = ((tokenize(line.text, letters), line.number) for line in lines)
-    return [from_tokens(tokens, path, number) for tokens, number in split if tokens]
+    return [
+        from_tokens(tokens, path, line.number)._replace(raw=raw)
+        for line, raw in zip(lines, LINE_END.split(content), strict=True)
+        if (tokens := tokenize(line.text, tokenizer))
+    ]
 
 
 def from_tokens(
@@ -87,41 +81,3 @@ def from_tokens(
 
 def comments(notes: Mapping[str, str]) -> list[str]:
     return [" ".join(f"# {key} = {value}".split()) for key, value in notes.items() if value]
-
-
-def tokenize(text: str, letters: bool = True) -> list[str]:
-    """Split at spaces, and take punctuation off the ends of words. No character is changed.
-
-    A full stop comes off only at the end of the sentence, so that abbreviations keep theirs. With
-    `letters`, Thai and its like are split into letters, unless someone has split them into words.
-    """
-    phrases = list(map(len, _PHRASE.findall(text))) if letters else []
-    if phrases and (len(phrases) < 3 or sum(phrases) > _LONGEST_MEAN_WORD * len(phrases)):
-        text = _LETTER.sub(r" \1 ", text)
-    words = _UNSPACED.sub(r" \1 ", text.replace("\ufeff", "")).split()
-    return [
-        token
-        for index, word in enumerate(words, 1)
-        for token in _split_word(word, last=index == len(words))
-    ]
-
-
-def _split_word(word: str, last: bool) -> list[str]:
-    marks = [unicodedata.category(char)[0] == "P" and char not in "#@_/" for char in word]
-    if all(marks) or _CLITIC.match(word):
-        return [word]
-    start, stop = marks.index(False), len(word) - marks[::-1].index(False)
-    if start and _NUMBER.match(word, start - 1):
-        start -= 1
-    abbreviated = re.fullmatch(r"(\w\.)+\w", word[start:stop]) and word[start].isalpha()
-    within = not last and word[stop:] in (".", ".,")
-    if word[stop : stop + 1] == "." and (abbreviated or within):
-        stop += 1
-    clitic = _CLITIC.search(word, start + 1, stop)
-    cut = clitic.start() if clitic else stop
-    parts = [*_runs(word[:start]), word[start:cut], word[cut:stop], *_runs(word[stop:])]
-    return list(filter(None, parts))
-
-
-def _runs(marks: str) -> list[str]:
-    return [run[0] for run in re.finditer(r"(.)\1*", marks)]

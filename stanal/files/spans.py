@@ -1,7 +1,6 @@
 """Entities as spans of characters, which is how annotation tools give and take them.
 
-The end of a span is left out. A sentence's text is its tokens with spaces between, and a span that
-comes back covers every token that it touches.
+The end of a span is left out. A span that comes back covers every token that it touches.
 """
 
 import hashlib
@@ -11,10 +10,13 @@ from typing import NamedTuple
 
 from stanal.errors import InputError
 from stanal.files.conll import Sentence
+from stanal.files.splitting import solid, token_offsets
 from stanal.messages import log
 from stanal.tags import OUTSIDE, Span, spans
 
 ID = "stanal_id"  # the tools give each task an id of their own, so ours travels under this name
+SPACED = "stanal_tokens"  # the tokens with spaces between, where the text itself is not that
+ROLE = "stanal_role"  # the comment that marks a sentence of an audit sample
 CHECK = "suggested"  # the comment of a batch that tells whether its tags were corrected
 SPAN_KEYS = ("label", "labels", "entities", "spans")  # under which an export may hold its spans
 
@@ -25,17 +27,22 @@ class Offer(NamedTuple):
     tokens: list[str]
     tags: list[str]
     notes: Mapping[str, str]  # our id is under "id"
+    text: str  # as it was written
 
     def fields(self) -> dict[str, str]:
         """What a tool is to show, and to hand back."""
         notes = {key: value for key, value in self.notes.items() if key not in ("id", *SPAN_KEYS)}
-        return notes | {"text": " ".join(self.tokens), ID: self.notes["id"]}
+        spaced = {} if " ".join(self.tokens) == self.text else {SPACED: " ".join(self.tokens)}
+        return notes | {"text": self.text, ID: self.notes["id"], **spaced}
 
     def spans(self) -> list[Span]:
-        starts = [0, *accumulate(len(token) + 1 for token in self.tokens)]
-        return [
-            Span(starts[first], starts[stop] - 1, kind) for first, stop, kind in spans(self.tags)
-        ]
+        return in_characters(spans(self.tags), self.tokens, self.text)
+
+
+def in_characters(entities: Sequence[Span], tokens: Sequence[str], text: str) -> list[Span]:
+    """From spans of the tokens that spell a text."""
+    offsets = token_offsets(tokens, text)
+    return [Span(offsets[first][0], offsets[stop - 1][1], kind) for first, stop, kind in entities]
 
 
 class MarkedText(NamedTuple):
@@ -49,10 +56,10 @@ def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], li
     if answer.spans is None:
         return list(tokens), None
     # From here on, positions count only the characters that are not spaces.
-    solid = [0, *accumulate(not char.isspace() for char in answer.text)]
-    marked = sorted(Span(solid[start], solid[stop], kind) for start, stop, kind in answer.spans)
+    counts = [0, *accumulate(len(solid(char)) for char in answer.text)]
+    marked = sorted(Span(counts[start], counts[stop], kind) for start, stop, kind in answer.spans)
     marked = [span for span in dict.fromkeys(marked) if span.start < span.stop]
-    letters = "".join(answer.text.split())
+    letters = solid(answer.text)
     for a, b in pairwise(marked):
         if b.start < a.stop:
             raise InputError(
@@ -62,7 +69,7 @@ def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], li
             )
     pieces, tags, start, last = [], [], 0, None
     for token in tokens:
-        places = [i for i, char in enumerate(token) if not char.isspace()]
+        places = [i for i, char in enumerate(token) if solid(char)]
         stop = start + len(places)
         touching = [span for span in marked if span.start < stop and start < span.stop]
         cuts = [0, *(places[span.start - start] for span in touching[1:]), len(token)]

@@ -11,8 +11,9 @@ from stanal.files.cells import as_cell
 from stanal.files.conll import Sentence
 from stanal.files.offsets import Marked, in_code_points, is_whole
 from stanal.files.records import NOT_ACCEPTED, RECORDS, Records, field, read_records
-from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences, tokenize
-from stanal.files.spans import ID, SPAN_KEYS, MarkedText, is_untouched, tag_tokens
+from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences
+from stanal.files.spans import ID, SPACED, SPAN_KEYS, MarkedText, is_untouched, tag_tokens
+from stanal.files.splitting import TOKENIZER, spells, tokenize
 from stanal.files.tables import TABLES, row_unit
 from stanal.files.text import extension, members
 from stanal.messages import log
@@ -29,7 +30,7 @@ class Keys(NamedTuple):
     text: str | None = None  # of the text, or of its tokens
     label: str | None = None  # of the tags or the spans; "" for none
     tags: Sequence[str] = ()  # for tags that are numbers, from 0
-    letters: bool = True  # as for `tokenize`
+    tokenizer: int = TOKENIZER
     control: str | None = None  # `label`, if that names a control of Label Studio's
 
 
@@ -188,9 +189,13 @@ def _marked(
         )
     if any(set(spans) != set(found[-1]) for spans in found):
         log.warning(f"Warning: {place}: its {len(found)} annotations differ. The latest counts.")
-    tokens = by_text.get(text) or (text.split() if notes["id"] else tokenize(text, keys.letters))
+    # A batch says how its text was split. In the first layout, the text itself did.
+    spaced = notes.pop(SPACED, text)
+    ours = bool(notes["id"]) and spells([spaced], text)
+    known = by_text.get(spaced if ours else text)
+    tokens = known or (spaced.split() if ours else tokenize(text, keys.tokenizer))
     tokens, tags = tag_tokens(MarkedText(text, found[-1] if found else None, place), tokens)
-    sentence = from_tokens(tokens, path, place, notes)._replace(tags=tags)
+    sentence = from_tokens(tokens, path, place, notes)._replace(tags=tags, raw=text)
     # doccano exports the rows that nobody has opened too, with no span or with those imported.
     submitted = whole_task or bool({"annotation_id", "answer", "spans"} & record.keys())
     unsure = bool(found) and not submitted and (not found[-1] or is_untouched(sentence))

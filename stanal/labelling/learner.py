@@ -11,10 +11,10 @@ from stanal.arrays import Column, Inputs, Seed
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, draw_seed
 from stanal.estimators.classifier import Classifier
-from stanal.estimators.descriptions import declared_classes
 from stanal.features.text import holds_texts
 from stanal.features.vectorizers import default_recipe
 from stanal.labelling.candidates import audit_sample, query_candidates
+from stanal.labelling.judges import Judge, judge_for
 from stanal.labelling.labels import Labels
 from stanal.labelling.status import Fits, Status, assess
 from stanal.messages import warn_of
@@ -99,11 +99,7 @@ class Learner:
         self._update(self.labels.after_round(values, rows, rows[given]))
 
     def status(self, goal: float | None = None) -> Status:
-        """Progress, accuracy on the audit sample, advice on stopping, and doubtful labels."""
-        if not isinstance(self.estimator, Classifier):
-            raise InputError(
-                "status is for classes. To judge a tagger, score it on a random sample."
-            )
+        """Progress, accuracy or entity F1 on the audit sample, advice, and doubtful labels."""
         if goal is not None and not 0 < goal <= 1:
             raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
 
@@ -111,9 +107,8 @@ class Learner:
             return self.refit(self.effort._replace(steady=True), hidden=hidden)
 
         fits = Fits(lambda: self.quick_model, without)
-        declared = declared_classes(vars(self.estimator))
         left = sum(map(len, query_candidates(self.dataset, self.labels, self.estimator.pooling)))
-        return assess(self.dataset, self.labels, declared, left, fits, self.seed, goal)
+        return assess(self.dataset, self.labels, self.judge(), left, fits, self.seed, goal)
 
     @property
     def model(self) -> StanEstimator:
@@ -136,6 +131,9 @@ class Learner:
             left_out |= self.dataset.copies(hidden)
         values = self.labels.values if values is None else values
         return clone(self.estimator).learn(self.dataset, values, effort, left_out)
+
+    def judge(self) -> Judge:
+        return judge_for(self.estimator, self.dataset, self.labels.values)
 
     def can_learn(self, values: np.ndarray | None = None) -> bool:
         """Whether such a fit would be worth picking by."""

@@ -11,6 +11,7 @@ import pandas as pd
 from stanal.arrays import take
 from stanal.errors import InputError
 from stanal.features.text import name_key
+from stanal.files.splitting import TOKENIZER
 from stanal.files.stamp import Stamp
 from stanal.files.text import Encodings
 from stanal.labelling.audits import still_current
@@ -43,10 +44,11 @@ class Source:
     predictors: bool = False  # whether the other columns are the features, and not the text
     missing: str | None = None  # a label that means unlabelled
     labelled: bool = True  # if not, the data's own labels are not read
+    blanks: bool = False  # whether a table's empty texts count as sentences
 
     # How a model's data were read, so that new rows are read alike.
     decimal_marks: Mapping[str, str] = field(default_factory=dict)  # by predictor
-    letters: bool = True  # as for `tokenize`
+    tokenizer: int = TOKENIZER
 
     @property
     def label_encodings(self) -> Encodings:

@@ -65,7 +65,8 @@ def group_influence(
 
     `groups` numbers each item's. A group is worth the sum of its items' gains, over its cost.
     """
-    unsettled, picks = _Unsettled(kernel, doubt, _NOISE, len(doubt)), []
+    unsettled = _Unsettled(kernel, doubt, _NOISE, len(doubt))
+    picks: list[int] = []
     for _ in range(min(size, len(costs))):
         worth = np.bincount(groups, doubt * unsettled.gains(), len(costs)) / costs
         worth[picks] = -np.inf
@@ -87,7 +88,7 @@ class _Unsettled:
         """The weighted variance that each item's label would remove."""
         return self.reach / (self.variance + self.noise)
 
-    def observe(self, item: int) -> None:
+    def observe(self, item: int | np.integer) -> None:
         S, removed = self.S, self.removed[: self.seen]
         along = (S[item] - removed[:, item] @ removed) / np.sqrt(self.variance[item] + self.noise)
         pull = self.weights * along

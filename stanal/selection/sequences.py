@@ -70,6 +70,19 @@ def marginals(chains: Chains) -> np.ndarray:
     return result
 
 
+def given_the_next(chains: Chains) -> np.ndarray:
+    """Under the first draw, each token's tag given the next one's: (tokens, next tag, tag).
+
+    A sentence's last token has its marginal probabilities in every row.
+    """
+    _, count, tags = chains.emissions.shape
+    result = np.empty((count, tags, tags))
+    for tokens, last, backward in _backward_chain(chains):
+        going = backward.shape[1]
+        result[tokens[:going]], result[tokens[going:]] = backward[0], last[0, :, None]
+    return result
+
+
 def entropy(chains: Chains) -> np.ndarray:
     """Shannon entropy of the whole tagging, in nats. Shaped (draws, sentences)."""
     proba, parts = marginals(chains), np.empty(chains.emissions.shape[:2])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from stanal.arrays import Column, Inputs, objects
 from stanal.errors import InputError
@@ -17,7 +18,12 @@ from stanal.studies.corpus import Arm, Corpus
 class TagCorpus(Corpus):
     unit = "sentences"
     cost_unit = "tokens"
-    strategies = (*STRATEGIES, f"maxgec-map{PER_TOKEN}")
+    strategies = (
+        *STRATEGIES,
+        f"maxgec{PER_TOKEN}",
+        f"maxgec-map{PER_TOKEN}",
+        f"least-confidence{PER_TOKEN}",
+    )
 
     def predict(self, arm: Arm, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
         return objects(model.predict(*self.rows_of(arm, rows)))
@@ -37,18 +43,22 @@ def tag_corpus(
     models: dict[str, StanEstimator | None] | None,
     features: Recipe | None,
 ) -> TagCorpus:
-    if features is not None:
+    if features not in (None, "embeddings"):
         raise InputError(
-            "A tagging study takes no choice of features. In Python, give each token as a dict "
-            "of your own features."
+            "A tagging study takes no features but 'embeddings'. In Python, give each token as a "
+            "dict of your own features."
         )
     dataset = SentenceDataset(X, y, domains, by_content=False)
     if pd.isna(dataset.labels).all():
         raise InputError("A study needs tagged sentences, and there are none. Check --tag-column.")
     taggings, classes, scheme = find_tags(dataset.labels, None)
     named = {name: _estimator(name, model) for name, model in (models or {"crf": None}).items()}
+    if features:
+        named = {n: clone(m).set_params(encoder=m.encoder or True) for n, m in named.items()}
+    encoded = " and an encoder's vectors" if any(m.encoder for m in named.values()) else ""
     method = (
-        f"Tokens have {'the features given' if dataset.dicts else 'the default features'}. "
+        f"Tokens have {'the features given' if dataset.dicts else 'the default features'}"
+        f"{encoded}. "
         "Sentences are tagged by Viterbi under the posterior mode."
     )
     return TagCorpus(
@@ -57,13 +67,13 @@ def tag_corpus(
         classes,
         dataset.domains,
         dataset.keys,
-        named,
+        dict(named),
         "entity_f1" if scheme else "token_accuracy",
         method,
     )
 
 
-def _estimator(name: str, model: StanEstimator | None) -> StanEstimator:
+def _estimator(name: str, model: StanEstimator | None) -> ChainCRF:
     model = ChainCRF() if model is None and name == "crf" else model
     if not isinstance(model, ChainCRF):
         raise InputError(

@@ -147,7 +147,7 @@ def test_spans_land_on_their_words_in_any_unit(read):
 
 
 def test_doccano_gets_offsets_as_it_counts_them():
-    line = json.loads(span_lines([Offer(TOKENS, TAGS, {"id": "t1"})]))
+    line = json.loads(span_lines([Offer(TOKENS, TAGS, {"id": "t1"}, TEXT)]))
     [(start, stop, _)] = line["label"]
     assert line["text"].encode("utf-16-le")[2 * start : 2 * stop].decode("utf-16-le") == "Ana Ruiz"
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from stanal import InputError
-from stanal.files.sentences import tokenize
+from stanal.files.splitting import tokenize
 from stanal.files.stamp import Stamp
 from stanal.labelling.learner import Suggestions
 from stanal.labelling.pool import Source

@@ -183,7 +183,6 @@ def test_mistakes_are_named_and_change_nothing(reviews):
             "Sentence 1 has 2 tokens",
             lambda: Learner(ChainCRF(), [["a"], ["b", "c"]]).teach([1], [["O"]]),
         ),
-        ("status is for classes", lambda: Learner(ChainCRF(), [["a"]]).status()),
     ]:
         with pytest.raises(InputError, match=words):
             attempt()

@@ -8,7 +8,8 @@ from scipy import stats
 from stanal import HierarchicalLogistic, Learner
 from stanal.files.stamp import has_new_rows, pool_mark
 from stanal.labelling.audits import still_current
-from stanal.labelling.stopping import Audit, Evidence, advice
+from stanal.labelling.judges import ClassJudge
+from stanal.labelling.stopping import Evidence, advice
 
 QUICK = ["--set", "method=approximate"]
 
@@ -104,20 +105,27 @@ def test_with_next_to_no_labels(cli, pool, labels):
 
 
 BOTH = np.arange(100) % 2
-SETTLED = Evidence({"a": 50, "b": 50}, 900, BOTH, BOTH, BOTH, 20, Audit(90, 100, 55))
+JUDGE = ClassJudge(None, BOTH.astype(object), None)
+
+
+def audit_of(right, truth=BOTH):
+    return JUDGE.audit(truth, np.where(np.arange(len(truth)) < right, truth, 1 - truth))
+
+
+SETTLED = Evidence({"a": 50, "b": 50}, 900, JUDGE.change(BOTH, BOTH), 20, audit_of(90))
 
 
 @pytest.mark.parametrize(
     ("change", "goal", "words"),
     [
         ({}, None, "you can stop.*changed 0.0%"),
-        ({"before": np.arange(100) % 3}, None, "go on.*still learning"),
-        ({"before": np.arange(100) % 3}, 0.8, "you can stop.*goal of 80%"),
+        ({"change": JUDGE.change(BOTH, np.arange(100) % 3)}, None, "go on.*still learning"),
+        ({"change": JUDGE.change(BOTH, np.arange(100) % 3)}, 0.8, "you can stop.*goal of 80%"),
         ({}, 0.9, "go on.*larger audit"),
         ({}, 0.99, "you can stop.*out of reach"),
         ({"audit": None}, None, "go on.*audit sample"),
-        ({"audit": Audit(95, 100, 95)}, 0.5, "go on.*no better than"),
-        ({"predicted": np.zeros(100)}, 0.5, "go on.*predicts one class"),
+        ({"audit": audit_of(95, np.arange(100) // 95)}, 0.5, "go on.*no better than"),
+        ({"stuck": JUDGE.stuck(np.zeros(100))}, 0.5, "go on.*predicts one class"),
         ({"counts": {"a": 98, "b": 2}}, 0.5, "go on.*fewer than 5 labels of 'b'"),
     ],
 )
@@ -126,7 +134,7 @@ def test_advice(change, goal, words):
 
 
 def test_the_interval_covers_at_every_true_accuracy():
-    bounds = np.array([Audit(right, 40, 0).interval() for right in range(41)])
+    bounds = np.array([audit_of(right, BOTH[:40]).interval for right in range(41)])
     for truth in np.linspace(0.5, 0.995, 50):
         inside = (bounds[:, 0] <= truth) & (truth <= bounds[:, 1])
         assert stats.binom.pmf(np.arange(41), 40, truth) @ inside >= 0.9

@@ -84,7 +84,7 @@ class Classes:
         counts = Counter(pool.labels.values)
         return status.progress(len(pool.ids), {name: counts[name] for name in pool.classes})
 
-    def check_round(self, strategy: str, audit: int, output: Output) -> None:
+    def check_round(self, strategy: str, output: Output) -> None:
         output.check_tool()
         check_table_path(output.path)
         if strategy not in STRATEGIES:
@@ -202,7 +202,7 @@ def _query_table(batch: Batch) -> pd.DataFrame:
 
 def _audit_table(batch: Batch) -> pd.DataFrame:
     """It has no suggestions, which would sway the answers that judge them."""
-    notes = np.where(batch.audit_known, "(labelled already; leave it blank)", "")
+    notes = np.where(pd.notna(batch.audit_labels), "(labelled already; leave it blank)", "")
     return _blank_table(batch.audit, "audit").assign(suggestion=notes)
 
 

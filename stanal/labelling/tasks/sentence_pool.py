@@ -15,8 +15,9 @@ from stanal.features.tokens import sentence_text
 from stanal.files import label_studio
 from stanal.files.conll import Sentence, as_iob2, looks_like_columns, split_lines
 from stanal.files.records import RECORDS, Records, field, read_records
-from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences, tokenize
-from stanal.files.spans import CHECK, is_untouched
+from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences
+from stanal.files.spans import CHECK, ROLE, is_untouched
+from stanal.files.splitting import tokenize
 from stanal.files.stamp import STAMP, Stamp
 from stanal.files.tables import TABLES
 from stanal.files.tagged import Keys, from_records, hold_sentences, read_tagged
@@ -88,9 +89,10 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
         # Untagged copies stay so, or one answer would count many times.
         rows = [row for row in rows if row == rows[0] or sentences[row].tags]
         for row in rows if given.tags else ():
-            sentences[row] = given
+            sentences[row] = given._replace(raw=sentences[row].raw or given.raw)
         stamp = Stamp.read(given.notes.get(STAMP, ""))
-        answers.append(Answer(given.place(), rows, given.tags or None, "query", stamp))
+        role = "audit" if given.notes.get(ROLE) == "audit" else "query"
+        answers.append(Answer(given.place(), rows, given.tags or None, role, stamp))
     if overruled:
         log.warning(
             f"Warning: {overruled[0].place()}: this row looks as if nobody had opened it, so the "
@@ -186,12 +188,12 @@ def _note_spanless(sentences: list[Sentence], path: Path) -> None:
 
 def _reading(source: Source) -> Reading:
     tagged = source.label != ""
-    return Reading(source.tag_column, source.encoding, source.columns, tagged, source.letters)
+    return Reading(source.tag_column, source.encoding, source.columns, tagged, source.tokenizer)
 
 
 def _keys(source: Source) -> Keys:
     return Keys(
-        source.text[0] if source.text else None, source.label, source.classes, source.letters
+        source.text[0] if source.text else None, source.label, source.classes, source.tokenizer
     )
 
 
@@ -203,7 +205,7 @@ def _within_limits(sentences: list[Sentence]) -> list[Sentence]:
                 f"limit of its length is {_MOST_TOKENS:,}. Put each sentence on a line or in a row "
                 "of its own; in columns, put a blank line after each."
             )
-        if fault := overlong_word(max(sentence.tokens, key=len)):
+        if fault := overlong_word(max(sentence.tokens, key=len, default="")):
             raise InputError(f"{sentence.place()}: {fault}")
     return sentences
 
@@ -216,8 +218,8 @@ def _read_table(path: Path, source: Source) -> list[Sentence]:
         rows.ids, rows.texts, rows.domains.to_numpy(), rows.places, strict=True
     ):
         notes = {"sent_id": name, **dict(zip(rows.domains, domain, strict=True))}
-        if tokens := tokenize(text, source.letters):
-            sentences.append(from_tokens(tokens, path, place, notes))
+        if (tokens := tokenize(text, source.tokenizer)) or source.blanks:
+            sentences.append(from_tokens(tokens, path, place, notes)._replace(raw=text))
         else:
             log.info(f"{place}: the text is empty, so there is nothing to tag.")
     return sentences

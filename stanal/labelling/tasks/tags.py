@@ -1,6 +1,7 @@
 """The Task for sentences, each of whose tokens has a tag."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,13 @@ from stanal.estimators.crf import ChainCRF
 from stanal.estimators.sentence_dataset import as_items
 from stanal.evaluation import tagging_scores
 from stanal.files import doccano, label_studio
-from stanal.files.conll import format_columns
-from stanal.files.output import emit
+from stanal.files.conll import Sentence, format_columns
+from stanal.files.output import emit, write_table
 from stanal.files.predicted import format_predictions
+from stanal.files.records import JSON_LINES
 from stanal.files.sentences import SPREADSHEETS, comments
-from stanal.files.spans import CHECK, Offer, tags_checksum
+from stanal.files.spans import CHECK, ROLE, Offer, tags_checksum
+from stanal.files.splitting import TOKENIZER, Pieces, split_text
 from stanal.files.stamp import STAMP
 from stanal.files.tables import TABLES
 from stanal.files.text import extension
@@ -36,6 +39,7 @@ from stanal.tags import OUTSIDE, parse, to_iob2
 
 _MOST_SAMPLED = 2_000  # tagged tokens; beyond them, a run that can be checked takes over a minute
 _SLOW_DRAWS = 20_000  # and beyond these, so do the draws for one batch
+_NAME_DOMAINS = "Put a comment '# domain = ...' above each sentence"
 _NEXT = {
     None: "Correct their tags, delete any sentence that you do not check, and pass the file back",
     "label-studio": "Import them, correct them, export the project as JSON, and pass that back",
@@ -55,15 +59,10 @@ class Tags:
     def progress(self, pool: Pool) -> str:
         return f"{len(pool.ids):,} sentences, {pool.labels.known.sum():,} tagged."
 
-    def check_round(self, strategy: str, audit: int, output: Output) -> None:
+    def check_round(self, strategy: str, output: Output) -> None:
         Strategy.named(strategy)
-        if audit:
-            raise InputError(
-                "--audit is for classes. For a test set, tag a batch from --strategy random, keep "
-                "it out of the fit, and pass it to `stanal evaluate`."
-            )
         if output.tool is None:
-            _check_columns_name(output.path)
+            _check_columns_name(output.path, "A batch can also go out with --format.")
         output.check_tool()
 
     def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:
@@ -76,15 +75,20 @@ class Tags:
         if can_learn:
             log.info(f"{self.progress(pool)} Fitting...")
             if chosen.needs_draws and _tagged_tokens(pool) > _SLOW_DRAWS:
-                log.info("Sampling will take minutes. --strategy maxgec-map needs only this fit.")
+                log.info("Sampling will take minutes. The default strategy needs only this fit.")
+        elif chosen.by_influence:
+            log.info(f"{self.progress(pool)} With no tags yet, the batch covers the pool.")
         elif chosen.rule not in ("random", "longest"):
             log.info(f"{self.progress(pool)} With nothing to learn from yet, the batch is random.")
 
     def write_batch(self, batch: Batch, wanted: int, output: Output) -> None:
-        (path, tool), offers = output, _offers(batch)
-        if len(offers) < wanted:
+        (path, tool), offers, count = output, _offers(batch), len(batch.queries.ids)
+        if count < wanted:
+            log.info(f"Only {count} sentences are left." if count else "Nothing is left to tag.")
+        if len(batch.audit.ids):
             log.info(
-                f"Only {len(offers)} sentences are left." if offers else "Nothing is left to tag."
+                f"The last {len(batch.audit.ids)} sentences are the audit sample. They have no "
+                "suggestions, which would sway the tags that judge them. Tag every one."
             )
         if tool == "label-studio":
             output.write_tasks(label_studio.span_tasks(offers), _kinds(batch.queries), spans=True)
@@ -93,7 +97,7 @@ class Tags:
         else:
             blocks = (
                 [*comments(notes), *map("\t".join, zip(tokens, tags, strict=True))]
-                for tokens, tags, notes in offers
+                for tokens, tags, notes, _ in offers
             )
             emit(format_columns(blocks, _is_spreadsheet(path)), path)
         if path and offers:
@@ -119,12 +123,17 @@ class Tags:
             )
 
     def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None:
-        """The input's own lines, with the tags added. An `out` with other tags in it stays."""
+        """Spans in JSON, or else the input's own lines with the tags added."""
         assert isinstance(model, ChainCRF)
-        _check_columns_name(out)
-        pool = self.read_pool(replace(_as_fitted(model, source), label=""))
-        sentences = list(sentence_pool.sentences_of(pool))
-        emit(format_predictions(sentences, _predicted(model, pool), out), out)
+        as_spans = out is not None and extension(out) in (*JSON_LINES, ".json")
+        if not as_spans:
+            _check_columns_name(out, "Predicted spans can go to a .jsonl file.")
+        pool = self.read_pool(replace(_as_fitted(model, source), label="", blanks=as_spans))
+        if as_spans:
+            write_table(_span_table(model, pool), out)
+        else:
+            sentences = list(sentence_pool.sentences_of(pool))
+            emit(format_predictions(sentences, _predicted(model, pool), out), out)
 
     def scores(self, model: StanEstimator, source: Source, scoring: Scoring) -> pd.DataFrame:
         assert isinstance(model, ChainCRF)
@@ -146,18 +155,30 @@ class Tags:
 
 
 def _offers(batch: Batch) -> list[Offer]:
-    pool, suggestions, offers = batch.queries, batch.suggestions, []
-    for row, (tokens, domains) in enumerate(zip(pool.inputs, pool.domains.to_numpy(), strict=True)):
-        notes = {"id": "", **dict(zip(pool.domains, domains, strict=True))}
-        notes |= {"id": pool.ids[row], "text": " ".join(tokens)}
-        tags = [OUTSIDE] * len(tokens)
+    """The queries, and then the audit sample. Its sentences keep any tags that they have."""
+    suggestions = batch.suggestions
+    offers: list[Offer] = []
+    for row in range(len(batch.queries.ids)):
+        tags, notes = None, {}
         if suggestions is not None:
             tags = suggestions.classes[suggestions.predictions[row]].tolist()
             notes["gibbs_error"] = f"{suggestions.gibbs_errors[row]:.4f}"
-        if batch.stamp.classes and row == 0:
-            notes[STAMP] = str(batch.stamp)
-        offers.append(Offer(tokens, tags, notes | {CHECK: tags_checksum(tokens, tags)}))
+        if batch.stamp.classes and not offers:
+            notes[STAMP] = str(batch.stamp._replace(pool=""))
+        offers.append(_offer(batch.queries, row, tags, notes))
+    for row, tags in enumerate(batch.audit_labels):
+        stamp = batch.stamp._replace(classes=()) if offers else batch.stamp
+        offers.append(_offer(batch.audit, row, tags, {ROLE: "audit", STAMP: str(stamp)}))
     return offers
+
+
+def _offer(pool: Pool, row: int, tags: list[str] | None, more: dict[str, str]) -> Offer:
+    sentence = sentence_pool.sentences_of(pool)[row]
+    tokens = sentence.tokens
+    tags = tags if tags and len(tags) == len(tokens) else [OUTSIDE] * len(tokens)
+    notes = {"id": "", **pool.domains.iloc[row].to_dict()}
+    notes |= {"id": pool.ids[row], "text": " ".join(tokens), **more}
+    return Offer(tokens, tags, notes | {CHECK: tags_checksum(tokens, tags)}, sentence.text)
 
 
 def _kinds(pool: Pool) -> list[str]:
@@ -175,7 +196,7 @@ def _as_fitted(model: ChainCRF, source: Source) -> Source:
             "This model was fitted on feature dicts, so it cannot read a file of tokens. "
             "Use it from Python."
         )
-    source = replace(source, letters=model.schema_.letters)
+    source = replace(source, tokenizer=model.schema_.tokenizer)
     if source.domain or source.domain_per_file or not model.read_options_:
         return source
     stored = model.read_options_
@@ -185,18 +206,37 @@ def _as_fitted(model: ChainCRF, source: Source) -> Source:
 
 
 def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
-    domains = domains_for(model, pool, "Put a comment '# domain = ...' above each sentence")
-    taggings = model.predict(pool.inputs, domains)
+    """The tags of the pool's tokens. A model with an earlier tokenizer reads each text as one."""
+    version, pieces = model.schema_.tokenizer, []
+    for sentence in sentence_pool.sentences_of(pool):
+        own = _pieces(sentence, version) if version == TOKENIZER else []
+        pieces.append(own if list(chain(*own)) == sentence.tokens else [sentence.tokens])
+    taggings = model.tags_in(pieces, domains_for(model, pool, _NAME_DOMAINS))
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
+
+
+def _span_table(model: ChainCRF, pool: Pool) -> pd.DataFrame:
+    sentences = sentence_pool.sentences_of(pool)
+    texts = [sentence.text for sentence in sentences]
+    pieces = [_pieces(sentence, model.schema_.tokenizer) for sentence in sentences]
+    found = model.spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
+    rounded = [[s | {"probability": round(s["probability"], 4)} for s in own] for own in found]
+    given = (sentence.notes.get("sent_id") or sentence.notes.get("id") for sentence in sentences)
+    ids = [own or made for own, made in zip(given, pool.ids, strict=True)]
+    return pd.DataFrame({"id": ids, "text": texts, "spans": rounded}, dtype=object)
+
+
+def _pieces(sentence: Sentence, version: int) -> Pieces:
+    return [sentence.tokens] if sentence.raw is None else split_text(sentence.text, version)
 
 
 def _is_spreadsheet(out: Path | None) -> bool:
     return out is not None and extension(out) in SPREADSHEETS
 
 
-def _check_columns_name(out: Path | None) -> None:
+def _check_columns_name(out: Path | None, otherwise: str) -> None:
     if out and extension(out) in TABLES and not _is_spreadsheet(out):
         raise InputError(
             f"Tags are written as CoNLL columns, which {out} would not be taken for. End the name "
-            "in .conll, or in .tsv for a spreadsheet. A batch can also go out with --format."
+            f"in .conll, or in .tsv for a spreadsheet. {otherwise}"
         )

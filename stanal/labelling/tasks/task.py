@@ -52,7 +52,7 @@ class Batch(NamedTuple):
     queries: Pool
     suggestions: Suggestions | None  # for the queries, once there is a model
     audit: Pool
-    audit_known: np.ndarray  # a mask of the audit rows that have a label already
+    audit_labels: np.ndarray  # those that the audit rows have already, or None
     stamp: Stamp  # with the declared classes, and the pool that the audit rows are from
 
 
@@ -77,7 +77,7 @@ class Task(Protocol):
 
     def progress(self, pool: Pool) -> str: ...
 
-    def check_round(self, strategy: str, audit: int, output: Output) -> None:
+    def check_round(self, strategy: str, output: Output) -> None:
         """Refuse what cannot be done, before any work is."""
 
     def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:

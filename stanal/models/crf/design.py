@@ -55,6 +55,7 @@ class Prior(NamedTuple):
     scale: float  # of a whole weight
     domain_share: float  # of its variance
     vector_scale: float = 0.0  # of a whole weight of the tokens' vectors
+    varying: np.ndarray | None = None  # keys of the only features with own weights; None for all
 
     @classmethod
     def of(cls, settings: Settings) -> "Prior":
@@ -78,6 +79,13 @@ class Prior(NamedTuple):
         private = self.scale * (self.domain_share / len(domain)) ** 0.5
         own = {feature_key(repr(level)): private for level in enumerate(domain.tolist())}
         return {0: self.scale * (1 - self.domain_share) ** 0.5, **own}
+
+    def feature_scales(self, keys: np.ndarray, scales: np.ndarray) -> np.ndarray:
+        """From the `scales` of the terms that apply to each feature, shaped (features, terms)."""
+        if self.varying is None:
+            return scales
+        wholly_shared = self.scale * np.eye(scales.shape[1])[0]
+        return np.where(np.isin(keys, self.varying)[:, None], scales, wholly_shared)
 
 
 class TaggedTraining(NamedTuple):
@@ -116,13 +124,21 @@ def design(sentences: Sentences, prior: Prior) -> Design:
     scales = np.array([list(cell.values()) for cell in terms])
     of_entry = np.repeat(np.repeat(domain, rows.lengths), rows.counts)
     columns, keys = pd.factorize((rows.keys[:, None] + term_keys[of_entry]).ravel(), sort=True)
-    values = (rows.values[:, None] * scales[of_entry]).ravel()
+    values = (rows.values[:, None] * prior.feature_scales(rows.keys, scales[of_entry])).ravel()
     starts = np.append(0, np.cumsum(rows.counts)) * scales.shape[1]
     matrix = sparse.csr_array((values, columns, starts), (len(rows.counts), len(keys)))
     matrix.sum_duplicates()
     distinct = np.unique(term_keys)
     loading = np.array([[cell.get(key, 0.0) for cell in terms] for key in distinct.tolist()])
     return Design(matrix, keys, domain, distinct, loading)
+
+
+def in_several_domains(sentences: Sentences) -> np.ndarray:
+    """The keys of the features that the sentences of two or more domains have."""
+    rows, domain = sentences.rows, distinct_domains(sentences.domains)[1]
+    of_entry = pd.Series(np.repeat(np.repeat(domain, rows.lengths), rows.counts))
+    seen = of_entry.groupby(rows.keys).nunique()
+    return seen.index[seen > 1].to_numpy()
 
 
 def distinct_domains(domains: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:

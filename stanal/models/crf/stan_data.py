@@ -125,7 +125,9 @@ def _curvature_root(training: TaggedTraining, merged: Design, mode: Weights) -> 
     )
     by_term = []
     for loading in merged.loading:
-        by_term.append(by_move @ sparse.kron(loading[:, None], sparse.eye_array(K * K), format="csr"))
+        by_term.append(
+            by_move @ sparse.kron(loading[:, None], sparse.eye_array(K * K), format="csr")
+        )
         scales = training.prior.vector_step * loading[merged.domain[sentence]]
         vectors = sparse.csr_array(training.sentences.vectors * scales[:, None])
         by_term += [by_tag[:, tag::K] @ vectors for tag in range(K)]

@@ -1,0 +1,176 @@
+"""What `status` measures, for classes and for tags."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from stanal.arrays import Column, chunks, objects
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.class_dataset import UNSEEN, class_codes, find_classes
+from stanal.estimators.crf import ChainCRF
+from stanal.estimators.dataset import Dataset
+from stanal.estimators.descriptions import declared_classes
+from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
+from stanal.evaluation.entities import cautious_interval
+from stanal.labelling.stopping import Audit, Change
+from stanal.models.crf.weights import marginals
+from stanal.tags import marks_entities, matches, spans
+
+_LEVEL = 0.9
+
+
+class Dispute(NamedTuple):
+    """A label, and what a fit that has not seen it says."""
+
+    row: int
+    label: Hashable
+    suggestion: Hashable
+    probability: float  # of the suggestion
+    support: float  # the probability of the label
+    token: int = 0
+
+
+class Judge(Protocol):
+    score: str  # what the audit sample measures
+    unit: str  # what the rows are
+    counted: str  # what `kinds` counts
+    columns: list[str]  # those fields of a Dispute that apply
+    names: list  # every kind
+
+    def kinds(self, label: object) -> list:
+        """What a label adds to the counts."""
+
+    def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+        """A label for each row."""
+
+    def audit(self, truth: np.ndarray, predicted: np.ndarray) -> Audit: ...
+
+    def change(self, now: np.ndarray, before: np.ndarray) -> Change: ...
+
+    def stuck(self, predicted: np.ndarray) -> str:
+        """What is plainly wrong with these predictions for the pool, or else nothing."""
+
+    def disputes(self, model: StanEstimator, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        """At most one for each row."""
+
+    def context(self, row: int, token: int) -> tuple[str, str]:
+        """What exactly is disputed, if not the whole row; and the text around it."""
+
+
+def judge_for(estimator: StanEstimator, dataset: Dataset, labels: np.ndarray) -> Judge:
+    if isinstance(dataset, SentenceDataset):
+        return TagJudge(dataset, labels, estimator.classes)
+    return ClassJudge(dataset, labels, declared_classes(vars(estimator)))
+
+
+class ClassJudge:
+    score, unit, counted = "accuracy", "rows", "labels"
+
+    def __init__(self, dataset: Dataset, labels: np.ndarray, declared: Column) -> None:
+        self.dataset, self.columns = dataset, list(Dispute._fields[:4])
+        self.names = [c for c in find_classes(labels, declared, True).tolist() if c not in UNSEEN]
+
+    def kinds(self, label: object) -> list:
+        return [label]
+
+    def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+        return model.classes_[self._proba(model, rows).argmax(axis=1)].astype(object)
+
+    def audit(self, truth: np.ndarray, predicted: np.ndarray) -> Audit:
+        """The interval is Clopper and Pearson's, whose coverage holds at every size."""
+        right, size = int((truth == predicted).sum()), len(truth)
+        low, high = stats.binomtest(right, size).proportion_ci(_LEVEL)
+        guessing = "the commonest class" if right <= max(Counter(truth).values()) else ""
+        return Audit(right / size, (low, high), size, guessing)
+
+    def change(self, now: np.ndarray, before: np.ndarray) -> Change:
+        """The agreement is Cohen's kappa."""
+        same = float(np.mean(now == before))
+        chance = sum(np.mean(now == name) * np.mean(before == name) for name in pd.unique(now))
+        return Change(1 - same, float((same - chance) / (1 - chance)) if chance < 1 else 0.0)
+
+    def stuck(self, predicted: np.ndarray) -> str:
+        [(name, count)] = Counter(predicted).most_common(1)
+        always = count > 0.999 * len(predicted)
+        return f"The model predicts one class, {name!r}, for nearly every row." if always else ""
+
+    def disputes(self, model: StanEstimator, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        proba, names = self._proba(model, rows), np.array(self.names)
+        support = proba[np.arange(len(rows)), class_codes(labels, names)]
+        each = zip(rows, labels, names[proba.argmax(1)], proba.max(1), support, strict=True)
+        return [Dispute(*values) for values in each]
+
+    def context(self, row: int, token: int) -> tuple[str, str]:
+        return "", "" if self.dataset.texts is None else self.dataset.texts[row]
+
+    def _proba(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+        parts = (self.dataset.items(rows[part]) for part in chunks(len(rows)))
+        return np.vstack(list(map(model.posterior_.predict, parts)))
+
+
+class TagJudge:
+    """Where the tags mark no entities, each token counts as one."""
+
+    unit = "sentences"
+
+    def __init__(self, dataset: SentenceDataset, labels: np.ndarray, declared: Column) -> None:
+        self.dataset, self.columns = dataset, [*Dispute._fields[:4], "token"]
+        named = () if declared is None else declared
+        tags = {*named, *(tag for tagging in labels for tag in tagging or ())}
+        self.entities = marks_entities(tags)
+        self.score = "entity F1" if self.entities else "token accuracy"
+        self.counted = "entities" if self.entities else "tokens"
+        self.names = sorted({kind for tag in tags for kind in self.kinds([tag])})
+
+    def kinds(self, label: object) -> list:
+        assert isinstance(label, list)
+        return [span.kind or "entity" for span in spans(label)] if self.entities else label
+
+    def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+        codes = model.posterior_.predict(self.dataset.items(rows))
+        return objects(model.classes_[own].tolist() for own in codes)
+
+    def audit(self, truth: np.ndarray, predicted: np.ndarray) -> Audit:
+        shared, total = self._overlap(truth, predicted)
+        value = float(shared.sum() / max(total.sum(), 1))
+        interval = cautious_interval(shared, total, _LEVEL)
+        return Audit(value, interval, len(truth), "" if value else "one that finds nothing")
+
+    def change(self, now: np.ndarray, before: np.ndarray) -> Change:
+        """The agreement is the F1 of either against the other."""
+        shared, total = self._overlap(now, before)
+        agreement = float(shared.sum() / max(total.sum(), 1))
+        return Change(1 - agreement, agreement)
+
+    def stuck(self, predicted: np.ndarray) -> str:
+        return "" if any(map(self.kinds, predicted)) else "The model finds no entity in the pool."
+
+    def disputes(self, model: StanEstimator, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        """For each sentence, the token whose tag has the least probability."""
+        assert isinstance(model, ChainCRF)
+        tags, found = model.classes_.tolist(), []
+        taggings = find_tags(labels, tags).taggings
+        drawn = marginals(self.dataset.items(rows), model.posterior_.at_mode)
+        for row, tagging, [proba] in zip(rows, taggings, drawn, strict=True):
+            support = proba[np.arange(len(proba)), [tags.index(tag) for tag in tagging]]
+            at = int(support.argmin())
+            best = tags[proba[at].argmax()]
+            found.append(Dispute(row, tagging[at], best, proba[at].max(), support[at], at))
+        return found
+
+    def context(self, row: int, token: int) -> tuple[str, str]:
+        tokens = self.dataset.sentences[row]
+        if self.dataset.dicts:
+            return f"token {token}", ""
+        start = max(token - 7, 0)
+        return repr(tokens[token]), "... " * bool(start) + " ".join(tokens[start:])
+
+    def _overlap(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The numerator and the denominator of F1, in each sentence."""
+        pairs = zip(first, second, strict=True)
+        both, own, other = np.array([matches(a, b, self.entities) for a, b in pairs]).T
+        return 2 * both, own + other
