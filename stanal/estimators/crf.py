@@ -61,7 +61,8 @@ class ChainCRF(StanEstimator):
     encoder : True, or an encoder's name or folder, adds its vectors of the tokens as features.
     scale : the prior standard deviation of a weight. CRFsuite's `c2` is `1 / (2 * scale**2)`.
     vector_scale : that of a weight of the vectors, whose lengths are about one.
-    domain_share : under partial pooling, the domain's own share of that prior variance.
+    domain_share : under partial pooling, the domain's own share of the prior variance. With
+        "auto" the tags choose it, and `domain_share_` has their choice.
     constrained : give invalid sequences of entity tags no probability. They are never predicted.
     max_iter, tol : the search for the mode stops when a step gains less than this fraction.
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
@@ -78,7 +79,7 @@ class ChainCRF(StanEstimator):
         encoder: bool | str | os.PathLike[str] | None = None,
         scale: float = 1.5,
         vector_scale: float = 8.0,
-        domain_share: float = 0.25,
+        domain_share: float | str = "auto",
         constrained: bool = True,
         max_iter: int = 2000,
         tol: float = 1e-6,
@@ -295,6 +296,7 @@ class ChainCRF(StanEstimator):
 
     def _adopt(self, schema: TagSchema, posterior: ChainPosterior) -> Self:
         self.schema_, self.scheme_ = schema, schema.scheme
+        self.domain_share_ = posterior.training.prior.domain_share
         self.objective_ = posterior.mode.objective
         return self._show(posterior, schema.classes, schema.domains)
 

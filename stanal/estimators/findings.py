@@ -8,7 +8,7 @@ from stanal.estimators.base import StanEstimator
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.learned import Learned, learned, prior_if_any
 from stanal.messages import listed
-from stanal.models.crf.design import design
+from stanal.models.crf.design import design, distinct_domains
 from stanal.models.crf.posterior import ChainPosterior
 from stanal.models.domains import cell_names
 
@@ -85,20 +85,27 @@ def _of_weights(model: Classifier, found: list[Learned]) -> str:
 
 def _of_scores(posterior: ChainPosterior) -> str:
     """For each domain, the shared term's part in its tagged tokens' emission scores at the mode."""
-    training = posterior.training
-    sentences = training.sentences
-    whole = design(sentences, training.prior)
-    shared = np.isin(whole.keys, sentences.rows.keys)  # the shared term leaves keys as they are
-    common, own = (
-        posterior.at_mode.emissions(whole.matrix[:, part], whole.keys[part])[0].var(axis=1)
-        for part in (shared, ~shared)
+    training, mode = posterior.training, posterior.at_mode
+    sentences, prior = training.sentences, training.prior
+    cells, domain = distinct_domains(sentences.domains)
+    parts = []
+    for index, cell in enumerate(cells):
+        some, terms = sentences.take(np.flatnonzero(domain == index)), prior.terms(cell)
+        whole, shared_term = design(some, prior), {0: terms.pop(0)}
+        shared = np.isin(whole.keys, some.rows.keys)  # the shared term leaves keys as they are
+        common, own = (
+            np.var(
+                mode.emissions(whole.matrix[:, columns], whole.keys[columns])
+                + mode.vector_emissions(its_terms, some.vectors),
+                axis=2,
+            ).sum()
+            for columns, its_terms in ((shared, shared_term), (~shared, terms))
+        )
+        parts.append(f"{cell_names(cell[None])[0]} {common / (common + own):.0%}")
+    return (
+        f"A domain's own weights have {prior.domain_share:.0%} of the prior variance. The shared "
+        f"weights' part in each domain's scores: {', '.join(sorted(parts)) or 'all'}."
     )
-    names = np.repeat(cell_names(sentences.domains), sentences.rows.lengths)
-    shares = [
-        f"{name} {common[names == name].sum() / (common + own)[names == name].sum():.0%}"
-        for name in np.unique(names)
-    ]
-    return f"The shared weights' part in each domain's scores: {', '.join(shares) or 'all'}."
 
 
 def _interval(draws: np.ndarray, form: str = ".0%") -> str:

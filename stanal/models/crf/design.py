@@ -6,6 +6,7 @@ The tokens' dense vectors stay apart: as with transitions, every term has all th
 """
 
 from itertools import pairwise
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from stanal.models.domains import POOLINGS, question_keys
 from stanal.models.noise import scramble
 from stanal.models.settings import one_of, positive
 from stanal.tags import Rules
+
+SHARES = (0.03, 0.12, 0.4)  # of the prior variance that may be a domain's own
 
 
 class Sentences(NamedTuple):
@@ -55,15 +58,15 @@ class Prior(NamedTuple):
     scale: float  # of a whole weight
     domain_share: float  # of its variance
     vector_scale: float = 0.0  # of a whole weight of the tokens' vectors
-    varying: np.ndarray | None = None  # keys of the only features with own weights; None for all
 
     @classmethod
     def of(cls, settings: Settings) -> "Prior":
-        share = positive(settings, "domain_share")
-        if share >= 1:
-            raise InputError(f"domain_share must lie between 0 and 1, not {share:g}.")
+        """For a share that the tags are to choose, it has the least."""
+        share = SHARES[0] if chooses_share(settings) else settings["domain_share"]
+        if not isinstance(share, Real) or not 0 < share < 1:
+            raise InputError(f'domain_share must lie between 0 and 1, or be "auto", not {share!r}.')
         scale, vector_scale = positive(settings, "scale"), positive(settings, "vector_scale")
-        return cls(one_of(settings, "pooling", POOLINGS), scale, share, vector_scale)
+        return cls(one_of(settings, "pooling", POOLINGS), scale, float(share), vector_scale)
 
     @property
     def vector_step(self) -> float:
@@ -80,12 +83,9 @@ class Prior(NamedTuple):
         own = {feature_key(repr(level)): private for level in enumerate(domain.tolist())}
         return {0: self.scale * (1 - self.domain_share) ** 0.5, **own}
 
-    def feature_scales(self, keys: np.ndarray, scales: np.ndarray) -> np.ndarray:
-        """From the `scales` of the terms that apply to each feature, shaped (features, terms)."""
-        if self.varying is None:
-            return scales
-        wholly_shared = self.scale * np.eye(scales.shape[1])[0]
-        return np.where(np.isin(keys, self.varying)[:, None], scales, wholly_shared)
+
+def chooses_share(settings: Settings) -> bool:
+    return str(settings["domain_share"]) == "auto"
 
 
 class TaggedTraining(NamedTuple):
@@ -97,6 +97,13 @@ class TaggedTraining(NamedTuple):
     valid: Rules  # and which may be predicted
     prior: Prior
     seed: int
+
+    def take(self, picked: np.ndarray) -> "TaggedTraining":
+        tags = self.tags[tokens.ranges(self.sentences.rows.lengths, picked)]
+        return self._replace(sentences=self.sentences.take(picked), tags=tags)
+
+    def with_share(self, share: float) -> "TaggedTraining":
+        return self._replace(prior=self.prior._replace(domain_share=share))
 
 
 class Design(NamedTuple):
@@ -124,21 +131,13 @@ def design(sentences: Sentences, prior: Prior) -> Design:
     scales = np.array([list(cell.values()) for cell in terms])
     of_entry = np.repeat(np.repeat(domain, rows.lengths), rows.counts)
     columns, keys = pd.factorize((rows.keys[:, None] + term_keys[of_entry]).ravel(), sort=True)
-    values = (rows.values[:, None] * prior.feature_scales(rows.keys, scales[of_entry])).ravel()
+    values = (rows.values[:, None] * scales[of_entry]).ravel()
     starts = np.append(0, np.cumsum(rows.counts)) * scales.shape[1]
     matrix = sparse.csr_array((values, columns, starts), (len(rows.counts), len(keys)))
     matrix.sum_duplicates()
     distinct = np.unique(term_keys)
     loading = np.array([[cell.get(key, 0.0) for cell in terms] for key in distinct.tolist()])
     return Design(matrix, keys, domain, distinct, loading)
-
-
-def in_several_domains(sentences: Sentences) -> np.ndarray:
-    """The keys of the features that the sentences of two or more domains have."""
-    rows, domain = sentences.rows, distinct_domains(sentences.domains)[1]
-    of_entry = pd.Series(np.repeat(np.repeat(domain, rows.lengths), rows.counts))
-    seen = of_entry.groupby(rows.keys).nunique()
-    return seen.index[seen > 1].to_numpy()
 
 
 def distinct_domains(domains: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from stanal.features.tokens import ranges
-from stanal.models.crf.design import Prior, Sentences, design
+from stanal.models.crf.design import SHARES, Prior, Sentences, design
 from stanal.models.crf.strategies import Strategy
 from stanal.selection.influence import group_influence
 
 _WATCHED = 10_000  # sentences, among which the doubtful tokens are sought
 _KEPT = 1500  # of those tokens, which are compared at once
 _AT_ONCE = 100  # picks from one such sample
-BEFORE_A_FIT = Prior("partial", scale=1.5, domain_share=0.25, vector_scale=8.0)
+BEFORE_A_FIT = Prior("partial", scale=1.5, domain_share=SHARES[0], vector_scale=8.0)
 
 
 def most_influential(

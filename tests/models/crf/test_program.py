@@ -84,7 +84,7 @@ def test_each_poolings_mode_is_the_written_models(pooling):
         return whole_weights(z.reshape(4, 8, 3), SHARES[pooling])
 
     best = optimize.minimize(lambda z: z @ z / 2 - log_likelihood(weights(z)), np.zeros(96))
-    model = ChainCRF(pooling, tol=1e-12).fit(X[:3], Y, DOMAINS[:3])
+    model = ChainCRF(pooling, domain_share=0.25, tol=1e-12).fit(X[:3], Y, DOMAINS[:3])
     assert model.objective_ == pytest.approx(best.fun, rel=1e-6)
     for s in range(4):
         ours = model.sample_log_proba([X[s]] * 13, VALID, [DOMAINS[s]] * 13, draws="mode")
@@ -112,7 +112,9 @@ def test_draws_match_importance_sampling_from_the_prior():
     weights = whole_weights(np.random.default_rng(0).standard_normal((150_000, 4, 8, 3)), 0.25)
     mass = softmax(log_likelihood(weights))
     assert 1 / (mass @ mass) > 1500
-    model = ChainCRF(random_state=0, iter_sampling=2000).fit(X[:3], Y, DOMAINS[:3])
+    model = ChainCRF(domain_share=0.25, random_state=0, iter_sampling=2000).fit(
+        X[:3], Y, DOMAINS[:3]
+    )
     posterior = model.to_arviz(NAMES[:4]).posterior
     drawn = np.concatenate([posterior["weight"], posterior["transition"]], axis=3)
     expected = weights[:, :2, [0, 1, 2, 3, 5, 6, 7]]
