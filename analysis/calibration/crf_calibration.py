@@ -17,9 +17,11 @@ from scipy import special, stats
 
 from analysis.corpora import RESULTS
 from stanal import ChainCRF, FitWarning
+from stanal.features.token_vectors import STEPS
 
 TAGS = ["B-X", "I-X", "O"]
 FEATURES = ["bias", "size", "a", "b", "c", "rare", "rarer", "unseen"]
+DIMENSIONS, VECTOR_SCALE = 2, 3.0  # of the tokens' vectors, which follow the features
 SCALE, SHARE, WRONG_SCALE = 1.5, 0.25, 0.75
 SENTENCES, LENGTH, DRAWS, THIN, BINS = 12, 4, 49, 3, 10
 B, INSIDE, OUTSIDE = range(3)
@@ -32,14 +34,35 @@ PATHS = np.array(
 )
 
 
+class Token(dict):
+    """Its features, with a `vector` beside them."""
+
+    def __init__(self, names, values):
+        super().__init__(zip(names, values, strict=False))
+        self.vector = values[len(names) :]
+
+
+class OwnVectors:
+    """Stands in for an encoder."""
+
+    def transform(self, sentences):
+        return STEPS * np.array([token.vector for tokens in sentences for token in tokens])
+
+
+def fit_with_vectors(model, X, y, domains):
+    dataset = model.read(X, y, domains)
+    dataset.vectors = OwnVectors()
+    return model.learn(dataset, dataset.labels)
+
+
 def make_features(rng):
-    """Shaped (sentences, tokens, features). The last sentence is held out."""
+    """Shaped (sentences, tokens, features and dimensions). The last sentence is held out."""
     values = np.zeros((SENTENCES + 1, LENGTH, len(FEATURES)))
     values[..., 0], values[..., 1] = 1, rng.normal(size=values.shape[:2])
     values[..., 2:5] = np.eye(3)[np.arange(LENGTH * (SENTENCES + 1)) % 3].reshape(-1, LENGTH, 3)
     values[0, 1, 5:7] = 1, 2  # these two occur together, so Stan samples only their sum
     values[-1, 0, 5] = values[-1, 2, 7] = 1
-    return values
+    return np.concatenate([values, rng.normal(0, 0.5, (*values.shape[:2], DIMENSIONS))], axis=2)
 
 
 def log_probabilities(values, weights):
@@ -64,24 +87,33 @@ def ranks(seed, scale):
     """One simulation, fitted with a prior of this scale."""
     rng = np.random.default_rng(seed)
     values, domain = make_features(rng), np.append(np.arange(SENTENCES) % 2, 2)
-    shared = rng.normal(0, SCALE * np.sqrt(1 - SHARE), (len(FEATURES) + 3, 3))
-    own = shared + rng.normal(0, SCALE * np.sqrt(SHARE), (3, *shared.shape))
+    scales = np.repeat([SCALE, VECTOR_SCALE, SCALE], [len(FEATURES), DIMENSIONS, 3])[:, None]
+    shared = rng.normal(0, scales * np.sqrt(1 - SHARE), (len(scales), 3))
+    own = shared + rng.normal(0, scales * np.sqrt(SHARE), (3, *shared.shape))
     logs = np.array([log_probabilities(v, own[d]) for v, d in zip(values, domain, strict=True)])
     picked = [rng.choice(len(PATHS), p=np.exp(row)) for row in logs]
-    X = [[dict(zip(FEATURES, token, strict=True)) for token in sentence] for sentence in values]
+    X = [[Token(FEATURES, token) for token in sentence] for sentence in values]
     y = [[TAGS[tag] for tag in PATHS[path]] for path in picked]
 
     model = ChainCRF(classes=TAGS, scale=scale, domain_share=SHARE, random_state=seed)
-    model.set_params(chains=1, iter_sampling=DRAWS * THIN).fit(X[:-1], y[:-1], domain[:-1])
+    model.set_params(
+        vector_scale=VECTOR_SCALE * scale / SCALE, chains=1, iter_sampling=DRAWS * THIN
+    )
+    fit_with_vectors(model, X[:-1], y[:-1], domain[:-1])
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # a short run, on purpose
         data = model.to_arviz(FEATURES[:-1])
     drawn = {name: array.values[0] for name, array in data.posterior.data_vars.items()}
-    seen = np.delete(np.arange(len(shared)), FEATURES.index("unseen"))
+    seen = np.r_[: FEATURES.index("unseen"), -3:0]
     truth = quantities(shared[seen], own[:2, seen])
     draws = quantities(
         np.concatenate([drawn["shared_weight"], drawn["shared_transition"]], axis=-2),
         np.concatenate([drawn["weight"], drawn["transition"]], axis=-2),
     )
+    weights = model.posterior_.drawn(DRAWS * THIN)
+    terms = weights.training.prior.terms(model.known_domains_.names[0])
+    vector_weights = weights.vector_emissions(terms, STEPS * np.eye(DIMENSIONS))
+    truth["vector weight"] = own[0, len(FEATURES), B]
+    draws["vector weight"] = vector_weights[:, 0, B]
     truth["log likelihood"] = logs[np.arange(SENTENCES), picked[:-1]].sum()
     draws["log likelihood"] = data.log_likelihood["y"].values[0].sum(axis=1)
     fixed = [[TAGS[tag] for tag in PATHS[0]]]
@@ -104,11 +136,11 @@ def p_values(table):
 def draw(tables, path):
     import matplotlib.pyplot as plt
 
-    figure = plt.figure(figsize=(10, 7.5), layout="constrained")
+    figure = plt.figure(figsize=(10, 10), layout="constrained")
     for part, (title, table) in zip(figure.subfigures(2), tables.items(), strict=True):
         part.suptitle(title.capitalize(), fontweight="bold")
         band, p = stats.binom.interval(0.99, len(table), 1 / BINS), p_values(table)
-        for panel, name in zip(part.subplots(2, 4, sharey=True).flat, table, strict=True):
+        for panel, name in zip(part.subplots(3, 3, sharey=True).flat, table, strict=True):
             panel.axhspan(*band, color="0.88")
             panel.hist(table[name], np.linspace(0, DRAWS + 1, BINS + 1), rwidth=0.85, zorder=2)
             shown = "< 0.001" if p[name] < 0.001 else f"= {p[name]:.3f}"

@@ -16,9 +16,17 @@ _SERIAL = re.compile(r"\D{0,20}(\d{1,18})")
 
 
 def parse_delimited(
-    text: str, path: Path, names: Names, columns: Sequence[str] | None, tabs: bool
+    text: str,
+    path: Path,
+    names: Names,
+    columns: Sequence[str] | None,
+    tabs: bool,
+    exact: bool = False,
 ) -> tuple[list[str], list[Record], list[str]]:
-    """The header, the rows, and doubts about what is valid as it was read but may be a slip."""
+    """The header, the rows, and doubts about what is valid as it was read but may be a slip.
+
+    If `exact`, cells keep their leading spaces and their own line ends, for offsets to count.
+    """
     csv.field_size_limit(_LONGEST_CELL)
     # Unlike splitlines, this splits only at \r and \n. Files that were joined keep their marks.
     lines = [line.removeprefix("\ufeff") for line in io.StringIO(text, newline=None)]
@@ -40,7 +48,16 @@ def parse_delimited(
     if len(header) == 1:
         delimiter = "\x1f"  # in a file of one column, a comma is text
     rows, more = _rows(lines, start, delimiter, len(header), path)
+    if exact:
+        written = list(io.StringIO(text, newline=""))
+        rows = [(n, _as_written(cells, written, n - 1, delimiter)) for n, cells in rows]
     return header, rows, doubts + more
+
+
+def _as_written(cells: list[str], lines: list[str], first: int, delimiter: str) -> list[str]:
+    own = lines[first : first + 1 + "".join(cells).count("\n")]
+    written = next(csv.reader(own, delimiter=delimiter), [])
+    return written if list(map(str.split, written)) == list(map(str.split, cells)) else cells
 
 
 def _top_rows(lines: list[str], delimiter: str) -> Iterator[Record]:

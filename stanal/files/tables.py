@@ -66,14 +66,15 @@ def read_table(
     columns: Sequence[str] | None = None,
     encoding: Encodings = None,
     needed: str = "",
+    exact: bool = False,
 ) -> Table:
     """`wanted` column names tell the header from title rows, and most of all the one `needed`.
 
-    `columns` stands for no header.
+    `columns` stands for no header, and `exact` is as for `parse_delimited`.
     """
     path = only_member(path)
     names = Names(frozenset(map(column_key, filter(None, (*wanted, needed)))), column_key(needed))
-    header, rows = _header_and_rows(path, names, columns, encoding)
+    header, rows = _header_and_rows(path, names, columns, encoding, exact)
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
     width = len(header)
@@ -96,7 +97,7 @@ def row_unit(path: Path) -> str:
 
 
 def _header_and_rows(
-    path: Path, names: Names, columns: Sequence[str] | None, encoding: Encodings
+    path: Path, names: Names, columns: Sequence[str] | None, encoding: Encodings, exact: bool
 ) -> tuple[list[str], list[Record]]:
     kind = extension(path)
     if kind == ".xlsx":
@@ -109,7 +110,8 @@ def _header_and_rows(
     text = read_text(path, encoding)
     if kind in RECORDS or (kind not in TABLES and text.startswith('{"')):
         return _objects(_row_by_row(json_records(text, path), names, path), names, path)
-    header, rows, doubts = parse_delimited(text, path, names, columns, kind not in (".csv", ""))
+    tabs = kind not in (".csv", "")
+    header, rows, doubts = parse_delimited(text, path, names, columns, tabs, exact)
     for doubt in doubts:
         log.warning(f"Warning: {path}, {doubt}")
     return header, rows

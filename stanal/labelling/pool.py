@@ -44,6 +44,7 @@ class Source:
     predictors: bool = False  # whether the other columns are the features, and not the text
     missing: str | None = None  # a label that means unlabelled
     labelled: bool = True  # if not, the data's own labels are not read
+    exact: bool = False  # whether a table's cells keep all their spaces and line ends
     blanks: bool = False  # whether a table's empty texts count as sentences
 
     # How a model's data were read, so that new rows are read alike.

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy import stats
 
 from stanal import InputError
 from stanal.evaluation import tagging_scores
+from stanal.evaluation.entities import cautious_interval
 
 
 def conlleval(y, predicted):
@@ -67,3 +69,20 @@ def test_domains_and_tags_that_mark_no_entities():
 def test_bad_input(y, message):
     with pytest.raises(InputError, match=message):
         tagging_scores(y, [["O"]])
+
+
+@pytest.mark.parametrize("right", [0, 7, 20])
+def test_with_one_entity_a_sentence_the_cautious_interval_is_clopper_and_pearsons(right):
+    found = cautious_interval(2 * (np.arange(20) < right), np.full(20, 2), 0.9)
+    assert found == pytest.approx(stats.binomtest(right, 20).proportion_ci(0.9), abs=0.005)
+
+
+def test_the_cautious_interval_covers_when_a_sentences_errors_go_together():
+    rng = np.random.default_rng(0)
+    true, skill = rng.poisson(rng.gamma(1, 1.5, 5000)), rng.beta(2, 0.7, 5000)
+    right = rng.binomial(true, skill)
+    above, below = 2 * right, true + right + rng.binomial(true - right, 0.5)
+    samples = rng.integers(5000, size=(200, 30))
+    low, high = np.transpose([cautious_interval(above[s], below[s], 0.9) for s in samples])
+    assert np.mean((low <= above.sum() / below.sum()) & (above.sum() / below.sum() <= high)) >= 0.9
+    assert np.mean(high - low) < 0.3

@@ -130,7 +130,8 @@ def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
         codes = [[pool.classes.index(tag) for tag in each] for each in tags]
         suggestions = Suggestions(np.array(pool.classes), codes, [0.5] * len(tags))
         out.unlink(missing_ok=True)
-        Tags().write_batch(Batch(pool, suggestions, None, None, Stamp()), 0, Output(out, tool))
+        batch = Batch(pool, suggestions, pool.take(np.arange(0)), [], Stamp())
+        Tags().write_batch(batch, 0, Output(out, tool))
         back = read_labelled(Tags(), Source((data,), (out,)))
         assert (list(back.inputs), list(back.labels.values)) == (list(pool.inputs), tags), line
 

@@ -13,12 +13,14 @@ import pytest
 
 import stanal
 from stanal import read_conll
+from stanal.files.splitting import tokenize
 from stanal.labelling.pool import Source
 from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import read_labelled
 from stanal.tags import spans, to_iob2
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+STORED = Path(__file__).parents[1] / "models/stored"
 RAW, ANSWERS, TEST = (
     EXAMPLES / f"sentences{end}" for end in (".txt", "_answers.conll", "_test.conll")
 )
@@ -40,11 +42,9 @@ def ids(name):
 
 
 def true_spans(text):
-    tokens = text.split()
-    return [
-        [len(" ".join([*tokens[:start], ""])), len(" ".join(tokens[:stop])), kind]
-        for start, stop, kind in spans(TRUTH[text])
-    ]
+    tokens = tokenize(text)
+    names = [(" ".join(tokens[a:b]), kind) for a, b, kind in spans(TRUTH[" ".join(tokens)])]
+    return [[text.index(name), text.index(name) + len(name), kind] for name, kind in names]
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def test_slips_in_a_batch_are_named(cli, first):
     assert "x.conll, line 4: these are not the tokens" in run([*lines[:5], *lines[6:]], 1)
     assert "x.conll, line 4: these are not the tokens" in run([*lines[:6], "\n", *lines[6:]], 1)
     assert "line 4: 'PRE' may be a typo for 'PER'" in run([*lines[:3], "A\tB-PRE\n", *lines[4:]], 0)
-    assert "has other tags at" in run([*lines, *lines[:3], "A\tB-PER\n", *lines[4:]], 1)
+    assert "has other tags at" in run([*lines, *lines[:3], "A\tB-DAY\n", *lines[4:]], 1)
     assert "this sentence is not in the data" in run([*lines, "Lima\tB-LOC\n"], 0)
 
 
@@ -232,9 +232,19 @@ def test_predictions_in_conllu_keep_its_lines_and_its_ten_columns(cli, model_fil
     assert {line.count("\t") for line in Path("c.conllu").read_text("utf-8").splitlines()} == {0, 9}
 
 
+def test_a_stored_tagger_keeps_its_tokens_and_still_finds_spans(cli, model_file):
+    text, stored = "We flew to Oslo. Then we left😀", STORED / "format-1/crf.nc"
+    Path("a.txt").write_text(text, "utf-8")
+    assert "\nOslo\tB-LOC\n.\t" in cli("predict", model_file, "a.txt").out
+    old = cli("predict", stored, "a.txt", "--domain-per-file").out
+    assert [line.split("\t")[0] for line in old.strip().splitlines()] == text.split()
+    [found] = stanal.load(stored).predict_spans([text], ["new"])
+    assert (11, 15) in [(span["start"], span["end"]) for span in found]
+
+
 def test_a_stored_tagger_splits_thai_as_it_did(cli, model_file):
     Path("a.txt").write_text("ไปเชียงใหม่\n", "utf-8")
-    stored = Path(__file__).parents[1] / "models/stored/format-1/crf.nc"
+    stored = STORED / "format-1/crf.nc"
     assert cli("predict", model_file, "a.txt").out.count("\t") == 9
     assert cli("predict", stored, "a.txt", "--domain-per-file").out.count("\t") == 1
 
@@ -319,3 +329,86 @@ def test_suggestions_reach_label_studio_under_the_configurations_names(cli, firs
         "would replace 3.xml"
         in cli(*again, "--format", "label-studio", "--out", "3.json", status=1).err
     )
+
+
+TEXTS = ["😀  Ana Ruiz left Köln.\r\nAna Ruiz (to Oslo)\u2028", "", " =to Oslo, Oslo!"]
+
+
+def test_spans_point_into_the_unchanged_text(cli, model_file):
+    pd.DataFrame({"id": ["007", "b", "c"], "text": TEXTS}).to_csv("a.csv", index=False)
+    Path("a.txt").write_text(f"\t{TEXTS[2]}  \n\nAna left\n")
+    Path("a.conll").write_text("# sent_id = 1\n# text = (to Oslo)\n(\nto\nOslo\n)\n\nto\nOslo\n")
+    found = {}
+    for name in ("a.csv", "a.txt", "a.conll"):
+        cli("predict", model_file, name, "--out", f"{name}.jsonl")
+        found[name] = [json.loads(n) for n in Path(f"{name}.jsonl").read_text("utf-8").splitlines()]
+    assert [row["id"] for row in found["a.csv"]] == ["007", "b", "c"]
+    assert [row["text"] for row in found["a.csv"]] == TEXTS
+    assert [row["text"] for row in found["a.txt"]] == [f"\t{TEXTS[2]}  ", "Ana left"]
+    assert [row["text"] for row in found["a.conll"]] == ["(to Oslo)", "to Oslo"]
+    for rows in found.values():
+        expected = stanal.load(model_file).predict_spans([row["text"] for row in rows])
+        for row, own in zip(rows, expected, strict=True):
+            assert row["spans"] == [pytest.approx(span, abs=1e-4) for span in own]
+    names = [TEXTS[0][span["start"] : span["end"]] for span in found["a.csv"][0]["spans"]]
+    assert {"Köln", "Oslo"} < set(names)
+    assert learned("a.txt", "a.txt.jsonl")[0][:2] == ["O", "B-LOC"]
+
+
+@pytest.mark.parametrize(("tool", "name"), [("label-studio", "1.json"), ("doccano", "1.jsonl")])
+def test_a_batch_for_a_tool_has_the_text_as_it_was_written(cli, tool, name):
+    text = "😀  Ana Ruiz (of Orbix) flew to Oslo.\r\nThen she left."
+    pd.DataFrame({"text": [text]}).to_csv("a.csv", index=False)
+    for _ in range(2):  # it is known to be untouched
+        cli("select", "a.csv", TEST, "--model=crf", "--format", tool, "--out", name)
+    record = json.loads(Path(name).read_bytes())
+    if tool == "doccano":
+        units = record["text"].encode("utf-16-le")
+        shown = [units[2 * a : 2 * b].decode("utf-16-le") for a, b, _ in record["label"]]
+        record["label"] = [[4, 12, "PER"]]
+    else:
+        values = [result["value"] for result in record[0]["predictions"][0]["result"]]
+        shown = [text[value["start"] : value["end"]] for value in values]
+        marked = {"type": "labels", "value": {"start": 3, "end": 11, "labels": ["PER"]}}
+        record[0]["annotations"] = [{"result": [marked]}]
+    assert (record if tool == "doccano" else record[0]["data"])["text"] == text
+    assert {"Ana Ruiz", "Oslo"} <= set(shown)
+    Path(name).write_text(json.dumps(record))
+    assert learned("a.csv", name) == [["O", "B-PER", "I-PER", *"O" * 12]]
+
+
+def test_an_audit_sample_gives_the_entity_f1_and_shapes_no_fit(cli, first):
+    again = ("select", RAW, "--labels", first)
+    assert "Entity F1: unknown" in cli("status", *again[1:]).out
+    cli(*again, "--batch=2", "--audit=40", "--out=2.conll")
+    X, suggested, notes = read_conll("2.conll")
+    assert [each.get("stanal_role") for each in notes] == [None] * 2 + ["audit"] * 40
+    for tokens, tags, own in zip(X[2:], suggested[2:], notes[2:], strict=True):
+        known = own["id"] in ids(first)
+        assert tags == (TRUTH[" ".join(tokens)] if known else ["O"] * len(tags))
+    correct("2.conll")
+    report = cli("status", *again[1:], "--labels=2.conll", "--goal=0.2").out
+    audited = {" ".join(tokens) for tokens in X[2:]}
+    taught = [s for s in [*read_conll(first)[0], *X[:2]] if " ".join(s) not in audited]
+    model = stanal.ChainCRF().fit(taught, [TRUTH[" ".join(s)] for s in taught])
+    expected = model.score(X[2:], [TRUTH[" ".join(s)] for s in X[2:]])
+    assert f"Entity F1: {expected:.1%} (90% interval" in report
+    assert "on 40 audit sentences that were kept out of the fit.\n" in report
+    cli(*again, "--labels=2.conll", "--batch=0", "--audit=5", "--out=3.conll")
+    assert not {*ids("3.conll")} & {*ids("2.conll")[2:]}
+
+
+def test_status_counts_entities_and_finds_a_planted_mistake():
+    X, y, _ = read_conll(ANSWERS)
+    row, token = next((r, t) for r, s in enumerate(X) for t, word in enumerate(s) if word == "Oslo")
+    y[row][token] = "B-PER"
+    learner = stanal.Learner(stanal.ChainCRF(), X)
+    assert "fewer than two classes" in learner.status().advice
+    learner.teach(range(80), y[:80])
+    status = learner.status()
+    assert status.counts["ORG"].sum() == sum(tags.count("B-ORG") for tags in y[:80])
+    assert status.doubtful.loc[0, ["row", "token", "suggestion"]].tolist() == [row, token, "B-LOC"]
+    assert f"row {row}  'Oslo' is B-PER, but B-LOC has" in str(status)
+    audit = learner.audit(30)
+    learner.teach(audit, [y[each] for each in audit])
+    assert "whole interval of the entity F1 is at or above" in learner.status(goal=0.6).advice

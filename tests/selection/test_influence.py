@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from stanal.selection import batch_influence, pick
+from stanal.selection.influence import group_influence
 
 
 def by_definition(kernel, doubt, size, labelled, targets, noise):
@@ -53,3 +54,18 @@ def test_from_draws_alone_it_takes_one_of_each_group_that_moves_together():
 def test_bad_arguments_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         batch_influence(**{"kernel": np.eye(3), "doubt": np.ones(3), "size": 1} | bad)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_are_picked_as_by_conditioning_afresh_each_time(seed):
+    rng = np.random.default_rng(seed)
+    rows, doubt = rng.normal(size=(30, 4)), rng.random(30)
+    kernel, groups, costs = rows @ rows.T / 4, np.arange(30) % 8, rng.integers(1, 4, 8)
+    picks = []
+    for _ in range(8):
+        seen = np.isin(groups, picks)
+        noisy = kernel[np.ix_(seen, seen)] + 0.3 * np.eye(seen.sum())
+        S = kernel - kernel[:, seen] @ np.linalg.solve(noisy, kernel[seen])
+        gains = doubt * (S**2 @ doubt) / (S.diagonal() + 0.3)
+        picks.append(max({*range(8)} - {*picks}, key=lambda g: gains[groups == g].sum() / costs[g]))
+    assert group_influence(kernel, doubt, groups, costs, 9).tolist() == picks

@@ -212,7 +212,8 @@ def _within_limits(sentences: list[Sentence]) -> list[Sentence]:
 
 def _read_table(path: Path, source: Source) -> list[Sentence]:
     """Each row's text as an untagged sentence."""
-    rows = table_pool.read_pool(replace(source, data=(path,), label="", domain_per_file=False))
+    own = replace(source, data=(path,), label="", domain_per_file=False, exact=True)
+    rows = table_pool.read_pool(own)
     sentences = []
     for name, text, domain, place in zip(
         rows.ids, rows.texts, rows.domains.to_numpy(), rows.places, strict=True

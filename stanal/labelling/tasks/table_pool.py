@@ -55,7 +55,7 @@ def _read_file(path: Path, name: str, source: Source) -> Pool:
     texts_in = source.text or (None,)
     wanted = ("id", "text", "label", "domain", source.id, source.label, *texts_in, *source.domain)
     needed = "" if source.predictors else texts_in[0] or "text"
-    table = read_table(path, wanted, source.columns, source.encoding, needed)
+    table = read_table(path, wanted, source.columns, source.encoding, needed, source.exact)
     cells = table.cells
     places = objects(table.places())
 

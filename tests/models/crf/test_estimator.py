@@ -11,8 +11,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from stanal import ChainCRF, FitWarning, InputError, token_features
-from stanal.models.crf.strategies import STRATEGIES
+from stanal import ChainCRF, FitWarning, InputError, Learner, token_features
+from stanal.models.crf.strategies import STRATEGIES, Strategy
 from stanal.tags import find_scheme, to_iob2
 
 SHORT = [["Zed", "left"], ["Oslo"], ["in", "Quux"], ["Ana", "Ruiz"]]
@@ -211,3 +211,35 @@ def test_trouble_is_reported(tagged, monkeypatch):
 def test_bad_input(settings, X, y, message):
     with pytest.raises(InputError, match=message):
         ChainCRF(**settings).fit(X, y)
+
+
+def test_the_tags_choose_a_larger_share_only_where_the_domains_differ(tagged):
+    X, y, domains = tagged
+    other = {"LOC": "ORG", "ORG": "LOC"}
+    swapped = [
+        [tag[:2] + other.get(tag[2:], tag[2:]) if domain == "chat" else tag for tag in tags]
+        for tags, domain in zip(y, domains, strict=True)
+    ]
+    alike, unlike = (ChainCRF().fit(X[:80], tags[:80], domains[:80]) for tags in (y, swapped))
+    assert (alike.domain_share_, unlike.domain_share_) == (0.03, 0.4)
+    narrow = ChainCRF(domain_share=0.03).fit(X[:80], swapped[:80], domains[:80])
+    test = X[80:], swapped[80:], domains[80:]
+    assert unlike.score(*test) > narrow.score(*test)
+
+
+def test_the_default_batch_is_the_most_doubtful_of_the_most_influential(tagged):
+    X, y, _ = tagged
+    learner = Learner(ChainCRF(), X, [*y[:5], *[None] * 115])
+    offered = learner.next_batch(Strategy.named("maxgec").offered(10), "influence")
+    gains = learner.model.gain([X[row] for row in offered], draws="mode")
+    assert len(offered) > 10
+    assert learner.next_batch(10).tolist() == offered[np.argsort(-gains)[:10]].tolist()
+    assert learner.quick_model.posterior_.draws is None
+
+
+@pytest.mark.parametrize("strategy", ["maxgec", "maxgec-per-token"])
+def test_the_first_batch_covers_the_kinds_of_sentence(strategy):
+    """Four random sentences would do so one time in ten."""
+    kinds = ["Ana Ruiz left for Oslo", "3 - 1 ( 45 )", "so we will see , yes", "東 京 へ 行 く"]
+    X = [[*text.split(), chr(0x2200 + n)] for text in kinds for n in range(15)]
+    assert set(Learner(ChainCRF(), X).next_batch(4, strategy) // 15) == {0, 1, 2, 3}

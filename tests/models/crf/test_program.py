@@ -9,7 +9,9 @@ from scipy import optimize
 from scipy.special import log_softmax, softmax
 
 from analysis.calibration import crf_calibration
+from analysis.calibration.crf_calibration import Token, fit_with_vectors
 from stanal import ChainCRF, read_conll, token_features
+from stanal.engine.build import compiled
 
 TAGS = ["B-X", "I-X", "O"]
 NAMES = ["bias", "size", "rare", "rarer", "unseen"]
@@ -24,6 +26,8 @@ VALUES = np.array(
 )
 X = [[dict(zip(NAMES, token, strict=True)) for token in sentence] for sentence in VALUES]
 Y = [["B-X", "I-X", "O"], ["O", "B-X", "O"], ["O", "O", "B-X"]]
+# The same model, with the second and the last feature as the dimensions of a vector.
+DENSE = [[Token(["bias", "rare", "rarer"], t[[0, 2, 3, 1, 4]]) for t in s] for s in VALUES]
 DOMAINS = [0, 1, 0, 2]
 VALID = [
     list(tags)
@@ -47,6 +51,14 @@ def log_proba(weights, sentence):
 
 def log_likelihood(weights):
     return sum(log_proba(weights, s)[..., VALID.index(tags)] for s, tags in enumerate(Y))
+
+
+def fitted(dense, **settings):
+    """The model on the first three sentences, and all four as it reads them."""
+    model = ChainCRF(domain_share=0.25, vector_scale=1.5, **settings)
+    if dense:
+        return fit_with_vectors(model, DENSE[:3], Y, DOMAINS[:3]), DENSE
+    return model.fit(X[:3], Y, DOMAINS[:3]), X
 
 
 def crfsuite_objective(X, y, scale, folder):
@@ -78,13 +90,14 @@ def test_the_default_search_reaches_crfsuites_objective_on_real_text(corpora, tm
     assert ChainCRF(constrained=False).fit(X, y).objective_ == pytest.approx(theirs, rel=1e-4)
 
 
+@pytest.mark.parametrize("dense", [False, True])
 @pytest.mark.parametrize("pooling", SHARES)
-def test_each_poolings_mode_is_the_written_models(pooling):
+def test_each_poolings_mode_is_the_written_models(pooling, dense):
     def weights(z):
         return whole_weights(z.reshape(4, 8, 3), SHARES[pooling])
 
     best = optimize.minimize(lambda z: z @ z / 2 - log_likelihood(weights(z)), np.zeros(96))
-    model = ChainCRF(pooling, domain_share=0.25, tol=1e-12).fit(X[:3], Y, DOMAINS[:3])
+    model, X = fitted(dense, pooling=pooling, tol=1e-12)
     assert model.objective_ == pytest.approx(best.fun, rel=1e-6)
     for s in range(4):
         ours = model.sample_log_proba([X[s]] * 13, VALID, [DOMAINS[s]] * 13, draws="mode")
@@ -98,8 +111,10 @@ def test_the_hand_written_gradient_is_stans_own(tags):
     if tags == 5:
         names = ["O", "B-0", "I-0", "E-0", "S-0"]
     y = [["O"], ["S-0", "O", "B-0", "E-0"] if tags == 5 else [names[1], "O", *names[1:3]][:4]] * 4
-    X = [[{"w": str(rng.integers(3)), "x": rng.normal(0, 2)} for _ in each] for each in y]
-    program, data = ChainCRF(classes=names, random_state=0).stan_problem(X, y, list("aabbccab"))
+    values = [rng.normal(0, 2, (len(each), 1 + tags % 4)) for each in y]  # up to 3 dimensions
+    X = [[Token([f"x{rng.integers(3)}"], token) for token in each] for each in values]
+    model = fit_with_vectors(ChainCRF(classes=names, random_state=0), X, y, list("aabbccab"))
+    program, data = compiled("crf"), model.posterior_.stan_problem().stamped_data
     assert 0 < data["M"] < len(data["unit"])
     point = {"z": rng.normal(size=len(data["unit"]))}
     fast, plain = (
@@ -108,16 +123,16 @@ def test_the_hand_written_gradient_is_stans_own(tags):
     assert fast == pytest.approx(plain, rel=1e-9, abs=1e-9)
 
 
-def test_draws_match_importance_sampling_from_the_prior():
+@pytest.mark.parametrize("dense", [False, True])
+def test_draws_match_importance_sampling_from_the_prior(dense):
     weights = whole_weights(np.random.default_rng(0).standard_normal((150_000, 4, 8, 3)), 0.25)
     mass = softmax(log_likelihood(weights))
     assert 1 / (mass @ mass) > 1500
-    model = ChainCRF(domain_share=0.25, random_state=0, iter_sampling=2000).fit(
-        X[:3], Y, DOMAINS[:3]
-    )
-    posterior = model.to_arviz(NAMES[:4]).posterior
+    model, X = fitted(dense, random_state=0, iter_sampling=2000)
+    named = [0, 2, 3] if dense else [0, 1, 2, 3]
+    posterior = model.to_arviz([NAMES[index] for index in named]).posterior
     drawn = np.concatenate([posterior["weight"], posterior["transition"]], axis=3)
-    expected = weights[:, :2, [0, 1, 2, 3, 5, 6, 7]]
+    expected = weights[:, :2, [*named, 5, 6, 7]]
     mean = np.tensordot(mass, expected, 1)
     assert abs(mean).max() > 1
     assert drawn.mean(axis=(0, 1)) == pytest.approx(mean, abs=0.13)
@@ -130,7 +145,7 @@ def test_draws_match_importance_sampling_from_the_prior():
 
 
 def test_ranks_of_simulated_truths_are_uniform_unless_the_prior_is_wrong():
-    """Eight quantities are tested, at one false alarm in a thousand for them all."""
-    assert crf_calibration.p_values(crf_calibration.simulate(30)).min() > 0.001 / 8
+    """Nine quantities are tested, at one false alarm in a thousand for them all."""
+    assert crf_calibration.p_values(crf_calibration.simulate(30)).min() > 0.001 / 9
     wrong = crf_calibration.simulate(8, crf_calibration.WRONG_SCALE)
-    assert crf_calibration.p_values(wrong).min() < 0.001 / 8
+    assert crf_calibration.p_values(wrong).min() < 0.001 / 9
