@@ -26,7 +26,7 @@ METHODS = {
     "least-confidence": ("LeastConf", 75.5),
     "maxgec-map": ("maxGEC-MAP", 75.8),
     "gibbs": ("maxGEC-50", 76.0),
-    "maxgec": ("batch maxGEC-50", np.nan),
+    "maxgec-plain": ("batch maxGEC-50", np.nan),
     "maxgec-map-per-token": ("maxGEC-MAP per token", np.nan),
 }
 

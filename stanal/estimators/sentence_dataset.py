@@ -18,7 +18,7 @@ from stanal.features.tokens import Token, encode, sentence_text
 from stanal.files.splitting import TOKENIZER
 from stanal.messages import listed, log, warn_of
 from stanal.models.crf.design import Sentences
-from stanal.models.crf.influential import BEFORE_A_FIT, most_influential, rarity
+from stanal.models.crf.influential import Beliefs, most_influential
 from stanal.models.crf.strategies import Strategy
 from stanal.models.domains import Domains, read_domains
 from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2
@@ -91,7 +91,7 @@ class SentenceDataset(Dataset[Sentences]):
     ) -> np.ndarray:
         """The paper's methods start at random, since the prior alone would ask for the longest."""
         if (chosen := Strategy.named(strategy)).by_influence:
-            return most_influential(candidates, size, self.items, rarity, BEFORE_A_FIT, chosen, rng)
+            return most_influential(candidates, size, self.items, Beliefs(), chosen, rng)
         shuffled = rng.permutation(candidates)
         if strategy == "longest":
             shuffled = shuffled[np.argsort(-self._lengths[shuffled], kind="stable")]

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from stanal.selection.checks import checked_size
 
-_NOISE = 0.3
+_GROUP_NOISE = 0.1
 
 
 def batch_influence(
@@ -20,7 +20,7 @@ def batch_influence(
     *,
     labelled: ArrayLike = (),
     targets: ArrayLike | None = None,
-    noise: float = _NOISE,
+    noise: float = 0.3,
 ) -> np.ndarray:
     """Indices of `size` unlabelled items, or of all if there are fewer, best first.
 
@@ -45,11 +45,7 @@ def batch_influence(
     taken = _mask("labelled", labelled, len(doubt))
     weights = doubt if targets is None else doubt * _mask("targets", targets, len(doubt))
     size = min(checked_size(size), int((~taken).sum()))
-    if taken.any():
-        root = np.linalg.cholesky(S[np.ix_(taken, taken)] + noise * np.eye(taken.sum()))
-        learned = linalg.solve_triangular(root, S[taken], lower=True)
-        S = S - learned.T @ learned
-
+    S = _given(S, taken, noise)
     unsettled, picks = _Unsettled(S, weights, noise, size), np.zeros(size, dtype=np.intp)
     for index in range(size):
         picks[index] = pick = np.where(taken, -np.inf, doubt * unsettled.gains()).argmax()
@@ -64,8 +60,11 @@ def group_influence(
     """The same for items that are labelled in groups, as the tokens of a sentence are.
 
     `groups` numbers each item's. A group is worth the sum of its items' gains, over its cost.
+    The kernel's further rows, beyond those of `doubt`, are of labelled items.
     """
-    unsettled = _Unsettled(kernel, doubt, _NOISE, len(doubt))
+    count = len(doubt)
+    S = _given(kernel, np.arange(len(kernel)) >= count, _GROUP_NOISE)[:count, :count]
+    unsettled = _Unsettled(S, doubt, _GROUP_NOISE, count)
     picks: list[int] = []
     for _ in range(min(size, len(costs))):
         worth = np.bincount(groups, doubt * unsettled.gains(), len(costs)) / costs
@@ -74,6 +73,15 @@ def group_influence(
         for item in np.flatnonzero(groups == picks[-1]):
             unsettled.observe(item)
     return np.array(picks, dtype=np.intp)
+
+
+def _given(S: np.ndarray, labelled: np.ndarray, noise: float) -> np.ndarray:
+    """The covariance once the masked items have been seen."""
+    if not labelled.any():
+        return S
+    root = np.linalg.cholesky(S[np.ix_(labelled, labelled)] + noise * np.eye(labelled.sum()))
+    learned = linalg.solve_triangular(root, S[labelled], lower=True)
+    return S - learned.T @ learned
 
 
 class _Unsettled:

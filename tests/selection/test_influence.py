@@ -59,13 +59,13 @@ def test_bad_arguments_are_named(bad):
 @pytest.mark.parametrize("seed", range(5))
 def test_groups_are_picked_as_by_conditioning_afresh_each_time(seed):
     rng = np.random.default_rng(seed)
-    rows, doubt = rng.normal(size=(30, 4)), rng.random(30)
+    rows, doubt = rng.normal(size=(30 + seed, 4)), rng.random(30)  # further rows are labelled
     kernel, groups, costs = rows @ rows.T / 4, np.arange(30) % 8, rng.integers(1, 4, 8)
     picks = []
     for _ in range(8):
-        seen = np.isin(groups, picks)
-        noisy = kernel[np.ix_(seen, seen)] + 0.3 * np.eye(seen.sum())
-        S = kernel - kernel[:, seen] @ np.linalg.solve(noisy, kernel[seen])
-        gains = doubt * (S**2 @ doubt) / (S.diagonal() + 0.3)
+        seen = np.append(np.isin(groups, picks), np.ones(seed, dtype=bool))
+        noisy = kernel[np.ix_(seen, seen)] + 0.1 * np.eye(seen.sum())
+        S = (kernel - kernel[:, seen] @ np.linalg.solve(noisy, kernel[seen]))[:30, :30]
+        gains = doubt * (S**2 @ doubt) / (S.diagonal() + 0.1)
         picks.append(max({*range(8)} - {*picks}, key=lambda g: gains[groups == g].sum() / costs[g]))
     assert group_influence(kernel, doubt, groups, costs, 9).tolist() == picks

@@ -35,6 +35,10 @@ class Sentences(NamedTuple):
         vectors = self.vectors[tokens.ranges(self.rows.lengths, picked)]
         return Sentences(tokens.take(self.rows, picked), self.domains[picked], vectors)
 
+    def followed_by(self, others: "Sentences") -> "Sentences":
+        rows = TokenRows(*map(np.append, self.rows, others.rows))
+        return Sentences(rows, *map(np.vstack, zip(self[1:], others[1:], strict=True)))
+
     def hashes(self) -> pd.Index:
         """Equal for sentences with equal features, within one process."""
         _, counts, keys, values = self.rows

@@ -15,7 +15,7 @@ from stanal.engine.runs import Draws, StanFit
 from stanal.errors import InputError
 from stanal.features.tokens import feature_key
 from stanal.models.crf.design import Columns, Sentences, TaggedTraining
-from stanal.models.crf.influential import most_influential
+from stanal.models.crf.influential import Beliefs, most_influential
 from stanal.models.crf.stan_data import ChainData, for_draws, starting_points
 from stanal.models.crf.strategies import Strategy
 from stanal.models.crf.weights import Weights, best_tags, gain, log_proba, token_doubts
@@ -156,8 +156,11 @@ class ChainPosterior:
     ) -> tuple[np.ndarray, Sentences]:
         chosen, prior = Strategy.named(strategy), self.training.prior
         if chosen.by_influence:
-            doubts, offered = partial(token_doubts, mode=self.at_mode), chosen.offered(size)
-            rows = most_influential(candidates, offered, items_of, doubts, prior, chosen, rng)
+            doubts = partial(token_doubts, mode=self.at_mode)
+            beliefs = Beliefs(self.training.sentences, prior, doubts)
+            rows = most_influential(
+                candidates, chosen.offered(size), items_of, beliefs, chosen, rng
+            )
             return rows, items_of(rows)
         room = room_for(DRAWS**2) if chosen.rule == "maxgec-plain" else sys.maxsize
         doubt = partial(self.doubt, strategy=strategy)

@@ -26,7 +26,7 @@ _SCORES: dict[str, Callable[[Sentences, Weights], np.ndarray]] = {
     "longest": lambda sentences, _: sentences.rows.lengths,
     "random": lambda sentences, _: np.zeros(len(sentences.domains)),
 }
-_SPARE = {"maxgec": 0.5, "influence": 0.0}  # what influence offers beyond a batch, as a part of it
+_SPARE = {"maxgec": 0.1, "influence": 0.0}  # what influence offers beyond a batch, as a part of it
 STRATEGIES = (*_SPARE, "maxgec-plain", *_SCORES)
 _NEED_DRAWS = ("maxgec-plain", "gibbs")  # the others are given the mode
 _NEED_NO_MODEL = ("longest", "random")
