@@ -1,9 +1,9 @@
-"""The tagger's speed beside CRFsuite, the worth of 50 draws, and a fit on all of CoNLL-2003.
+"""A round and a fit beside CRFsuite, the worth of 50 draws, and a fit on all of CoNLL-2003.
 
-    python -m analysis.speed.crf_benchmark CORPORA [--parts mode,draws,whole]
+    python -m analysis.speed.crf_benchmark CORPORA [--parts round,mode,draws,whole]
 
 Needs python-crfsuite. Each measurement has a new process, so nothing is cached but the compiled
-program. CPU seconds and memory include CmdStan's process. About seven minutes on one core.
+program and the vectors. CPU seconds and memory include CmdStan's process. About seven minutes on one core.
 """
 
 import argparse
@@ -21,10 +21,11 @@ import pycrfsuite
 from scipy.stats import spearmanr
 
 from analysis.corpora import RESULTS
+from analysis.labels.tagging import crfsuite
 from analysis.measuring import cpu_seconds
-from stanal import ChainCRF, read_conll, token_features
+from stanal import ChainCRF, Learner, read_conll, token_features
 
-TAGGED, POOL, REPEATS = 500, 1928, 5
+TAGGED, IN_A_ROUND, POOL, REPEATS = 500, 200, 1928, 5
 
 
 def alone(function, *arguments, **options):
@@ -82,6 +83,32 @@ def mode(X, y):
     return pd.DataFrame(rows).drop(columns="losses").groupby("run", sort=False).median()
 
 
+def our_round(X, y, encoder):
+    with timed() as row:
+        Learner(ChainCRF(encoder=encoder), X, y).next_batch(20)
+    return row | {"peak_gigabytes": peak_gigabytes()}
+
+
+def crfsuite_round(X, y):
+    """One fit, and its tagging of the rest of the pool."""
+    with timed() as row:
+        crfsuite(X[:IN_A_ROUND], y[:IN_A_ROUND], X[IN_A_ROUND:], {"c2": 0.2})
+    return row
+
+
+def a_round(X, y):
+    X, y = X[:POOL], y[:IN_A_ROUND] + [None] * (POOL - IN_A_ROUND)
+    runs = {
+        "CRFsuite": (crfsuite_round, X, y),
+        "stanal": (our_round, X, y, None),
+        "stanal, with vectors": (our_round, X, y, True),
+    }
+    alone(*runs["stanal, with vectors"])  # fills the cache
+    rows = [{"run": name} | alone(*run) for _ in range(REPEATS) for name, run in runs.items()]
+    table = pd.DataFrame(rows).groupby("run", sort=False).median()
+    return table.assign(times_crfsuite=table["wall_seconds"] / table["wall_seconds"].iloc[0])
+
+
 def errors(X, y, draws, check=False, **settings):
     with timed() as row:
         model = ChainCRF(**settings).fit(X[:TAGGED], y[:TAGGED])
@@ -118,7 +145,7 @@ def whole(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpora", type=Path)
-    parser.add_argument("--parts", default="mode,draws,whole")
+    parser.add_argument("--parts", default="round,mode,draws,whole")
     arguments = parser.parse_args()
     folder = arguments.corpora / "conll2003"
     X, y, _ = read_conll(folder / "eng.train.gz")
@@ -126,6 +153,7 @@ def main():
     X, y = [X[row] for row in rows], [y[row] for row in rows]
     ChainCRF().fit(X[:5], y[:5])  # compiles the program, if need be
     parts = {
+        "round": lambda: a_round(X, y),
         "mode": lambda: mode(X, y),
         "draws": lambda: draws(X, y),
         "whole": lambda: alone(whole, folder),

@@ -65,7 +65,8 @@ class ChainCRF(StanEstimator):
         "auto" the tags choose it, and `domain_share_` has their choice.
     constrained : give invalid sequences of entity tags no probability. They are never predicted.
     max_iter, tol : the search for the mode stops when a step gains less than this fraction.
-    chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
+    chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy. The depth is
+        5 by default, and 6 with an encoder, whose weights mix more slowly.
     random_state : a seed or a NumPy generator.
     """
 
@@ -87,7 +88,7 @@ class ChainCRF(StanEstimator):
         iter_warmup: int = 25,
         iter_sampling: int = 300,
         adapt_delta: float = 0.7,
-        max_treedepth: int = 5,
+        max_treedepth: int | None = None,
         random_state: Seed = None,
     ) -> None:
         self.pooling = pooling
@@ -257,6 +258,8 @@ class ChainCRF(StanEstimator):
     ) -> Self:
         assert isinstance(dataset, SentenceDataset)
         settings = self.get_params(deep=False)
+        if self.max_treedepth is None:
+            settings["max_treedepth"] = 6 if self.encoder else 5
         prior = Prior.of(settings)
         taggings, classes, scheme = find_tags(labels, self.classes)
         rows = dataset.in_order(pd.notna(labels) if hidden is None else pd.notna(labels) & ~hidden)

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from stanal.labelling.pool import Source
+from stanal.labelling.tasks.tags import Tags
+from stanal.labelling.tasks.task import read_labelled
+
 STORED = Path(__file__).parent / "stored"
 QUICK = "--set=method=approximate"
 
@@ -23,3 +27,10 @@ def test_it_is_known_to_be_untouched(cli):
     shutil.copy(STORED / "batch-2.csv", "a.csv")
     cli("select", STORED / "pool.csv", "--batch=1", QUICK, "--out=a.csv")
     assert len(pd.read_csv("a.csv")) == 1
+
+
+def test_a_tools_batch_keeps_its_tokens_and_its_audit_sample():
+    """Its texts are as they were written, and one span has been added to each row."""
+    pool = read_labelled(Tags(), Source((STORED / "texts.txt",), (STORED / "spans-2.jsonl",)))
+    assert [" ".join(tags) for tags in pool.labels.values] == ["O O B-LOC O O O", "B-PER O O"]
+    assert pool.labels.sample.sum() == 1

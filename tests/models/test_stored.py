@@ -1,6 +1,7 @@
 """Files written in a released format open, and predict what they did. Never write these again."""
 
 import io
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,15 @@ MODELS = sorted(STORED.glob("format-*/*.nc"))
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_model_predicts_as_it_did(cli, model):
-    if model.stem == "crf":
+    if model.stem == "spans":
+        shutil.copytree(STORED / "encoder", "encoder")  # the folder that it names
+        cli("predict", model, STORED / "texts.txt", "--out=found.jsonl")
+        found, expected = (
+            pd.json_normalize(pd.read_json(path, lines=True).to_dict("records"), "spans", "id")
+            for path in ("found.jsonl", model.with_suffix(".jsonl"))
+        )
+        pd.testing.assert_frame_equal(found, expected, atol=1e-3)
+    elif model.stem == "crf":
         found = cli("predict", model, STORED / "sentences.txt").out
         assert found == model.with_suffix(".conll").read_text()
     else:
@@ -23,8 +32,8 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
 
 
 def test_every_kind_of_model_is_stored():
-    """Those of format 2 have what it added: the pool, descriptions, vectors, and words once."""
+    """Those of format 2 have what it added, such as the pool, descriptions and vectors."""
     first = {"logistic", "approximate", "columns", "contrast", "words", "transductive", "crf"}
-    second = {"logistic", "vectors", "contrast", "transductive"}
+    second = {"logistic", "vectors", "contrast", "transductive", "spans"}
     for version, kinds in enumerate([first, second], 1):
         assert {path.stem for path in MODELS if path.parent.name == f"format-{version}"} == kinds

@@ -39,6 +39,7 @@ from stanal.tags import OUTSIDE, parse, to_iob2
 
 _MOST_SAMPLED = 2_000  # tagged tokens; beyond them, a run that can be checked takes over a minute
 _SLOW_DRAWS = 20_000  # and beyond these, so do the draws for one batch
+_WITH_VECTORS = 5  # times as long
 _NAME_DOMAINS = "Put a comment '# domain = ...' above each sentence"
 _NEXT = {
     None: "Correct their tags, delete any sentence that you do not check, and pass the file back",
@@ -114,7 +115,8 @@ class Tags:
         log.info(f"{self.progress(pool)} Fitting...")
         model.fit(pool.inputs, pool.labels.values, pool.domains_if_any)
         log.info(f"The mode's objective is {model.objective_:,.1f}, with {len(pool.classes)} tags.")
-        if _tagged_tokens(pool) <= _MOST_SAMPLED or "iter_sampling" in insisted:
+        load = _tagged_tokens(pool) * (_WITH_VECTORS if model.encoder else 1)
+        if load <= _MOST_SAMPLED or "iter_sampling" in insisted:
             model.sample_posterior()
         else:
             log.info(
