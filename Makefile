@@ -53,7 +53,7 @@ test-lowest: $(BIN)/uv
 	$(LOWEST)/bin/stanal status examples/reviews.csv --labels build/demo/round1.csv --model naive-bayes
 	$(LOWEST)/bin/stanal select examples/reviews.csv --labels build/demo/round1.csv --features embeddings+tfidf --out build/demo/round3.xlsx
 	$(LOWEST)/bin/stanal study active examples/reviews.csv --labels examples/answers.csv --strategy maxgec --budget 20 --repeats 2 --out build/demo/study
-	$(LOWEST)/bin/stanal fit examples/sentences_test.conll --out build/demo/tagger.nc
+	$(LOWEST)/bin/stanal fit examples/sentences_test.conll --features embeddings --out build/demo/tagger.nc
 	$(LOWEST)/bin/stanal evaluate build/demo/tagger.nc examples/sentences_answers.conll --out build/demo/scores.parquet
 
 test-label-studio: $(BIN)/uv

@@ -3,7 +3,8 @@
     python -m analysis.speed.crf_benchmark CORPORA [--parts round,mode,draws,whole]
 
 Needs python-crfsuite. Each measurement has a new process, so nothing is cached but the compiled
-program and the vectors. CPU seconds and memory include CmdStan's process. About seven minutes on one core.
+program and the vectors. CPU seconds and memory include CmdStan's process. About eight
+minutes on one core.
 """
 
 import argparse

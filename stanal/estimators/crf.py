@@ -46,6 +46,7 @@ from stanal.selection.checks import checked_size
 from stanal.selection.shortlist import filled_up, room_for, shortlist
 
 _AT_ONCE = 2000  # sentences
+_MOST_ENCODED = 500_000  # tagged tokens, all of whose vectors Stan holds
 
 
 class ChainCRF(StanEstimator):
@@ -263,6 +264,11 @@ class ChainCRF(StanEstimator):
         prior = Prior.of(settings)
         taggings, classes, scheme = find_tags(labels, self.classes)
         rows = dataset.in_order(pd.notna(labels) if hidden is None else pd.notna(labels) & ~hidden)
+        if self.encoder and (count := sum(map(len, taggings[rows]))) > _MOST_ENCODED:
+            raise InputError(
+                f"{count:,} tokens are tagged, and the limit with an encoder is {_MOST_ENCODED:,}. "
+                "Fit on a sample of the sentences, or leave the encoder out."
+            )
         constrained = flag("constrained", self.constrained)
         training = TaggedTraining(
             dataset.items(rows),

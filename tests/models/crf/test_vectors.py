@@ -154,6 +154,8 @@ def test_bad_settings_are_named(folder):
         ChainCRF(encoder=folder).fit(list(map(token_features, X)), Y)
     with pytest.raises(InputError, match="encoder must be True"):
         ChainCRF(encoder=3).fit(X, Y)
+    with pytest.raises(InputError, match="the limit with an encoder is 500,000"):
+        ChainCRF(encoder=folder).fit([["a", "b"] * 130_000] * 2, [["O", "B-X"] * 130_000] * 2)
     with pytest.raises(InputError, match="vector_scale must be"):
         ChainCRF(encoder=folder, vector_scale=0).fit(X, Y)
 
