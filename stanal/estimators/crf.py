@@ -245,7 +245,7 @@ class ChainCRF(StanEstimator):
     def read(
         self, X: Inputs, y: Column, domains: Column, by_content: bool = False
     ) -> SentenceDataset:
-        dataset = SentenceDataset(X, y, domains, by_content, self.encoder)
+        dataset = SentenceDataset(X, y, domains, self.get_params(deep=False), by_content)
         if not len(dataset.sentences):
             raise InputError("X has no sentences. Pass some; they need not be tagged.")
         return dataset

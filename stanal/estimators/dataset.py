@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Generic, Self
 
 import numpy as np
+import pandas as pd
 
 from stanal.arrays import Column, objects
 from stanal.features.text import content_id, text_keys
@@ -71,6 +72,11 @@ class Dataset(ABC, Generic[ItemsT]):
         if self.texts is None:
             return np.ones(len(self.labels), dtype=bool)
         return np.array([bool(text.strip()) for text in self.texts], dtype=bool)
+
+    @property
+    def audit_keys(self) -> pd.Index:
+        """Equal for rows that an audit sample takes for one."""
+        return pd.RangeIndex(len(self.labels))
 
     def relabelled(self, labels: np.ndarray) -> Self:
         """The same rows with other labels. Each kind refuses those that do not go together."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self, TypeAlias, TypeGuard
 import numpy as np
 import pandas as pd
 
-from stanal.arrays import Column, Inputs, objects
+from stanal.arrays import Column, Inputs, Settings, objects
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
 from stanal.features.embeddings import DEFAULT
@@ -17,10 +17,10 @@ from stanal.features.token_vectors import TokenVectors
 from stanal.features.tokens import Token, encode, sentence_text
 from stanal.files.splitting import TOKENIZER
 from stanal.messages import listed, log, warn_of
-from stanal.models.crf.design import Sentences
+from stanal.models.crf.design import Prior, Sentences
 from stanal.models.crf.influential import Beliefs, most_influential
 from stanal.models.crf.strategies import Strategy
-from stanal.models.domains import Domains, read_domains
+from stanal.models.domains import Domains, question_keys, read_domains
 from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2
 
 Tagging: TypeAlias = list[Tag]
@@ -40,10 +40,10 @@ class TagSchema(NamedTuple):
 
 class SentenceDataset(Dataset[Sentences]):
     def __init__(
-        self, X: Inputs, y: Column, domains: Column, by_content: bool, encoder: object = None
+        self, X: Inputs, y: Column, domains: Column, settings: Settings, by_content: bool
     ) -> None:
-        self.sentences = objects(sentence_lists(X))
-        self.dicts, self._encoder = uses_dicts(self.sentences), _encoder_name(encoder)
+        self.sentences, self._prior = objects(sentence_lists(X)), Prior.of(settings)
+        self.dicts, self._encoder = uses_dicts(self.sentences), _encoder_name(settings["encoder"])
         if self.dicts and self._encoder:
             raise InputError(
                 "An encoder reads tokens, and X holds feature dicts. Pass lists of tokens, or "
@@ -68,6 +68,11 @@ class SentenceDataset(Dataset[Sentences]):
         sample = order[np.cumsum(self._lengths[order]) - self._lengths[order] < _SAMPLED_TOKENS]
         return TokenVectors.fit(self._encoder, self.sentences[sample].tolist())
 
+    @property
+    def audit_keys(self) -> pd.Index:
+        """A batch cannot tell the copies of a sentence in a domain apart."""
+        return question_keys(self.keys, self.domains.names)
+
     def items(self, rows: np.ndarray) -> Sentences:
         sentences = self.sentences[rows].tolist()
         return as_items(sentences, self.domains.names[rows], self.vectors, rows.tolist())
@@ -91,7 +96,8 @@ class SentenceDataset(Dataset[Sentences]):
     ) -> np.ndarray:
         """The paper's methods start at random, since the prior alone would ask for the longest."""
         if (chosen := Strategy.named(strategy)).by_influence:
-            return most_influential(candidates, size, self.items, Beliefs(), chosen, rng)
+            beliefs = Beliefs(self._prior)
+            return most_influential(candidates, size, self.items, beliefs, chosen, rng)
         shuffled = rng.permutation(candidates)
         if strategy == "longest":
             shuffled = shuffled[np.argsort(-self._lengths[shuffled], kind="stable")]

@@ -45,9 +45,9 @@ def protect(path: Path | None, kind: Kind | None, inputs: Iterable[Path] = ()) -
         raise InputError(f"--out {path} is one of the input files. Choose another name.")
     if kind and not _is_replaceable(path, kind):
         raise InputError(
-            f"The output would replace {path}, which is not {kind.value}. If it holds labels or "
-            "other data that stanal did not write, they would be lost. Choose another name, or "
-            "delete it first."
+            f"The output would replace {path}, which is not known to be {kind.value}. If it holds "
+            "labels or other data that stanal did not write, they would be lost. Choose another "
+            "name, or delete it first."
         )
 
 

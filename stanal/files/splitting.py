@@ -14,13 +14,15 @@ from stanal.marks import LAO_BURMESE_KHMER, MARKS, THAI
 
 Pieces: TypeAlias = list[list[str]]  # the tokens of each sentence of a text
 TOKENIZER = 3  # the latest version
+WITH_LETTERS, WITH_SENTENCES = 2, 3  # the first versions that have them
 # Chinese and Japanese characters and punctuation, which no spaces separate.
 _IDEOGRAPH = "[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01\uff0c\uff1f\U00020000-\U0003ffff]"
 _EMOJI = "[\U0001f1e6-\U0001f1ff]{2}|[\u2600-\u27bf\u2b00-\u2bff\U0001f000-\U0001faff]|\\S\ufe0f"
 _ATTACHED = f"[{MARKS}\u20e3\ufe00-\ufe0f\U0001f3fb-\U0001f3ff\U000e0020-\U000e01ef]|\u200d\\S"
-_JOINS_WORDS = r"(?<=[^\W\d])(?:[,;(\u2014\u2026]|--|\.\.\.)(?=[^\W\d])"
+_JOINS_WORDS = rf"(?<=[^\W\d]|[{MARKS}])(?:[,;(\u2014\u2026]|--|\.\.\.)(?=[^\W\d])"
+_WIDE_OR_UNSEEN = "[\uff08\uff09\uff1a\uff1b\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]"
 _UNSPACED = re.compile(f"({_IDEOGRAPH})")
-_APART = re.compile(f"((?:{_IDEOGRAPH}|{_EMOJI}|{_JOINS_WORDS})(?:{_ATTACHED})*)")
+_APART = re.compile(f"((?:{_IDEOGRAPH}|{_EMOJI}|{_WIDE_OR_UNSEEN}|{_JOINS_WORDS})(?:{_ATTACHED})*)")
 _PHRASE = re.compile(f"[{THAI}{LAO_BURMESE_KHMER}]+")
 _LETTER = re.compile(f"([{THAI}{LAO_BURMESE_KHMER}][{MARKS}]*)")
 _LONGEST_MEAN_WORD = 8  # in those scripts
@@ -35,15 +37,15 @@ _MAY_END = re.compile(  # stops and then a space, an ideographic stop, or a blan
 )
 _LAST_WORD = re.compile(rf"[\w.{MARKS}]*$")
 _ABBREVIATION = re.compile(
-    # An initial, U.S, a day or an item's number, and Mr or Ltd, which have no vowel.
-    rf"(\w[{MARKS}]*)|([^\W\d]{{1,2}}\.)+\w|\d\d|[A-Z][b-df-hj-np-tv-xz]{{1,3}}"
-    r"|(?i:mrs?|ms|dr|st|vs|etc|approx|prof|capt|corp|inc|dept)|Gen|Gov|Sen|Rep|Rev|Col|Co|Ave|Bros"
+    rf"[^\W\d][{MARKS}]*|([^\W\d]{{1,2}}\.)+[^\W\d]"  # an initial, or the like of U.S
+    r"|(?i:mrs?|ms|dr|[js]r|st|vs|etc|approx|prof|capt|sgt|lt|mt|ft|corp|inc|ltd|dept|blvd)"
+    r"|Gen|Gov|Sen|Rep|Rev|Col|Co|Ave|Bros"
 )
 
 
 def tokenize(text: str, version: int = TOKENIZER) -> list[str]:
     """The tokens of a whole text."""
-    if version < 3:
+    if version < WITH_SENTENCES:
         return _tokens(text, version)
     return [token for sentence in split_text(text, version) for token in sentence]
 
@@ -74,13 +76,12 @@ def solid(text: str) -> str:
 
 def _ends_sentence(found: re.Match[str]) -> bool:
     text, stops = found.string, found["stops"]
-    goes_on = text[found.end() : found.end() + 1].islower()
     if not stops or len(found[0].splitlines()) > 1:
         return True
     if stops != ".":
-        return not goes_on
+        return not text[found.end() : found.end() + 1].islower()
     word = _LAST_WORD.findall(text[max(found.start() - 20, 0) : found.start()])[0]
-    return not (_ABBREVIATION.fullmatch(word) or (goes_on and len(word) < 4))
+    return not _ABBREVIATION.fullmatch(word)
 
 
 def _tokens(sentence: str, version: int) -> list[str]:
@@ -89,10 +90,10 @@ def _tokens(sentence: str, version: int) -> list[str]:
     A full stop comes off only at the end, so that abbreviations keep theirs. Thai and its like are
     split into letters, unless someone has split them into words.
     """
-    phrases = list(map(len, _PHRASE.findall(sentence))) if version > 1 else []
+    phrases = list(map(len, _PHRASE.findall(sentence))) if version >= WITH_LETTERS else []
     if phrases and (len(phrases) < 3 or sum(phrases) > _LONGEST_MEAN_WORD * len(phrases)):
         sentence = _LETTER.sub(r" \1 ", sentence)
-    apart = _APART if version > 2 else _UNSPACED
+    apart = _APART if version >= WITH_SENTENCES else _UNSPACED
     words = apart.sub(r" \1 ", sentence.replace("\ufeff", "")).split()
     return [
         token

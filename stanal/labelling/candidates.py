@@ -29,10 +29,15 @@ def query_candidates(
 def audit_sample(dataset: Dataset, labels: Labels, size: int, seed: int) -> np.ndarray:
     """Rows at random, labelled or not, that extend the sample. Its unanswered rows come first."""
     stream = np.random.SeedSequence(seed, spawn_key=[1])
-    order = np.random.default_rng(stream).permutation(dataset.in_order(dataset.readable))
-    earlier = order[labels.sample[order]]
-    unanswered = earlier[pd.isna(labels_by_text(dataset, labels, earlier))]
-    return np.concatenate([unanswered, order[~labels.sample[order]]])[:size]
+    rows, keys = audited_once(dataset, dataset.in_order(dataset.readable)), dataset.audit_keys
+    order = np.random.default_rng(stream).permutation(rows)
+    drawn = keys[order].isin(keys[labels.sample])
+    unanswered = order[drawn][pd.isna(labels_by_text(dataset, labels, order[drawn]))]
+    return np.concatenate([unanswered, order[~drawn]])[:size]
+
+
+def audited_once(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    return rows[~dataset.audit_keys[rows].duplicated()]
 
 
 def labels_by_text(dataset: Dataset, labels: Labels, rows: np.ndarray) -> np.ndarray:

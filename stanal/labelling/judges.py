@@ -37,7 +37,7 @@ class Dispute(NamedTuple):
 class Judge(Protocol):
     score: str  # what the audit sample measures
     unit: str  # what the rows are
-    counted: str  # what `kinds` counts
+    counted: str  # what `kinds` counts, unless that is the rows
     columns: list[str]  # those fields of a Dispute that apply
     names: list  # every kind
 
@@ -68,7 +68,7 @@ def judge_for(estimator: StanEstimator, dataset: Dataset, labels: np.ndarray) ->
 
 
 class ClassJudge:
-    score, unit, counted = "accuracy", "rows", "labels"
+    score, unit, counted = "accuracy", "rows", ""
 
     def __init__(self, dataset: Dataset, labels: np.ndarray, declared: Column) -> None:
         self.dataset, self.columns = dataset, list(Dispute._fields[:4])

@@ -10,7 +10,7 @@ import pandas as pd
 
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.dataset import Dataset
-from stanal.labelling.candidates import labels_by_text
+from stanal.labelling.candidates import audited_once, labels_by_text
 from stanal.labelling.judges import Dispute, Judge
 from stanal.labelling.labels import Labels
 from stanal.labelling.stopping import Audit, Evidence, advice
@@ -76,7 +76,7 @@ def overview(dataset: Dataset, labels: Labels, judge: Judge) -> str:
     table = _count_table(dataset, labels, judge)
     totals = table.drop(columns=_UNLABELLED).sum().to_dict()
     text = f"{len(labels.known):,} {judge.unit}, {labels.known.sum():,} labelled"
-    if judge.counted != "labels" and any(totals.values()):
+    if judge.counted and any(totals.values()):
         text += f", with {sum(totals.values()):,} {judge.counted}"
     text += f"{_in_brackets(totals)}."
     if not any(totals.values()):
@@ -110,7 +110,7 @@ def assess(
         advice(evidence, goal),
         pd.DataFrame(disputes, columns=Dispute._fields)[judge.columns],
         overview(dataset, labels, judge),
-        _accuracy_text(audit, len(_audit_rows(labels)), learnable, judge),
+        _accuracy_text(audit, len(_audit_rows(dataset, labels)), learnable, judge),
         [judge.context(each.row, each.token) for each in disputes] if learnable else None,
     )
 
@@ -148,7 +148,7 @@ def _observe(
     recent = taught[-max(len(taught) // 5, 1) :]
     with quietly():
         now, before = (judge.predict(fits.without(rows), watched) for rows in (recent[:0], recent))
-    drawn = _audit_rows(labels)
+    drawn = _audit_rows(dataset, labels)
     truth = labels_by_text(dataset, labels, drawn)
     sample, truth = drawn[pd.notna(truth)], truth[pd.notna(truth)]
     audit = None
@@ -159,9 +159,10 @@ def _observe(
     return evidence._replace(change=change, recent=len(recent), audit=audit, stuck=stuck)
 
 
-def _audit_rows(labels: Labels) -> np.ndarray:
+def _audit_rows(dataset: Dataset, labels: Labels) -> np.ndarray:
     """A sample of the pool as it is takes the place of those of an earlier pool."""
-    return np.flatnonzero(labels.sample if labels.sample.any() else labels.audit)
+    drawn = labels.sample if labels.sample.any() else labels.audit
+    return audited_once(dataset, np.flatnonzero(drawn))
 
 
 def _disputes(

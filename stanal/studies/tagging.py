@@ -8,7 +8,7 @@ from stanal.arrays import Column, Inputs, objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.crf import ChainCRF
-from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
+from stanal.estimators.sentence_dataset import find_tags
 from stanal.evaluation.entities import point_scores
 from stanal.features.vectorizers import Recipe
 from stanal.models.crf.strategies import PER_TOKEN, STRATEGIES
@@ -48,7 +48,7 @@ def tag_corpus(
             "A tagging study takes no features but 'embeddings'. In Python, give each token as a "
             "dict of your own features."
         )
-    dataset = SentenceDataset(X, y, domains, by_content=False)
+    dataset = ChainCRF().read(X, y, domains)
     if pd.isna(dataset.labels).all():
         raise InputError("A study needs tagged sentences, and there are none. Check --tag-column.")
     taggings, classes, scheme = find_tags(dataset.labels, None)

@@ -412,3 +412,37 @@ def test_status_counts_entities_and_finds_a_planted_mistake():
     audit = learner.audit(30)
     learner.teach(audit, [y[each] for each in audit])
     assert "whole interval of the entity F1 is at or above" in learner.status(goal=0.6).advice
+
+
+def test_an_audit_keeps_its_tagged_sentences_and_takes_copies_once(cli):
+    lines = RAW.read_text("utf-8").splitlines()[:16]
+    Path("a.txt").write_text("\n".join(lines + lines[:1] * 16), "utf-8")
+    given, audited = ["a.txt", *START[2:]], []
+    for name, queries, audit in (("1.jsonl", 10, 0), ("2.jsonl", 0, 9), ("3.jsonl", 0, 9)):
+        sizes = (f"--batch={queries}", f"--audit={audit}")
+        cli("select", *given, *sizes, "--format=doccano", "--out", name)
+        rows = list(map(json.loads, Path(name).read_bytes().splitlines()))
+        answers = (json.dumps(row | {"label": true_spans(row["text"])}) for row in rows)
+        Path(name).write_text("\n".join(answers))
+        given.append(f"--labels={name}")
+        audited += [row["text"] for row in rows if "stanal_role" in row]
+        if name == "2.jsonl":
+            assert (
+                "on 9 audit sentences that were kept out of the fit.\n" in cli("status", *given).out
+            )
+    assert sorted(audited) == sorted(lines)
+
+
+def test_an_audit_sample_that_nobody_tagged_is_named(cli):
+    cli(*START, "--audit=3", "--out=1.conll")
+    Path("1.conll").write_text(
+        Path("1.conll").read_text("utf-8").replace("\tO", "\tB-PER", 1), "utf-8"
+    )
+    assert "has been tagged, so this" in cli(*START, "--labels=1.conll").err
+
+
+def test_corrected_spans_go_back_to_their_own_rows(cli, model_file):
+    Path("a.csv").write_text("id,domain,text\n1,news,to Oslo\n2,chat,to Oslo\n")
+    cli("predict", model_file, "a.csv", "--out=a.jsonl")
+    Path("a.jsonl").write_text(Path("a.jsonl").read_text().replace("LOC", "ORG", 1))
+    assert learned("a.csv", "a.jsonl") == [["O", "B-ORG"], ["O", "B-LOC"]]

@@ -20,13 +20,18 @@ pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 # Its approximation held the domains' intercept scale at the median, as this narrow prior does.
 PLAIN_MODEL = ["--set=neighbours=0", "--set=share_prior=6,1.5", "--set=intercept_prior=.5,.1,1e-9"]
 PLAIN_PICKS = "--strategy=maxgec-plain"
-BETTER_DEFAULTS = {"stanal.HierarchicalLogistic": ("share_prior", "intercept_prior")}
+BETTER_DEFAULTS = {
+    "stanal.HierarchicalLogistic": ("share_prior", "intercept_prior"),
+    "stanal.ChainCRF": ("domain_share", "max_treedepth"),  # the depth is still 5 with no encoder
+}
 REPLACED = {"first batch", "large batch"}  # by influence, where that release clustered the pool
 
 
 def plain(options):
     if "--model=naive-bayes" in options:
         return [*options, "--features=plain-counts"]
+    if "--model=crf" in options:
+        return [PLAIN_PICKS, *options]
     if options[0] != "pool.csv":
         return options
     return [PLAIN_PICKS, *PLAIN_MODEL, *(o for o in options if o != "--strategy=maxgec")]

@@ -68,17 +68,23 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
         by_id[name].append(row)
         by_text[text].append(row)
     sentences, domains, answers = list(sentences_of(pool)), pool.domains.to_numpy().tolist(), []
-    in_file, overruled = _read_label_file(path, pool, source), []
+    in_file, overruled, names = _read_label_file(path, pool, source), [], own_names(pool)
     opened = any(map(_has_entities, in_file))
     for given in sorted(in_file, key=_sureness):
         text, domain = sentence_text(given.tokens), [_note(given, key) for key in pool.domains]
         named, own_id = by_id[given.notes.get("id", "")], content_id(domain, text)
         rows = [row for row in named if sentence_text(sentences[row].tokens) == text]
-        rows = rows or by_id[own_id] or (by_text[text] if NO_DOMAIN in domain else [])
+        rows = rows or by_id[own_id]
+        if not rows and NO_DOMAIN in domain:
+            name = given.notes.get("sent_id")
+            rows = [row for row in by_text[text] if names[row] == name] or by_text[text]
+        role = "audit" if given.notes.get(ROLE) == "audit" else "query"
+        stamp = Stamp.read(given.notes.get(STAMP, ""))
         # Members' exports overlap by no one's choice, but a sentence from columns was sent again.
         earlier = [sentences[row] for row in rows if _has_entities(sentences[row])]
         if given.unsure and any(extension(s.path) in RECORDS or not opened for s in earlier):
             overruled += [given] * (sentences[rows[0]].tags != given.tags)
+            answers.append(Answer(given.place(), rows, None, role, stamp))
             continue
         if named and not rows:
             rows, given = named, _restored(given, sentences[named[0]])
@@ -90,8 +96,6 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
         rows = [row for row in rows if row == rows[0] or sentences[row].tags]
         for row in rows if given.tags else ():
             sentences[row] = given._replace(raw=sentences[row].raw or given.raw)
-        stamp = Stamp.read(given.notes.get(STAMP, ""))
-        role = "audit" if given.notes.get(ROLE) == "audit" else "query"
         answers.append(Answer(given.place(), rows, given.tags or None, role, stamp))
     if overruled:
         log.warning(
@@ -121,6 +125,12 @@ def with_one_spelling(pool: Pool, declared: tuple[str, ...]) -> Pool:
 def sentences_of(pool: Pool) -> np.ndarray:
     assert pool.sentences is not None
     return pool.sentences
+
+
+def own_names(pool: Pool) -> list[str]:
+    """What the data call each sentence, or else our id."""
+    given = (s.notes.get("sent_id") or s.notes.get("id") for s in sentences_of(pool))
+    return [own or made for own, made in zip(given, pool.ids, strict=True)]
 
 
 def _pool_of(sentences: list[Sentence], domains: pd.DataFrame) -> Pool:
@@ -233,12 +243,18 @@ def _read_label_file(path: Path, pool: Pool, source: Source) -> list[Sentence]:
     keys = _keys(source)._replace(label=source.label or None)
     sentences = _within_limits(read_tagged(path, reading, keys, pool.inputs))
     _note_spanless(sentences, path)
+    audit = [s for s in sentences if s.tags and s.notes.get(ROLE) == "audit"]
     if not any(sentence.tags for sentence in sentences):
         log.info(f"{path} holds no tags, so it adds nothing.")
     elif all(map(is_untouched, sentences)):
         log.warning(
             f"Warning: no tag in {path} differs from what was suggested. They all count as "
             "checked; if they are not, correct the file first."
+        )
+    elif all(map(is_untouched, audit)) and (blank := [s for s in audit if not _has_entities(s)]):
+        log.warning(
+            f"Warning: {blank[0].place()}: nothing in the audit sample has been tagged, so this "
+            f"sentence counts as having no entity ({len(blank)} such). Tag them, or delete them."
         )
     return sentences
 

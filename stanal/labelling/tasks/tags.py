@@ -19,7 +19,7 @@ from stanal.files.predicted import format_predictions
 from stanal.files.records import JSON_LINES
 from stanal.files.sentences import SPREADSHEETS, comments
 from stanal.files.spans import CHECK, ROLE, Offer, tags_checksum
-from stanal.files.splitting import TOKENIZER, Pieces, split_text
+from stanal.files.splitting import WITH_SENTENCES, Pieces, split_text
 from stanal.files.stamp import STAMP
 from stanal.files.tables import TABLES
 from stanal.files.text import extension
@@ -88,8 +88,8 @@ class Tags:
             log.info(f"Only {count} sentences are left." if count else "Nothing is left to tag.")
         if len(batch.audit.ids):
             log.info(
-                f"The last {len(batch.audit.ids)} sentences are the audit sample. They have no "
-                "suggestions, which would sway the tags that judge them. Tag every one."
+                f"The last {len(batch.audit.ids)} sentences are the audit sample. Tag every one "
+                "that has no tags yet. They have no suggestions, which would sway you."
             )
         if tool == "label-studio":
             output.write_tasks(label_studio.span_tasks(offers), _kinds(batch.queries), spans=True)
@@ -211,7 +211,7 @@ def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
     """The tags of the pool's tokens. A model with an earlier tokenizer reads each text as one."""
     version, pieces = model.schema_.tokenizer, []
     for sentence in sentence_pool.sentences_of(pool):
-        own = _pieces(sentence, version) if version == TOKENIZER else []
+        own = _pieces(sentence, version) if version >= WITH_SENTENCES else []
         pieces.append(own if list(chain(*own)) == sentence.tokens else [sentence.tokens])
     taggings = model.tags_in(pieces, domains_for(model, pool, _NAME_DOMAINS))
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
@@ -223,8 +223,7 @@ def _span_table(model: ChainCRF, pool: Pool) -> pd.DataFrame:
     pieces = [_pieces(sentence, model.schema_.tokenizer) for sentence in sentences]
     found = model.spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
     rounded = [[s | {"probability": round(s["probability"], 4)} for s in own] for own in found]
-    given = (sentence.notes.get("sent_id") or sentence.notes.get("id") for sentence in sentences)
-    ids = [own or made for own, made in zip(given, pool.ids, strict=True)]
+    ids = sentence_pool.own_names(pool)
     return pd.DataFrame({"id": ids, "text": texts, "spans": rounded}, dtype=object)
 
 

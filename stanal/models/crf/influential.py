@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.features.tokens import ranges
-from stanal.models.crf.design import SHARES, Prior, Sentences, design
+from stanal.models.crf.design import Prior, Sentences, design
 from stanal.models.crf.strategies import Strategy
 from stanal.selection.influence import group_influence
 
@@ -29,8 +29,8 @@ def _rarity(sentences: Sentences) -> np.ndarray:
 class Beliefs(NamedTuple):
     """What influence asks of a fit. The defaults are for when there is none."""
 
+    prior: Prior
     tagged: Sentences | None = None
-    prior: Prior = Prior("partial", scale=1.5, domain_share=SHARES[0], vector_scale=8.0)
     doubt: Callable[[Sentences], np.ndarray] = _rarity  # of each token
 
 

@@ -157,7 +157,7 @@ class ChainPosterior:
         chosen, prior = Strategy.named(strategy), self.training.prior
         if chosen.by_influence:
             doubts = partial(token_doubts, mode=self.at_mode)
-            beliefs = Beliefs(self.training.sentences, prior, doubts)
+            beliefs = Beliefs(prior, self.training.sentences, doubts)
             rows = most_influential(
                 candidates, chosen.offered(size), items_of, beliefs, chosen, rng
             )
