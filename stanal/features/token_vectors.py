@@ -11,7 +11,10 @@ from stanal.features.embeddings import encoded_once, fitted_encoder, identity
 from stanal.features.encoder import Encoder, open_encoder
 
 STEPS = 512  # in a length of one. Whole numbers are small in memory, and quick to hand to Stan.
-WIDEST = 384  # principal components that are kept
+# Principal components that are kept: a token's own, each neighbour's, and the sentence's mean's.
+# Stored models depend on these.
+_OWN, _BESIDE, _MEAN = 320, 48, 32
+_NEIGHBOUR_WEIGHT = 0.6
 _DEAD = 0.05  # a dimension's deviation counts as at least this part of the median one
 
 
@@ -19,7 +22,7 @@ class TokenVectors(NamedTuple):
     """An encoder, and a change of coordinates that was learned from a pool of sentences.
 
     Each dimension is standardised, and the mean squared length is one. The axes are the principal
-    ones, which changes no prediction, and lets Stan scale each weight by itself.
+    ones, so that the leading few can stand for a vector, and Stan can scale weights one by one.
     """
 
     encoder: Json  # its `identity`
@@ -34,17 +37,26 @@ class TokenVectors(NamedTuple):
         deviation = deviation.clip(_DEAD * np.median(deviation[deviation > 0].tolist() or [1]))
         standard = (states - centre) / deviation
         variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
-        variances, axes = variances[::-1][:WIDEST], axes[:, ::-1][:, :WIDEST]
+        variances, axes = variances[::-1][:_OWN], axes[:, ::-1][:, :_OWN]
         axes = axes / deviation[:, None] * STEPS / np.sqrt(max(variances.sum(), 1))
         return cls(identity(encoder), centre.astype("f4"), axes.astype("f4"))
 
     def transform(self, sentences: Sequence[list[str]]) -> np.ndarray:
-        """Shaped (tokens, components), in `STEPS`. No sentence's rounding depends on another."""
-        limits, parts = np.iinfo(np.int16), [np.zeros((0, self.axes.shape[1]), np.int16)]
+        """Shaped (tokens, dimensions), in `STEPS`. No sentence's rounding depends on another."""
+        width = _with_context(self.axes[:1]).shape[1]
+        limits, parts = np.iinfo(np.int16), [np.zeros((0, width), np.int16)]
         for states in _states(fitted_encoder(self.encoder), [s for s in sentences if s]):
-            steps = np.rint((states - self.centre) @ self.axes)
+            steps = np.rint(_with_context((states - self.centre) @ self.axes))
             parts.append(steps.clip(limits.min, limits.max).astype(np.int16))
         return np.vstack(parts)
+
+
+def _with_context(own: np.ndarray) -> np.ndarray:
+    """Each token's components, and the leading ones of its neighbours and of its sentence."""
+    leading = _NEIGHBOUR_WEIGHT * own[:, :_BESIDE]
+    edge, mean = np.zeros_like(leading[:1]), own[:, :_MEAN].mean(axis=0, keepdims=True)
+    before, after = np.vstack([edge, leading[:-1]]), np.vstack([leading[1:], edge])
+    return np.hstack([own, before, after, mean.repeat(len(own), axis=0)])
 
 
 def _states(encoder: Encoder, sentences: list[list[str]]) -> list[np.ndarray]:

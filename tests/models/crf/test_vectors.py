@@ -95,11 +95,14 @@ def test_the_block_is_the_model_with_those_numbers_as_features(folder, tagged):
     def dicts(tokens):
         vectors = model.schema_.vectors.transform([tokens]) / STEPS * 8 / 1.5
         pairs = zip(token_features(tokens), vectors.tolist(), strict=True)
-        return [own | dict(zip("xyz", vector, strict=True)) for own, vector in pairs]
+        return [own | dict(zip("abcdefghijkl", vector, strict=True)) for own, vector in pairs]
 
-    assert np.mean(np.sum((model.schema_.vectors.transform(X) / STEPS) ** 2, 1)) == pytest.approx(
-        1, abs=0.01
-    )
+    own, before, after, mean = np.split(model.schema_.vectors.transform(X) / STEPS, 4, axis=1)
+    assert np.sum(own**2) / len(own) == pytest.approx(1, abs=0.01)
+    first = own[: len(X[0])]
+    assert before[: len(first)] == pytest.approx(0.6 * np.vstack([[0] * 3, first[:-1]]), abs=0.01)
+    assert after[: len(first)] == pytest.approx(0.6 * np.vstack([first[1:], [0] * 3]), abs=0.01)
+    assert mean[0] == pytest.approx(first.mean(axis=0), abs=0.01)
     plain = ChainCRF(domain_share=0.2, tol=1e-12).fit(list(map(dicts, X)), y, domains)
     assert model.objective_ == pytest.approx(plain.objective_, rel=1e-6)
     [ours], [theirs] = (
