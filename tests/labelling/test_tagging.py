@@ -313,7 +313,7 @@ def test_suggestions_reach_label_studio_under_the_configurations_names(cli, firs
     cli(*again, "--format", "label-studio", "--out", "2.json")
     labels, text = ElementTree.parse("2.xml").getroot()
     assert [label.get("value") for label in labels] == ["LOC", "ORG", "PER"]
-    X, y, _ = read_conll("2.conll")
+    (X, y, _), names = read_conll("2.conll"), set()
     for task, tokens, tags in zip(json.loads(Path("2.json").read_bytes()), X, y, strict=True):
         shown = task["data"][text.get("value").removeprefix("$")]
         results = [result for each in task["predictions"] for result in each["result"]]
@@ -321,9 +321,8 @@ def test_suggestions_reach_label_studio_under_the_configurations_names(cli, firs
         assert [
             (shown[r["value"]["start"] : r["value"]["end"]], *r["value"]["labels"]) for r in results
         ] == [(" ".join(tokens[start:stop]), kind) for start, stop, kind in spans(tags)]
-        assert {(r["from_name"], r["to_name"]) for r in results} == {
-            (labels.get("name"), text.get("name"))
-        }
+        names |= {(r["from_name"], r["to_name"]) for r in results}
+    assert names == {(labels.get("name"), text.get("name"))}
     Path("3.xml").write_text("<data/>")
     assert (
         "would replace 3.xml"
