@@ -445,3 +445,10 @@ def test_corrected_spans_go_back_to_their_own_rows(cli, model_file):
     cli("predict", model_file, "a.csv", "--out=a.jsonl")
     Path("a.jsonl").write_text(Path("a.jsonl").read_text().replace("LOC", "ORG", 1))
     assert learned("a.csv", "a.jsonl") == [["O", "B-ORG"], ["O", "B-LOC"]]
+
+
+def test_a_batch_with_the_first_releases_tokens_survives_a_spreadsheet(cli):
+    Path("a.txt").write_text("to Oslo. Call 007\n")
+    [opening, *_] = cli("select", "a.txt", *START[2:]).out.splitlines()
+    Path("1.tsv").write_text(f"{opening}\nto\tO\nOslo.\tB-LOC\nCall\tO\n7\tO\n")
+    assert learned("a.txt", "1.tsv") == [["O", "B-LOC", "O", "O"]]
