@@ -13,7 +13,7 @@ from stanal.models.crf.weights import log_proba
 from stanal.models.settings import Effort, positive, sampler_settings, whole
 
 _FEWEST, _MOST = 10, 2000  # tagged sentences that choose the domains' share
-_SURE = 1.64  # standard errors by which a larger share must predict better
+_SURE = 2.5  # standard errors by which a larger share must predict better
 
 
 def infer(training: TaggedTraining, settings: Settings, effort: Effort) -> ChainPosterior:
