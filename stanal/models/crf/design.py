@@ -23,7 +23,7 @@ from stanal.models.noise import scramble
 from stanal.models.settings import one_of, positive
 from stanal.tags import Rules
 
-SHARES = (0.03, 0.12, 0.4)  # of the prior variance that may be a domain's own
+SHARES = (0.01, 0.12, 0.4)  # of the prior variance that may be a domain's own
 
 
 class Sentences(NamedTuple):
@@ -67,7 +67,7 @@ class Prior(NamedTuple):
     def of(cls, settings: Settings) -> "Prior":
         """For a share that the tags are to choose, it has the least."""
         share = SHARES[0] if chooses_share(settings) else settings["domain_share"]
-        if not isinstance(share, Real) or not 0 < share < 1:
+        if not isinstance(share, Real) or not 0 < float(share) < 1:
             raise InputError(f'domain_share must lie between 0 and 1, or be "auto", not {share!r}.')
         scale, vector_scale = positive(settings, "scale"), positive(settings, "vector_scale")
         return cls(one_of(settings, "pooling", POOLINGS), scale, float(share), vector_scale)

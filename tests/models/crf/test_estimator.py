@@ -221,8 +221,8 @@ def test_the_tags_choose_a_larger_share_only_where_the_domains_differ(tagged):
         for tags, domain in zip(y, domains, strict=True)
     ]
     alike, unlike = (ChainCRF().fit(X[:80], tags[:80], domains[:80]) for tags in (y, swapped))
-    assert (alike.domain_share_, unlike.domain_share_) == (0.03, 0.4)
-    narrow = ChainCRF(domain_share=0.03).fit(X[:80], swapped[:80], domains[:80])
+    assert (alike.domain_share_, unlike.domain_share_) == (0.01, 0.4)
+    narrow = ChainCRF(domain_share=0.01).fit(X[:80], swapped[:80], domains[:80])
     test = X[80:], swapped[80:], domains[80:]
     assert unlike.score(*test) > narrow.score(*test)
 
