@@ -44,6 +44,9 @@ class Judge(Protocol):
     def kinds(self, label: object) -> list:
         """What a label adds to the counts."""
 
+    def learnable(self, labels: np.ndarray) -> bool:
+        """Whether they show two classes, or two tags."""
+
     def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
         """A label for each row."""
 
@@ -76,6 +79,9 @@ class ClassJudge:
 
     def kinds(self, label: object) -> list:
         return [label]
+
+    def learnable(self, labels: np.ndarray) -> bool:
+        return len(set(labels)) > 1
 
     def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
         return model.classes_[self._proba(model, rows).argmax(axis=1)].astype(object)
@@ -129,6 +135,9 @@ class TagJudge:
     def kinds(self, label: object) -> list:
         assert isinstance(label, list)
         return [span.kind or "entity" for span in spans(label)] if self.entities else label
+
+    def learnable(self, labels: np.ndarray) -> bool:
+        return self.dataset.can_learn(labels)
 
     def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
         codes = model.posterior_.predict(self.dataset.items(rows))

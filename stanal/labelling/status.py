@@ -99,7 +99,7 @@ def assess(
     seen = Counter(kind for label in labels.values[taught] for kind in judge.kinds(label))
     evidence = Evidence({name: seen[name] for name in judge.names}, left, score=judge.score)
     rng, disputes = np.random.default_rng(seed), []
-    if learnable := dataset.can_learn(labels.values[taught]):
+    if learnable := judge.learnable(labels.values[taught]):
         evidence = _observe(dataset, labels, taught, evidence, judge, fits, rng)
         disputes = _disputes(labels, taught, judge, fits, rng)
     audit = evidence.audit
