@@ -150,5 +150,5 @@ def _is_of_a_study(path: Path) -> bool:
         return named or b"Software\0stanal" in content[:200]
     columns = read_table(path).cells.columns.tolist()
     return columns[-2:] == ["trusted", "approximate"] or (
-        columns[0] in ("setting", "design") and columns[-3:] == ["mean", "low", "high"]
+        columns[0] in ("setting", "design", "labels") and columns[-3:] == ["mean", "low", "high"]
     )

@@ -20,7 +20,7 @@ from stanal.selection import STRATEGIES
 from stanal.studies import study_active, study_domains
 from stanal.studies.active import Plan, simulate
 from stanal.studies.arguments import read_corpus
-from stanal.studies.baselines import TunedLogistic
+from stanal.studies.baselines import Choice, TunedLogistic
 from stanal.studies.corpus import Arm
 from stanal.studies.splits import make_splits
 from stanal.studies.summaries import curve_area, labels_needed
@@ -218,13 +218,13 @@ def test_the_baseline_is_scikit_learns_fit_on_copied_features(word_counts, class
     X, y, domains = word_counts(90, classes)
     X, cells = sparse.csr_array(X / 5.0), pd.factorize(domains)[0]
     ours = TunedLogistic(X[:60], y[:60], cells[:60], classes, "pooled + per-domain")
-    ours.choices[1] = ours.choices[1]._replace(intercepts=intercepts)
+    ours.choices[1] = Choice(intercepts, C=3.0)  # at the grid's top, neither solver converges
     own = sparse.csr_array(intercepts * np.eye(3)[cells] * np.sqrt(X[:60].power(2).sum() / 60))
     copies = (X * (cells == cell)[:, None] for cell in range(3))
     wide = sparse.hstack([X, *copies, own], format="csr")
     plain = LogisticRegression(C=ours.choices[1].C, tol=1e-9, max_iter=9999)
     expected = plain.fit(wide[:60], y[:60]).predict_proba(wide[60:])
-    assert ours.predict(X[60:], cells[60:])[:, 1] == pytest.approx(expected, abs=0.02)
+    assert ours.predict(X[60:], cells[60:])[:, 1] == pytest.approx(expected, abs=0.002)
 
 
 @pytest.mark.parametrize("shares_differ", [True, False])
