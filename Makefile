@@ -7,7 +7,7 @@ STUDIO := build/label-studio
 BAMBI := build/bambi
 FUZZ_SECONDS ?= 300
 
-.PHONY: demo test test-code programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi fuzz clean
+.PHONY: demo test test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi fuzz clean
 
 demo: .venv/installed
 	rm -rf build/demo && mkdir -p build/demo
@@ -24,7 +24,7 @@ test: .venv/dev-installed
 	$(MAKE) -j3 test-code test-arviz1 lint
 
 test-code: programs
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 programs: .venv/dev-installed
 	$(BIN)/stanal doctor
@@ -44,7 +44,10 @@ wheel-installed: .venv/dev-installed $(NEW)/created
 	$(NEW)/bin/python -m pip install -q --no-compile build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
 	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
 
-# The next four are slow, and are not part of `make test`.
+# The next five are slow, and are not part of `make test`.
+test-slow: programs
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m slow
+
 test-lowest: $(BIN)/uv
 	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
 	$(BIN)/uv pip install -q -p $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra embeddings --extra parquet --extra dask

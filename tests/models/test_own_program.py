@@ -46,7 +46,14 @@ def small(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("path", sorted(SOURCES.glob("reference/*.stan")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "naive_bayes"))
+        for path in sorted(SOURCES.glob("reference/*.stan"))
+    ],
+    ids=lambda p: p.stem,
+)
 def test_each_reference_program_learns_and_is_saved(path, word_counts, tmp_path):
     X, y, domains = word_counts(150, 3, words=15)
     model = StanClassifier(path, random_state=0, **SHORT).fit(X[:90], y[:90], domains[:90])

@@ -11,7 +11,7 @@ from stanal.engine.diagnostics import ess
 from stanal.engine.source import Source
 from stanal.models.logistic.hinted import Hints
 
-pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::stanal.FitWarning")]
 
 
 def program(name):

@@ -6,7 +6,7 @@ import pytest
 from analysis.calibration.logistic_calibration import WRONG, block_ranks, ranks, uniformity
 
 
-@pytest.mark.parametrize("ranks", [ranks, block_ranks])
+@pytest.mark.parametrize("ranks", [ranks, pytest.param(block_ranks, marks=pytest.mark.slow)])
 def test_true_values_rank_uniformly_among_the_draws(ranks):
     assert uniformity(pd.DataFrame([ranks(seed) for seed in range(40)])).min() > 0.002
 

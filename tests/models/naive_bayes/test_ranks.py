@@ -14,7 +14,9 @@ def chances(program, error, simulations):
     return shares.groupby(table["quantity"]).agg(lambda u: stats.kstest(u, "uniform").pvalue)
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize(
+    "program", [pytest.param(p, marks=[pytest.mark.slow] * (p == "contrast")) for p in PROGRAMS]
+)
 def test_ranks_are_uniform_under_the_true_prior_and_not_under_a_wrong_one(program):
     assert chances(program, 1, 20).min() > 0.002
     assert chances(program, 3, 10).min() < 0.002
