@@ -89,6 +89,7 @@ def test_a_report_is_utf_8_under_any_code_page(start, tmp_path):
     assert "Łódź 1" in (tmp_path / "out.txt").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_eight_runs_at_once_agree(start):
     [batch] = {process.communicate()[0] for process in [start("select") for _ in range(8)]}
     assert len(batch.splitlines()) == 11

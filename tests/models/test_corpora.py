@@ -12,6 +12,7 @@ from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
 @pytest.mark.parametrize(
     ("kind", "features"), [(HierarchicalLogistic, "tfidf"), (HierarchicalNaiveBayes, "counts")]
 )
+@pytest.mark.slow
 def test_the_sampler_mixes_and_the_model_learns(corpora, corpus, least, kind, features):
     frame = load(corpora, corpus).sample(1200, random_state=0, ignore_index=True)
     model = kind(vectorizer=features, random_state=0).fit(

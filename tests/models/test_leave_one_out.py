@@ -55,6 +55,7 @@ def test_a_label_is_left_out_of_its_own_words_and_of_its_domain(pooling, calibra
     assert np.corrcoef(found, exact)[0, 1] > 0.9
 
 
+@pytest.mark.slow
 def test_after_nuts_it_is_left_out_of_the_scales_too():
     rows = only_domains_tell(48)
     model = HierarchicalLogistic(chains=1, iter_sampling=400, random_state=0)

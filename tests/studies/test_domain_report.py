@@ -41,6 +41,7 @@ def test_a_text_keeps_all_its_domains_and_one_side_of_a_split(coders, test_size)
         assert test_size < 1 or len(split.test) == 60
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_odd_domain(coders, tmp_path):
     design = {
         "features": "counts",

@@ -202,6 +202,7 @@ def test_a_failed_run_is_reported_and_the_rest_go_on(active, monkeypatch, tmp_pa
     assert "ZeroDivisionError" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_joblib_and_dask_give_the_serial_results(active):
     distributed = pytest.importorskip("distributed")
     model = {"logistic": HierarchicalLogistic(chains=1, iter_warmup=20, iter_sampling=30)}
