@@ -36,13 +36,8 @@ class Offer(NamedTuple):
         return notes | {"text": self.text, ID: self.notes["id"], **spaced}
 
     def spans(self) -> list[Span]:
-        return in_characters(spans(self.tags), self.tokens, self.text)
-
-
-def in_characters(entities: Sequence[Span], tokens: Sequence[str], text: str) -> list[Span]:
-    """From spans of the tokens that spell a text."""
-    offsets = token_offsets(tokens, text)
-    return [Span(offsets[first][0], offsets[stop - 1][1], kind) for first, stop, kind in entities]
+        offsets = token_offsets(self.tokens, self.text)
+        return [Span(offsets[a][0], offsets[b - 1][1], kind) for a, b, kind in spans(self.tags)]
 
 
 class MarkedText(NamedTuple):

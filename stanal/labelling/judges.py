@@ -15,10 +15,10 @@ from stanal.estimators.crf import ChainCRF
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import declared_classes
 from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
-from stanal.evaluation.entities import cautious_interval
+from stanal.evaluation.entities import cautious_interval, ratios
 from stanal.labelling.stopping import Audit, Change
 from stanal.models.crf.weights import marginals
-from stanal.tags import marks_entities, matches, spans
+from stanal.tags import marks_entities, spans
 
 _LEVEL = 0.9
 
@@ -178,8 +178,7 @@ class TagJudge:
         start = max(token - 7, 0)
         return repr(tokens[token]), "... " * bool(start) + " ".join(tokens[start:])
 
-    def _overlap(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The numerator and the denominator of F1, in each sentence."""
-        pairs = zip(first, second, strict=True)
-        both, own, other = np.array([matches(a, b, self.entities) for a, b in pairs]).T
-        return 2 * both, own + other
+    def _overlap(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The numerator and the denominator of the score, in each sentence."""
+        found = dict(ratios(first.tolist(), second.tolist(), entities=self.entities))
+        return found["entity_f1" if self.entities else "token_accuracy"]
