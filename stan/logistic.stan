@@ -11,6 +11,10 @@
  * the pool. Each block has a share in the variance of every term's weights.
  * Descriptions of the classes give hints: logits that are added with a weight each.
  *
+ * A row has one class, by the softmax of its logits. With `multilabel` it has a
+ * set of classes, and each logit is the log odds of one. Most classes are then
+ * absent from most rows, so the log odds have a prior mean below zero.
+ *
  * The labels depend on the weights only through the labelled rows' logits,
  * which are jointly normal. So the program takes a basis in which that normal
  * is diagonal whatever the scales are,
@@ -37,20 +41,22 @@ functions {
 data {
   int<lower=0> N;                          // labelled rows
   int<lower=2> K;                          // classes
+  int<lower=0, upper=1> multilabel;
   int<lower=1> T;                          // terms
   int<lower=1> B;                          // blocks of features
   int<lower=0> H;                          // hints
   int<lower=0> R;                          // columns of the basis
-  array[N] int<lower=1, upper=K> y;
+  array[N, K] int<lower=0, upper=1> y;     // whether the row has the class
   matrix[N, R] basis;
   matrix<lower=0>[R, B * T + T] loading;   // on the weights' variances, and the intercepts'
   matrix[N, H * K] hints;                  // side by side
-  matrix[K - 1, K] contrasts;              // from K - 1 free logits to K that sum to zero
+  matrix[K - 1 + multilabel, K] contrasts; // from free logits to K; for one class they sum to zero
 
   real<lower=0> scale_median;              // lognormal prior of the total weight scale
   real<lower=0> scale_spread;
   vector<lower=0>[T] share_prior;          // Dirichlet prior of the terms' shares in it
   vector<lower=0>[B] block_prior;          // and of the blocks' shares
+  real base_logit;                         // the log odds' prior mean, over the total scale
   vector[H] hint_mean;                     // normal prior of the hints' weights
   vector<lower=0>[H] hint_deviation;
   real<lower=0> first_intercept;           // the first term's intercept scale, over the total
@@ -67,9 +73,10 @@ data {
 }
 transformed data {
   matrix[N, R + H * K] predictors = append_col(basis, hints);
-  array[N] int is_first;
+  int C = rows(contrasts);
+  array[N] int label;
   for (n in 1 : N) {
-    is_first[n] = y[n] == 1;
+    label[n] = sort_indices_desc(y[n])[1];
   }
 }
 parameters {
@@ -78,7 +85,7 @@ parameters {
   vector<offset=log(other_intercept_median), multiplier=pace[3]>[T - 1] log_other_intercept;
   vector<multiplier=pace[4]>[B - 1] block_logit;
   vector<offset=hint_mean, multiplier=hint_pace>[H] hint_weight;
-  matrix[R, K - 1] z;
+  matrix[R, C] z;
 }
 transformed parameters {
   vector[T] log_share = log_softmax(append_row(0, share_logit));
@@ -91,7 +98,7 @@ model {
   vector[R] variance = loading * append_row(to_vector(weight_variance), square(intercept_scale));
   real growth = exp(log_scale) / scale_median;
   vector[R] z_variance = partly_centred_variance(variance, information, growth, saturation);
-  matrix[R, K - 1] coefficient = rescaled(z, z_variance, variance);
+  matrix[R, C] coefficient = rescaled(z, z_variance, variance);
   matrix[H * K, K] hint_coefficient = on_diagonals(hint_weight, K);
 
   // Priors
@@ -103,13 +110,16 @@ model {
   z ~ normal_rows(z_variance);  // so coefficient[r] ~ normal(0, sqrt(variance[r]))
 
   // Likelihood. For two classes, the Bernoulli form is the quicker.
-  if (N > 0 && K == 2) {
+  if (N > 0 && multilabel) {
+    matrix[N, K] logits = predictors * append_row(coefficient, hint_coefficient);
+    to_array_1d(y) ~ bernoulli_logit(base_logit * exp(log_scale) + to_vector(logits'));
+  } else if (N > 0 && K == 2) {
     vector[2] log_odds = [1, -1]';
-    is_first ~ bernoulli_logit_glm(predictors, 0, append_row(coefficient * (contrasts * log_odds),
-                                                             hint_coefficient * log_odds));
+    y[ : , 1] ~ bernoulli_logit_glm(predictors, 0, append_row(coefficient * (contrasts * log_odds),
+                                                              hint_coefficient * log_odds));
   } else if (N > 0) {
-    y ~ categorical_logit_glm(predictors, zeros_vector(K),
-                              append_row(coefficient * contrasts, hint_coefficient));
+    label ~ categorical_logit_glm(predictors, zeros_vector(K),
+                                  append_row(coefficient * contrasts, hint_coefficient));
   }
 }
 generated quantities {

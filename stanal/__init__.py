@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stanal.estimators.logistic import HierarchicalLogistic
     from stanal.estimators.naive_bayes import HierarchicalNaiveBayes
     from stanal.estimators.own_program import StanClassifier
+    from stanal.estimators.shares import class_shares
     from stanal.features.embeddings import Embeddings
     from stanal.features.tokens import token_features
     from stanal.files.sentences import read_conll
@@ -28,6 +29,7 @@ __all__ = [
     "Learner",
     "StanClassifier",
     "StanError",
+    "class_shares",
     "compile_stan",
     "load",
     "read_conll",
@@ -42,6 +44,7 @@ _HOMES = {
     "HierarchicalNaiveBayes": "stanal.estimators.naive_bayes",
     "Learner": "stanal.labelling.learner",
     "StanClassifier": "stanal.estimators.own_program",
+    "class_shares": "stanal.estimators.shares",
     "compile_stan": "stanal.engine.build",
     "load": "stanal.estimators.catalogue",
     "read_conll": "stanal.files.sentences",

@@ -1,12 +1,14 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from stanal import __version__
-from stanal.cli import options
+from stanal.cli import config, options
 from stanal.cli.studies import study
 
 
@@ -20,29 +22,17 @@ def stanal() -> None:
 @options.data
 @options.labels
 @options.model
-@click.option("--batch", type=click.IntRange(min=0), default=10, metavar="N", help="[default: 10]")
-@click.option(
-    "--strategy",
-    default="maxgec",
-    metavar="NAME",
-    help="maxgec (the default), influence, maxgec-plain, gibbs, random, least-confidence, margin, "
-    "entropy or bald. For crf: maxgec, influence, maxgec-plain, gibbs, maxgec-map, entropy, "
-    "least-confidence, longest or random.",
-)
-@options.target
-@click.option("--per-token", is_flag=True, help="For crf: rank sentences by gain per token.")
+@options.batches
 @click.option(
     "--audit",
     type=click.IntRange(min=0),
     default=0,
     metavar="N",
-    help="Add this many rows at random, from which `status` estimates accuracy or entity F1.",
+    help="Add this many rows at random, by which `status` and `shares` judge the model.",
 )
-@click.option(
-    "--format",
-    type=click.Choice(["label-studio", "doccano"]),
-    help="Write the batch for this annotation tool.",
-)
+@click.option("--per-domain", is_flag=True, help="Draw that many audit rows from each domain.")
+@click.option("--relabel", metavar="CLASS", help="Ask again about the rows of this class.")
+@click.option("--conflicts", is_flag=True, help="Ask again about the rows on which coders differ.")
 @options.table_out
 def select(**given: Any) -> None:
     """Write the next batch to label."""
@@ -50,6 +40,13 @@ def select(**given: Any) -> None:
 
     if not given["batch"] and not given["audit"]:
         raise click.BadParameter("give 1 or more, or 0 with --audit.", param_hint="--batch")
+    if given["per_domain"] and not given["audit"]:
+        raise click.UsageError("--per-domain is for an audit sample. Add --audit N.")
+    if given["relabel"] is not None and given["conflicts"]:
+        raise click.UsageError("--relabel and --conflicts each make a batch. Give one at a time.")
+    typed = click.get_current_context().get_parameter_source("batch") is ParameterSource.COMMANDLINE
+    if (given["relabel"] is not None or given["conflicts"]) and not typed:
+        given["batch"] = sys.maxsize
     actions.select(actions.Request(**given))
 
 
@@ -68,13 +65,17 @@ def fit(**given: Any) -> None:
 @stanal.command()
 @click.argument("model_file", type=options.PATH, metavar="MODEL.nc")
 @options.data
+@options.labels
+@options.codebook
 @options.vectors
+@options.keep
+@click.option("--explain", is_flag=True, help="Say why: the weightiest words, and rows like it.")
 @options.table_out
 def predict(model_file: Path, **given: Any) -> None:
     """Predict every row of the data, in order. A tagger writes spans to a .jsonl file."""
     from stanal.cli import actions
 
-    actions.predict(model_file, actions.Request(**given))
+    actions.predict(model_file, actions.Request(**config.for_a_model(given)))
 
 
 @stanal.command()
@@ -103,7 +104,7 @@ def evaluate(model_file: Path, **given: Any) -> None:
     """Score a model on labelled data, by domain, with 95% intervals."""
     from stanal.cli import actions
 
-    actions.evaluate(model_file, actions.Request(**given))
+    actions.evaluate(model_file, actions.Request(**config.for_a_model(given)))
 
 
 @stanal.command()
@@ -129,17 +130,48 @@ def label(**given: Any) -> None:
 @options.data
 @options.labels
 @options.model
-@click.option(
-    "--goal",
-    type=click.FloatRange(0, 1, min_open=True),
-    metavar="ACCURACY",
-    help="Advise stopping once the accuracy, or entity F1, is surely this high, such as 0.9.",
-)
+@options.goal
 def status(**given: Any) -> None:
     """Show progress, accuracy, advice on stopping, and doubtful labels."""
     from stanal.cli import actions
 
     actions.status(actions.Request(**given))
+
+
+@stanal.command()
+@options.data
+@options.labels
+@options.model
+@click.option("--plot", type=options.PATH, metavar="FILE.png", help="Also draw them.")
+@options.table_out
+def shares(**given: Any) -> None:
+    """Estimate each class's share in each domain, with 90% intervals."""
+    from stanal.cli import actions
+
+    actions.shares(actions.Request(**given))
+
+
+@stanal.command()
+@options.reading
+@options.labels
+@options.model
+@options.batches
+@options.goal
+@click.option(
+    "--config",
+    "path",
+    type=options.PATH,
+    default=config.NAME,
+    metavar="FILE",
+    help=f"The file to write.  [default: {config.NAME}]",
+)
+def init(path: Path, **given: Any) -> None:
+    """Write these options to a file, from which every command then reads them."""
+    from stanal.cli import actions
+
+    actions.init(
+        path, config.formatted(click.get_current_context(), path), actions.Request(**given)
+    )
 
 
 @stanal.command()

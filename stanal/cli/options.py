@@ -8,6 +8,8 @@ from pathlib import Path
 
 import click
 
+from stanal.cli import config
+
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 PATH = click.Path(path_type=Path)
 
@@ -45,9 +47,12 @@ def counts(_: click.Context, __: click.Parameter, value: str | None) -> tuple[in
         ) from error
 
 
-def _settings(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, object]:
-    settings = {}
-    for pair in pairs:
+def _settings(
+    context: click.Context, _: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, object]:
+    """Those that are typed join those of stanal.toml, except where a model is fitted already."""
+    settings, stored = {}, (context.default_map or {}).get("settings", ())
+    for pair in pairs if context.command.name == "evaluate" else (*stored, *pairs):
         name, equals, text = pair.partition("=")
         if not equals:
             raise click.BadParameter(f"{pair!r} is not NAME=VALUE, as in iter_sampling=2000.")
@@ -66,7 +71,7 @@ def settings(meaning: str) -> Decorator:
     )
 
 
-data = together(
+reading = together(
     click.argument("data", nargs=-1, required=True, type=PATH),
     click.option(
         "--text",
@@ -97,12 +102,34 @@ data = together(
         help="In token files, the column of tags.",
     ),
 )
-labels = click.option(
-    "--labels",
-    multiple=True,
-    type=PATH,
-    metavar="FILE",
-    help="Labels by id; repeatable, and later files win.",
+data = together(
+    reading,
+    click.option(
+        "--config",
+        metavar="FILE",
+        is_eager=True,
+        expose_value=False,
+        callback=config.read,
+        help=f"The file of options; '' for none.  [default: {config.NAME}, if it is there]",
+    ),
+)
+labels = together(
+    click.option(
+        "--labels",
+        multiple=True,
+        type=PATH,
+        metavar="FILE",
+        help="Labels by id, or a folder of such files; repeatable, and later files win.",
+    ),
+    click.option(
+        "--multi-label", is_flag=True, help="A text has any number of classes: a|b, or - for none."
+    ),
+    click.option(
+        "--coder",
+        metavar="COLUMN",
+        help="The column that says who gave each label; the majority counts.",
+    ),
+    click.option("--coder-per-file", is_flag=True, help="Each file of labels is by another coder."),
 )
 codebook = click.option(
     "--codebook",
@@ -169,4 +196,32 @@ model = together(
 target = click.option("--target", metavar="DOMAIN", help="Pick from this domain only.")
 table_out = click.option(
     "--out", type=PATH, metavar="FILE", help="Format by extension.  [default: standard output]"
+)
+keep = click.option("--keep", is_flag=True, help="Keep all the data's columns in the output.")
+batches = together(
+    click.option(
+        "--batch", type=click.IntRange(min=0), default=10, metavar="N", help="[default: 10]"
+    ),
+    click.option(
+        "--strategy",
+        default="maxgec",
+        metavar="NAME",
+        help="maxgec (the default), influence, maxgec-plain, gibbs, random, least-confidence, "
+        "margin, entropy or bald. For crf: maxgec, influence, maxgec-plain, gibbs, maxgec-map, "
+        "entropy, least-confidence, longest or random.",
+    ),
+    target,
+    click.option("--per-token", is_flag=True, help="For crf: rank sentences by gain per token."),
+    click.option(
+        "--format",
+        type=click.Choice(["label-studio", "doccano"]),
+        help="Write the batch for this annotation tool.",
+    ),
+    keep,
+)
+goal = click.option(
+    "--goal",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="ACCURACY",
+    help="Advise stopping once the accuracy, or entity F1, is surely this high, such as 0.9.",
 )

@@ -13,15 +13,26 @@ from stanal.features.embeddings import Embeddings
 from stanal.features.given_vectors import GivenVectors
 from stanal.features.text import name_key
 from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, default_recipe, with_encoder
+from stanal.files.cells import JOINER, NO_CLASS
 from stanal.files.codebook import read_codebook
 from stanal.files.conll import holds_entity_tags, split_lines
+from stanal.files.label_folder import label_files
 from stanal.files.sentences import COLUMN_FILES
 from stanal.files.tables import TABLES
 from stanal.files.text import extension, read_bytes
 from stanal.labelling.pool import Source
 from stanal.messages import listed
 
-_NOT_SETTABLE = {"vectorizer", "domain_column", "classes", "descriptions", "stan_file", "encoder"}
+_NOT_SETTABLE = {
+    "vectorizer",
+    "domain_column",
+    "classes",
+    "descriptions",
+    "stan_file",
+    "encoder",
+    "multilabel",
+}
+_FOR_CLASSES = ("multi_label", "coder", "coder_per_file", "keep", "explain", "relabel", "conflicts")
 
 
 @dataclass(frozen=True)
@@ -45,11 +56,16 @@ class Request(Source):
     target: str | None = None
     per_token: bool = False
     audit: int = 0
+    per_domain: bool = False
+    relabel: str | None = None
+    conflicts: bool = False
     format: str | None = None  # of the batch: "label-studio" or "doccano"
 
     goal: float | None = None
     sigma: float = 0.0
     against: Path | None = None
+    explain: bool = False
+    plot: Path | None = None
 
     def __post_init__(self) -> None:
         if self.features == "columns":
@@ -61,6 +77,29 @@ class Request(Source):
             object.__setattr__(self, "descriptions", descriptions)
             object.__setattr__(self, "formerly", formerly)
             object.__setattr__(self, "classes", (*descriptions, *self.classes))
+        others = [*self.data, *filter(None, (self.codebook, self.out))]
+        files = (file for path in self.labels for file in label_files(path, others))
+        object.__setattr__(self, "labels", tuple(files))
+        odd = [name for name in self.classes if JOINER in name or name == NO_CLASS]
+        if self.multi_label and odd:
+            raise InputError(
+                f"With --multi-label, {JOINER} joins classes and {NO_CLASS} means none, so no "
+                f"class can be called {odd[0]!r}. Rename it."
+            )
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        """What the codebook says of the classes, beyond their names."""
+        described = (self.descriptions or {}).items()
+        return {name: "; ".join(texts) for name, texts in described if texts != [name]}
+
+    def refuse_for_tags(self) -> None:
+        """The options that only classes have."""
+        for name in _FOR_CLASSES:
+            if getattr(self, name):
+                raise InputError(
+                    f"--{name.replace('_', '-')} is for classes, and not for tags. Drop it."
+                )
 
     @property
     def inputs(self) -> list[Path]:
@@ -88,6 +127,12 @@ class Request(Source):
             if "transductive" not in known:
                 raise InputError("--transductive is for naive Bayes. Add --model naive-bayes.")
             arguments["transductive"] = True
+        if self.model_name == "crf":
+            self.refuse_for_tags()
+        if self.multi_label:
+            if "multilabel" not in known:
+                raise InputError("--multi-label is for the logistic model. Drop --model.")
+            arguments["multilabel"] = True
         if self.descriptions and self.model_name == "crf":
             raise InputError("--codebook is for classes. For tags, use --classes.")
         # For a table of predictors, or a user's program, a codebook only declares the classes.

@@ -22,6 +22,7 @@ def domains(models: tuple[str, ...], given: dict[str, Any]) -> None:
     request, design = _split(given, models[0] if models else None)
     if not models:
         both = request.model_name == "logistic" and request.features != "columns"
+        both &= not request.multi_label
         models = ("logistic", "naive-bayes") if both else (request.model_name,)
     estimators = _estimators(request, models)
     _report(study_domains(models=estimators, **_corpus(request), **design), request)

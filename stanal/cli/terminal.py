@@ -4,14 +4,17 @@ import asyncio
 import shutil
 import signal
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import click
 from prompt_toolkit.input import Input, create_input
 from prompt_toolkit.keys import Keys
 
+from stanal.files.cells import NO_CLASS, label_cell
 from stanal.labelling.session import Command, Question
+from stanal.labelling.votes import Label
 from stanal.messages import printable
 
 _ANYWHERE: dict[str, Command] = {
@@ -21,6 +24,13 @@ _ANYWHERE: dict[str, Command] = {
     Keys.ControlD: Command.QUIT,
 }
 _LETTERS = {"s": Command.SKIP, "u": Command.UNDO, "q": Command.QUIT}
+_ENTER = (Keys.Enter, Keys.ControlJ)
+
+
+class Menu(NamedTuple):
+    classes: Sequence[str]
+    definitions: Mapping[str, str]  # of those that have one
+    several: bool  # whether a text may have any number of them
 
 
 @contextmanager
@@ -80,48 +90,85 @@ def matching(typed: str, likeliest: Sequence[str]) -> list[str]:
     return sorted(found, key=lambda name: name.casefold() != typed.casefold().strip())
 
 
-def ask(question: Question, classes: Sequence[str], keys: Iterator[str]) -> str | Command:
+def ask(question: Question, menu: Menu, keys: Iterator[str]) -> Label | Command:
     width = min(shutil.get_terminal_size().columns or 80, 100) - 1
     lines = printable(question.text.replace("\r\n", "\n").expandtabs()).split("\n")
     click.secho(f"\n{_one_line(question.heading)}", bold=True)
     click.echo("\n".join(textwrap.fill(line, width) for line in lines))
-    choices = class_keys(classes)
-    answer = _by_key(choices, keys) if choices else _by_search(question.likeliest, keys, width)
-    _show(f"> {_one_line(answer) if isinstance(answer, str) else answer.name.lower()}\n")
+    if choices := class_keys(menu.classes):
+        answer = _by_key(choices, menu, keys, width)
+    else:
+        answer = _by_search(question.likeliest, menu, keys, width)
+    shown = answer.name.lower() if isinstance(answer, Command) else label_cell(answer)
+    _show(f"> {_one_line(shown)}\n")
     return answer
 
 
-def _by_key(choices: dict[str, str], keys: Iterator[str]) -> str | Command:
-    menu = "  ".join(f"[{key}] {name}" for key, name in choices.items())
-    click.echo(_one_line(f"{menu}    [s] skip  [u] undo  [q] quit"))
+def _by_key(
+    choices: dict[str, str], menu: Menu, keys: Iterator[str], width: int
+) -> Label | Command:
+    for name in filter(menu.definitions.get, choices.values()):
+        _define(name, menu, width)
+    offers = "  ".join(f"[{key}] {name}" for key, name in choices.items())
+    finish = f"[Enter] done  [{NO_CLASS}] none  " * menu.several
+    click.echo(_one_line(f"{offers}    {finish}[s] skip  [u] undo  [q] quit"))
     _show("? ")
     known: dict[str, str | Command] = {**_ANYWHERE, **_LETTERS, **choices}
+    ticked: frozenset[str] = frozenset()
     for key in keys:
-        if answer := known.get(key) or known.get(key.lower()):
+        answer = known.get(key) or known.get(key.lower())
+        if menu.several and isinstance(answer, str):
+            ticked ^= {answer}
+            _show(_one_line(f"? {', '.join(sorted(ticked))}")[:width])
+        elif answer:
             return answer
+        elif menu.several and key == NO_CLASS:
+            return frozenset()
+        elif ticked and key in _ENTER:
+            return ticked
     return Command.QUIT
 
 
-def _by_search(likeliest: list[str], keys: Iterator[str], width: int) -> str | Command:
+def _by_search(
+    likeliest: list[str], menu: Menu, keys: Iterator[str], width: int
+) -> Label | Command:
+    choose = f"[Right] tick  [Enter] done  [{NO_CLASS}] none" if menu.several else "[Enter] choose"
+    define = "  [?] define" * bool(menu.definitions)
     click.echo(
-        "Type to search  [Up/Down] move  [Enter] choose  [Tab] skip  [Left] undo  [Esc] quit"
+        f"Type to search  [Up/Down] move  {choose}{define}  [Tab] skip  [Left] undo  [Esc] quit"
     )
     typed, place = "", 0
+    ticked: frozenset[str] = frozenset()
     while True:
         found = matching(typed, likeliest)
         shown = [f"[{found[place]}]", *found[place + 1 : place + 9]] if found else ["(no match)"]
-        _show(_one_line(f"? {typed}  {'  '.join(shown)}")[:width])
+        before = "".join(f"{name}, " for name in sorted(ticked))[-width // 2 :]
+        _show(_one_line(f"? {before}{typed}  {'  '.join(shown)}")[:width])
         key = next(keys, Keys.ControlD)
         if key in _ANYWHERE:
             return _ANYWHERE[key]
-        if key in (Keys.Enter, Keys.ControlJ) and found:
+        if key in _ENTER and found and not menu.several:
             return found[place]
-        if key in (Keys.Up, Keys.Down):
+        if menu.several and key == NO_CLASS and not typed:
+            return frozenset()
+        if menu.several and found and (key == Keys.Right or (key in _ENTER and (typed or place))):
+            ticked, typed, place = ticked ^ {found[place]}, "", 0
+        elif key in _ENTER and ticked and not typed:
+            return ticked
+        elif key == "?" and found and menu.definitions:
+            _show("")
+            _define(found[place], menu, width)
+        elif key in (Keys.Up, Keys.Down):
             place = (place + (1 if key == Keys.Down else -1)) % max(len(found), 1)
         elif key == Keys.Backspace:
             typed, place = typed[:-1], 0
         elif len(key) == 1 and key.isprintable():
             typed, place = typed + key, 0
+
+
+def _define(name: str, menu: Menu, width: int) -> None:
+    line = _one_line(f"{name}: {menu.definitions.get(name, '(no definition)')}")
+    click.secho(textwrap.fill(line, width, initial_indent="  ", subsequent_indent="    "), dim=True)
 
 
 def _show(line: str) -> None:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import column_or_1d
 
 from stanal.arrays import Column, Inputs, Settings, objects, take
 from stanal.errors import InputError
+from stanal.estimators.class_sets import members, read_sets
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import check_spelling, declared_classes, description_rows
 from stanal.features.blocks import COUNTS, Layout
@@ -23,12 +24,21 @@ from stanal.messages import listed
 from stanal.models.domains import POOLINGS, Domains, read_domains
 from stanal.models.influential import Beliefs, most_influential
 from stanal.models.items import Items, Training
-from stanal.models.settings import one_of
+from stanal.models.settings import flag, one_of
 from stanal.selection.shortlist import filled_up
 from stanal.selection.strategies import rule_named
 
 SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
+_QUOTED = 50  # characters of a labelled text that a model keeps, for its explanations
 UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
+
+
+class Example(NamedTuple):
+    """A labelled row, as an explanation names it."""
+
+    row: int  # of X
+    name: str
+    start: str  # of its text
 
 
 class ClassSchema(NamedTuple):
@@ -41,6 +51,7 @@ class ClassSchema(NamedTuple):
     column_names: np.ndarray | None  # of a data frame of numbers
     derived: Derived | None = None
     words: tuple[str, ...] = ()  # to show in plots, where the features are embeddings
+    examples: tuple[Example, ...] = ()  # in the order of the posterior's labelled rows
 
     def extended(self, X: sparse.csr_array) -> sparse.csr_array:
         """With the columns that come from the pool and the descriptions."""
@@ -82,7 +93,8 @@ class ClassDataset(Dataset[Items]):
         else:
             self._X, self._column_names = raw_rows(self._recipe, X), None
         rows = self._X.shape[0]
-        labels = read_labels(y, rows, settings["missing_label"])
+        self.multilabel = flag("multilabel", settings.get("multilabel", False))
+        labels = read_labels(y, rows, settings["missing_label"], self.multilabel)
         check_spelling(settings["descriptions"], labels)
         super().__init__(labels, read_domains(domains, rows), by_content)
 
@@ -100,6 +112,14 @@ class ClassDataset(Dataset[Items]):
         width = made.layout.given.stop
         return ClassSchema(
             classes, domains, made.vectorizer, width, self._column_names, made.derived
+        )
+
+    def examples(self, rows: np.ndarray) -> tuple[Example, ...]:
+        texts = [""] * len(rows) if self.texts is None else self.texts[rows]
+        starts = (" ".join(text[: 20 * _QUOTED].split()) for text in texts)
+        return tuple(
+            Example(row, f"row {row}", start[:_QUOTED] + "..." * (len(start) > _QUOTED))
+            for row, start in zip(rows.tolist(), starts, strict=True)
         )
 
     def layout(self, classes: np.ndarray) -> Layout:
@@ -122,7 +142,7 @@ class ClassDataset(Dataset[Items]):
         return self.in_order(wanted)
 
     def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
-        return read_labels(given, len(rows), self._settings["missing_label"])
+        return read_labels(given, len(rows), self._settings["missing_label"], self.multilabel)
 
     def relabelled(self, labels: np.ndarray) -> Self:
         check_spelling(self._settings["descriptions"], labels)
@@ -223,8 +243,10 @@ def split_domains(X: Inputs, domains: Column, columns: object) -> tuple[Inputs, 
     return X.drop(columns=names), X[names]
 
 
-def read_labels(y: Column, rows: int, missing: object) -> np.ndarray:
+def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False) -> np.ndarray:
     """Objects, with None for every way to say unlabelled."""
+    if multilabel:
+        return read_sets(y, rows, missing)
     if y is None:
         return np.full(rows, None)
     if isinstance(y, np.ndarray) and y.dtype.kind == "U":  # NumPy has made NaN a text
@@ -239,6 +261,11 @@ def read_labels(y: Column, rows: int, missing: object) -> np.ndarray:
         raise InputError(
             f"X has {rows} rows but y has {len(labels)}. Give None for each unlabelled row."
         )
+    if several := next(([y] for y in labels if isinstance(y, list | set | frozenset)), None):
+        raise InputError(
+            f"y holds {several[0]!r}, which is not one class. For several classes a text, use "
+            "HierarchicalLogistic(multilabel=True)."
+        )
     labels[pd.isna(labels)] = None
     # An array of strings holds -1 as "-1".
     for mark in ("", *([] if pd.isna(missing) else [missing, str(missing)])):
@@ -248,13 +275,14 @@ def read_labels(y: Column, rows: int, missing: object) -> np.ndarray:
 
 def find_classes(labels: np.ndarray, declared: Column, stand_ins: bool = False) -> np.ndarray:
     """Those seen and those declared, sorted. Unless `stand_ins` may fill up, there must be two."""
-    classes = _sorted_distinct([*labels[pd.notna(labels)], *([] if declared is None else declared)])
+    seen = [name for label in labels[pd.notna(labels)] for name in members(label)]
+    classes = _sorted_distinct([*seen, *([] if declared is None else declared)])
     if len(classes) >= 2:
         return np.array(classes)
     if stand_ins:
         return np.array(sorted([*classes, *UNSEEN[len(classes) :]], key=str), dtype=object)
-    seen = f"only one class, {listed(classes)}" if classes else "no class"
-    raise InputError(f"The labels show {seen}. Name the others: classes=[...].")
+    shown = f"only one class, {listed(classes)}" if classes else "no class"
+    raise InputError(f"The labels show {shown}. Name the others: classes=[...].")
 
 
 def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

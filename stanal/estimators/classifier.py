@@ -27,26 +27,31 @@ from stanal.estimators.class_dataset import (
     read_labels,
     split_domains,
 )
+from stanal.estimators.class_sets import members, set_codes, sets_from
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import declared_classes
+from stanal.estimators.explanation import COLUMNS, Explainer
 from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups, predictive_groups
+from stanal.evaluation.class_sets import overlap
 from stanal.features.matrices import checked_matrix
-from stanal.features.vectorizers import Recipe, raw_rows, words_to_try
+from stanal.features.vectorizers import RawRows, Recipe, raw_rows, reads_tables, words_to_try
 from stanal.messages import listed, log, quietly, warn_of
 from stanal.models.class_posterior import DRAWS, ClassPosterior
 from stanal.models.domains import POOLINGS
-from stanal.models.items import UNLABELLED, Items, Training
+from stanal.models.items import UNLABELLED, Items, Training, is_labelled
 from stanal.models.settings import FULL, Effort, one_of, whole
 from stanal.models.stan_problem import StanProblem
 from stanal.selection.checks import checked_size
-from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
 from stanal.selection.shortlist import filled_up, room_for, shortlist
+
+_EXPLAINED_AT_ONCE = 500  # rows
 
 
 class Classifier(ClassifierMixin, StanEstimator):
     """A subclass stores its arguments, and hands the first two methods on to its model."""
 
     needs_counts: ClassVar[bool] = False  # whether features must be whole counts
+    multilabel = False
     descriptions: Mapping | None
     missing_label: object
     vectorizer: Recipe | None
@@ -84,10 +89,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         warn_of(self._adopt(schema, problem.read(fit)).posterior_.trouble(FULL))
         return self
 
-    def predict(self, X: Inputs, domains: Column = None) -> np.ndarray:
-        """The most probable class of each row."""
-        best = self.predict_proba(X, domains).argmax(axis=1)
-        return self.classes_[best]
+    def predict(self, X: Inputs, domains: Column = None) -> np.ndarray | list[list]:
+        """The most probable class of each row; with `multilabel`, a list of those it may have."""
+        labels = self.labels_from(self.predict_proba(X, domains))
+        return [sorted(each) for each in labels] if self.multilabel else labels
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> np.ndarray:
         """Predictive probabilities, with a column for each of `classes_`."""
@@ -103,28 +108,52 @@ class Classifier(ClassifierMixin, StanEstimator):
     def score(
         self, X: Inputs, y: Column, domains: Column = None, sample_weight: Column = None
     ) -> float:
-        """Accuracy on the labelled rows."""
-        predicted = self.predict(X, domains)
+        """Accuracy on the labelled rows or, with `multilabel`, micro F1."""
+        predicted = self.labels_from(self.predict_proba(X, domains))
         if self.known_domains_.seem_weights(domains):
             log.warning(
                 "Warning: the third argument of score is domains, and these numbers are not like "
                 "the model's. Pass weights as sample_weight=."
             )
-        labels = read_labels(y, len(predicted), self.missing_label)
+        labels = read_labels(y, len(predicted), self.missing_label, self.multilabel)
         known = pd.notna(labels)
         if not known.any():
             raise InputError("y holds no labels to score against.")
-        if not set(labels[known]) & set(self.classes_):
+        seen = {name for label in labels[known] for name in members(label)}
+        if seen and not seen & set(self.classes_):
             raise InputError(
-                f"y holds {listed(set(labels[known]), 3)}, but the classes are "
-                f"{listed(self.classes_)}. Give labels of the same type."
+                f"y holds {listed(seen, 3)}, but the classes are {listed(self.classes_)}. Give "
+                "labels of the same type."
             )
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(np.average(predicted[known] == labels[known], weights=weights))
+        weights = np.ones(len(known)) if sample_weight is None else np.asarray(sample_weight)
+        if self.multilabel:
+            right, total = overlap(labels[known], predicted[known]) @ weights[known]
+            return float(right / (total or 1))
+        return float(np.average(predicted[known] == labels[known], weights=weights[known]))
 
     def gibbs_error(self, X: Inputs, domains: Column = None) -> np.ndarray:
         """For each row, the chance that two labels drawn from the posterior differ."""
-        return predictive_gibbs_error(self.predict_proba(X, domains))
+        proba = self.predict_proba(X, domains)
+        return self.posterior_.outcome.gibbs_error(proba)
+
+    def explain(self, X: Inputs, domains: Column = None) -> pd.DataFrame:
+        """Why each row gets its prediction.
+
+        The columns are `prediction`; the `words` that weigh most for it, and their `weights` in log
+        odds; the labelled rows that are most `similar`, as row numbers of the X that was fitted on;
+        and `because`, which says all that in a line.
+        """
+        raw, names = self._checked(X, domains)
+        explainer = Explainer(self.schema_, self.posterior_, self._items)
+        found: list[tuple] = []
+        are_texts = self.vectorizer_ is not None and not reads_tables(self.vectorizer_)
+        for part in chunks(len(names), _EXPLAINED_AT_ONCE) if len(names) else ():
+            some = take(raw, part)
+            with quietly(silent=True):
+                found += explainer.explain(
+                    self._items(some, names[part]), some if are_texts else None
+                )
+        return pd.DataFrame(found, columns=COLUMNS)
 
     def select(
         self,
@@ -141,7 +170,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         rows, items = shortlist(
             candidates, size, room, items_of, posterior.gibbs_error, posterior.labelled.pooling
         )
-        picks = batch_max_gec(posterior.sample(items, draws), size, memory=memory)
+        picks = posterior.outcome.batch_max_gec(posterior.sample(items, draws), size, memory=memory)
         return filled_up(rows[picks], candidates, size)
 
     def to_arviz(
@@ -170,12 +199,19 @@ class Classifier(ClassifierMixin, StanEstimator):
     def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> ClassDataset:
         return ClassDataset(X, y, domains, self._reading_settings(), self.needs_counts, by_content)
 
+    def labels_from(self, proba: np.ndarray) -> np.ndarray:
+        """The class, or the frozenset of classes, that each row of probabilities predicts."""
+        if self.multilabel:
+            return sets_from(self.posterior_.decided(proba), self.classes_)
+        return self.classes_[proba.argmax(axis=1)]
+
     def prior(self) -> ClassPosterior:
         """The same model on the same labelled rows, without their labels."""
         rows = self.posterior_.labelled
         if not len(self.posterior_.observed.y):
             return self.posterior_
-        y = np.where(np.arange(len(rows.y)) < len(self.posterior_.observed.y), UNLABELLED, rows.y)
+        y = rows.y.copy()
+        y[: len(self.posterior_.observed.y)] = UNLABELLED
         blind = rows._replace(y=y, numbers=None, descriptions=None)
         with quietly():
             return self._infer_prior(blind)
@@ -210,10 +246,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         assert isinstance(dataset, ClassDataset)
         pooling = one_of(vars(self), "pooling", POOLINGS)
         classes = find_classes(labels, declared_classes(vars(self)), stand_ins=effort.quick)
-        y = class_codes(labels, classes)
+        y = (set_codes if dataset.multilabel else class_codes)(labels, classes)
         if hidden is not None:
             y[hidden] = UNLABELLED
-        rows, seed = dataset.rows_to_fit(y != UNLABELLED), draw_seed(self.random_state)
+        rows, seed = dataset.rows_to_fit(is_labelled(y)), draw_seed(self.random_state)
         if not effort.quick:  # a whole fit is the user's to keep, so its rows are in their order
             rows = np.sort(rows)
         X, domains, _ = dataset.items(rows)
@@ -221,7 +257,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         training = Training(
             X, y[rows], domains, len(classes), pooling, seed, rows, layout, descriptions
         )
-        schema = dataset.schema(classes)
+        schema = dataset.schema(classes)._replace(examples=dataset.examples(rows[training.known]))
         if not effort.quick:
             schema = schema._replace(words=words_to_try(schema.vectorizer, dataset.texts))
         return schema, training
@@ -241,25 +277,26 @@ class Classifier(ClassifierMixin, StanEstimator):
         self, X: Inputs, domains: Column
     ) -> tuple[np.ndarray, Callable[[np.ndarray], Items]]:
         """Their numbers, and a function that makes the items of any of them."""
+        raw, names = self._checked(X, domains)
+        return np.arange(len(names)), lambda rows: self._items(take(raw, rows), names[rows])
+
+    def _checked(self, X: Inputs, domains: Column) -> tuple[RawRows, np.ndarray]:
+        """New rows as the vectorizer takes them, and the names of their domains."""
         check_is_fitted(self)
         X, domains = split_domains(X, domains, self.domain_column)
-        vectorizer = self.vectorizer_
-        if vectorizer is None:
+        if self.vectorizer_ is None:
             rows = checked_matrix(X, self.needs_counts, least_rows=0)
             validate_data(self, X, reset=False, skip_check_array=True)
         else:
-            rows = raw_rows(vectorizer, X)
-        names = self.known_domains_.match(domains, rows.shape[0])
+            rows = raw_rows(self.vectorizer_, X)
+        return rows, self.known_domains_.match(domains, rows.shape[0])
 
-        def items_of(numbers: np.ndarray) -> Items:
-            some = take(rows, numbers)
-            if not len(numbers):
-                some = sparse.csr_array((0, self.n_features_in_))
-            elif vectorizer is not None:
-                some = checked_matrix(vectorizer.transform(some), self.needs_counts)
-            return Items(self.schema_.extended(some), names[numbers])
-
-        return np.arange(len(names)), items_of
+    def _items(self, rows: RawRows, domains: np.ndarray) -> Items:
+        if not len(domains):
+            rows = sparse.csr_array((0, self.n_features_in_))
+        elif self.vectorizer_ is not None:
+            rows = checked_matrix(self.vectorizer_.transform(rows), self.needs_counts)
+        return Items(self.schema_.extended(rows), domains)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

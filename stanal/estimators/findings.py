@@ -34,6 +34,11 @@ def describe_fit(model: StanEstimator) -> Iterator[str]:
             yield _table(title, [each.entry for each in rows], rows, form)
     if rows := [each for each in found if each.name not in (*_TABLES, _SHARED)]:
         yield _table("Parameters", [each.title for each in rows], rows, ".3g")
+    if model.multilabel:
+        yield (
+            f"A class is predicted where its probability is over {model.posterior_.threshold:.0%}, "
+            "which gives the best expected micro F1."
+        )
     if (trust := model.posterior_.description_trust()) is not None:
         if doubted := model.classes_[trust < 0.5].tolist():
             yield f"The labels speak against the descriptions of {listed(doubted)}."

@@ -23,6 +23,8 @@ class HierarchicalLogistic(Classifier):
     classes : classes that `y` may not show yet.
     descriptions : for each class, a text or a list of texts that say what it means. They declare
         the classes, and the model predicts from them with no label.
+    multilabel : whether a row has any number of classes. Each entry of `y` is then a collection of
+        them: an empty one means none, and None means unlabelled.
     neighbours : how many tie each row to the rows given to `fit`, or 0 for none. "auto" is 10 for
         a pool of 200 texts or more.
     embedding_width : how many of the first features are an embedding, where the rest are words.
@@ -48,6 +50,7 @@ class HierarchicalLogistic(Classifier):
         *,
         classes: Sequence | None = None,
         descriptions: Mapping | None = None,
+        multilabel: bool = False,
         neighbours: int | str = "auto",
         embedding_width: int | None = None,
         missing_label: object = None,
@@ -69,6 +72,7 @@ class HierarchicalLogistic(Classifier):
         self.pooling = pooling
         self.classes = classes
         self.descriptions = descriptions
+        self.multilabel = multilabel
         self.neighbours = neighbours
         self.embedding_width = embedding_width
         self.missing_label = missing_label

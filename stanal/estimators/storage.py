@@ -11,7 +11,7 @@ from stanal import __version__
 from stanal.arrays import Arrays, Json, Settings
 from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.source import Source
-from stanal.estimators.class_dataset import ClassSchema
+from stanal.estimators.class_dataset import ClassSchema, Example
 from stanal.estimators.sentence_dataset import TagSchema
 from stanal.features import stored
 from stanal.features.blocks import Block, Layout
@@ -100,6 +100,7 @@ def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
         "features": schema.width,
         "feature_names": schema.column_names,
         "words": schema.words,
+        "examples": schema.examples,
         "vectorizer": None if schema.vectorizer is None else stored.describe(schema.vectorizer),
     }
     arrays = {
@@ -126,6 +127,7 @@ def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
         None if names is None else np.array(names, dtype=object),
         Derived.from_arrays(derived) if derived else None,
         tuple(description.get("words", ())),
+        tuple(Example(*each) for each in description.get("examples", ())),
     )
     matrix = arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]
     y = arrays["labels"]

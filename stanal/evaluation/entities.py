@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from stanal.arrays import Seed
 from stanal.errors import InputError
+from stanal.evaluation.metrics import share_of
 from stanal.evaluation.table import domain_groups
 from stanal.tags import Tag, marks_entities, matches, parse, spans
 
@@ -40,8 +41,8 @@ def tagging_scores(
             counts @ rng.standard_exponential((members.sum(), len(chunk)))
             for chunk in np.array_split(range(resamples), -(-resamples // _RESAMPLES_AT_ONCE))
         ]
-        drawn = _divide(*np.concatenate(totals, axis=2).swapaxes(0, 1))
-        values = _divide(*counts.sum(axis=2).T)
+        drawn = share_of(*np.concatenate(totals, axis=2).swapaxes(0, 1))
+        values = share_of(*counts.sum(axis=2).T)
         bounds = np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], axis=1)
         rows += [(domain, *row, members.sum()) for row in zip(parts, values, *bounds, strict=True)]
     return pd.DataFrame(rows, columns=["domain", "metric", "value", "low", "high", "n"])
@@ -63,7 +64,7 @@ def cautious_interval(above: np.ndarray, below: np.ndarray, level: float) -> tup
 
 def point_scores(y: Taggings, predicted: Taggings, entities: bool) -> dict[str, float]:
     found = ratios(y, predicted, entities=entities)
-    return {name: float(_divide(*counts.sum(axis=1))) for name, counts in found}
+    return {name: float(share_of(*counts.sum(axis=1))) for name, counts in found}
 
 
 def ratios(
@@ -102,8 +103,3 @@ def _paired(y: Taggings, predicted: Taggings) -> list[tuple[Sequence[Tag], Seque
                 f"Sentence {number} has {len(truth)} true tags but {len(guess)} predicted ones."
             )
     return pairs
-
-
-def _divide(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Nothing out of nothing is zero, as in conlleval."""
-    return above / np.where(below > 0, below, 1)

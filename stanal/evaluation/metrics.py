@@ -83,6 +83,11 @@ METRICS: dict[str, Metric] = {
 LOWER_IS_BETTER = ("log_loss", "calibration_error")
 
 
+def share_of(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Nothing out of nothing is zero, as in conlleval."""
+    return above / np.where(below > 0, below, 1)
+
+
 def _by_score(
     positive: np.ndarray, score: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -2,17 +2,29 @@
 
 import json
 import re
+from typing import Any
 
 import pandas as pd
 
+JOINER, NO_CLASS = "|", "-"  # in a cell that holds a set of classes
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+@-])")
-_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+_HARMLESS = re.compile(r"[-+]?\d+(\.\d+)?|-")
 
 
-class Nested(str):
+class Typed(str):
+    """A cell that is no text in its file. It keeps its value, to be written as it came."""
+
+    value: object
+
+
+class Nested(Typed):
     """A list or an object, written as JSON."""
 
     value: list | dict
+
+
+class Decimals(str):
+    """A number of a JSON file, as it was written there."""
 
 
 def as_cell(value: object) -> str:
@@ -31,9 +43,38 @@ def as_cell(value: object) -> str:
     return "" if pd.isna(value) else str(value)
 
 
+def typed_cell(value: object) -> str:
+    """As `as_cell`, but Typed unless the value is a text."""
+    if type(value) is str:
+        return as_cell(value)
+    text = as_cell(value)
+    cell = Nested(text) if isinstance(text, Nested) else Typed(text)
+    cell.value = _with_numbers(value)
+    return cell
+
+
+def label_cell(label: object) -> str:
+    """A class, or a frozenset of them, as a cell holds it."""
+    if isinstance(label, frozenset):
+        return JOINER.join(map(str, sorted(label))) or NO_CLASS
+    return str(label)
+
+
+def value_of(cell: object) -> object:
+    return cell.value if isinstance(cell, Typed) else cell
+
+
+def _with_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_numbers(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_numbers, value))
+    return float(value) if isinstance(value, Decimals) else value
+
+
 def as_text(cell: str) -> str:
     """Put an apostrophe before anything that a spreadsheet would run as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+    return f"'{cell}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else cell
 
 
 def from_text(cell: str) -> str:

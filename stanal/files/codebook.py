@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stanal.errors import InputError
+from stanal.files.cells import JOINER
 from stanal.files.header import column_key
 from stanal.files.tables import Table, read_table
 from stanal.files.text import Encodings
@@ -35,11 +36,13 @@ def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = N
             raise InputError(f"{place} holds a list. Give each of its items a row of its own.")
         name = spelled.setdefault(column_key(name), name)
         descriptions.setdefault(name, []).extend([description] if description else [])
-        if earlier and (other := formerly.setdefault(key(earlier), name)) != name:
-            raise InputError(
-                f"{place}: {name!r} and {other!r} were both formerly {earlier!r}, so its labels "
-                "could be either. Keep one."
-            )
+        for each in filter(str.strip, [earlier, *earlier.split(JOINER)]):
+            if (other := formerly.setdefault(key(each), name)) != name:
+                raise InputError(
+                    f"{place}: {name!r} and {other!r} were both formerly {each!r}, so its labels "
+                    "could be either. To split a class, leave formerly empty, and label its rows "
+                    "again with `stanal select --relabel`."
+                )
     if not descriptions:
         raise InputError(f"{path} names no class. Add a row for each.")
     spelled = {key(name): name for name in descriptions}

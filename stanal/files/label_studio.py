@@ -26,15 +26,15 @@ _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 class Chosen(NamedTuple):
     place: str
     data: Json  # of the task
-    label: str
+    annotations: list[tuple[str, list[str]]]  # who submitted each, and the classes ticked in it
 
 
 def configuration_path(batch: Path) -> Path:
     return batch.with_suffix(".xml")
 
 
-def configuration(names: Sequence[str], spans: bool) -> bytes:
-    """Of a project with these classes or, for `spans`, these entity types."""
+def configuration(names: Sequence[str], spans: bool, several: bool = False) -> bytes:
+    """Of a project with these entity types, or with one or `several` of these classes a text."""
     if odd := [name for name in names if _NOT_XML.search(name)]:
         raise InputError(
             f"The class {odd[0]!r} has a character that Label Studio's XML cannot hold. Rename it."
@@ -46,7 +46,10 @@ def configuration(names: Sequence[str], spans: bool) -> bytes:
         ElementTree.SubElement(view, "Text", shown, granularity="word")
     else:
         ElementTree.SubElement(view, "Text", shown)
-        control = ElementTree.SubElement(view, "Choices", named, choice="single")
+        if several:
+            ElementTree.SubElement(view, "Header", value="Tick all that apply, which may be none.")
+        choice = "multiple" if several else "single"
+        control = ElementTree.SubElement(view, "Choices", named, choice=choice)
     for name in names:
         ElementTree.SubElement(control, "Label" if spans else "Choice", value=name)
     ElementTree.indent(view)
@@ -59,15 +62,16 @@ def is_own_configuration(content: bytes) -> bool:
     except (ElementTree.ParseError, LookupError, ValueError):
         return False
     names = [each.get("value", "") for each in view.iterfind("*/*")]
-    return any(content.split() == configuration(names, spans).split() for spans in (True, False))
+    kinds = (True, False), (False, False), (False, True)
+    return any(content.split() == configuration(names, *kind).split() for kind in kinds)
 
 
-def class_tasks(rows: Sequence[Json], guesses: Sequence[tuple[str, float]]) -> bytes:
-    """`guesses` has a class and its probability for each row, or an empty name."""
+def class_tasks(rows: Sequence[Json], guesses: Sequence[tuple[list[str], float]]) -> bytes:
+    """`guesses` has for each row the classes to suggest, if any, and their probability."""
     tasks = []
-    for row, (name, probability) in zip(rows, guesses, strict=True):
-        guess = {**_NAMES, "type": "choices", "value": {"choices": [name]}}
-        predicted = {"predictions": [{"score": probability, "result": [guess]}]} if name else {}
+    for row, (names, probability) in zip(rows, guesses, strict=True):
+        guess = {**_NAMES, "type": "choices", "value": {"choices": names}}
+        predicted = {"predictions": [{"score": probability, "result": [guess]}]} if names else {}
         tasks.append({"data": row, **predicted})
     return _formatted(tasks)
 
@@ -107,21 +111,19 @@ def chosen_classes(records: Records, path: Path, control: str | None) -> list[Ch
     for number, task in records:
         place = f"{path}, task {number}"
         try:
-            results = [r for each in _submitted(task) for r in _results(each, control)]
-            choices = {choice for result in results for choice in _choices(result.get("value", {}))}
-            kinds |= {str(result.get("type")) for result in results}
+            results = [(_annotator(each), _results(each, control)) for each in _submitted(task)]
+            ticked = [
+                (who, [choice for result in own for choice in _choices(result.get("value", {}))])
+                for who, own in results
+            ]
+            kinds |= {str(result.get("type")) for _, own in results for result in own}
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{place}: not a task as Label Studio exports it. Export the project as JSON."
             ) from error
-        if len(choices) > 1:
-            raise InputError(
-                f"{place}: the id {task['data'].get(ID, task['data'].get('id'))!r} is labelled "
-                f"{listed(sorted(choices))}. Keep one label in Label Studio, and export again; if "
-                "the project asks several questions, name one with --label."
-            )
-        found.append(Chosen(place, task["data"], next(iter(choices), "")))
-    if (kinds := kinds - {"choices", "taxonomy"}) and not any(each.label for each in found):
+        found.append(Chosen(place, task["data"], ticked))
+    has_classes = any(names for each in found for _, names in each.annotations)
+    if (kinds := kinds - {"choices", "taxonomy"}) and not has_classes:
         raise InputError(
             f"{path} has answers of the type {listed(sorted(kinds))}, and no classes. Use Choices "
             "or Taxonomy in the project; for spans, add --model crf."
@@ -159,6 +161,12 @@ def region(value: Json) -> Iterator[Marked]:
 
 def _submitted(task: Json) -> list[Json]:
     return [each for each in task.get("annotations") or () if not each.get("was_cancelled")]
+
+
+def _annotator(annotation: Json) -> str:
+    """A user's number, which an export may have written out as the whole user."""
+    user = annotation.get("completed_by")
+    return str(user.get("id") or user.get("email") if isinstance(user, dict) else user)
 
 
 def _results(annotation: Json, control: str | None) -> list[Json]:

@@ -4,14 +4,14 @@ import gzip
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.files.cells import as_text
+from stanal.files.cells import Typed, as_text, value_of
 from stanal.files.overwrite import Kind, write_file
 from stanal.files.records import JSON_LINES
 from stanal.files.tables import TABLES
@@ -30,22 +30,28 @@ def check_table_path(path: Path | None) -> None:
 
 
 def write_table(
-    table: pd.DataFrame, path: Path | None, choices: Sequence[str] = (), kind: Kind = Kind.ROWS
+    table: pd.DataFrame,
+    path: Path | None,
+    choices: Mapping[str, str] | None = None,
+    kind: Kind = Kind.ROWS,
 ) -> None:
     """With no path, CSV goes to standard output. A workbook offers `choices` for each label."""
     ending = extension(path) if path else ".csv"
     if ending == ".xlsx":
         from stanal.files.workbook import format_workbook  # openpyxl is slow to import
 
-        content = format_workbook(table, choices)
+        content = format_workbook(table, choices or {})
     elif ending == ".parquet":
         try:
-            content = table.to_parquet(index=False)
+            content = pd.DataFrame(
+                {name: _of_one_type(cells) for name, cells in table.items()}
+            ).to_parquet(index=False)
         except ImportError as error:
             raise InputError(f"Writing {path} needs pyarrow: pip install pyarrow.") from error
     elif ending in (*JSON_LINES, ".json"):
         records = table.astype(object).where(table.notna(), None).to_dict("records")
-        lines = [json.dumps(record, ensure_ascii=False).translate(_BREAKS) for record in records]
+        values = ({name: value_of(cell) for name, cell in each.items()} for each in records)
+        lines = [json.dumps(v, ensure_ascii=False, default=str).translate(_BREAKS) for v in values]
         array = "[" + ",\n".join(lines) + "]\n"
         content = (array if ending == ".json" else "".join(f"{n}\n" for n in lines)).encode()
     else:
@@ -75,6 +81,14 @@ def emit(content: bytes, path: Path | None, kind: Kind = Kind.ROWS) -> None:
         sys.stdout.write(printable(content.decode().replace("\r\n", "\n")))
     else:
         _redirected(memoryview(content))
+
+
+def _of_one_type(cells: pd.Series) -> pd.Series:
+    """With the values that they came with, unless those are of several types."""
+    values = pd.Series(list(map(value_of, cells)), cells.index, dtype=object)
+    if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
+        return cells
+    return values.convert_dtypes() if any(isinstance(cell, Typed) for cell in cells) else cells
 
 
 def _redirected(rest: memoryview) -> None:

@@ -5,12 +5,13 @@ from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
 from stanal.files import label_studio
 from stanal.files.atomic import check_writable, write_bytes
-from stanal.files.cells import from_text
+from stanal.files.cells import JOINER, NO_CLASS, from_text
 from stanal.files.model_file import is_model
 from stanal.files.records import RECORDS, read_records
 from stanal.files.spans import CHECK, ID, is_untouched
@@ -22,16 +23,19 @@ from stanal.messages import quietly
 
 _BATCH = {"id", "domain", "text", "suggestion", "probability", "gibbs_error", "role", STAMP}
 _SCORES = {"domain", "metric", "value", "low", "high", "n", "beats_rival"}
+_SHARES = {"domain", "class", "share", "low", "high"}
 _EXPORTED = {"id", "annotations", "annotation_id", "Comments"}  # keys that only the tools add
 
 
 class Kind(Enum):
     """Each may replace only its own like."""
 
-    ROWS = "an untouched batch, predictions or scores"
+    ROWS = "an untouched batch, predictions, scores or shares"
     MODEL = "a model file"
     CONFIGURATION = "an untouched configuration for Label Studio"
     STUDY = "part of a study"
+    FIGURE = "a figure that stanal drew"
+    SETTINGS = "the same settings"
 
 
 def protect(path: Path | None, kind: Kind | None, inputs: Iterable[Path] = ()) -> None:
@@ -67,6 +71,8 @@ def _is_replaceable(path: Path, kind: Kind) -> bool:
         Kind.MODEL: [lambda path: is_model(read_bytes(path))],
         Kind.CONFIGURATION: [lambda path: label_studio.is_own_configuration(read_bytes(path))],
         Kind.STUDY: [_is_of_a_study],
+        Kind.FIGURE: [_is_our_figure],
+        Kind.SETTINGS: [],
     }
     for proof in (_is_blank, *proofs[kind]):
         with suppress(InputError), quietly(silent=True):  # what cannot be read is shown nothing of
@@ -89,10 +95,13 @@ def _is_untouched_table(path: Path) -> bool:
         cells = cells.rename(columns={ID: "id"}).fillna("").map(str)
     filled = {name for name in cells if any(map(str.strip, cells[name]))}
     if {"id", "role"} <= set(cells):
-        return filled <= _BATCH and all(map(_is_unanswered, cells.to_dict("records")))
+        return all(map(_is_unanswered, cells.to_dict("records")))
     if {"id", "prediction", "gibbs_error"} <= set(cells):
         proba = cells.filter(regex="^p_")
-        return filled <= {"id", "prediction", "gibbs_error", *proba} and _as_predicted(cells, proba)
+        ours = {"id", "prediction", "gibbs_error", *proba}
+        return filled <= ours and _as_predicted(cells["prediction"], proba)
+    if set(cells) == _SHARES:
+        return True
     return {"metric", "value", "low", "high"} <= set(cells) and filled <= _SCORES
 
 
@@ -113,16 +122,24 @@ def _is_unanswered(row: dict[str, str]) -> bool:
     probability, suggestion = row.get("probability", ""), row.get("suggestion", "")
     numbers = not (probability + row.get("gibbs_error", "")).strip("0123456789.,eE-")
     suggested = bool(probability) or suggestion[:1] in ("", "(")
-    return numbers and suggested and row["role"] in ("query", "audit")
+    only_ours = {name for name, cell in row.items() if cell.strip()} <= _BATCH
+    return only_ours and numbers and suggested and row["role"] in ("query", "audit")
 
 
-def _as_predicted(cells: pd.DataFrame, proba: pd.DataFrame) -> bool:
-    """Whether each prediction is still a likeliest class."""
-    values = proba.apply(pd.to_numeric, errors="coerce").to_numpy(float)
-    places = proba.columns.get_indexer([f"p_{from_text(n)}".strip() for n in cells["prediction"]])
-    if (places < 0).any():
-        return False
-    return bool((values[range(len(places)), places] == values.max(axis=1, initial=0)).all())
+def _as_predicted(predictions: pd.Series, proba: pd.DataFrame) -> bool:
+    """Whether each is still a likeliest class, or else all the classes above one threshold."""
+    values, cells = (
+        proba.apply(pd.to_numeric, errors="coerce").to_numpy(float),
+        predictions.map(from_text),
+    )
+    places = proba.columns.get_indexer([f"p_{cell}".strip() for cell in cells])
+    best = values.max(axis=1, initial=0)
+    if (places >= 0).all() and (values[range(len(places)), places] == best).all():
+        return True
+    names = pd.Index([name.removeprefix("p_") for name in proba])
+    chosen = np.array([names.isin(cell.split(JOINER)) for cell in cells])
+    written = [JOINER.join(names[row]) or NO_CLASS for row in chosen]
+    return written == list(cells) and values[chosen].min(initial=1) > values[~chosen].max(initial=0)
 
 
 def _are_untouched_sentences(path: Path) -> bool:
@@ -140,6 +157,10 @@ def _are_untouched_sentences(path: Path) -> bool:
     )
 
 
+def _is_our_figure(path: Path) -> bool:
+    return b"Software\0stanal" in read_bytes(path)[:200]
+
+
 def _is_of_a_study(path: Path) -> bool:
     content = read_bytes(path)
     if path.suffix == ".html":
@@ -147,7 +168,7 @@ def _is_of_a_study(path: Path) -> bool:
     if path.suffix == ".png":  # those of the first release are known only by their report
         report = path.with_name("report.html")
         named = report.is_file() and f'"Figure: {path.stem}"'.encode() in read_bytes(report)
-        return named or b"Software\0stanal" in content[:200]
+        return named or _is_our_figure(path)
     columns = read_table(path).cells.columns.tolist()
     return columns[-2:] == ["trusted", "approximate"] or (
         columns[0] in ("setting", "design", "labels") and columns[-3:] == ["mean", "low", "high"]

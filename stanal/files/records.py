@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from stanal.errors import InputError
+from stanal.files.cells import Decimals
 from stanal.files.header import column_key
 from stanal.files.text import Encodings, check_size, extension, read_bytes, read_text
 
@@ -23,7 +24,7 @@ def read_records(path: Path, encoding: Encodings = None) -> Records:
 
 def json_records(text: str, path: Path) -> Records:
     """Numbered values of a JSON array or of JSON Lines. Numbers stay as they were written."""
-    decoder = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None, strict=False)
+    decoder = json.JSONDecoder(parse_float=Decimals, parse_constant=lambda _: None, strict=False)
     records, line, position = [], 1, 0
     gaps = re.compile(r"[\s\ufeff\x1a]*")
     text = text.replace("\r\n", "\n").replace("\r", "\n")

@@ -19,12 +19,13 @@ class Stamp(NamedTuple):
     check: str = ""  # the `row_check` of its row, as that was written
     pool: str = ""  # for an audit row, the `pool_mark` of the rows that it was drawn from
     classes: tuple[str, ...] = ()  # on a batch's first row, those that were declared
+    per_domain: bool = False  # for an audit row, whether it was drawn from its domain alone
 
     @classmethod
     def read(cls, text: str) -> "Stamp":
         found = parse_qs(text)
         check, pool = (found.get(name, [""])[0] for name in ("check", "pool"))
-        return cls(check, pool, tuple(found.get("classes", ())))
+        return cls(check, pool, tuple(found.get("classes", ())), "per_domain" in found)
 
     def __str__(self) -> str:
         given = {name: value for name, value in self._asdict().items() if value}
@@ -34,7 +35,11 @@ class Stamp(NamedTuple):
 def row_check(row: Mapping[str, object]) -> str:
     """Of the cells that a person might type over. What a format does to them is left out."""
     letters = re.sub(r"\W", "", as_cell(row.get("text"))[:10_000])[:1000]
-    return _digest([letters, *(_plain(as_cell(row.get(name))) for name in _CHECKED)])
+    cells = {
+        name: _plain(as_cell(cell)) for name, cell in row.items() if name not in ("text", STAMP)
+    }
+    others = sorted(cell for name, cell in cells.items() if cell and name not in _CHECKED)
+    return _digest([letters, *(cells.get(name, "") for name in _CHECKED), *others])
 
 
 def pool_mark(ids: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.files.cells import as_cell
+from stanal.files.cells import as_cell, typed_cell
 from stanal.files.delimited import parse_delimited
 from stanal.files.header import (
     TITLE_ROWS,
@@ -24,7 +24,7 @@ from stanal.files.text import Encodings, extension, only_member, read_text
 from stanal.messages import listed, log
 
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", *RECORDS)
-_UNREAD = (".xls", ".ods", ".numbers")
+UNREAD = (".xls", ".ods", ".numbers")
 
 
 class Table(NamedTuple):
@@ -70,7 +70,7 @@ def read_table(
 ) -> Table:
     """`wanted` column names tell the header from title rows, and most of all the one `needed`.
 
-    `columns` stands for no header, and `exact` is as for `parse_delimited`.
+    `columns` stands for no header, and with `exact` cells keep their spaces and their types.
     """
     path = only_member(path)
     names = Names(frozenset(map(column_key, filter(None, (*wanted, needed)))), column_key(needed))
@@ -101,15 +101,15 @@ def _header_and_rows(
 ) -> tuple[list[str], list[Record]]:
     kind = extension(path)
     if kind == ".xlsx":
-        return _worksheet(path, names, columns)
+        return _worksheet(path, names, columns, exact)
     if kind == ".parquet":
         header, records = parquet_records(path)
-        return _objects(records, names, path) if records else (header, [])
-    if kind in _UNREAD:
+        return _objects(records, names, path, exact) if records else (header, [])
+    if kind in UNREAD:
         raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
     text = read_text(path, encoding)
     if kind in RECORDS or (kind not in TABLES and text.startswith('{"')):
-        return _objects(_row_by_row(json_records(text, path), names, path), names, path)
+        return _objects(_row_by_row(json_records(text, path), names, path), names, path, exact)
     tabs = kind not in (".csv", "")
     header, rows, doubts = parse_delimited(text, path, names, columns, tabs, exact)
     for doubt in doubts:
@@ -150,7 +150,9 @@ def _row_by_row(records: Records, names: Names, path: Path) -> Records:
     return records
 
 
-def _objects(records: Records, names: Names, path: Path) -> tuple[list[str], list[Record]]:
+def _objects(
+    records: Records, names: Names, path: Path, exact: bool
+) -> tuple[list[str], list[Record]]:
     for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f'{path}, line {number}: expected an object like {{"text": "..."}}.')
@@ -163,23 +165,25 @@ def _objects(records: Records, names: Names, path: Path) -> tuple[list[str], lis
         for name in sorted(names.usual - set(map(column_key, spellings)))
         if "." in name and any(field(record, name) is not None for _, record in records)
     ]
-    rows = []
+    rows, cell = [], typed_cell if exact else as_cell
     for number, record in records:
         folded = {key.casefold(): value for key, value in record.items()}
         values = [record.get(key, folded.get(fold)) for fold, key in spellings.items()]
-        rows.append((number, list(map(as_cell, values + [field(record, name) for name in inner]))))
+        rows.append((number, list(map(cell, values + [field(record, name) for name in inner]))))
     return [*map(as_cell, spellings.values()), *inner], rows
 
 
 def _worksheet(
-    path: Path, names: Names, columns: Sequence[str] | None
+    path: Path, names: Names, columns: Sequence[str] | None, exact: bool
 ) -> tuple[list[str], list[Record]]:
-    from stanal.files.workbook import read_sheets  # openpyxl is slow to import
+    from stanal.files.workbook import CLASSES, read_sheets  # openpyxl is slow to import
 
-    sheets = read_sheets(path)
+    sheets = read_sheets(path, typed_cell if exact else as_cell)
     fitting = {
         title: rows for title, rows in sheets.items() if any(map(names.among, rows[:TITLE_ROWS]))
     } or sheets
+    if len(fitting) > 1 and names.needed != "class":  # a batch lists its classes on a second sheet
+        fitting.pop(CLASSES, None)
     if len(fitting) > 1:
         raise InputError(
             f"{path} has data on the sheets {listed(fitting)}. Save each as its own file."

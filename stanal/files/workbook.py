@@ -4,7 +4,9 @@ import io
 import re
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, time, timedelta
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
@@ -21,10 +23,11 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from stanal.errors import InputError
-from stanal.files.cells import as_cell
+from stanal.files.cells import Typed, as_cell
 from stanal.files.text import check_size, read_bytes
 from stanal.messages import log
 
+CLASSES = "classes"  # the title of a batch's second sheet
 _MOST_ROWS = 2**20
 _LONGEST_CELL = 32_767
 # What XML cannot hold is written as _x001B_, and so is the underscore of text that looks like that.
@@ -42,7 +45,7 @@ class _Reader(ExcelReader):
                         node.clear()
 
 
-def read_sheets(path: Path) -> dict[str, list[list[str]]]:
+def read_sheets(path: Path, cell: Callable[[object], str]) -> dict[str, list[list[str]]]:
     """The rows of each visible sheet that holds anything."""
     content, sheets = io.BytesIO(read_bytes(path)), {}
     try:
@@ -54,7 +57,8 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
             for sheet in reader.wb.worksheets:
                 sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
                 if sheet.sheet_state == "visible":
-                    sheets[sheet.title] = list(map(_cells, islice(sheet.values, _MOST_ROWS + 1)))
+                    values = islice(sheet.values, _MOST_ROWS + 1)
+                    sheets[sheet.title] = [_cells(row, cell) for row in values]
                     if len(sheets[sheet.title]) > _MOST_ROWS:
                         raise ValueError("more rows than a sheet can have")
     except (InputError, MemoryError):
@@ -72,14 +76,14 @@ def holds_only_values(path: Path) -> bool:
     parts = reader.archive.namelist()
     sheets = (reader.archive.read(part) for part in parts if part.startswith("xl/worksheets/"))
     return (
-        len(set(reader.wb.sheetnames) - {"classes"}) == 1
+        len(set(reader.wb.sheetnames) - {CLASSES}) == 1
         and not any("comment" in part.lower() for part in parts)
         and not any(re.search(rb"<f[ >]", sheet) for sheet in sheets)
     )
 
 
-def format_workbook(table: pd.DataFrame, choices: Sequence[str]) -> bytes:
-    """It offers `choices` for each label."""
+def format_workbook(table: pd.DataFrame, choices: Mapping[str, str]) -> bytes:
+    """It offers `choices` for each label. If they have definitions, a second sheet shows those."""
     if len(table) >= _MOST_ROWS:
         raise InputError("A worksheet holds at most 1,048,575 rows. Write CSV or Parquet instead.")
     book = openpyxl.Workbook()
@@ -92,10 +96,8 @@ def format_workbook(table: pd.DataFrame, choices: Sequence[str]) -> bytes:
     for cell in sheet[letters["text"]] if "text" in letters else ():
         cell.alignment = Alignment(wrap_text=True, vertical="top")
     if choices and len(table):
-        classes = book.create_sheet("classes")
-        classes.sheet_state = "hidden"
-        _fill(classes, ([choice] for choice in choices))
-        menu = DataValidation("list", f"classes!$A$1:$A${len(choices)}", allow_blank=True)
+        _list_classes(book.create_sheet(CLASSES), choices)
+        menu = DataValidation("list", f"{CLASSES}!$A$1:$A${len(choices)}", allow_blank=True)
         menu.add(f"{letters['label']}2:{letters['label']}{len(table) + 1}")
         sheet.add_data_validation(menu)
     content = io.BytesIO()
@@ -110,14 +112,23 @@ def format_workbook(table: pd.DataFrame, choices: Sequence[str]) -> bytes:
     return content.getvalue()
 
 
-def _cells(row: Sequence[object]) -> list[str]:
+def _list_classes(sheet: Worksheet, choices: Mapping[str, str]) -> None:
+    _fill(sheet, choices.items())
+    sheet.sheet_state = "visible" if any(choices.values()) else "hidden"
+    sheet.protection.sheet = True  # what was typed here would never be read
+    sheet.column_dimensions["A"].width, sheet.column_dimensions["B"].width = 30, 100
+    for cell in (*sheet["A"], *sheet["B"]):
+        cell.alignment = Alignment(wrap_text=True, vertical="top")
+
+
+def _cells(row: Sequence[object], cell: Callable[[object], str]) -> list[str]:
     """Up to the last that has a value. One that is only formatted can lie far beyond it."""
     cells: list[str] = []
     left = len(row) - row.count(None)
     for value in row:
         if not left:
             break
-        cells.append("" if value is None else as_cell(unescape(as_cell(value))))
+        cells.append(cell(unescape(as_cell(value)) if isinstance(value, str) else value))
         left -= value is not None
     return cells
 
@@ -126,7 +137,9 @@ def _fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
     cut = []
     for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
-            if isinstance(value, str):
+            if isinstance(value, Typed) and _fits_a_cell(value.value):
+                sheet.cell(number, column, value.value)
+            elif isinstance(value, str):
                 text = _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
                 cut += [number] * (len(text) > _LONGEST_CELL)
                 cell = sheet.cell(number, column, text or None)
@@ -140,3 +153,10 @@ def _fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
             f"Warning: a workbook's cell holds {_LONGEST_CELL:,} characters, so the text in row "
             f"{cut[0]} is cut ({len(cut)} such). To read it whole, write CSV."
         )
+
+
+def _fits_a_cell(value: object) -> bool:
+    """A workbook rounds numbers to 15 digits, and knows no time zones."""
+    if isinstance(value, int | float | Decimal):
+        return -(10**15) < value < 10**15
+    return isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None)

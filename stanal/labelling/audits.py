@@ -1,9 +1,10 @@
-"""Whether an audit sample still stands for the pool."""
+"""Whether an audit sample still stands for the pool, and how much each of its rows does."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from stanal.files.stamp import has_new_rows, pool_mark
 
@@ -30,3 +31,17 @@ def still_current(
         )
         current[unmarked] = not (chances < np.log(_NO_CHANCE)).any()
     return current
+
+
+def audit_weights(pool: np.ndarray, sample: np.ndarray, per_domain: bool) -> np.ndarray | None:
+    """From the domains of both: what each audit row counts for, or None if all count alike.
+
+    A sample that has lost its stamps is taken as drawn per domain if it is far out of proportion.
+    """
+    sizes = pd.Series(pool).value_counts()
+    drawn = pd.Series(sample).value_counts().reindex(sizes.index, fill_value=0)
+    expected = sizes * len(sample) / len(pool)
+    if len(sizes) < 2 or not (per_domain or stats.chisquare(drawn, expected).pvalue < _NO_CHANCE):
+        return None
+    weights = (sizes[sample] / drawn[sample]).to_numpy()
+    return weights / weights.mean()

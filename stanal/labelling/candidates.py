@@ -19,21 +19,36 @@ def query_candidates(
     wanted = ~questions.isin(questions[labels.known]) & dataset.readable
     wanted &= ~dataset.copies(labels.audit & labels.known)  # no fit would learn from those texts
     if target is not None:
-        wanted &= _in_domain(dataset.domains, read_domains([target], 1).cells[0])
+        wanted &= in_domain(dataset.domains, target)
     rows = dataset.in_order(wanted)
     rows = rows[~questions[rows].duplicated()]
     skipped = questions[rows].isin(questions[labels.skipped])
     return rows[~skipped], rows[skipped]
 
 
-def audit_sample(dataset: Dataset, labels: Labels, size: int, seed: int) -> np.ndarray:
+def audit_sample(
+    dataset: Dataset, labels: Labels, size: int, seed: int, per_domain: bool
+) -> np.ndarray:
     """Rows at random, labelled or not, that extend the sample. Its unanswered rows come first."""
     stream = np.random.SeedSequence(seed, spawn_key=[1])
     rows, keys = audited_once(dataset, dataset.in_order(dataset.readable)), dataset.audit_keys
     order = np.random.default_rng(stream).permutation(rows)
     drawn = keys[order].isin(keys[labels.sample])
     unanswered = order[drawn][pd.isna(labels_by_text(dataset, labels, order[drawn]))]
-    return np.concatenate([unanswered, order[~drawn]])[:size]
+    rows = np.concatenate([unanswered, order[~drawn]])
+    if not per_domain:
+        return rows[:size]
+    return rows[pd.Series(rows).groupby(dataset.domains.cells[rows]).cumcount() < size]
+
+
+def audit_answers(dataset: Dataset, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """The audit rows and their labels, of which some may be None.
+
+    A sample of the pool as it is takes the place of those of an earlier pool.
+    """
+    drawn = labels.sample if labels.sample.any() else labels.audit
+    rows = audited_once(dataset, np.flatnonzero(drawn))
+    return rows, labels_by_text(dataset, labels, rows)
 
 
 def audited_once(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -49,7 +64,8 @@ def labels_by_text(dataset: Dataset, labels: Labels, rows: np.ndarray) -> np.nda
     return labels.values[np.where(labels.known[rows], rows, source)]
 
 
-def _in_domain(domains: Domains, target: str) -> np.ndarray:
+def in_domain(domains: Domains, given: object) -> np.ndarray:
+    target = read_domains([given], 1).cells[0]
     if not domains.groupings:
         raise InputError(
             f"The target {target!r} is not a domain, since the data have none. Name their column "

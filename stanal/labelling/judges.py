@@ -1,4 +1,4 @@
-"""What `status` measures, for classes and for tags."""
+"""What `status` measures, for classes, for sets of them and for tags."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -11,11 +11,15 @@ from scipy import stats
 from stanal.arrays import Column, chunks, objects
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.class_dataset import UNSEEN, class_codes, find_classes
+from stanal.estimators.class_sets import members, set_codes
+from stanal.estimators.classifier import Classifier
 from stanal.estimators.crf import ChainCRF
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import declared_classes
 from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
+from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.entities import cautious_interval, ratios
+from stanal.files.cells import label_cell
 from stanal.labelling.stopping import Audit, Change
 from stanal.models.crf.weights import marginals
 from stanal.tags import marks_entities, spans
@@ -50,7 +54,8 @@ class Judge(Protocol):
     def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
         """A label for each row."""
 
-    def audit(self, truth: np.ndarray, predicted: np.ndarray) -> Audit: ...
+    def audit(self, truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Audit:
+        """The rows' `weights` have a mean of one."""
 
     def change(self, now: np.ndarray, before: np.ndarray) -> Change: ...
 
@@ -67,7 +72,8 @@ class Judge(Protocol):
 def judge_for(estimator: StanEstimator, dataset: Dataset, labels: np.ndarray) -> Judge:
     if isinstance(dataset, SentenceDataset):
         return TagJudge(dataset, labels, estimator.classes)
-    return ClassJudge(dataset, labels, declared_classes(vars(estimator)))
+    kind = SetJudge if getattr(estimator, "multilabel", False) else ClassJudge
+    return kind(dataset, labels, declared_classes(vars(estimator)))
 
 
 class ClassJudge:
@@ -84,14 +90,23 @@ class ClassJudge:
         return len(set(labels)) > 1
 
     def predict(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
-        return model.classes_[self._proba(model, rows).argmax(axis=1)].astype(object)
+        assert isinstance(model, Classifier)
+        return model.labels_from(self._proba(model, rows)).astype(object)
 
-    def audit(self, truth: np.ndarray, predicted: np.ndarray) -> Audit:
-        """The interval is Clopper and Pearson's, whose coverage holds at every size."""
-        right, size = int((truth == predicted).sum()), len(truth)
-        low, high = stats.binomtest(right, size).proportion_ci(_LEVEL)
-        guessing = "the commonest class" if right <= max(Counter(truth).values()) else ""
-        return Audit(right / size, (low, high), size, guessing)
+    def audit(self, truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Audit:
+        """The interval is Clopper and Pearson's, whose coverage holds at every size.
+
+        Uneven weights count as a smaller sample (Korn and Graubard, 1998).
+        """
+        weights = weights / np.mean(weights**2)
+        right, wrong = weights[truth == predicted].sum(), weights[truth != predicted].sum()
+        low = stats.beta.ppf((1 - _LEVEL) / 2, right, wrong + 1) if right else 0
+        high = stats.beta.ppf((1 + _LEVEL) / 2, right + 1, wrong) if wrong else 1
+        commonest = max(weights[truth == name].sum() for name in set(truth))
+        guessing = "the commonest class" if right <= commonest else ""
+        return Audit(
+            float(right / (right + wrong)), (float(low), float(high)), len(truth), guessing
+        )
 
     def change(self, now: np.ndarray, before: np.ndarray) -> Change:
         """The agreement is Cohen's kappa."""
@@ -116,6 +131,34 @@ class ClassJudge:
     def _proba(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
         parts = (self.dataset.items(rows[part]) for part in chunks(len(rows)))
         return np.vstack(list(map(model.posterior_.predict, parts)))
+
+
+class SetJudge(ClassJudge):
+    score, counted = "micro F1", "classes given"
+
+    def kinds(self, label: object) -> list:
+        return list(members(label))
+
+    def audit(self, truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Audit:
+        return _f1_audit(overlap(truth, predicted) * weights)
+
+    def change(self, now: np.ndarray, before: np.ndarray) -> Change:
+        return _f1_change(overlap(now, before))
+
+    def stuck(self, predicted: np.ndarray) -> str:
+        [(label, count)] = Counter(predicted).most_common(1)
+        always = count > 0.999 * len(predicted)
+        return f"The model predicts {label_cell(label)!r} for nearly every row." if always else ""
+
+    def disputes(self, model: StanEstimator, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        """For each row, the class whose presence or absence is the least probable."""
+        proba, names, found = self._proba(model, rows), model.classes_.tolist(), []
+        support = np.where(set_codes(labels, names), proba, 1 - proba)
+        for row, label, own in zip(rows, labels, support, strict=True):
+            name, least = names[own.argmin()], own.min()
+            change = f"{'dropping' if name in label else 'adding'} {name}"
+            found.append(Dispute(row, label_cell(label), change, 1 - least, least))
+        return found
 
 
 class TagJudge:
@@ -143,17 +186,11 @@ class TagJudge:
         codes = model.posterior_.predict(self.dataset.items(rows))
         return objects(model.classes_[own].tolist() for own in codes)
 
-    def audit(self, truth: np.ndarray, predicted: np.ndarray) -> Audit:
-        shared, total = self._overlap(truth, predicted)
-        value = float(shared.sum() / max(total.sum(), 1))
-        interval = cautious_interval(shared, total, _LEVEL)
-        return Audit(value, interval, len(truth), "" if value else "one that finds nothing")
+    def audit(self, truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray) -> Audit:
+        return _f1_audit(self._overlap(truth, predicted) * weights)
 
     def change(self, now: np.ndarray, before: np.ndarray) -> Change:
-        """The agreement is the F1 of either against the other."""
-        shared, total = self._overlap(now, before)
-        agreement = float(shared.sum() / max(total.sum(), 1))
-        return Change(1 - agreement, agreement)
+        return _f1_change(self._overlap(now, before))
 
     def stuck(self, predicted: np.ndarray) -> str:
         return "" if any(map(self.kinds, predicted)) else "The model finds no entity in the pool."
@@ -182,3 +219,18 @@ class TagJudge:
         """The numerator and the denominator of the score, in each sentence."""
         found = dict(ratios(first.tolist(), second.tolist(), entities=self.entities))
         return found["entity_f1" if self.entities else "token_accuracy"]
+
+
+def _f1_audit(counts: np.ndarray) -> Audit:
+    """From the numerator and the denominator of each row."""
+    shared, total = counts
+    value = float(shared.sum() / (total.sum() or 1))
+    interval = cautious_interval(shared, total, _LEVEL)
+    return Audit(value, interval, len(total), "" if value else "one that finds nothing")
+
+
+def _f1_change(counts: np.ndarray) -> Change:
+    """The agreement is the F1 of either against the other."""
+    shared, total = counts.sum(axis=1)
+    agreement = float(shared / (total or 1))
+    return Change(1 - agreement, agreement)

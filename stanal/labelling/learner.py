@@ -19,7 +19,7 @@ from stanal.labelling.labels import Labels
 from stanal.labelling.status import Fits, Status, assess
 from stanal.messages import warn_of
 from stanal.models.posterior import Posterior
-from stanal.models.settings import FULL, Effort, whole
+from stanal.models.settings import FULL, Effort, flag, whole
 from stanal.selection.shortlist import filled_up
 
 
@@ -27,6 +27,7 @@ class Suggestions(NamedTuple):
     classes: np.ndarray
     predictions: np.ndarray  # as `Posterior.predict` gives them
     gibbs_errors: np.ndarray
+    posterior: Posterior | None = None
 
 
 class Learner:
@@ -73,13 +74,16 @@ class Learner:
         picks = self._pick(fresh, size, strategy, rng)
         return np.concatenate([picks, self._pick(skipped, size - len(picks), strategy, rng)])
 
-    def audit(self, size: int) -> np.ndarray:
-        """The numbers of `size` more random rows. Their labels judge the fits, and shape none."""
+    def audit(self, size: int, per_domain: bool = False) -> np.ndarray:
+        """The numbers of `size` more random rows, or of that many from each domain.
+
+        Their labels judge the fits, and shape none.
+        """
         if not whole("size", size, 0):
             return np.zeros(0, dtype=int)
-        rows = audit_sample(self.dataset, self.labels, size, self.seed)
+        rows = audit_sample(self.dataset, self.labels, size, self.seed, per_domain)
         self.withhold(rows)
-        self._update(self.labels.with_audit(rows))
+        self._update(self.labels.with_audit(rows, flag("per_domain", per_domain)))
         return rows
 
     def teach(self, rows: Iterable[int], labels: Column) -> None:
@@ -155,7 +159,9 @@ class Learner:
             return None
         posterior = self._fit_for(self.dataset.strategy(strategy))
         classes, items = self.quick_model.classes_, self.dataset.items(rows)
-        return Suggestions(classes, posterior.predict(items), posterior.gibbs_error(items))
+        return Suggestions(
+            classes, posterior.predict(items), posterior.gibbs_error(items), posterior
+        )
 
     def _pick(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator

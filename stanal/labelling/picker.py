@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from stanal.arrays import objects
 from stanal.engine.scratch import cancelled_by
 from stanal.estimators.base import StanEstimator
+from stanal.estimators.class_sets import set_codes
 from stanal.labelling.learner import Learner
+from stanal.labelling.votes import Label
 from stanal.messages import quietly
 from stanal.models.class_posterior import ClassPosterior
-from stanal.selection.gibbs import predictive_gibbs_error
+from stanal.models.outcomes import ClassSet, OneClass
 
-Answers = Mapping[int, str]  # this session's, by row; "" is a skip
+Answers = Mapping[int, Label | None]  # this session's, by row; None is a skip
 _FIRST = 10  # influential rows, asked about before any model has a say
 _AHEAD = 30  # rows that a fit lists by influence, for as long as the next one takes
 _CHOICE = 5  # the first open ones of those, among which maxGEC picks
@@ -28,9 +31,9 @@ class Snapshot(NamedTuple):
     draws: np.ndarray  # (draws, rows, classes)
 
 
-def reweighted(draws: np.ndarray, items: list[int], labels: list[int]) -> np.ndarray:
-    """Predictive probabilities once these items have these labels."""
-    logs = np.log(draws[:, items, labels].clip(1e-6)).sum(axis=1)
+def reweighted(draws: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Predictive probabilities after some new labels, which have `chances` under each draw."""
+    logs = np.log(chances.clip(1e-6)).sum(axis=1)
     while 1 / (special.softmax(logs) ** 2).sum() < min(_FEWEST_DRAWS, len(logs) / 2):
         logs = 0.8 * logs
     return np.tensordot(special.softmax(logs), draws, 1)
@@ -44,6 +47,8 @@ class Picker:
         self.trouble: str | None = None  # why the last refit failed
         self._first: dict[int, np.ndarray] = {}  # with their probabilities
         self._even = np.full(len(classes), 1 / len(classes))
+        several = getattr(learner.estimator, "multilabel", False)
+        self._outcome = ClassSet(len(classes)) if several else OneClass(len(classes))
         self._latest: Answers = {}
         self._wanted, self._closed = threading.Event(), threading.Event()
         if len(self.fresh) and learner.can_learn():
@@ -58,18 +63,20 @@ class Picker:
 
     def next(self, answers: Answers) -> tuple[int, np.ndarray] | None:
         """A row and its probabilities, or None when every text has been asked about."""
-        asked, classes, snapshot = list(answers), self.classes, self.snapshot
+        asked, snapshot = list(answers), self.snapshot
         if waiting := [row for row in self._first if row not in answers]:
             return waiting[0], self._first[waiting[0]]
         if snapshot and (open_ := ~snapshot.rows.isin(asked)).any():
-            new = [
-                (snapshot.rows.get_loc(row), classes.index(label))
+            new = {
+                snapshot.rows.get_loc(row): label
                 for row, label in answers.items()
-                if label and row in snapshot.rows and row not in snapshot.answers
-            ]
-            proba = reweighted(snapshot.draws, [i for i, _ in new], [k for _, k in new])
+                if label is not None and row in snapshot.rows and row not in snapshot.answers
+            }
+            targets = set_codes(objects(new.values()), self.classes) == 1
+            chances = self._outcome.chance(snapshot.draws[:, list(new)], targets)
+            proba = reweighted(snapshot.draws, chances)
             choice = np.flatnonzero(open_)[:_CHOICE]
-            best = choice[predictive_gibbs_error(proba[choice]).argmax()]
+            best = choice[self._outcome.gibbs_error(proba[choice]).argmax()]
             return int(snapshot.rows[best]), proba[best]
         rest = np.concatenate([self.fresh, self.skipped])
         rest = rest[~np.isin(rest, asked)]
@@ -100,7 +107,7 @@ class Picker:
     def _refit(self, answers: Answers) -> Snapshot | None:
         learner, values = self.learner, self.learner.labels.values.copy()
         for row, label in answers.items():
-            values[row] = label or None
+            values[row] = label
         if not learner.can_learn(values):
             return None
         return self._snapshot(learner.refit(learner.effort, values), answers)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stanal.errors import InputError
+from stanal.files.cells import label_cell
 from stanal.labelling.journal import Journal
 from stanal.labelling.picker import Picker
 from stanal.labelling.pool import Pool
+from stanal.labelling.votes import Label
 from stanal.messages import log
 
 Command = Enum("Command", ["SKIP", "UNDO", "QUIT"])
@@ -24,10 +26,10 @@ class Question(NamedTuple):
 class Session:
     def __init__(self, pool: Pool, journal: Journal, picker: Picker) -> None:
         self.pool, self.journal, self.picker = pool, journal, picker
-        self.answers: dict[int, str] = {}
+        self.answers: dict[int, Label | None] = {}
         self._history: list[tuple[tuple[int, np.ndarray], bytes]] = []
 
-    def run(self, ask: Callable[[Question], str | Command]) -> None:
+    def run(self, ask: Callable[[Question], Label | Command]) -> None:
         item, told = self.picker.next(self.answers), None
         while item is not None:
             if (trouble := self.picker.trouble) and trouble != told:
@@ -44,7 +46,7 @@ class Session:
 
     @property
     def given(self) -> int:
-        return sum(map(bool, self.answers.values()))
+        return sum(label is not None for label in self.answers.values())
 
     def _question(self, row: int, proba: np.ndarray) -> Question:
         pool, count = self.pool, self.pool.labels.known.sum() + self.given
@@ -53,15 +55,16 @@ class Session:
         return Question(heading, pool.texts[row], ranked)
 
     def _record(
-        self, item: tuple[int, np.ndarray], answer: str | Command
+        self, item: tuple[int, np.ndarray], answer: Label | Command
     ) -> tuple[int, np.ndarray] | None:
-        label = answer if isinstance(answer, str) else ""
+        label = None if isinstance(answer, Command) else answer
         cells = self.pool.take(np.array([item[0]])).described().iloc[0].to_dict()
-        line = self.journal.append({**cells, "label": label, "role": "query"})
+        written = "" if label is None else label_cell(label)
+        line = self.journal.append({**cells, "label": written, "role": "query"})
         self._history.append((item, line))
         self.answers[item[0]] = label
         following = self.picker.next(self.answers)
-        if label:
+        if label is not None:
             self.picker.learn(self.answers)
         return following
 
@@ -71,6 +74,6 @@ class Session:
             return item
         self.journal.remove(self._history[-1][1])
         item = self._history.pop()[0]
-        if self.answers.pop(item[0]):
+        if self.answers.pop(item[0]) is not None:
             self.picker.learn(self.answers)
         return item

@@ -10,6 +10,7 @@ import pandas as pd
 from stanal.features.text import folded, name_key
 from stanal.messages import listed
 
+SEVERAL = "looks like several classes"
 _RARE = 4  # a name that is used less often may be a slip of the hand
 
 
@@ -51,11 +52,24 @@ def likely_slips(counts: Counter[str], declared: Sequence[str], likeness: float)
             for other in (*declared, *commoner)
             if re.sub(r"\D", "", name) == re.sub(r"\D", "", other)
         }
-        parts = [part.strip() for part in re.split("[#|;]", name)]
-        if len(parts) > 1 and all(parts) and any(part in counts for part in parts):
-            slips[name] = "looks like several classes"
+        if _has_several(name, counts, declared):
+            slips[name] = SEVERAL
         elif max(alike.values(), default=0) >= likeness:
             slips[name] = f"may be a typo for {max(alike, key=alike.__getitem__)!r}"
         elif declared:
             slips[name] = f"is not among --classes or --codebook ({listed(declared)})"
     return slips
+
+
+def _has_several(name: str, counts: Counter[str], declared: Sequence[str]) -> bool:
+    """A bar nearly always joins classes. Other marks also stand within names."""
+
+    def parts(marks: str) -> list[str]:
+        found = [folded(part) for part in re.split(marks, name)]
+        return found if len(found) > 1 and all(found) else []
+
+    if not (parts("[#|;]") or parts("[,+/&]")):
+        return False
+    known = set(map(folded, [*counts, *declared]))
+    all_known = bool(parts("[,+/&]")) and known.issuperset(parts("[,+/&]"))
+    return bool(parts(r"\|")) or all_known or not known.isdisjoint(parts("[#;]"))

@@ -10,11 +10,12 @@ import pandas as pd
 
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.dataset import Dataset
-from stanal.labelling.candidates import audited_once, labels_by_text
+from stanal.labelling.audits import audit_weights
+from stanal.labelling.candidates import audit_answers, audited_once
 from stanal.labelling.judges import Dispute, Judge
 from stanal.labelling.labels import Labels
 from stanal.labelling.stopping import Audit, Evidence, advice
-from stanal.messages import printable, quietly
+from stanal.messages import listed, printable, quietly
 
 _WATCHED = 5000  # rows on which predictions are compared
 _FOLDS = 5
@@ -66,9 +67,9 @@ class Status:
                 yield f"    {text[:93]}{'...' if len(text) > 93 else ''}"
 
 
-def progress(rows: int, counts: dict[str, int]) -> str:
+def progress(known: np.ndarray, counts: dict[str, int]) -> str:
     """`counts` has the number of labels of every class."""
-    return f"{rows:,} rows, {sum(counts.values()):,} labelled{_in_brackets(counts)}."
+    return f"{len(known):,} rows, {known.sum():,} labelled{_in_brackets(counts)}."
 
 
 def overview(dataset: Dataset, labels: Labels, judge: Judge) -> str:
@@ -110,7 +111,7 @@ def assess(
         advice(evidence, goal),
         pd.DataFrame(disputes, columns=Dispute._fields)[judge.columns],
         overview(dataset, labels, judge),
-        _accuracy_text(audit, len(_audit_rows(dataset, labels)), learnable, judge),
+        _accuracy_text(audit, len(audit_answers(dataset, labels)[0]), learnable, judge),
         [judge.context(each.row, each.token) for each in disputes] if learnable else None,
     )
 
@@ -148,21 +149,27 @@ def _observe(
     recent = taught[-max(len(taught) // 5, 1) :]
     with quietly():
         now, before = (judge.predict(fits.without(rows), watched) for rows in (recent[:0], recent))
-    drawn = _audit_rows(dataset, labels)
-    truth = labels_by_text(dataset, labels, drawn)
-    sample, truth = drawn[pd.notna(truth)], truth[pd.notna(truth)]
-    audit = None
-    if len(sample):
-        audit = judge.audit(truth, judge.predict(model, sample))
-        audit = audit._replace(outdated=not labels.sample.any())
+    audit = _audit(dataset, labels, judge, model)
     stuck, change = judge.stuck(judge.predict(model, watched)), judge.change(now, before)
     return evidence._replace(change=change, recent=len(recent), audit=audit, stuck=stuck)
 
 
-def _audit_rows(dataset: Dataset, labels: Labels) -> np.ndarray:
-    """A sample of the pool as it is takes the place of those of an earlier pool."""
-    drawn = labels.sample if labels.sample.any() else labels.audit
-    return audited_once(dataset, np.flatnonzero(drawn))
+def _audit(dataset: Dataset, labels: Labels, judge: Judge, model: StanEstimator) -> Audit | None:
+    drawn, truth = audit_answers(dataset, labels)
+    sample, truth = drawn[pd.notna(truth)], truth[pd.notna(truth)]
+    if not len(sample):
+        return None
+    cells = dataset.domains.cells
+    pool = cells[audited_once(dataset, np.flatnonzero(dataset.readable))]
+    weights = audit_weights(pool, cells[sample], labels.per_domain[drawn].any())
+    found = judge.audit(
+        truth, judge.predict(model, sample), np.ones(len(sample)) if weights is None else weights
+    )
+    return found._replace(
+        outdated=not labels.sample.any(),
+        weighted=weights is not None,
+        absent=() if weights is None else tuple(sorted(set(pool) - set(cells[sample]))),
+    )
 
 
 def _disputes(
@@ -191,6 +198,10 @@ def _accuracy_text(audit: Audit | None, asked: int, learnable: bool, judge: Judg
         f"{score}: {audit.value:.1%} (90% interval {low:.1%} to {high:.1%}), on "
         f"{audit.size} audit {judge.unit} that were kept out of the fit."
     )
+    if audit.weighted:
+        text += " Each domain counts by its size in the data."
+    if audit.absent:
+        text += f" No audit label is from {listed(audit.absent)}, which this leaves out."
     if audit.outdated:
         text += (
             " The audit sample was drawn before the data grew or changed, so it says nothing of "

@@ -15,6 +15,8 @@ class Audit(NamedTuple):
     size: int
     no_better_than: str = ""  # a way of guessing that does as well, if there is one
     outdated: bool = False  # whether the pool has rows that it could not have been drawn from
+    weighted: bool = False  # whether its rows count by the sizes of their domains
+    absent: tuple[str, ...] = ()  # if so, the domains that it has no row of
 
 
 class Change(NamedTuple):

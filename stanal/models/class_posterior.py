@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil, prod
 from typing import Self
 
@@ -14,11 +15,11 @@ from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import StanFit
 from stanal.models.influential import Beliefs, most_influential
 from stanal.models.items import Items, Training
+from stanal.models.outcomes import OneClass, Outcome
 from stanal.models.posterior import Groups, Sampling, Variable
 from stanal.models.settings import Effort
-from stanal.selection.gibbs import predictive_gibbs_error
 from stanal.selection.shortlist import shortlist
-from stanal.selection.strategies import RULES, Rule, Scorer, closeness
+from stanal.selection.strategies import Rule, Scorer
 
 DRAWS = 200  # that a strategy picks by
 SHORTLIST = 2000  # rows that it picks among
@@ -70,6 +71,10 @@ class ClassPosterior(ABC):
     def diagnostics(self) -> Diagnostics:
         return self.sampling.diagnostics
 
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.labelled.outcome
+
     @property
     def stanfit(self) -> StanFit | None:
         return self.sampling.stanfit
@@ -104,7 +109,7 @@ class ClassPosterior(ABC):
         return proba
 
     def gibbs_error(self, items: Items) -> np.ndarray:
-        return predictive_gibbs_error(self.predict(items))
+        return self.outcome.gibbs_error(self.predict(items))
 
     def recognised(self, items: Items) -> Items:
         """With the numbers of those that it was fitted on, if that matters to it."""
@@ -127,7 +132,7 @@ class ClassPosterior(ABC):
                 name: Variable(("chain", "draw"), values) for name, values in statistics.items()
             }
         if labels := len(self.observed.y):
-            groups["observed_data"] = {"y": Variable(("observation",), self.observed.y)}
+            groups["observed_data"] = {"y": Variable(self.outcome.label_dims, self.observed.y)}
         if labels and not self.why_no_loo():
             pointwise = Variable(("observation",), untied(self.log_likelihood()[:, :labels]))
             groups["log_likelihood"] = {"y": self.by_chain(pointwise)}
@@ -150,9 +155,8 @@ class ClassPosterior(ABC):
         """A label for each item under each draw."""
         draws, labels = prod(self.sampling.shape), []
         for part in chunks(items.size, _SHORTLIST_NUMBERS // (draws * self.labelled.classes)):
-            bounds = self.sample(items.take(part), draws).cumsum(axis=2)[:, :, :-1]
-            labels.append((rng.random((*bounds.shape[:2], 1)) > bounds).sum(axis=2))
-        return self.by_chain(Variable(("observation",), np.hstack(labels)))
+            labels.append(self.outcome.drawn(self.sample(items.take(part), draws), rng))
+        return self.by_chain(Variable(self.outcome.label_dims, np.hstack(labels)))
 
     def logit_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
         """Draws of `evidence` as it is shown, shaped (draws, domains, features, classes)."""
@@ -169,11 +173,11 @@ class ClassPosterior(ABC):
         items_of: Callable[[np.ndarray], Items],
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Items]:
-        rule, pooling = RULES[strategy], self.labelled.pooling
+        rule, pooling = self.outcome.rules[strategy], self.labelled.pooling
         if rule.spare is None:
             doubt = _scored(rule.doubt, self.rough_proba)
             return shortlist(candidates, size, self.room(rule), items_of, doubt, pooling)
-        doubts = (_scored(closeness, proba) for proba in (self.predict, self.rough_proba))
+        doubts = (_scored(self.outcome.doubt, proba) for proba in (self.predict, self.rough_proba))
         beliefs = Beliefs(self.labelled, self.block_shares(), *doubts)
         rows = most_influential(candidates, size + ceil(rule.spare * size), items_of, beliefs, rng)
         return rows, items_of(rows)
@@ -197,15 +201,22 @@ class ClassPosterior(ABC):
         return self.predict(items)
 
     def pick(self, items: Items, size: int, strategy: str, rng: np.random.Generator) -> np.ndarray:
-        if RULES[strategy].spare == 0:  # the shortlist is the batch
+        rule = self.outcome.rules[strategy]
+        if rule.spare == 0:  # the shortlist is the batch
             return np.arange(min(size, items.size))
-        proba = self.sample(items) if RULES[strategy].needs_draws else self.predict(items)[None]
-        return RULES[strategy].pick(proba, items.X, size, rng)
+        proba = self.sample(items) if rule.needs_draws else self.predict(items)[None]
+        return rule.pick(proba, items.X, size, rng)
 
+    def decided(self, proba: np.ndarray) -> np.ndarray:
+        """A mask of the classes to predict, from predictive probabilities."""
+        if isinstance(self.outcome, OneClass):
+            return self.outcome.targets(proba.argmax(axis=1))
+        return proba > self.threshold
 
-def as_shown(logits: np.ndarray) -> np.ndarray:
-    """Centred over the classes, on the last axis; for two classes, the second's log odds."""
-    return np.diff(logits) if logits.shape[-1] == 2 else logits - logits.mean(-1, keepdims=True)
+    @property
+    def threshold(self) -> float:
+        """The probability above which a class of a set is predicted."""
+        return float(self.arrays.get("threshold", [0.5])[0])
 
 
 def log_proba_of(y: np.ndarray, logits: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy import sparse
 from stanal.features.blocks import Layout
 from stanal.features.matrices import row_hashes, rows_of
 from stanal.models.domains import question_keys
+from stanal.models.outcomes import ClassSet, OneClass, Outcome
 
 UNLABELLED = -1
 
@@ -43,7 +44,7 @@ class Training(NamedTuple):
     """The rows that a classifier learns from, and all else that fixes its posterior."""
 
     X: sparse.csr_array
-    y: np.ndarray  # indices into the classes, or UNLABELLED
+    y: np.ndarray  # indices into the classes, or UNLABELLED; for sets, a row of 0 and 1 for each
     domains: np.ndarray
     classes: int
     pooling: str
@@ -60,9 +61,26 @@ class Training(NamedTuple):
     def items(self) -> Items:
         return Items(self.X, self.domains, self.numbers)
 
+    @property
+    def outcome(self) -> Outcome:
+        return OneClass(self.classes) if self.y.ndim == 1 else ClassSet(self.classes)
+
+    @property
+    def known(self) -> np.ndarray:
+        return is_labelled(self.y)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """A mask of each row's classes, where all are labelled."""
+        return self.outcome.targets(self.y)
+
     def take(self, rows: np.ndarray) -> "Training":
         X, domains, numbers = self.items.take(rows)
         return self._replace(X=X, y=self.y[rows], domains=domains, numbers=numbers)
 
     def labelled(self) -> "Training":
-        return self.take(self.y != UNLABELLED)
+        return self.take(self.known)
+
+
+def is_labelled(y: np.ndarray) -> np.ndarray:
+    return (y if y.ndim == 1 else y[:, 0]) != UNLABELLED

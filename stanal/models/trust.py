@@ -10,17 +10,19 @@ _SOUND, _UNSOUND = np.array([0.4, 0.6, 0.8]), np.array([0.3, 1.0])
 _SHARES, _HOPE = np.array([[0.001], [0.5], [0.9], [0.999]]), np.array([0.15, 0.2, 0.2, 0.45])
 
 
-def description_trust(votes: np.ndarray, y: np.ndarray) -> np.ndarray:
+def description_trust(votes: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """For each class, from 0 to 1. It is one until labels make the description less likely sound.
 
-    `votes` holds each labelled row's probabilities by the descriptions alone. A row counts for as
-    much as its likeliest class leads the next.
+    `votes` holds each labelled row's probabilities by the descriptions alone, and `targets` is a
+    mask of its classes. A row counts for as much as its likeliest class leads the next, and not at
+    all if it has no class.
     """
     classes, voted = votes.shape[1], votes.argmax(axis=1)
-    leads = np.diff(np.sort(votes)[:, -2:])[:, 0]
-    right = np.bincount(voted, leads * (voted == y), classes)[:, None]
-    wrong = np.bincount(voted, leads * (voted != y), classes)[:, None]
-    share = (np.bincount(y, minlength=classes)[:, None] + 1) / (len(y) + classes)
+    leads = np.diff(np.sort(votes)[:, -2:])[:, 0] * targets.any(axis=1)
+    hits = targets[np.arange(len(voted)), voted]
+    right = np.bincount(voted, leads * hits, classes)[:, None]
+    wrong = np.bincount(voted, leads * ~hits, classes)[:, None]
+    share = (targets.sum(axis=0)[:, None] + 1) / (len(targets) + classes)
 
     def log_evidence(rates: np.ndarray) -> np.ndarray:
         logs = right * np.log(rates) + wrong * np.log1p(-rates)

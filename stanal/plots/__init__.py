@@ -9,16 +9,18 @@ from sklearn.utils.validation import check_is_fitted
 from stanal.arrays import Column, Inputs
 from stanal.errors import InputError
 from stanal.estimators.class_dataset import read_labels
+from stanal.estimators.class_sets import set_codes
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.learned import learned
 from stanal.evaluation.table import encoded
+from stanal.messages import listed
 from stanal.plots import drawing, measures
 from stanal.plots.effects import Probes, words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["plot_calibration", "plot_pooling", "plot_prior", "plot_words"]
+__all__ = ["plot_calibration", "plot_pooling", "plot_prior", "plot_shares", "plot_words"]
 
 
 def plot_pooling(model: Classifier) -> "Figure":
@@ -49,11 +51,22 @@ def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None =
 def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = None) -> "Figure":
     """Accuracy against confidence. Use labelled rows that the model was not fitted on."""
     proba = _checked(model).predict_proba(X, domains)
-    labels = read_labels(y, len(proba), model.missing_label)
+    labels = read_labels(y, len(proba), model.missing_label, model.multilabel)
     rows = pd.notna(labels)
+    if model.multilabel:
+        truth = set_codes(labels[rows], model.classes_)
+        return drawing.calibration(measures.calibration(truth, proba[rows]))
     return drawing.calibration(
         measures.calibration(*encoded(labels[rows], proba[rows], model.classes_))
     )
+
+
+def plot_shares(shares: pd.DataFrame) -> "Figure":
+    """Each class's share in each domain, from the table of `class_shares` or `stanal shares`."""
+    columns = ["domain", "class", "share", "low", "high"]
+    if not isinstance(shares, pd.DataFrame) or shares.empty or set(columns) - set(shares):
+        raise InputError(f"plot_shares takes the table of class_shares, with {listed(columns)}.")
+    return drawing.shares(shares.assign(domain=shares["domain"].astype(object).fillna("").map(str)))
 
 
 def _checked(model: object) -> Classifier:

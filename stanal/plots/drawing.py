@@ -1,10 +1,13 @@
 """Draw what `measures` found. No figure is registered with pyplot, so none needs closing."""
 
+import io
 import sys
+import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from stanal.arrays import Json
@@ -28,6 +31,20 @@ def new_figure(width: float, height: float) -> "Figure":
 
         pyplot.close(pyplot.figure())
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def rendered(figure: "Figure", kind: str) -> bytes:
+    import matplotlib
+
+    content = io.BytesIO()
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
+    ):
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        metadata = {"Date": None} if kind == "svg" else {"Software": "stanal, with Matplotlib"}
+        figure.savefig(content, format=kind, dpi=130, metadata=metadata)
+    return content.getvalue()
 
 
 def caption(text: object, longest: int = 40) -> str:
@@ -112,6 +129,31 @@ def calibration(shown: Json) -> "Figure":
     below.set(xlabel="Probability of the predicted class", ylabel="Items")
     tidy(axes)
     tidy(below)
+    return figure
+
+
+def shares(table: pd.DataFrame) -> "Figure":
+    """A panel for each class, and in it a row for each domain."""
+    domains, classes = table["domain"].unique(), table["class"].unique()
+    names = [caption(name) if name else "(all rows)" for name in domains]
+    columns = min(len(classes), 4)
+    rows, margin = -(-len(classes) // columns), 0.6 + 0.08 * max(map(len, names))
+    figure = new_figure(2.4 * columns + margin, min(rows * (0.8 + 0.22 * len(names)) + 0.4, 150))
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for axes, name in zip(panels, classes, strict=False):
+        own = table[table["class"] == name]
+        places, is_whole = pd.Index(domains).get_indexer(own["domain"]), own["domain"] == ""
+        colours = np.where(is_whole, COLOURS[1], BLUE)
+        axes.hlines(places, 100 * own["low"], 100 * own["high"], colors=colours, linewidth=2.5)
+        axes.plot(100 * own["share"], places, "o", color="black", markersize=4)
+        axes.set_title(caption(name, 30), fontsize=10)
+        axes.set_xlim(0, max(105 * own["high"].max(), 1))
+        tidy(axes)
+    for axes in panels[len(classes) :]:
+        axes.remove()
+    panels[0].set_yticks(range(len(names)), names)
+    panels[0].set_ylim(len(names) - 0.5, -0.5)
+    figure.supxlabel("Share of the rows, % (with 90% interval)", size=10)
     return figure
 
 

@@ -10,7 +10,7 @@ from sklearn.base import TransformerMixin
 from stanal.arrays import Json, objects
 from stanal.estimators.classifier import Classifier
 from stanal.features.matrices import checked_matrix
-from stanal.models.class_posterior import DRAWS, as_shown
+from stanal.models.class_posterior import DRAWS
 from stanal.models.items import Items
 from stanal.plots.measures import quantiles
 
@@ -44,7 +44,7 @@ def words(model: Classifier, names: Probes | Sequence[str] | np.ndarray | None, 
     if effects is None:
         return {"panels": []}
     classes, means = [str(name) for name in model.classes_], effects.means
-    shared = means.mean(axis=0, keepdims=True)
+    shared, one_logit = means.mean(axis=0, keepdims=True), means.shape[2] == 1
 
     def panel(title: str, strength: np.ndarray, differing: bool) -> Json:
         """For each of the strongest words, the domain and the class in which it is strongest."""
@@ -56,7 +56,7 @@ def words(model: Classifier, names: Probes | Sequence[str] | np.ndarray | None, 
         values = (draws - together if differing else together)[:, domain, np.arange(len(top)), k]
         labels = np.array([effects.words[word] for word in top], dtype=object)
         notes = [
-            f", in {model.domains_[d]}" * differing + f" → {classes[c]}" * (len(classes) > 2)
+            f", in {model.domains_[d]}" * differing + f" → {classes[c]}" * (not one_logit)
             for d, c in zip(domain, k, strict=True)
         ]
         order = np.lexsort((-np.median(values, axis=0), k))
@@ -68,10 +68,10 @@ def words(model: Classifier, names: Probes | Sequence[str] | np.ndarray | None, 
         }
 
     title = "Mean over the domains" if len(means) > 1 else "Strongest words"
-    panels = [panel(title, abs(shared) if len(classes) == 2 else shared, differing=False)]
+    panels = [panel(title, abs(shared) if one_logit else shared, differing=False)]
     if not np.allclose(means, shared, atol=1e-5):
         panels.append(panel("One domain, less that mean", abs(means - shared), differing=True))
-    towards = classes[1] if len(classes) == 2 else "the class named"
+    towards = classes[1] if one_logit else "the class named"
     return {"panels": panels, "unit": effects.unit, "towards": towards}
 
 
@@ -87,7 +87,7 @@ def _of_features(model: Classifier, names: Sequence[str] | np.ndarray | None) ->
     used = X[:, features]
     return Effects(
         [f"feature {f}" if names is None else str(names[f]) for f in features],
-        as_shown(posterior.evidence(features, domains)),
+        posterior.outcome.shown(posterior.evidence(features, domains)),
         np.sqrt((used.power(2).mean(axis=0) - used.mean(axis=0) ** 2).clip(0)),
         lambda picked: posterior.logit_weights(features[picked], domains),
         "Weight",
@@ -103,7 +103,7 @@ def _of_probes(model: Classifier, probes: Probes) -> Effects:
     def rises(rows: sparse.csr_array, proba: Callable[[Items], np.ndarray]) -> np.ndarray:
         rows = sparse.vstack([rows, centre], format="csr")
         each = [proba(Items(rows, np.tile(names, (rows.shape[0], 1)))) for names in domains]
-        logits = as_shown(np.log(np.stack(each, axis=-3).clip(1e-300)))
+        logits = posterior.outcome.shown(posterior.outcome.logits(np.stack(each, axis=-3)))
         return logits[..., :-1, :] - logits[..., -1:, :]
 
     return Effects(

@@ -53,6 +53,9 @@ def before_and_after(each: Learned) -> Json:
 
 
 def calibration(y: np.ndarray, proba: np.ndarray) -> Json:
+    """For sets, each class of each row is an item of its own, which is a yes or a no."""
+    if y.ndim > 1:
+        y, proba = y.ravel(), np.column_stack([1 - proba.ravel(), proba.ravel()])
     confidence, right = proba.max(axis=1), proba.argmax(axis=1) == y
     bins = confidence_bins(confidence)
     points = []

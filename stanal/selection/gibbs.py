@@ -54,9 +54,7 @@ def batch_max_gec(
     """
     draws, weights = checked_draws(proba, weights)
     size = min(checked_size(size), draws.shape[1])
-    if memory is not None and not memory > 0:
-        raise ValueError(f"memory must be a positive number or None, not {memory!r}.")
-    known = 1.0 if memory is None else min(1.0, memory / max(size - 1, 1))
+    known = chance_known(size, memory)
     draws = np.ascontiguousarray(draws)
     agreement = np.outer(weights, weights)
     picks: list[int] = []
@@ -66,6 +64,13 @@ def batch_max_gec(
         agreement *= 1 - known + known * (item @ item.T)
         agreement /= agreement.sum()  # only ratios matter, and this never underflows
     return np.array(picks, dtype=np.intp)
+
+
+def chance_known(size: int, memory: float | None) -> float:
+    """That an earlier pick's label counts as known, so that about `memory` of a batch's do."""
+    if memory is not None and not memory > 0:
+        raise ValueError(f"memory must be a positive number or None, not {memory!r}.")
+    return 1.0 if memory is None else min(1.0, memory / max(size - 1, 1))
 
 
 def _least_agreeing(draws: np.ndarray, agreement: np.ndarray, taken: list[int]) -> int:

@@ -76,18 +76,18 @@ class Rule(NamedTuple):
         return order[self.choose(draws[:, order], None if X is None else X[order], size)]
 
 
-def _highest(score: Scorer) -> Chooser:
+def highest(score: Scorer) -> Chooser:
     return lambda draws, X, size: np.argsort(-score(draws), kind="stable")[:size]
 
 
 RULES = {
     "maxgec": Rule(_max_gec, needs_draws=True, spare=0.2),
-    "gibbs": Rule(_highest(_gibbs)),
+    "gibbs": Rule(highest(_gibbs)),
     "random": Rule(lambda draws, X, size: np.arange(draws.shape[1])[:size]),
-    "least-confidence": Rule(_highest(lambda draws: -draws.mean(axis=0).max(axis=1))),
-    "margin": Rule(_highest(_margin), doubt=_margin),
-    "entropy": Rule(_highest(_entropy)),
-    "bald": Rule(_highest(_bald), needs_draws=True),
+    "least-confidence": Rule(highest(lambda draws: -draws.mean(axis=0).max(axis=1))),
+    "margin": Rule(highest(_margin), doubt=_margin),
+    "entropy": Rule(highest(_entropy)),
+    "bald": Rule(highest(_bald), needs_draws=True),
     "influence": Rule(_influence, spare=0),
     "maxgec-plain": Rule(_max_gec, needs_draws=True, doubt=_margin),
 }

@@ -13,9 +13,11 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS, is_program
 from stanal.estimators.class_dataset import class_codes, find_classes, read_labels
+from stanal.estimators.class_sets import set_codes
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.descriptions import declared_classes, description_rows
 from stanal.estimators.own_program import StanClassifier
+from stanal.evaluation.class_sets import Decided, set_metrics
 from stanal.evaluation.table import point_scores
 from stanal.features.embeddings import Embeddings
 from stanal.features.given_vectors import GivenVectors
@@ -79,6 +81,25 @@ class ClassCorpus(Corpus):
         return class_codes(self.labels[rows], self.classes)
 
 
+class SetCorpus(ClassCorpus):
+    """Each row has a set of classes. What is to be decided by is the decisions themselves."""
+
+    baselines = ()
+
+    def predict(self, arm: Arm, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+        assert isinstance(model, Classifier)
+        proba = model.predict_proba(*self.rows_of(arm, rows))
+        return np.stack([model.posterior_.decided(proba), proba], axis=1)
+
+    def scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+        system = Decided(predictions[:, 1], predictions[:, 0] == 1)
+        found = set_metrics(self._codes(rows) == 1, system, np.ones((1, len(rows))))
+        return {name: float(value[0]) for name, value in found}
+
+    def _codes(self, rows: np.ndarray) -> np.ndarray:
+        return set_codes(self.labels[rows], self.classes)
+
+
 def class_corpus(
     X: Inputs,
     y: Column,
@@ -87,7 +108,7 @@ def class_corpus(
     features: Recipe | None,
     descriptions: Mapping | None,
 ) -> ClassCorpus:
-    if y is None or not np.size(y):
+    if y is None or not len(y):
         raise InputError(_NO_LABELS)
     given = models or dict.fromkeys(_NAMED)
     named = {name: _estimator(name, model, descriptions) for name, model in given.items()}
@@ -110,7 +131,10 @@ def class_corpus(
                 raise
             del named[name], inputs[name]  # naive Bayes was only a default, and cannot read these
     rows = inputs[BASELINE].shape[0]
-    labels = read_labels(y, rows, next(iter(named.values())).missing_label)
+    first = next(iter(named.values()))
+    if any(model.multilabel != first.multilabel for model in named.values()):
+        raise InputError("Either all of a study's models have multilabel=True, or none.")
+    labels = read_labels(y, rows, first.missing_label, first.multilabel)
     if pd.isna(labels).all():
         raise InputError(_NO_LABELS)
     if features == "columns":  # rows with equal predictors are still different cases
@@ -126,9 +150,8 @@ def class_corpus(
     )
     described = [name for model in named.values() for name in model.descriptions or ()]
     classes, groups = find_classes(labels, described), read_domains(domains, rows)
-    return ClassCorpus(
-        inputs, labels, classes, groups, keys, dict(named), "accuracy", method, names
-    )
+    kind, metric = (SetCorpus, "micro_f1") if first.multilabel else (ClassCorpus, "accuracy")
+    return kind(inputs, labels, classes, groups, keys, dict(named), metric, method, names)
 
 
 def _estimator(name: str, model: StanEstimator | None, descriptions: Mapping | None) -> Classifier:

@@ -46,6 +46,8 @@ def _pieces(value: object) -> Iterator[bytes]:
         yield b"%d items" % len(value)
         for item in value:
             yield from _pieces(item)
+    elif isinstance(value, frozenset):
+        yield from _pieces(sorted(value))
     elif isinstance(value, Mapping):
         yield from _pieces(sorted(value.items(), key=lambda item: str(item[0])))
     elif isinstance(value, sparse.sparray | sparse.spmatrix):

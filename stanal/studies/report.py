@@ -1,9 +1,7 @@
 """A study's output: its tables, its figures and one page that needs no other file."""
 
 import base64
-import io
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from html import escape
 from pathlib import Path
@@ -17,6 +15,7 @@ from stanal.files.output import write_table
 from stanal.files.overwrite import Kind, protect, write_file
 from stanal.messages import printable
 from stanal.plots import drawing
+from stanal.plots.drawing import rendered
 from stanal.studies.runner import Outcome
 
 if TYPE_CHECKING:
@@ -137,24 +136,10 @@ def _part(part: Part, out: Path) -> str:
     if isinstance(part, pd.DataFrame):
         table = part.fillna("").map(printable).to_html(index=False, border=0, escape=True)
         return f'<div class="wide">{table}</div>\n'
-    write_file(out / f"{part.name}.png", _rendered(part.figure, "png"), Kind.STUDY)
+    write_file(out / f"{part.name}.png", rendered(part.figure, "png"), Kind.STUDY)
     # In SVG the words stay text, so the browser can show scripts that Matplotlib's font lacks.
-    source = base64.b64encode(_rendered(part.figure, "svg")).decode()
+    source = base64.b64encode(rendered(part.figure, "svg")).decode()
     return f'<p><img alt="Figure: {part.name}" src="data:image/svg+xml;base64,{source}"></p>\n'
-
-
-def _rendered(figure: "Figure", kind: str) -> bytes:
-    import matplotlib
-
-    content = io.BytesIO()
-    with (
-        warnings.catch_warnings(),
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "0"}),
-    ):
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        metadata = {"Date": None} if kind == "svg" else {"Software": "stanal, with Matplotlib"}
-        figure.savefig(content, format=kind, dpi=130, metadata=metadata)
-    return content.getvalue()
 
 
 def _paragraph(text: str) -> str:

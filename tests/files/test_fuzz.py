@@ -60,7 +60,7 @@ def test_damage_ends_in_a_whole_pool_or_a_message_that_names_the_file(tmp_path, 
     write_table(BATCH, clean)
     if kind == "json":
         rows = BATCH.rename(columns={"id": "stanal_id"}).to_dict("records")
-        path.write_bytes(label_studio.class_tasks(rows, [("pos", 0.5)] * 3))
+        path.write_bytes(label_studio.class_tasks(rows, [(["pos"], 0.5)] * 3))
     else:
         write_table(BATCH, path)
     as_data, as_labels, whole = Source((path,)), Source((clean,), (path,)), path.read_bytes()

@@ -92,7 +92,7 @@ def test_formulas_stay_text_and_a_workbook_offers_the_classes(tmp_path):
     table = pd.DataFrame({"text": ["=1+1", "+a", "-b", "@c", "\t=d"], "label": ""})
     write_table(table, tmp_path / "a.csv")
     assert pd.read_csv(tmp_path / "a.csv").text.str.startswith("'").all()
-    write_table(table, tmp_path / "a.xlsx", ["=yes", "no, never"])
+    write_table(table, tmp_path / "a.xlsx", {"=yes": "", "no, never": ""})
     book = openpyxl.load_workbook(tmp_path / "a.xlsx")
     assert {cell.data_type for sheet in book for cell in sheet["A"]} == {"s"}
     [menu] = book.active.data_validations.dataValidation

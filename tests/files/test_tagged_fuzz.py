@@ -131,7 +131,7 @@ def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
         suggestions = Suggestions(np.array(pool.classes), codes, [0.5] * len(tags))
         out.unlink(missing_ok=True)
         batch = Batch(pool, suggestions, pool.take(np.arange(0)), [], Stamp())
-        Tags().write_batch(batch, 0, Output(out, tool))
+        Tags().write_batch(batch, 0, Output(out, tool), Source((data,)))
         back = read_labelled(Tags(), Source((data,), (out,)))
         assert (list(back.inputs), list(back.labels.values)) == (list(pool.inputs), tags), line
 

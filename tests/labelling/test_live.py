@@ -129,14 +129,16 @@ def test_it_needs_a_terminal_and_classes(cli, pool):
 def test_reweighting_is_bayes_rule():
     draws = np.random.default_rng(0).dirichlet([2, 2, 2], size=(300, 4))
     joint = np.einsum("d,d,dik->ik", draws[:, 1, 2], draws[:, 3, 0], draws)
-    assert reweighted(draws, [1, 3], [2, 0]) == pytest.approx(joint / joint.sum(1, keepdims=True))
+    assert reweighted(draws, draws[:, [1, 3], [2, 0]]) == pytest.approx(
+        joint / joint.sum(1, keepdims=True)
+    )
 
 
 def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(reviews):
     y, model = reviews.label.where(reviews.index < 10), HierarchicalLogistic(method="approximate")
     picker = Picker(Learner(model, reviews.text, y, reviews.domain), ["neg", "pos"], None)
     followers = [
-        {picker.next({row: label})[0] for label in ("pos", "neg", "")}
+        {picker.next({row: label})[0] for label in ("pos", "neg", None)}
         for row in picker.snapshot.rows[:10]
     ]
     assert sum(len(rows) > 1 for rows in followers) > 5  # an answer need not change the next pick

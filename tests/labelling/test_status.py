@@ -109,7 +109,8 @@ JUDGE = ClassJudge(None, BOTH.astype(object), None)
 
 
 def audit_of(right, truth=BOTH):
-    return JUDGE.audit(truth, np.where(np.arange(len(truth)) < right, truth, 1 - truth))
+    predicted = np.where(np.arange(len(truth)) < right, truth, 1 - truth)
+    return JUDGE.audit(truth, predicted, np.ones(len(truth)))
 
 
 SETTLED = Evidence({"a": 50, "b": 50}, 900, JUDGE.change(BOTH, BOTH), 20, audit_of(90))

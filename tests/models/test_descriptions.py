@@ -168,7 +168,8 @@ def test_trust_starts_whole_and_only_contrary_labels_lower_it(seed):
     classes = rng.integers(2, 9)
     y = np.arange(8 * classes) % classes
     votes = 0.9 * np.eye(classes)[y] + 0.1 * rng.dirichlet(np.ones(classes), len(y))
+    y = np.eye(classes, dtype=bool)[y]
     assert description_trust(votes[:0], y[:0]) == pytest.approx(np.ones(classes))
     assert description_trust(votes, y) == pytest.approx(np.ones(classes))
     assert description_trust(np.full_like(votes, 1 / classes), y) == pytest.approx(1)
-    assert (description_trust(votes, (y + 1) % classes) < 0.01).all()
+    assert (description_trust(votes, np.roll(y, 1, axis=1)) < 0.01).all()

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from stanal.errors import InputError
+from stanal.features.text import folded
 from stanal.files import label_studio
 from stanal.files.cells import as_cell, from_text
 from stanal.files.records import field, read_records
@@ -12,10 +13,11 @@ from stanal.files.spans import ID
 from stanal.files.stamp import STAMP, Stamp
 from stanal.files.tables import Table, read_table
 from stanal.files.text import extension, members
-from stanal.labelling.pool import Answer, Pool, Source
-from stanal.labelling.tasks.label_column import given_class, read_classes
+from stanal.labelling.pool import Answer, Pool, Source, file_names
+from stanal.labelling.tasks.label_column import class_set, read_classes, read_coders, unless_missing
 from stanal.labelling.tasks.row_finder import Entry, RowFinder
-from stanal.messages import log, quietly
+from stanal.labelling.votes import Label, respelled
+from stanal.messages import listed, log, quietly
 
 _CURE = (
     "A label file needs the columns id and label, as `stanal select` writes them. --id and --label "
@@ -25,12 +27,13 @@ _CURE = (
 
 def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Answer]]:
     finder, answers, strangers = RowFinder(pool), [], []
-    for entry in (entry for part in members(path) for entry in _entries(part, source)):
+    parts = {part: _file_coder(part, source) for part in members(path)}
+    for entry in (each for part, coder in parts.items() for each in _entries(part, source, coder)):
         rows = finder.rows(entry)
-        if entry.label and not finder.has_its_text(entry, rows[0]):
+        if entry.label is not None and not finder.has_its_text(entry, rows[0]):
             strangers.append((entry, pool.texts[rows[0]]))
         stamp = Stamp.read(entry.stamp)
-        answers.append(Answer(entry.place, rows, entry.label or None, entry.role, stamp))
+        answers.append(Answer(entry.place, rows, entry.label, entry.role, stamp, entry.coder))
     if strangers:
         entry, own = strangers[0]
         log.warning(
@@ -38,7 +41,7 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
             f"{entry.id!r} has {own[:40]!r} ({len(strangers)} such). The labels go by id, so they "
             "are wrong if the data were renumbered."
         )
-    if not any(answer.label for answer in answers):
+    if all(answer.label is None for answer in answers):
         log.info(f"{path} holds no labels yet. Fill in its label column.")
     return pool, answers
 
@@ -56,11 +59,17 @@ def label_files_name_it(source: Source) -> bool:
     return False
 
 
-def _entries(path: Path, source: Source) -> Iterator[Entry]:
+def _file_coder(path: Path, source: Source) -> str:
+    """In a zip from doccano each member has a file, under the same name in every export."""
+    files = tuple(dict.fromkeys(source.labels))
+    return dict(zip(files, file_names(files), strict=True)).get(path) or file_names((path,))[0]
+
+
+def _entries(path: Path, source: Source, coder: str) -> Iterator[Entry]:
     if (tasks := _tasks(path, source)) is None:
-        yield from _table_entries(_table(path, source), source)
+        yield from _table_entries(_table(path, source), source, coder)
         return
-    for place, data, label in label_studio.chosen_classes(tasks, path, source.label):
+    for place, data, annotations in label_studio.chosen_classes(tasks, path, source.label):
         names = [as_cell(field(data, key)).strip() for key in (ID, source.id, "id") if key]
         if not any(names):
             raise InputError(
@@ -70,8 +79,25 @@ def _entries(path: Path, source: Source) -> Iterator[Entry]:
         role, stamp = (as_cell(field(data, key)) for key in ("role", STAMP))
         texts = _text_columns(partial(_key_in, data), source)
         text = "\n".join(as_cell(field(data, key)) for key in texts)
-        label = given_class(as_cell(label).strip(), source.missing)
-        yield Entry(place, next(filter(None, names)), label, role, text, stamp)
+        entry = Entry(place, next(filter(None, names)), None, role, text, stamp, "")
+        yield from _annotated(entry, annotations, source) if annotations else [entry]
+
+
+def _annotated(
+    entry: Entry, annotations: list[tuple[str, list[str]]], source: Source
+) -> Iterator[Entry]:
+    """The entries of a task. With several classes a text, to submit no choice means none."""
+    for annotator, choices in annotations:
+        names = sorted({as_cell(choice).strip() for choice in choices})
+        if len(names) > 1 and not source.multi_label:
+            raise InputError(
+                f"{entry.place}: the id {entry.id!r} is labelled {listed(names)}. Add "
+                "--multi-label, or keep one label in Label Studio and export again; if the project "
+                "asks several questions, name one with --label."
+            )
+        label = class_set(names, entry.place) if source.multi_label else "".join(names)
+        coder = folded(annotator) if source.has_coders else ""
+        yield entry._replace(label=unless_missing(label, source.missing), coder=coder)
 
 
 def _text_columns(find: Callable[[str], str | None], source: Source) -> list[str]:
@@ -95,11 +121,12 @@ def _tasks(path: Path, source: Source) -> list | None:
 
 
 def _table(path: Path, source: Source) -> Table:
-    wanted = (ID, "id", "label", "annotation_id", source.id, source.label, *(source.text or ()))
-    return read_table(path, wanted, None, source.label_encodings)
+    wanted: tuple = (ID, "id", "label", "annotation_id", source.id, source.label, source.coder)
+    wanted += source.text or ()
+    return read_table(path, wanted, None, source.label_encodings, exact=source.multi_label)
 
 
-def _table_entries(table: Table, source: Source) -> Iterator[Entry]:
+def _table_entries(table: Table, source: Source, own_name: str) -> Iterator[Entry]:
     if table.find("annotation_id"):
         log.info(
             f"{table.path} is a flat export, which leaves out tasks that were skipped, so they "
@@ -108,13 +135,24 @@ def _table_entries(table: Table, source: Source) -> Iterator[Entry]:
         if table.cells.empty:
             return
     ids = table.find(ID) or table.require(source.id, "id", cure=_CURE)
-    labels = read_classes(table, table.require(source.label, "label", cure=_CURE), source.missing)
+    labels = _labels(table, source)
+    coders = read_coders(table, source, own_name, [label is not None for label in labels])
     texts = _text_columns(table.find, source)
     columns: list[Sequence[str | None]] = [[ids], [table.find("role")], texts, [table.find(STAMP)]]
     rows = table.cells.to_dict("records")
-    for place, row, label in zip(table.places(), rows, labels, strict=True):
+    for place, row, label, coder in zip(table.places(), rows, labels, coders, strict=True):
         name, role, text, stamp = (
             "\n".join(from_text(row[column].strip()) for column in each if column)
             for each in columns
         )
-        yield Entry(place, name, from_text(label), role.lower(), text.strip(), stamp)
+        yield Entry(place, name, label, role.lower(), text.strip(), stamp, coder)
+
+
+def _labels(table: Table, source: Source) -> list[Label | None]:
+    """A batch that kept the data's column of labels has two, and either may have been filled in."""
+    columns = [table.require(source.label, "label", cure=_CURE)]
+    if table.find(STAMP) and "label" in table.cells and columns != ["label"]:
+        columns.insert(0, "label")
+    read = zip(*(read_classes(table, column, source) for column in columns), strict=True)
+    given = (next((label for label in own if label is not None), None) for own in read)
+    return [None if label is None else respelled(label, from_text) for label in given]

@@ -13,6 +13,7 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.features.text import folded, name_key
 from stanal.labelling.pool import Pool
+from stanal.labelling.votes import Label
 from stanal.messages import listed
 
 _COMPARED = 300  # characters at the start of a text
@@ -25,10 +26,11 @@ _MADE_ID = re.compile(r"t[0-9a-f]{12}(-\d+)?")
 class Entry(NamedTuple):
     place: str
     id: str
-    label: str
+    label: Label | None
     role: str
     text: str
     stamp: str
+    coder: str
 
 
 class RowFinder:
@@ -45,7 +47,7 @@ class RowFinder:
             if entry.text and (rounded or len(alike) > 1):
                 alike = self._with_text(alike, entry.text)
             if len(alike) != 1:
-                if entry.label:
+                if entry.label is not None:
                     raise InputError(f"{entry.place}: {self._fault(entry, alike, rounded)}")
                 return []
         return self.numbers[self.ids.get_loc(alike[0])].ravel().tolist()

@@ -13,24 +13,27 @@ from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.given_vectors import with_vectors
 from stanal.features.text import content_id, overlong_word
-from stanal.files.cells import Nested
+from stanal.files.cells import Nested, typed_cell
+from stanal.files.stamp import Stamp
 from stanal.files.tables import Table, read_table
 from stanal.files.vectors import read_vectors
 from stanal.labelling.labels import Labels
-from stanal.labelling.pool import NO_DOMAIN, Pool, Source, file_names
+from stanal.labelling.pool import NO_DOMAIN, Answer, Pool, Source, file_names, votes_in
 from stanal.labelling.spelling import domains_spelled_alike
 from stanal.labelling.tasks.class_answers import label_files_name_it
-from stanal.labelling.tasks.label_column import read_classes
+from stanal.labelling.tasks.label_column import read_classes, read_coders
+from stanal.labelling.votes import Label
 from stanal.messages import listed, log
 
 
 def read_pool(source: Source) -> Pool:
     if len({path.resolve() for path in source.data}) < len(source.data):
         raise InputError("A data file is named twice. Name each once.")
-    parts = [
+    files = [
         _read_file(path, name, source)
         for path, name in zip(source.data, file_names(source.data), strict=True)
     ]
+    parts, coders = [part for part, _ in files], [coder for _, own in files for coder in own]
     _check_alike(source.data, parts)
     inputs = texts = np.concatenate([part.texts for part in parts])
     if source.predictors:
@@ -45,17 +48,28 @@ def read_pool(source: Source) -> Pool:
         np.concatenate([part.places for part in parts]),
         Labels.of(np.concatenate([part.labels.values for part in parts])),
         decimal_marks={name: mark for part in parts for name, mark in part.decimal_marks.items()},
+        table=_joined([part.table for part in parts]) if source.keep else None,
     )
     if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
         log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
-    return replace(pool, ids=_complete_ids(pool), domains=domains_spelled_alike(pool.domains))
+    ids, labels = _complete_ids(pool, coders), pool.labels.values
+    first = dict(zip(ids[::-1], range(len(ids))[::-1], strict=True)) if source.has_coders else {}
+    answers = (
+        Answer(pool.places[row], [first[ids[row]]], labels[row], "", Stamp(), coder)
+        for row, coder in enumerate(coders)
+        if coder
+    )
+    votes = votes_in(answers, ids)
+    return replace(pool, ids=ids, domains=domains_spelled_alike(pool.domains), votes=votes)
 
 
-def _read_file(path: Path, name: str, source: Source) -> Pool:
+def _read_file(path: Path, name: str, source: Source) -> tuple[Pool, list[str]]:
+    """And who gave each of its labels, if that is asked for."""
     texts_in = source.text or (None,)
     wanted = ("id", "text", "label", "domain", source.id, source.label, *texts_in, *source.domain)
     needed = "" if source.predictors else texts_in[0] or "text"
-    table = read_table(path, wanted, source.columns, source.encoding, needed, source.exact)
+    exact = source.exact or source.keep or source.multi_label
+    table = read_table(path, wanted, source.columns, source.encoding, needed, exact)
     cells = table.cells
     places = objects(table.places())
 
@@ -74,14 +88,16 @@ def _read_file(path: Path, name: str, source: Source) -> Pool:
     label_column = None if elsewhere else column(source.label, "label")
     if elsewhere and table.find("label"):
         log.info(f"{path} has no column {source.label!r}. Its column 'label' does not count.")
-    default = () if source.domain_per_file else (None,)
+    coder_column = table.find(source.coder)
+    is_taken = coder_column and coder_column == table.find("domain")
+    default = () if source.domain_per_file or is_taken else (None,)
     found = {given or "domain": column(given, "domain") for given in source.domain or default}
     domains = {key: stripped(each) for key, each in found.items() if each}
     if source.domain_per_file:
         domains["file" if domains else "domain"] = np.full(len(cells), name, dtype=object)
     text_columns, marks = [column(given, "text") for given in texts_in], {}
     if source.predictors:
-        taken = {id_column, label_column, *text_columns, *found.values()}
+        taken = {id_column, label_column, coder_column, *text_columns, *found.values()}
         ignored = {"id": source.id, "text": texts_in[0], "label": source.label}
         taken |= {table.find(name) for name, given in ignored.items() if given == ""}
         inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
@@ -105,12 +121,30 @@ def _read_file(path: Path, name: str, source: Source) -> Pool:
             "have ids made from the texts."
         )
     frame = pd.DataFrame(domains, index=range(len(cells)), dtype=object).replace("", NO_DOMAIN)
-    written = [""] * len(cells)
+    written: list[Label | None] = [None] * len(cells)
     if label_column and source.labelled:
-        written = read_classes(table, label_column, source.missing)
-    labels = Labels.of(objects(label or None for label in written))
+        written = read_classes(table, label_column, source)
+    labels = Labels.of(objects(written))
+    coders = np.where(labels.known, read_coders(table, source, name, labels.known.tolist()), "")
     shown = {name: mark for name, mark in marks.items() if mark is not None}
-    return Pool(ids, texts, inputs, frame, places, labels, decimal_marks=shown)
+    kept = _kept(table) if source.keep else None
+    pool = Pool(ids, texts, inputs, frame, places, labels, decimal_marks=shown, table=kept)
+    return pool, coders.tolist()
+
+
+def _kept(table: Table) -> pd.DataFrame:
+    if table.nameless:
+        log.warning(f"Warning: {table.path} has a column with no name, which cannot be kept.")
+    if (repeated := table.cells.columns.duplicated()).any():
+        name = table.cells.columns[repeated][0]
+        raise InputError(f"{table.path} has several columns named {name!r}. Rename all but one.")
+    return table.cells
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """A column that a file lacks is empty in its rows."""
+    joined = pd.concat(tables, ignore_index=True)
+    return joined.where(joined.notna(), typed_cell(None))
 
 
 def _texts(table: Table, columns: list[str]) -> np.ndarray:
@@ -164,17 +198,20 @@ def _check_alike(paths: Sequence[Path], parts: list[Pool]) -> None:
             )
 
 
-def _complete_ids(pool: Pool) -> np.ndarray:
-    """Make the missing ids, and check that no id stands for two different rows."""
+def _complete_ids(pool: Pool, coders: list[str]) -> np.ndarray:
+    """Make the missing ids, and check that no id stands for two different rows.
+
+    A text that several coders have labelled is one row, and gets one id.
+    """
     ids = pool.ids.copy()
-    copies: Counter[str] = Counter()
+    copies: Counter[tuple[str, str]] = Counter()
     first: dict[str, int] = {}
     domains = pool.domains.to_numpy()
     for row, given in enumerate(pool.ids):
         if not given:
             stem = content_id(domains[row], pool.texts[row])
-            copies[stem] += 1
-            ids[row] = stem if copies[stem] == 1 else f"{stem}-{copies[stem]}"
+            copy = copies[stem, coders[row]] = copies[stem, coders[row]] + 1
+            ids[row] = stem if copy == 1 else f"{stem}-{copy}"
         other = first.setdefault(ids[row], row)
         if other == row:
             continue

@@ -20,7 +20,7 @@ from stanal.files.records import JSON_LINES
 from stanal.files.sentences import SPREADSHEETS, comments
 from stanal.files.spans import CHECK, ROLE, Offer, tags_checksum
 from stanal.files.splitting import WITH_SENTENCES, Pieces, split_text
-from stanal.files.stamp import STAMP
+from stanal.files.stamp import STAMP, Stamp
 from stanal.files.tables import TABLES
 from stanal.files.text import extension
 from stanal.labelling.pool import Pool, Source
@@ -82,8 +82,9 @@ class Tags:
         elif chosen.rule not in ("random", "longest"):
             log.info(f"{self.progress(pool)} With nothing to learn from yet, the batch is random.")
 
-    def write_batch(self, batch: Batch, wanted: int, output: Output) -> None:
-        (path, tool), offers, count = output, _offers(batch), len(batch.queries.ids)
+    def write_batch(self, batch: Batch, wanted: int, output: Output, source: Source) -> None:
+        path, tool = output.path, output.tool
+        offers, count = _offers(batch), len(batch.queries.ids)
         if count < wanted:
             log.info(f"Only {count} sentences are left." if count else "Nothing is left to tag.")
         if len(batch.audit.ids):
@@ -92,7 +93,8 @@ class Tags:
                 "that has no tags yet. They have no suggestions, which would sway you."
             )
         if tool == "label-studio":
-            output.write_tasks(label_studio.span_tasks(offers), _kinds(batch.queries), spans=True)
+            configuration = label_studio.configuration(_kinds(batch.queries), spans=True)
+            output.write_tasks(label_studio.span_tasks(offers), configuration)
         elif tool == "doccano":
             emit(doccano.span_lines(offers), path)
         else:
@@ -124,9 +126,12 @@ class Tags:
                 f"mode. For draws in the model file, add --set iter_sampling={model.iter_sampling}."
             )
 
-    def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None:
+    def write_predictions(self, model: StanEstimator, source: Source, output: Output) -> None:
         """Spans in JSON, or else the input's own lines with the tags added."""
         assert isinstance(model, ChainCRF)
+        if source.labels:
+            log.warning("Warning: a tagger predicts every sentence, and does not use --labels.")
+        out = output.path
         as_spans = out is not None and extension(out) in (*JSON_LINES, ".json")
         if not as_spans:
             _check_columns_name(out, "Predicted spans can go to a .jsonl file.")
@@ -166,7 +171,7 @@ def _offers(batch: Batch) -> list[Offer]:
             tags = suggestions.classes[suggestions.predictions[row]].tolist()
             notes["gibbs_error"] = f"{suggestions.gibbs_errors[row]:.4f}"
         if batch.stamp.classes and not offers:
-            notes[STAMP] = str(batch.stamp._replace(pool=""))
+            notes[STAMP] = str(Stamp(classes=batch.stamp.classes))
         offers.append(_offer(batch.queries, row, tags, notes))
     for row, tags in enumerate(batch.audit_labels):
         stamp = batch.stamp._replace(classes=()) if offers else batch.stamp

@@ -1,6 +1,6 @@
 """What the commands need of a kind of label. `Classes` and `Tags` are the two Tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -17,8 +17,9 @@ from stanal.files.output import emit
 from stanal.files.overwrite import Kind, protect
 from stanal.files.stamp import Stamp
 from stanal.labelling.learner import Suggestions
-from stanal.labelling.pool import Answer, Pool, Source, with_answers
+from stanal.labelling.pool import Answer, Pool, Source, with_answers, with_winners
 from stanal.labelling.spelling import domains_spelled_alike
+from stanal.labelling.votes import respelled
 from stanal.messages import listed, log
 from stanal.tags import parse
 
@@ -28,6 +29,8 @@ _EXTENSIONS = {"label-studio": ".json", "doccano": ".jsonl"}
 class Output(NamedTuple):
     path: Path | None  # None is standard output
     tool: str | None = None  # "label-studio" or "doccano"
+    definitions: Mapping[str, str] = {}  # of the classes, to show beside a batch
+    explain: bool = False  # whether predictions give their reasons
 
     def check_tool(self) -> None:
         if self.tool is None:
@@ -38,11 +41,10 @@ class Output(NamedTuple):
         if self.tool == "label-studio":
             protect(label_studio.configuration_path(self.path), Kind.CONFIGURATION)
 
-    def write_tasks(self, tasks: bytes, names: Sequence[str], spans: bool) -> None:
+    def write_tasks(self, tasks: bytes, configuration: bytes) -> None:
         """For Label Studio, with the project's configuration beside them."""
         assert self.path is not None
         beside = label_studio.configuration_path(self.path)
-        configuration = label_studio.configuration(names, spans)
         emit(tasks, self.path)
         emit(configuration, beside, Kind.CONFIGURATION)
         log.info(f"Wrote the project's labelling configuration to {beside}.")
@@ -54,6 +56,7 @@ class Batch(NamedTuple):
     audit: Pool
     audit_labels: np.ndarray  # those that the audit rows have already, or None
     stamp: Stamp  # with the declared classes, and the pool that the audit rows are from
+    review: bool = False  # whether the queries have labels already, to be looked at again
 
 
 class Scoring(NamedTuple):
@@ -83,12 +86,12 @@ class Task(Protocol):
     def start_round(self, pool: Pool, strategy: str, output: Output, can_learn: bool) -> None:
         """Refuse what these classes rule out, and say what is about to happen."""
 
-    def write_batch(self, batch: Batch, wanted: int, output: Output) -> None: ...
+    def write_batch(self, batch: Batch, wanted: int, output: Output, source: Source) -> None: ...
 
     def fit(self, model: StanEstimator, pool: Pool, insisted: frozenset[str]) -> None:
         """`insisted` names the settings given."""
 
-    def write_predictions(self, model: StanEstimator, source: Source, out: Path | None) -> None: ...
+    def write_predictions(self, model: StanEstimator, source: Source, output: Output) -> None: ...
 
     def scores(self, model: StanEstimator, source: Source, scoring: Scoring) -> pd.DataFrame: ...
 
@@ -102,9 +105,10 @@ def read_labelled(task: Task, source: Source) -> Pool:
         pool = with_answers(pool, answers, path)
         declared |= {name: path for answer in answers for name in answer.stamp.classes}
     if source.formerly:
-        now = (old and source.current_name(old) for old in pool.labels.values)
-        pool = replace(pool, labels=pool.labels._replace(values=objects(now)))
-    pool = task.with_one_spelling(pool, source.classes)
+        now = objects(old and respelled(old, source.current_name) for old in pool.labels.values)
+        votes = pool.votes.respelled(source.current_name)
+        pool = replace(pool, labels=pool.labels._replace(values=now), votes=votes)
+    pool = task.with_one_spelling(with_winners(pool, source.classes), source.classes)
     present = {name_key(each) for name in pool.classes for each in (name, parse(name)[1])}
     if not source.classes and (gone := [n for n in declared if name_key(n) not in present]):
         log.warning(

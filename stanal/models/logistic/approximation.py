@@ -17,8 +17,10 @@ from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.logistic.priors import centre_and_spreads, read_priors
 from stanal.models.logistic.propagation import Guess, propagate
 from stanal.models.logistic.scales import updated_variances
+from stanal.models.logistic.set_calibration import set_calibration
 from stanal.models.logistic.terms import Term, prior_terms
 from stanal.models.noise import paired
+from stanal.models.outcomes import ClassSet
 from stanal.models.posterior import Sampling
 
 _DRAWS = 200
@@ -42,8 +44,11 @@ def approximate(
     priors = read_priors(settings, labelled, len(intercepts))
     hints, rng = Hints(labelled).contrasts(labelled.X), np.random.default_rng(training.seed)
     start = priors.typical_variances()
-    start[: len(weights)] /= np.repeat(spreads**2, len(intercepts))
-    guess = Guess(start if held is None else held, priors.hint_mean, priors.hint_deviation)
+    units = np.repeat(spreads**2, len(intercepts))
+    start[: len(weights)] /= units
+    start = start if held is None else held
+    base = labelled.outcome.base_logit * np.sqrt(start[: len(weights)] @ units)
+    guess = Guess(start, priors.hint_mean, priors.hint_deviation, base)
     update = partial(updated_variances, priors, spreads) if held is None else None
     solution = propagate(terms, len(weights), hints, guess, labelled, rng, update)
     # Matheron's rule: a draw from the prior, less what the labels would have learned of it.
@@ -61,6 +66,8 @@ def approximate(
     if priors.calibrate:
         left_out = leave_out(weights, intercepts, hints, solution, residuals)
         arrays["stretch"] = find_stretch(left_out, labelled)
+        if isinstance(labelled.outcome, ClassSet):
+            arrays |= set_calibration(left_out, labelled, arrays["stretch"])
     failure = "The search did not converge: set method=nuts."
     problems = () if solution.converged and also_converged else (failure,)
     diagnostics = Diagnostics(np.nan, _DRAWS, 0, problems, approximate=True)

@@ -9,12 +9,11 @@ the pool and the descriptions. Those two have no rare words, and so need far les
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from stanal.features.blocks import POOL
 from stanal.features.matrices import is_dense
 from stanal.models.items import Training
-from stanal.models.logistic.terms import contrasts
 from stanal.models.marginals import moderation
 
 # Deviations of the log factors' prior. Actively chosen labels are hard ones, whose leave-one-out
@@ -39,7 +38,7 @@ def damped_logits(left_out: LeftOut, labelled: Training) -> np.ndarray:
     parts = [left_out.mean - left_out.intercept - left_out.derived, left_out.intercept]
     if labelled.columns.blocks[-1].name == POOL or labelled.columns.hints:
         parts.append(left_out.derived)
-    return np.stack(parts) / moderation(left_out.variance)[:, None] @ contrasts(labelled.classes)
+    return np.stack(parts) / moderation(left_out.variance)[:, None] @ labelled.outcome.contrasts
 
 
 def find_stretch(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
@@ -51,17 +50,17 @@ def find_stretch(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
     start = _HINTED if labelled.columns.hints else 1.0
     if left_out is None or len(y) < 2:
         return np.array([start, 1.0])
-    logits = damped_logits(left_out, labelled)
+    logits, targets = damped_logits(left_out, labelled), labelled.targets
     # On text, the prior expects the weights' mean to be right as it stands, with no damping.
     end = moderation(left_out.variance).mean() if sparse else 1.0
     expected = np.average(np.log([start, end]), weights=[_HALF_TRUSTED, len(y)])
 
     def loss(logs: np.ndarray) -> float:
-        fit = special.log_softmax(np.tensordot(np.exp(logs), logits, 1), axis=1)
+        fit = labelled.outcome.log_proba(np.tensordot(np.exp(logs), logits, 1), targets)
         deviation = _FIRM if sparse and logs[0] < expected else _FREE
         penalty = ((logs[0] - expected) / deviation) ** 2 + (logs[1] / _FREE) ** 2
         penalty += 2 * np.hypot(1, (logs[2:] - logs[0]) / _APART).sum()
-        return penalty / 2 - fit[np.arange(len(y)), y].sum()
+        return penalty / 2 - fit.sum()
 
     guess = [expected, 0, expected][: len(logits)]
     best = optimize.minimize(loss, guess, method="L-BFGS-B", bounds=[(-6, 6)] * len(logits))
@@ -75,8 +74,7 @@ def stretch_draws(
     logits, best = damped_logits(left_out, labelled), find_stretch(left_out, labelled)
     best = np.append(best, best[0])[: len(logits)]
     slopes = best[:, None, None] * logits
-    proba = special.softmax(slopes.sum(axis=0), axis=1)
-    slopes -= (slopes * proba).sum(axis=2, keepdims=True)
-    information = np.tensordot(slopes * proba, slopes, ((1, 2), (1, 2)))
+    pulls = labelled.outcome.covariance_times(labelled.outcome.proba(slopes.sum(axis=0)), slopes)
+    information = np.tensordot(pulls, slopes, ((1, 2), (1, 2)))
     covariance = np.linalg.inv(information + np.eye(len(best)) / _FREE**2)
     return np.exp(rng.multivariate_normal(np.log(best), covariance, count, method="cholesky"))

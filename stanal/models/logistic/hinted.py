@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse, special
 
 from stanal.models.items import Training
-from stanal.models.logistic.terms import contrasts
 from stanal.models.trust import description_trust
 
 # Of the plain and the refined hint's weights, as fractions of the logits' median scale.
@@ -31,7 +30,7 @@ class Hints:
         """In each class's description."""
         logits = _logits(self._proba(self.labelled.X))
         votes = special.softmax(np.tensordot(self.labelled.columns.promise, logits, 1), axis=1)
-        return description_trust(votes, self.labelled.y)
+        return description_trust(votes, self.labelled.targets)
 
     def logits(self, X: sparse.csr_array) -> np.ndarray:
         """Shaped (hints, rows, classes). A distrusted description's votes go to all alike."""
@@ -39,8 +38,8 @@ class Hints:
         return _logits(proba + (1 - proba.sum(axis=2, keepdims=True)) / self.labelled.classes)
 
     def contrasts(self, X: sparse.csr_array) -> np.ndarray:
-        """The same as K - 1 contrasts."""
-        return 2 * self.logits(X) @ contrasts(self.labelled.classes).T
+        """The same as free logits."""
+        return self.labelled.outcome.free(self.logits(X))
 
     def _proba(self, X: sparse.csr_array) -> np.ndarray:
         """A class that only the labels name has an even share."""

@@ -8,10 +8,11 @@ from threadpoolctl import threadpool_limits
 from stanal.arrays import Settings
 from stanal.messages import log
 from stanal.models.domains import cell_names
-from stanal.models.items import UNLABELLED, Training
+from stanal.models.items import Training
 from stanal.models.logistic import nuts
 from stanal.models.logistic.approximation import approximate
 from stanal.models.logistic.posterior import LogisticPosterior
+from stanal.models.logistic.set_calibration import with_pool_threshold
 from stanal.models.settings import Effort, nuts_options, one_of, sampler_settings
 
 _METHODS = ("auto", "nuts", "approximate")
@@ -23,7 +24,7 @@ SHORTENED = ("method", *_SHORT_RUN)  # the settings that a shortcut may change
 def infer(training: Training, settings: Settings, effort: Effort) -> LogisticPosterior:
     unshortened, settings = settings, _with_shortcuts(settings, effort)
     sampler_settings(settings)  # a mistake in them shows whichever method is used
-    method, labels = one_of(settings, "method", _METHODS), int((training.y != UNLABELLED).sum())
+    method, labels = one_of(settings, "method", _METHODS), int(training.known.sum())
     most = _MOST_WORK_TO_SELECT if effort.quick else _MOST_WORK
     if method == "auto" and labels and _work(training, labels) >= most:
         log.info(
@@ -33,7 +34,7 @@ def infer(training: Training, settings: Settings, effort: Effort) -> LogisticPos
         method = "approximate"
     with threadpool_limits(1):  # rounding depends on the threads, and NUTS magnifies it
         if method == "approximate" and labels:
-            return approximate(training, settings)
+            return with_pool_threshold(approximate(training, settings), training)
         problem = nuts.pose(training, settings)
     posterior, longer = problem.solve(training.seed), nuts_options(unshortened)
     if posterior.trouble(effort) and longer != problem.options:  # the short run fell short
@@ -57,8 +58,9 @@ def _work(training: Training, labels: int) -> int:
         1 if training.pooling == "complete" else len(np.unique(cell_names(training.domains))) + 1
     )
     columns = min(labels * -(-terms // 2), training.columns.given.stop * cells)
-    if training.classes > 2:  # the blocks' shares then rest on many coefficients, and mix slowly
+    logits = len(training.outcome.contrasts)
+    if logits > 1:  # the blocks' shares then rest on many coefficients, and mix slowly
         columns *= len(training.columns.blocks)
     # Each coefficient also costs about as much as a hundred multiplications, and each label's
     # draws take memory however few the features are.
-    return (labels + 100) * max(columns, min(labels, 400)) * (training.classes - 1)
+    return (labels + 100) * max(columns, min(labels, 400)) * logits

@@ -2,7 +2,7 @@
 
 Under the softmax, a label's probability is the logistic function of its class's lead over a soft
 maximum of the rivals. That lead is taken as normal, with the moments that it would have among
-equal rivals. With two classes this is exact.
+equal rivals. With two classes this is exact, and so it is for each class of a set.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from stanal.models.logistic.terms import contrasts
+from stanal.models.outcomes import ClassSet, Outcome
 
 # The logistic function as a mixture of normal distribution functions (Monahan and Stefanski, 1992).
 _SHARES = np.array([[0.2522016], [0.5852251], [0.1625734]])
@@ -24,9 +24,17 @@ class LabelEffects(NamedTuple):
     precision: np.ndarray  # (rows,), averaged over the contrasts
 
 
-def label_effects(mean: np.ndarray, targets: np.ndarray, cavity: np.ndarray) -> LabelEffects:
+def label_effects(
+    outcome: Outcome, mean: np.ndarray, targets: np.ndarray, cavity: np.ndarray
+) -> LabelEffects:
     """`mean` is the posterior's, and `cavity` a contrast's variance without the row's own label."""
-    to_logits, rivals = contrasts(targets.shape[1]), targets.shape[1] - 1
+    if isinstance(outcome, ClassSet):
+        signs, variance = np.where(targets, 1.0, -1.0), np.repeat(cavity, outcome.classes)
+        slope, precision = _on_the_lead((signs * mean).ravel(), variance)
+        return LabelEffects(
+            signs * slope.reshape(mean.shape), precision.reshape(mean.shape).mean(1)
+        )
+    to_logits, rivals = outcome.contrasts, targets.shape[1] - 1
     # The mean (Blom, 1958) and, closely, the variance of the largest of so many standard normals.
     largest = special.ndtri((rivals - 0.375) / (rivals + 0.25))
     variance = cavity / 2 * (1 + 1 / (1 + 0.88 * np.log(rivals)))
@@ -40,6 +48,14 @@ def label_effects(mean: np.ndarray, targets: np.ndarray, cavity: np.ndarray) -> 
     threat /= total[:, None]
     lead = logits[targets] - softness * (top + np.log(total))
 
+    slope, precision = _on_the_lead(lead, variance)
+    focus = np.einsum("ik,ik->i", threat, threat)
+    trace = precision * (1 + focus) + slope * (1 - focus) / softness
+    return LabelEffects(slope[:, None] * (targets - threat) @ to_logits.T, trace / (2 * rivals))
+
+
+def _on_the_lead(lead: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The dual and the precision of a label whose probability is the logistic of its lead."""
     left_out = lead  # Newton's method, for the lead that the label itself raises to `lead`
     for _ in range(50):
         slope, curvature = log_average(left_out, variance)
@@ -48,9 +64,7 @@ def label_effects(mean: np.ndarray, targets: np.ndarray, cavity: np.ndarray) -> 
         left_out = left_out - step
         if abs(step).max() < 1e-5:
             break
-    focus = np.einsum("ik,ik->i", threat, threat)
-    trace = curvature.clip(0) / give * (1 + focus) + slope * (1 - focus) / softness
-    return LabelEffects(slope[:, None] * (targets - threat) @ to_logits.T, trace / (2 * rivals))
+    return slope, curvature.clip(0) / give
 
 
 def log_average(mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

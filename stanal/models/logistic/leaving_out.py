@@ -33,9 +33,9 @@ def leave_out(
     solution: Solution,
     residuals: np.ndarray,
 ) -> LeftOut:
-    (dual, precision), cavity, variances, hint_weights, _ = solution
+    (dual, precision), cavity, variances, hint_weights, base, _ = solution
     each, information = len(weights), precision / (1 + precision * cavity)
-    intercept = summed(intercepts, variances[each:])(dual)
+    intercept = base + summed(intercepts, variances[each:])(dual)
     intercept -= dual * intercept_variance(intercepts, variances[each:], information)[:, None]
     slopes = np.array([left_out_mean(term, dual, residuals) for term in weights])
     slopes *= variances[:each, None, None]

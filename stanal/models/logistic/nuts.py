@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from scipy import linalg, optimize, special
+from scipy import linalg, optimize
 from threadpoolctl import threadpool_limits
 
-from stanal.arrays import Settings, flat
+from stanal.arrays import Arrays, Settings, flat
 from stanal.engine.runs import Draws, StanData
 from stanal.models.items import Training
 from stanal.models.logistic.approximation import approximate
@@ -15,8 +15,9 @@ from stanal.models.logistic.calibration import find_stretch
 from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.logistic.priors import centre_and_spreads, read_priors
+from stanal.models.logistic.set_calibration import with_pool_threshold
 from stanal.models.logistic.span import SampledSum, find_basis
-from stanal.models.logistic.terms import Term, contrasts, prior_terms
+from stanal.models.logistic.terms import Term, prior_terms
 from stanal.models.settings import nuts_options
 from stanal.models.stan_problem import StanProblem, sampling_of
 
@@ -34,7 +35,7 @@ class SampledLogistic(LogisticPosterior):
 
 def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]:
     labelled = training.labelled()
-    count, classes = len(labelled.y), training.classes
+    count, outcome = len(labelled.y), labelled.outcome
     centre, spreads = centre_and_spreads(training)
     weight_terms, intercept_terms = prior_terms(labelled, centre)
     terms = len(intercept_terms)
@@ -47,8 +48,8 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
     typical, shares = priors.typical_variances(), priors.shares
     # With as many weights as labels the logits saturate, and the labels fix only their direction.
     saturation = min(1.0, len(weights.loading) / max(count, 1))
-    expected = np.tensordot(priors.hint_mean, hints, 1)
-    curvature = _curvature_at_mode(expected, basis * np.sqrt(loading @ typical), labelled.y)
+    expected = outcome.base_logit * priors.scale_median + np.tensordot(priors.hint_mean, hints, 1)
+    curvature = _curvature_at_mode(expected, basis * np.sqrt(loading @ typical), labelled)
     curvature /= 1 + curvature * saturation * priors.scale_median**2 / 2
     # Where the bases of several blocks overlap, the labels fix their sum, and say less of each.
     overlapping = min(len(spreads), -(-len(weight_terms) // 2))
@@ -59,16 +60,18 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
     hint_information = (hints**2).sum(axis=2) @ curvature
     data = {
         "N": count,
-        "K": classes,
+        "K": training.classes,
+        "multilabel": int(labelled.y.ndim > 1),
         "T": terms,
         "B": len(spreads),
         "H": len(hints),
         "R": basis.shape[1],
-        "y": labelled.y + 1,
+        "y": labelled.targets,
         "basis": basis,
         "loading": loading,
-        "hints": np.hstack([np.zeros((count, 0)), *(hints @ contrasts(classes))]),
-        "contrasts": contrasts(classes),
+        "hints": np.hstack([np.zeros((count, 0)), *(hints @ outcome.contrasts)]),
+        "contrasts": outcome.contrasts,
+        "base_logit": outcome.base_logit,
         "scale_median": priors.scale_median,
         "scale_spread": priors.scale_spread,
         "share_prior": shares,
@@ -91,16 +94,16 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
         "intercept_dual": intercepts.inverse,
         "intercept_loading": intercepts.loading,
     }
-    stretch_at = partial(_stretch_at, training, settings) if priors.calibrate else None
-    posterior_from = partial(_posterior, labelled, data, known, stretch_at)
+    calibration_at = partial(_calibration_at, training, settings) if priors.calibrate else None
+    posterior_from = partial(_posterior, training, data, known, calibration_at)
     return StanProblem("logistic", data, nuts_options(settings), posterior_from)
 
 
 def _posterior(
-    labelled: Training,
+    training: Training,
     data: StanData,
     known: dict[str, np.ndarray],
-    stretch_at: Callable[[np.ndarray], np.ndarray] | None,
+    calibration_at: Callable[[np.ndarray], Arrays] | None,
     draws: Draws,
 ) -> SampledLogistic:
     found, split = draws.variables, len(known["weight_loading"])
@@ -111,7 +114,7 @@ def _posterior(
     scales = np.hstack([by_block.reshape(len(by_block), -1), flat(found["intercept_scale"])])
     hint_weights = flat(found["hint_weight"]) if data["H"] else np.zeros((len(scales), 0))
     variance = scales**2 @ data["loading"].T
-    z = flat(found["z"]) if data["R"] else np.zeros((len(scales), 0, data["K"] - 1))
+    z = flat(found["z"]) if data["R"] else np.zeros((len(scales), 0, len(data["contrasts"])))
     growth = np.exp(flat(found["log_scale"]))[:, None] / data["scale_median"]
     unit = coefficient_unit(variance, data["information"], growth, data["saturation"])
     coefficients = (z * unit[:, :, None]).swapaxes(0, 1)
@@ -122,9 +125,9 @@ def _posterior(
         "intercept_coefficients": coefficients[split:].astype(np.float32, order="C"),
         "hint_weights": hint_weights,
     }
-    if stretch_at:
+    if calibration_at:
         by_term = np.hstack([arrays["weight_scales"], arrays["intercept_scales"]])
-        arrays["stretch"] = stretch_at((by_term**2).mean(axis=0))
+        arrays |= calibration_at((by_term**2).mean(axis=0))
     checked = {
         "the weights' scales": found["weight_scale"],
         "the intercepts' scales": found["intercept_scale"],
@@ -135,15 +138,17 @@ def _posterior(
         checked["the blocks' shares"] = found["block_share"]
     if data["H"]:
         checked["the descriptions' weights"] = found["hint_weight"]
-    return SampledLogistic(labelled, arrays, sampling_of(draws, checked))
+    posterior = SampledLogistic(training.labelled(), arrays, sampling_of(draws, checked))
+    return with_pool_threshold(posterior, training)
 
 
-def _stretch_at(training: Training, settings: Settings, variances: np.ndarray) -> np.ndarray:
+def _calibration_at(training: Training, settings: Settings, variances: np.ndarray) -> Arrays:
     """The approximation leaves each label out in closed form, at the variances that NUTS found."""
     if not len(training.labelled().y):
-        return find_stretch(None, training)
+        return {"stretch": find_stretch(None, training)}
     with threadpool_limits(1):
-        return approximate(training, settings, variances).arrays["stretch"]
+        found = approximate(training, settings, variances).arrays
+    return {key: found[key] for key in ("stretch", "class_stretch", "threshold") if key in found}
 
 
 def coefficient_unit(
@@ -159,21 +164,20 @@ def _leading(z: np.ndarray, information: np.ndarray, chains: tuple[int, ...]) ->
     return picked.reshape(*chains, *picked.shape[1:])
 
 
-def _curvature_at_mode(mean: np.ndarray, root: np.ndarray, y: np.ndarray) -> np.ndarray:
+def _curvature_at_mode(mean: np.ndarray, root: np.ndarray, labelled: Training) -> np.ndarray:
     """Each label's information about a contrast, if those are `mean + root @ standard normals`."""
-    if not len(y):
+    if not len(labelled.y):
         return np.zeros(0)
-    classes = mean.shape[1] + 1
-    to_logits, targets = contrasts(classes), np.eye(classes)[y]
+    outcome, targets, free = labelled.outcome, labelled.targets, mean.shape[1]
 
-    def log_proba(z: np.ndarray) -> np.ndarray:
-        return special.log_softmax((mean + root @ z.reshape(-1, classes - 1)) @ to_logits, axis=1)
+    def logits(z: np.ndarray) -> np.ndarray:
+        return (mean + root @ z.reshape(-1, free)) @ outcome.contrasts
 
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_proba(z)
-        slope = root.T @ ((targets - np.exp(logs)) @ to_logits.T)
-        return z @ z / 2 - (logs * targets).sum(), z - slope.ravel()
+        at = logits(z)
+        slope = root.T @ ((targets - outcome.proba(at)) @ outcome.contrasts.T)
+        return z @ z / 2 - outcome.log_proba(at, targets).sum(), z - slope.ravel()
 
-    start = np.zeros(root.shape[1] * (classes - 1))
+    start = np.zeros(root.shape[1] * free)
     mode = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
-    return (1 - np.exp(2 * log_proba(mode)).sum(axis=1)).clip(0) / (2 * (classes - 1))
+    return outcome.curvature(outcome.proba(logits(mode)))

@@ -13,7 +13,6 @@ from scipy import special
 from threadpoolctl import threadpool_limits
 
 from stanal.arrays import chunks
-from stanal.models.class_posterior import log_proba_of
 from stanal.models.items import Training
 from stanal.models.logistic.calibration import LeftOut, damped_logits, stretch_draws
 from stanal.models.logistic.hinted import Hints
@@ -42,7 +41,8 @@ def left_out_log_likelihood(
 
     def left_out_at(point: np.ndarray) -> LeftOut:
         scales, hint_weights = np.split(point, [len(terms)])
-        guess = Guess((scales / fitted.spreads) ** 2, hint_weights, 0 * hint_weights)
+        base = labelled.outcome.base_logit * float(np.linalg.norm(scales[: len(weights)]))
+        guess = Guess((scales / fitted.spreads) ** 2, hint_weights, 0 * hint_weights, base)
         rng = np.random.default_rng(labelled.seed)  # the same at each point, so its noise cancels
         solution = propagate(terms, len(weights), hints, guess, labelled, rng)
         residuals, _ = residual_duals(terms, solution, labelled.items, rng)
@@ -65,8 +65,8 @@ def left_out_log_likelihood(
     )
     result = []
     for part in chunks(len(labelled.y), _MOST_NUMBERS // (len(mixes) * labelled.classes)):
-        drawn = np.tensordot(mixes, logits[:, :, part], 2).swapaxes(0, 1)
-        result.append(log_proba_of(labelled.y[part], drawn))
+        drawn = np.tensordot(mixes, logits[:, :, part], 2)
+        result.append(labelled.outcome.log_proba(drawn, labelled.outcome.targets(labelled.y[part])))
     return _settled(np.hstack(result))
 
 

@@ -7,22 +7,22 @@ from itertools import compress
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from stanal.arrays import chunks
-from stanal.models.class_posterior import ClassPosterior, as_shown
+from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Items
 from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.pointwise import Hyperparameters, left_out_log_likelihood
-from stanal.models.logistic.terms import Intercepts, Term, Weights, contrasts, in_pool, prior_terms
-from stanal.models.marginals import moderation, with_mean
+from stanal.models.logistic.terms import Intercepts, Term, Weights, in_pool, prior_terms
+from stanal.models.marginals import moderation
 from stanal.models.posterior import Variable
 
 _MOST_NUMBERS = 10_000_000  # in the arrays that are worked on at once
 
 
 class TermSum(Protocol):
-    """The posterior of some terms. Its values are the logits' K - 1 contrasts."""
+    """The posterior of some terms. Its values are the free logits, or contrasts."""
 
     @property
     def terms(self) -> Sequence[Term]: ...
@@ -75,10 +75,10 @@ class LogisticPosterior(ClassPosterior):
 
     def proba_draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
         free = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
-        free += self._hinted(items, self._hint_weights[picked])
+        free += self._hinted(items, self._hint_weights[picked]) + self._base[picked, None]
         if "stretch" not in self.arrays:
-            return special.softmax(free @ self._contrasts, axis=2)
-        return with_mean(free @ self._contrasts, self.proba(items))
+            return self.outcome.proba(free @ self._contrasts)
+        return self.outcome.with_mean(free @ self._contrasts, self.proba(items))
 
     def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
         scales, layout = np.sqrt(self._variances.sum(axis=1)), self.labelled.columns
@@ -86,6 +86,7 @@ class LogisticPosterior(ClassPosterior):
         intercepts = self.intercepts.draws(
             self._probes(np.zeros(0, int), domains), self._every_draw
         )
+        intercepts += self._base[:, None]
         variables = {
             "scale": Variable((), total),
             "intercept": Variable(("domain", "class"), self._by_class(intercepts.swapaxes(0, 1))),
@@ -174,7 +175,12 @@ class LogisticPosterior(ClassPosterior):
 
     @cached_property
     def _contrasts(self) -> np.ndarray:
-        return contrasts(self.labelled.classes)
+        return self.outcome.contrasts
+
+    @cached_property
+    def _base(self) -> np.ndarray:
+        """The intercepts' prior mean in each draw."""
+        return self.outcome.base_logit * np.sqrt(self._variances.sum(axis=(1, 2)))
 
     @cached_property
     def _every_draw(self) -> np.ndarray:
@@ -196,13 +202,15 @@ class LogisticPosterior(ClassPosterior):
     ) -> np.ndarray:
         stretch = self.arrays.get("stretch", np.ones(2))
         derived = self._hinted(items, self._hint_weights.mean(axis=0, keepdims=True))[:, 0]
-        free = stretch[0] * (slope + derived) + stretch[1] * intercept
+        free = stretch[0] * (slope + derived)
         if len(stretch) > 2:
             terms, duals = self._mean_duals[0]
             for term, own in compress(zip(terms, duals, strict=True), in_pool(terms)):
                 derived += term.times(items, own)
             free += (stretch[2] - stretch[0]) * derived
-        return special.softmax(free @ self._contrasts / moderation(variance)[:, None], axis=1)
+        free *= self.arrays.get("class_stretch", 1)
+        free += stretch[1] * (intercept + self._base.mean())
+        return self.outcome.proba(free @ self._contrasts / moderation(variance)[:, None])
 
     def _hinted(self, items: Items, weights: np.ndarray) -> np.ndarray:
         """The descriptions' part under some draws of their weights: (items, draws, contrasts)."""
@@ -225,7 +233,7 @@ class LogisticPosterior(ClassPosterior):
 
     def _by_class(self, free: np.ndarray) -> np.ndarray:
         """From contrasts, on the last axis."""
-        return as_shown(free @ self._contrasts)
+        return self.outcome.shown(free @ self._contrasts)
 
 
 def _mean(terms: Sequence[Term], duals: list[np.ndarray], items: Items) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from stanal.arrays import Settings
-from stanal.models.items import UNLABELLED, Training
+from stanal.models.items import Training
 from stanal.models.logistic.hinted import Hints
 from stanal.models.settings import flag, positive, positives
 
@@ -35,6 +35,7 @@ class Priors(NamedTuple):
 
 def read_priors(settings: Settings, labelled: Training, terms: int) -> Priors:
     median, spread = positives(settings, "scale_prior", 2)
+    median *= labelled.outcome.scale_factor
     shared, private = positives(settings, "share_prior", 2)
     count = BLOCK_PRIOR if settings["block_prior"] is None else positive(settings, "block_prior")
     first, other, other_spread = positives(settings, "intercept_prior", 3)
@@ -46,7 +47,7 @@ def read_priors(settings: Settings, labelled: Training, terms: int) -> Priors:
 
 def centre_and_spreads(training: Training) -> tuple[np.ndarray, np.ndarray]:
     """The rows' mean, and in each block their root mean square distance from it."""
-    known = training.y != UNLABELLED
+    known = training.known
     X = training.X[known] if known.sum() >= _ENOUGH_TO_CENTRE else training.X
     centre, blocks = X.sum(axis=0) / X.shape[0], training.columns.blocks
     return centre, np.array([_spread(block.of(X), centre[block.columns]) for block in blocks])

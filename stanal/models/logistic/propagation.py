@@ -28,6 +28,7 @@ class Guess(NamedTuple):
     variances: np.ndarray  # of the terms, to start from
     hint_mean: np.ndarray  # the prior of the hints' weights
     hint_deviation: np.ndarray
+    base: float  # the prior mean of every free logit
 
 
 class Solution(NamedTuple):
@@ -35,6 +36,7 @@ class Solution(NamedTuple):
     cavity: np.ndarray
     variances: np.ndarray  # of the terms
     hint_weights: np.ndarray
+    base: float
     converged: bool
 
 
@@ -51,11 +53,11 @@ def propagate(
 
     Without an `update`, the terms' variances are kept as they are.
     """
-    targets = np.eye(labelled.classes, dtype=bool)[labelled.y]
-    (rows, classes), weights, variances = targets.shape, slice(slopes), guess.variances
+    outcome, targets, variances = labelled.outcome, labelled.targets, guess.variances
+    rows, free, weights = len(targets), len(outcome.contrasts), slice(slopes)
     probes = rng.choice([-1.0, 1.0], (rows, min(max(_PROBES // rows, 4), 100)))
     cavity = variances[weights] @ [term.diagonal(labelled.items) for term in terms[weights]] / 2
-    dual, solved = np.zeros((rows, classes - 1)), None
+    dual, solved = np.zeros((rows, free)), None
 
     def hint_weights(dual: np.ndarray) -> np.ndarray:
         """How far they have moved from their prior mean."""
@@ -65,8 +67,11 @@ def propagate(
         def covariance(dual: np.ndarray) -> np.ndarray:
             return summed(terms, variances)(dual) + np.tensordot(hint_weights(dual), hints, 1)
 
-        expected = np.tensordot(guess.hint_mean, hints, 1)
-        return _find_means(expected, covariance, targets, cavity, dual, tolerance)
+        def effects_at(mean: np.ndarray) -> LabelEffects:
+            return label_effects(outcome, mean, targets, cavity)
+
+        expected = guess.base + np.tensordot(guess.hint_mean, hints, 1)
+        return _find_means(expected, covariance, effects_at, dual, tolerance)
 
     for _ in range(_ROUNDS):
         effects, _ = means(3e-2)
@@ -78,10 +83,10 @@ def propagate(
         cavity = _rescaled(cavity, effects.precision, fixed[weights].sum())
         if update:
             squares = variances**2 * [np.vdot(dual, t.gram_times(dual)) for t in terms]
-            variances = update(variances, (classes - 1) * fixed, squares)
+            variances = update(variances, free * fixed, squares)
     effects, converged = means(3e-3)
     moved = hint_weights(effects.dual)
-    return Solution(effects, cavity, variances, guess.hint_mean + moved, converged)
+    return Solution(effects, cavity, variances, guess.hint_mean + moved, guess.base, converged)
 
 
 def summed(terms: Sequence[Term], variances: np.ndarray) -> Covariance:
@@ -114,14 +119,13 @@ def solve(
 def _find_means(
     expected: np.ndarray,
     covariance: Covariance,
-    targets: np.ndarray,
-    cavity: np.ndarray,
+    effects_at: Callable[[np.ndarray], LabelEffects],
     dual: np.ndarray,
     tolerance: float,
 ) -> tuple[LabelEffects, bool]:
     """For given cavity variances the problem is convex: conjugate gradients, after Polak."""
     mean = covariance(dual)
-    effects = label_effects(expected + mean, targets, cavity)
+    effects = effects_at(expected + mean)
     direction = effect = previous = np.zeros_like(dual)
     size, step = 1.0, 0.1
     for _ in range(_MOST_STEPS):
@@ -135,7 +139,7 @@ def _find_means(
             direction, effect = gap, image
         descent, low, high = np.vdot(effect, gap), 0.0, np.inf
         for tries in range(_MOST_TRIES + 1):  # until the slope along the line has mostly gone
-            effects = label_effects(expected + mean + step * effect, targets, cavity)
+            effects = effects_at(expected + mean + step * effect)
             slope = np.vdot(effect, effects.dual - dual - step * direction) / descent
             if abs(slope) < 0.1 or tries == _MOST_TRIES:
                 break

@@ -11,7 +11,7 @@ from itertools import product
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from stanal.features.blocks import POOL, Block
 from stanal.features.centred import CentredRows, CompactGram
@@ -200,8 +200,3 @@ def prior_terms(labelled: Training, centre: np.ndarray) -> tuple[list[Weights], 
 def in_pool(terms: Sequence[Term]) -> np.ndarray:
     """A mask of the terms that weigh the pool's block."""
     return np.array([isinstance(term, Weights) and term.block.name == POOL for term in terms])
-
-
-def contrasts(classes: int) -> np.ndarray:
-    """From K - 1 standard normals to K logits that sum to zero, any two a standard normal apart."""
-    return linalg.helmert(classes) / np.sqrt(2)

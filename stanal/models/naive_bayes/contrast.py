@@ -14,7 +14,6 @@ from scipy import optimize, sparse, special
 
 from stanal.arrays import Arrays, flat
 from stanal.engine.runs import Draws, StanData
-from stanal.models.class_posterior import as_shown
 from stanal.models.domains import cell_names
 from stanal.models.items import UNLABELLED, Training
 from stanal.models.naive_bayes.counts import refilled, row_levels, rows_as_arrays, rows_from_arrays
@@ -184,7 +183,7 @@ class ContrastPosterior(NaiveBayesPosterior):
         return variables
 
     def logit_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
-        return as_shown(self.weights(features, domains)["contrast"].values)
+        return self.outcome.shown(self.weights(features, domains)["contrast"].values)
 
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
         """The shared rate's part in that of a domain's typical token: (draws, domains)."""

@@ -19,8 +19,8 @@ def with_descriptions(training: Training) -> tuple[Training, dict[str, np.ndarra
     """The rows with the descriptions' after them, and what the posterior must know of those."""
     if training.descriptions is None:
         return training, {}
-    known = training.y != UNLABELLED
-    trust = description_trust(_votes(training, training.descriptions)[known], training.y[known])
+    votes = _votes(training, training.descriptions)[training.known]
+    trust = description_trust(votes, training.labelled().targets)
     kept = np.rint(trust)  # the programs take whole counts
     counts = sparse.csr_array(sparse.diags_array(kept) @ training.descriptions)
     first = np.unique(cell_names(training.domains), return_index=True)[1]

@@ -10,7 +10,6 @@ from scipy.special import softmax
 
 from stanal.arrays import Arrays, flat
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, StanData
-from stanal.models.class_posterior import as_shown
 from stanal.models.items import Training
 from stanal.models.naive_bayes.components import Components, Guess, guess, merge_singles, psi_counts
 from stanal.models.naive_bayes.counts import Counts, count, row_levels
@@ -148,7 +147,7 @@ class WordsPosterior(NaiveBayesPosterior):
 
     def logit_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
         words = self.weights(features, domains)["word_probability"].values
-        return as_shown(np.log(words.clip(1e-300)))
+        return self.outcome.shown(np.log(words.clip(1e-300)))
 
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
         """The shared model's part in each domain's words, shaped (draws, domains)."""

@@ -11,7 +11,7 @@ from scipy import special
 from stanal.arrays import chunks, unit
 from stanal.engine.diagnostics import pareto_k
 from stanal.engine.source import Source
-from stanal.models.class_posterior import ClassPosterior, as_shown, log_proba_of, untied
+from stanal.models.class_posterior import ClassPosterior, log_proba_of, untied
 from stanal.models.domains import cell_keys
 from stanal.models.items import Items
 from stanal.models.posterior import Variable
@@ -55,7 +55,7 @@ class LinearPosterior(ClassPosterior):
                     variables[name] = Variable(("domain", *dims), values[:, slots])
                 else:
                     variables[name] = Variable(dims, values[:, 0])
-        intercept = as_shown(self.arrays["intercept"][:, slots])
+        intercept = self.outcome.shown(self.arrays["intercept"][:, slots])
         return variables | {"intercept": Variable(("domain", "class"), intercept)}
 
     def headlines(self, domains: np.ndarray) -> dict[str, Variable]:
@@ -64,7 +64,7 @@ class LinearPosterior(ClassPosterior):
         return {n: each for n, each in found if not each.dims and f"{PARAMETER}_{n}" in self.arrays}
 
     def weights(self, features: np.ndarray, domains: np.ndarray) -> dict[str, Variable]:
-        values = as_shown(self._of_features(self.arrays["weight"], features, domains))
+        values = self.outcome.shown(self._of_features(self.arrays["weight"], features, domains))
         return {"weight": Variable(("domain", "feature", "class"), values)}
 
     def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:

@@ -1,0 +1,156 @@
+"""stanal.toml: options that are said once, and that every command then takes as its defaults."""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from stanal.errors import InputError
+from stanal.messages import listed, log
+
+NAME = "stanal.toml"
+_HEADER = "# stanal's commands take these options as their defaults. Paths start at this file.\n"
+_NOT_FOR_STUDIES = ("batch", "strategy", "goal")  # there they mean something else
+# A model file knows how to read new data, and these would be about other rows.
+_OF_THE_DATA = (
+    "labels",
+    "vectors",
+    "coder",
+    "coder_per_file",
+    "id",
+    "text",
+    "label",
+    "domain",
+    "domain_per_file",
+)
+
+
+def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
+    """The callback of --config. An empty name stands for no file."""
+    path = Path(NAME if given is None else given)
+    if given == "" or (given is None and not path.exists()):
+        return
+    values = _checked(_parsed(path), path, _init_options(context))
+    in_study = context.parent is not None and context.parent.command.name == "study"
+    own = {key: p for key, p in _by_key(context.command).items() if key in values}
+    own = {key: p for key, p in own.items() if not (in_study and key in _NOT_FOR_STUDIES)}
+    context.default_map = {str(p.name): _as_default(values[key], p, path) for key, p in own.items()}
+    log.info(f"Read options from {path}: {', '.join(own) or 'none for this command'}.")
+
+
+def for_a_model(given: dict[str, Any]) -> dict[str, Any]:
+    """The options of `predict` or `evaluate`, less those that the file has for its own data."""
+    context = click.get_current_context()
+    stored = (context.default_map or {}).get("data", ())
+    same = {Path(each).resolve() for each in stored} == {each.resolve() for each in given["data"]}
+    unwanted = ("settings",) if same else ("settings", *_OF_THE_DATA)
+    dropped = [
+        n for n in unwanted if context.get_parameter_source(n) is ParameterSource.DEFAULT_MAP
+    ]
+    if "labels" in dropped:
+        log.info("The labels named there are of other data, and are not used.")
+    return {name: value for name, value in given.items() if name not in dropped}
+
+
+def formatted(context: click.Context, path: Path) -> bytes:
+    """The options that were typed, as the file at `path` is to hold them."""
+    import tomli_w
+
+    def plain(value: object) -> object:
+        if isinstance(value, Path):
+            return (
+                value if value.is_absolute() else Path(os.path.relpath(value, path.parent))
+            ).as_posix()
+        if isinstance(value, dict):
+            return {name: plain(each) for name, each in value.items()}
+        return (
+            list(map(plain, value))
+            if isinstance(value, tuple | list)
+            else "None"
+            if value is None
+            else value
+        )
+
+    values = {
+        key: context.params[str(option.name)]
+        for key, option in _init_options(context).items()
+        if context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
+    }
+    paths = {key: Path(values[key]) for key in values if _names_a_file(key, values[key], Path())}
+    return (_HEADER + tomli_w.dumps({k: plain(v) for k, v in (values | paths).items()})).encode()
+
+
+def _by_key(command: click.Command) -> dict[str, click.Parameter]:
+    return {option.opts[0].removeprefix("--"): option for option in command.params}
+
+
+def _init_options(context: click.Context) -> dict[str, click.Parameter]:
+    group = context.find_root().command
+    assert isinstance(group, click.Group)
+    return {key: p for key, p in _by_key(group.commands["init"]).items() if key != "config"}
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    from stanal.files.text import read_text
+
+    try:
+        return tomllib.loads(read_text(path, None))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Put each text in quotes, and write the \\ of a "
+            "path as /."
+        ) from error
+
+
+def _checked(
+    written: dict[str, Any], path: Path, options: dict[str, click.Parameter]
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in written.items():
+        key = name.replace("_", "-")
+        if key not in options:
+            near = get_close_matches(key.lower(), options, 1)
+            cure = f"Did you mean {near[0]!r}?" if near else f"The keys are {listed(options, 40)}."
+            raise InputError(f"{path} has the unknown key {name!r}. {cure}")
+        if key in values:
+            raise InputError(f"{path} has the key {key!r} twice. Keep one.")
+        option, values[key] = options[key], value
+        entries = value if isinstance(value, list) and _takes_several(option) else [value]
+        try:
+            for entry in () if key == "set" and isinstance(value, dict) else entries:
+                if isinstance(entry, list | dict):
+                    raise click.BadParameter("give one value, and no list or table")
+                option.type.convert(str(entry), option, None)
+        except click.BadParameter as error:
+            raise InputError(
+                f"{path}, key {name!r}: {error.message.rstrip('.')}. Mend it."
+            ) from error
+    return values
+
+
+def _takes_several(option: click.Parameter) -> bool:
+    return option.multiple or option.nargs == -1 or option.name == "columns"
+
+
+def _as_default(value: object, option: click.Parameter, path: Path) -> object:
+    """As it would be typed."""
+    key = option.opts[0].removeprefix("--")
+    if isinstance(value, dict):
+        return [f"{name}={each}" for name, each in value.items()]
+    texts = list(map(str, value if isinstance(value, list) else [value]))
+    if key in ("classes", "columns") and isinstance(value, list):  # a name may hold a comma
+        texts = [",".join('"' + text.replace('"', '""') + '"' for text in texts)]
+    if isinstance(option.type, click.Path) or _names_a_file(key, value, path.parent):
+        texts = [str(path.parent / Path(text).expanduser()) for text in texts]
+    return texts if option.multiple or option.nargs == -1 else texts[0]
+
+
+def _names_a_file(key: str, value: object, folder: Path) -> bool:
+    """For the options that take either a name or a path."""
+    if key == "encoder":
+        return (folder / str(value)).is_dir()
+    return key == "model" and str(value).lower().endswith(".stan")
