@@ -8,7 +8,7 @@ import pandas as pd
 RESULTS = Path(__file__).parent / "results"
 _TABLES = (
     *("ag_news", "clinc150", "convabuse", "gnad_german", "hate_definitions", "mams_aspects"),
-    *("tweet_emotion", "tweet_sentiment_8lang"),
+    *("crisislex26", "tweet_emotion", "tweet_sentiment_8lang"),
 )
 
 

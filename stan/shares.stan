@@ -5,7 +5,8 @@
  * domain's mean and its own departure from that, which have a slope each: a classifier may rank the
  * rows of a domain well, and yet be wrong about whole domains. What that leaves of a domain is an
  * error with heavy tails, whose scale is learned. So where the classifier proves right about the
- * domains, they lend each other their audit rows, and where not, each stands on its own.
+ * domains, they lend each other their audit rows, and where not, each stands on its own. A small
+ * audit often shows no error where there is one, so the scale never falls below `least_error`.
  */
 data {
   int<lower=0> N;                          // audit rows, sorted by domain
@@ -24,6 +25,7 @@ data {
   real<lower=0> slope_gap;                 // deviation of the slope between domains from that
   vector<lower=0>[2] error_prior;          // median and log-scale deviation of the errors' scale
   real<lower=0> class_spread;              // log-scale deviation of a class's own scale from that
+  real<lower=0> least_error;               // a scale that the errors have besides
 }
 transformed data {
   array[N] int label;
@@ -41,7 +43,7 @@ parameters {
 }
 transformed parameters {
   // The errors are taken from their mean, so that `level` alone says where all the domains lie.
-  matrix[D, K] error = diag_post_multiply(z, exp(log_class_scale));
+  matrix[D, K] error = diag_post_multiply(z, hypot(least_error, exp(log_class_scale)));
   matrix[D, K] intercept = rep_matrix(level - rep_row_vector(1.0 / D, D) * error, D)
                            + slope_between * between + error;
 }

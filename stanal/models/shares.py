@@ -15,12 +15,13 @@ PRIORS = {
     "bias_scale": 1.5,
     "slope_prior": (0.8, 0.5),
     "slope_gap": 0.5,
-    "error_prior": (0.6, 0.6),
-    "class_spread": 0.4,
+    "error_prior": (0.4, 1.0),
+    "class_spread": 0.5,
+    "least_error": 0.6,
 }
-_SAMPLER = {"chains": 2, "iter_warmup": 200, "iter_sampling": 500, "adapt_delta": 0.9, "inits": 0.5}
+SAMPLER = {"chains": 2, "iter_warmup": 200, "iter_sampling": 500, "adapt_delta": 0.9, "inits": 0.5}
 _FLOOR = 0.01  # the chance that the classifier knows nothing of a row, which bounds its logits
-_MOST_NUMBERS = 2_000_000  # in the draws that are worked on at once
+_MOST_NUMBERS = 200_000  # in the draws that are worked on at once
 
 
 class Population(NamedTuple):
@@ -36,7 +37,7 @@ class Population(NamedTuple):
 def count_draws(rows: Population, seed: int) -> tuple[np.ndarray, Diagnostics]:
     """Shaped (draws, domains, classes). Rows with a label count as what they are."""
     data, within = stan_data(rows)
-    draws = read_draws(sample("shares", data, _SAMPLER | {"seed": seed}))
+    draws = read_draws(sample("shares", data, SAMPLER | {"seed": seed}))
     intercept, slope = flat(draws.variables["intercept"]), flat(draws.variables["slope"])
     outcome, known, rng = rows.outcome, is_labelled(rows.y), np.random.default_rng(seed)
     counts = np.zeros(intercept.shape)
@@ -45,9 +46,13 @@ def count_draws(rows: Population, seed: int) -> tuple[np.ndarray, Diagnostics]:
         counts[:, domain] = outcome.targets(rows.y[own & known]).sum(axis=0)
         rest = within[own & ~known]
         for part in chunks(len(rest), _MOST_NUMBERS // counts[:, 0].size):
-            logits = intercept[:, domain, None] + slope[:, None, None] * rest[part]
+            # Classes come first in memory, where sums over them are several times as fast.
+            by_class = (
+                slope[:, None] * rest[part].T.copy()[:, None] + intercept.T[:, domain, :, None]
+            )
+            logits = np.moveaxis(by_class, 0, 2)
             counts[:, domain] += outcome.targets(outcome.drawn(outcome.proba(logits), rng)).sum(1)
-    checked = {name: draws.variables[name] for name in ("slope", "slope_between", "log_scale")}
+    checked = {name: draws.variables[name] for name in ("level", "slope", "log_scale")}
     return counts, diagnose(checked, int(draws.statistics["diverging"].sum()))
 
 

@@ -13,6 +13,7 @@ from stanal.models.logistic import nuts
 from stanal.models.logistic.approximation import approximate
 from stanal.models.logistic.posterior import LogisticPosterior
 from stanal.models.logistic.set_calibration import with_pool_threshold
+from stanal.models.outcomes import ClassSet
 from stanal.models.settings import Effort, nuts_options, one_of, sampler_settings
 
 _METHODS = ("auto", "nuts", "approximate")
@@ -61,6 +62,8 @@ def _work(training: Training, labels: int) -> int:
     logits = len(training.outcome.contrasts)
     if logits > 1:  # the blocks' shares then rest on many coefficients, and mix slowly
         columns *= len(training.columns.blocks)
+    if isinstance(training.outcome, ClassSet):  # and so does the total scale
+        columns *= 3
     # Each coefficient also costs about as much as a hundred multiplications, and each label's
     # draws take memory however few the features are.
     return (labels + 100) * max(columns, min(labels, 400)) * logits
