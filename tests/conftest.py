@@ -80,3 +80,22 @@ def cli(tmp_path, monkeypatch, capsys):
         return finished
 
     return run
+
+
+@pytest.fixture(scope="session")
+def topics():
+    """Model-written texts that each name up to three topics, with the lists of those."""
+    rng = np.random.default_rng(0)
+    words = {
+        "cost": ["price", "cheap", "expensive", "bill"],
+        "food": ["soup", "bread", "dinner", "menu"],
+        "staff": ["waiter", "rude", "friendly", "manager"],
+    }
+    filler = ["we", "went", "there", "today", "again", "with", "family", "it", "was", "late"]
+    labels = [[name for name in words if rng.random() < 0.35] for _ in range(260)]
+    texts = [
+        " ".join(rng.permutation([*rng.choice(filler, 5), *(rng.choice(words[k]) for k in own)]))
+        for own in labels
+    ]
+    ids, domains = [f"t{n}" for n in range(260)], ["north", "south"] * 130
+    return pd.DataFrame({"id": ids, "domain": domains, "text": texts, "label": labels})

@@ -44,7 +44,7 @@ def peers(X: sparse.csr_array, Y: np.ndarray, test: sparse.csr_array) -> dict[st
             for train, rest in KFold(5).split(Y):
                 held[rest] = model.fit(root[train], Y[train]).predict_proba(root[rest])
             proba = model.fit(root, Y).predict_proba(new)
-        one = max(THRESHOLDS, key=lambda threshold: micro_f1(Y, held > threshold))  # noqa: B023
+        one = max(THRESHOLDS, key=lambda threshold: micro_f1(Y, held > threshold))
         each = np.full(Y.shape[1], one)
         for k in range(len(each)):  # it moves from the common one only for a gain
             tried = [np.where(np.arange(len(each)) == k, t, each) for t in (one, *THRESHOLDS)]

@@ -256,15 +256,15 @@ def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False)
     elif hasattr(y, "to_list"):  # and so for polars
         y = y.to_list()
     given = np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, dtype=object)
+    if several := list(filter(_is_several, np.atleast_1d(given))):
+        raise InputError(
+            f"y should be a 1d array of classes, but holds {list(several[0])!r}. For several "
+            "classes a text, use HierarchicalLogistic(multilabel=True)."
+        )
     labels = column_or_1d(given, warn=True)
     if len(labels) != rows:
         raise InputError(
             f"X has {rows} rows but y has {len(labels)}. Give None for each unlabelled row."
-        )
-    if several := next(([y] for y in labels if isinstance(y, list | set | frozenset)), None):
-        raise InputError(
-            f"y holds {several[0]!r}, which is not one class. For several classes a text, use "
-            "HierarchicalLogistic(multilabel=True)."
         )
     labels[pd.isna(labels)] = None
     # An array of strings holds -1 as "-1".
@@ -289,6 +289,11 @@ def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Each label's index among the classes. None gets -1, which models know as UNLABELLED."""
     index = {name: code for code, name in enumerate(classes)}
     return np.array([index.get(label, -1) for label in labels], dtype=int)
+
+
+def _is_several(label: object) -> bool:
+    """A row of a y with one column is not."""
+    return isinstance(label, list | set | frozenset) or getattr(label, "size", 1) > 1
 
 
 def _sorted_distinct(labels: Iterable) -> list:

@@ -9,10 +9,12 @@ import pandas as pd
 import pexpect
 import psutil
 import pytest
+from prompt_toolkit.keys import Keys
 
 from stanal import HierarchicalLogistic, Learner
-from stanal.cli.terminal import class_keys
+from stanal.cli.terminal import Menu, ask, class_keys
 from stanal.labelling.picker import Picker, reweighted
+from stanal.labelling.session import Question
 
 
 @pytest.fixture
@@ -156,3 +158,24 @@ def test_keys_are_initials_or_digits():
     assert class_keys(["ham", "spam"]) == {"1": "ham", "2": "spam"}
     assert class_keys(["-1", "1", "10", "2"]) == {"a": "-1", "1": "1", "b": "10", "2": "2"}
     assert not class_keys(list("abcdefghijk"))
+
+
+def test_several_classes_are_ticked_under_their_definitions(pool, start):
+    pool(6)
+    Path("codes.csv").write_text("class,description\npos,praise\x1b[2J of it\nneg,a complaint\n")
+    terminal = start("--multi-label", "--codebook=codes.csv", "--set=method=approximate")
+    terminal.expect_exact(r"pos: praise\x1b[2J of it")
+    for keys in ("\rpn\r", "-", "pnp\r", "q"):
+        terminal.expect(r"\[q\] quit")
+        terminal.send(keys)
+    terminal.expect("3 new labels")
+    assert [label for _, label in saved()] == ["neg|pos", "-", "neg"]
+
+
+def test_several_of_many_classes_are_found_by_typing(capsys):
+    names = [f"topic {letter}" for letter in "abcdefghijkl"]
+    menu, question = Menu(names, {"topic a": "the first"}, True), Question("", "A text", names)
+    keys = ["?", Keys.Enter, Keys.Right, "k", Keys.Enter, Keys.Enter]
+    assert ask(question, menu, iter(keys)) == {"topic a", "topic k"}
+    assert "topic a: the first" in capsys.readouterr().out
+    assert ask(question, menu, iter("-")) == set()
