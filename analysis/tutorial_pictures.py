@@ -1,6 +1,8 @@
 """The pictures and the status report of docs/tutorial.md."""
 
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import stanal
@@ -10,16 +12,17 @@ from stanal.plots import plot_pooling, plot_words
 ROOT = Path(__file__).resolve().parent.parent
 
 if __name__ == "__main__":
-    work, given = arguments(__doc__, corpora=False).work, [ROOT / "examples/reviews.csv"]
-    rounds = [["--classes=pos,neg", "--batch=20"], ["--batch=40", "--audit=60"]]
+    os.chdir(tempfile.mkdtemp(dir=arguments(__doc__, corpora=False).work.resolve()))
+    columns = ["--id=Number", "--text=Review", "--domain=Product", "--labels=labels"]
+    codebook = ["--codebook", ROOT / "examples/codebook.csv"]
+    run(*STANAL, "init", ROOT / "examples/reviews.xlsx", *columns, *codebook)
+    rounds = [["--batch=20"], ["--batch=40", "--audit=20", "--per-domain"]]
     for number, options in enumerate(rounds, 1):
-        batch = work / f"round{number}.csv"
-        batch.unlink(missing_ok=True)
-        run(*STANAL, "select", *given, *options, "--out", batch)
+        run(*STANAL, "select", *options, "--out", batch := f"labels/round{number}.xlsx")
         run(sys.executable, ROOT / "examples/answer.py", batch)
-        given += ["--labels", batch]
-    run(*STANAL, "status", *given)
-    run(*STANAL, "fit", *given, "--out", work / "model.nc")
-    model = stanal.load(work / "model.nc")
+    run(*STANAL, "status")
+    run(*STANAL, "shares", "--plot", ROOT / "docs/pictures/shares.png")
+    run(*STANAL, "fit", "--out=model.nc")
+    model = stanal.load("model.nc")
     plot_pooling(model).savefig(ROOT / "docs/pictures/pooling.png")
     plot_words(model, count=10).savefig(ROOT / "docs/pictures/words.png")

@@ -135,6 +135,25 @@ def classes(server: Server) -> None:
         print(f"Classes came back from {export}.")
 
 
+def sets_by_two_coders(server: Server) -> None:
+    ROWS[2:6].assign(shop="north").to_csv("sets.csv", index=False)
+    select("sets.csv", "--multi-label", "--keep", "--classes=a,b,c", "--out=sets.json")
+    project, tasks = server.imported("sets.json")
+    second = server.call("/users", {"email": "second@example.org", "username": "second"})["id"]
+    ticked = {"003": ["ab", "ba"], "004": ["", ""], "005": ["a", "ac"], "006": ["c"]}
+    for task in tasks:
+        coders = [{}, {"completed_by": second}]
+        for coder, names in zip(coders, ticked[task["data"]["stanal_id"]], strict=False):
+            result = [{**NAMES, "type": "choices", "value": {"choices": list(names)}}]
+            answer = {"result": result if names else [], **coder}
+            server.call(f"/tasks/{task['id']}/annotations", answer)
+    for export in server.exports(project, ["JSON", "JSON_MIN", "CSV"]):
+        source = Source((Path("sets.csv"),), (export,), multi_label=True, coder_per_file=True)
+        labels = read_labelled(Classes(), source).labels
+        assert labels.values.tolist() == [{"a", "b"}, set(), None, {"c"}], export
+        print(f"Sets of classes by two coders came back from {export}.")
+
+
 def spans(server: Server) -> None:
     Path("pool.txt").write_text("\n".join(SENTENCES), "utf-8")
     seed = EXAMPLES / "sentences_test.conll"
@@ -162,4 +181,5 @@ if __name__ == "__main__":
     label_studio = Path(sys.argv[1]).absolute()
     with tempfile.TemporaryDirectory() as folder, chdir(folder), started(label_studio) as running:
         classes(running)
+        sets_by_two_coders(running)
         spans(running)

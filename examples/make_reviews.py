@@ -1,4 +1,4 @@
-"""Write reviews.csv and answers.csv: reviews put together from model-written phrases.
+"""Write reviews.csv, reviews.xlsx and answers.csv: reviews made of model-written phrases.
 
 They are for trying stanal out, and no evidence of how it does on real text. Some words change
 sides between domains: an unpredictable plot is good, and an unpredictable oven is not.
@@ -6,7 +6,10 @@ sides between domains: an unpredictable plot is good, and an unpredictable oven 
 
 import csv
 import random
+from datetime import date, timedelta
 from pathlib import Path
+
+import openpyxl
 
 THINGS = {
     "books": ["novel", "plot", "story", "ending", "memoir", "thriller"],
@@ -64,3 +67,9 @@ if __name__ == "__main__":
             writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
             writer.writeheader()
             writer.writerows(reviews())
+    book = openpyxl.Workbook()  # the same reviews, as an analyst might be sent them
+    book.active.append(["Number", "Date", "Product", "Review"])
+    for number, row in enumerate(reviews()):
+        day = date(2026, 1, 1) + timedelta(number * 7 % 300)
+        book.active.append([row["id"], day, row["domain"], row["text"]])
+    book.save(Path(__file__).with_name("reviews.xlsx"))

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import click
+import pandas as pd
 import pytest
 
 from analysis.walkthrough import notebook
@@ -35,6 +36,20 @@ def test_the_examples_run(page, cli):
                 cli(*words)
             elif program == "python" and words[0].startswith("examples/"):
                 subprocess.run([sys.executable, *words], check=True)
+    if page.name == "tutorial.md":
+        check_the_tutorials_results()
+
+
+def check_the_tutorials_results():
+    data, table = pd.read_excel("examples/reviews.xlsx"), pd.read_excel("labelled.xlsx")
+    truth, given = pd.read_csv("examples/answers.csv").label, table.source == "given"
+    pd.testing.assert_frame_equal(table[data.columns], data)
+    assert table.label[given].equals(truth[given])
+    assert 100 < given.sum() <= 120
+    assert (table.label == truth)[~given].mean() > 0.85
+    shares = pd.read_excel("shares.xlsx").set_index(["class", "domain"]).share["neg"]
+    expected = (truth == "neg").groupby(data.Product).mean()
+    assert shares[expected.index].tolist() == pytest.approx(expected.tolist(), abs=0.08)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -28,7 +28,7 @@ from stanal.models.outcomes import ClassSet
 _WORD = re.compile(rf"(?:{TOKEN})(?:['\u2019]\w+)*")
 _TRIED = 12  # words of a text that are left out in turn; those that say most by themselves
 _WORDS, _SIMILAR = 5, 3  # that are given
-_SLIGHT = 0.1  # of the heaviest word's weight, below which a word is not worth naming
+_SLIGHT = 0.2  # of the heaviest word's weight, below which a word is not worth naming
 COLUMNS = ["prediction", "words", "weights", "similar", "because"]
 Weights = dict[str, np.ndarray]  # for some words of a row, their weight for each class
 LogOdds = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from texts and their domains

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from stanal.labelling.pool import Source
+from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.tags import Tags
 from stanal.labelling.tasks.task import read_labelled
 
@@ -34,3 +35,12 @@ def test_a_tools_batch_keeps_its_tokens_and_its_audit_sample():
     pool = read_labelled(Tags(), Source((STORED / "texts.txt",), (STORED / "spans-2.jsonl",)))
     assert [" ".join(tags) for tags in pool.labels.values] == ["O O B-LOC O O O", "B-PER O O"]
     assert pool.labels.sample.sum() == 1
+
+
+def test_a_review_outranks_later_files_and_an_audit_says_how_it_was_drawn(cli):
+    batch = pd.read_csv(STORED / "review-2.csv")
+    batch.assign(label="new").to_csv("filled.csv", index=False)
+    source = Source((STORED / "pool.csv",), (Path("filled.csv"), STORED / "pool.csv"))
+    pool, review = read_labelled(Classes(), source), batch.id[batch.role == "review"]
+    assert set(pool.labels.values[pd.Index(pool.ids).isin(review)]) == {"new"}
+    assert pool.labels.per_domain.sum() == (batch.role == "audit").sum() > 0

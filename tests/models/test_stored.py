@@ -34,6 +34,6 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
 def test_every_kind_of_model_is_stored():
     """Those of format 2 have what it added, such as the pool, descriptions and vectors."""
     first = {"logistic", "approximate", "columns", "contrast", "words", "transductive", "crf"}
-    second = {"logistic", "vectors", "contrast", "transductive", "spans"}
+    second = {"logistic", "vectors", "contrast", "transductive", "spans", "sets"}
     for version, kinds in enumerate([first, second], 1):
         assert {path.stem for path in MODELS if path.parent.name == f"format-{version}"} == kinds
