@@ -77,7 +77,7 @@ def select(request: Request) -> None:
     audit = learner.audit(request.audit, request.per_domain)
     task.start_round(pool, strategy, output, learner.can_learn())
     if review := request.relabel is not None or request.conflicts:
-        picks, suggestions = _to_review(pool, learner, request, audit), None
+        picks, suggestions = _to_review(pool, learner, request), None
     else:
         picks = learner.next_batch(request.batch, strategy, request.target)
         suggestions = learner.suggest(picks, strategy)
@@ -190,7 +190,7 @@ def _task_of_fitted(model: StanEstimator, request: Request) -> Task:
     return task_for(model)
 
 
-def _to_review(pool: Pool, learner: Learner, request: Request, audit: np.ndarray) -> np.ndarray:
+def _to_review(pool: Pool, learner: Learner, request: Request) -> np.ndarray:
     if request.relabel is not None:
         rows = rows_of_class(pool, request.current_name(request.relabel))
     elif request.has_coders:
@@ -202,7 +202,7 @@ def _to_review(pool: Pool, learner: Learner, request: Request, audit: np.ndarray
     log.info(
         f"{len(rows):,} rows are to be looked at again. One that is left blank stays as it is."
     )
-    return rows[~np.isin(rows, audit)][: request.batch]
+    return rows[: request.batch]
 
 
 def _task_and_estimator(request: Request) -> tuple[Task, StanEstimator]:

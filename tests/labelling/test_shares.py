@@ -17,7 +17,7 @@ QUICK = ("--set=method=approximate", "--set=neighbours=0")
 
 
 def biased(sizes=(1500, 400, 100), audited=40):
-    """A sharp classifier that leans far to `b`, with the true labels and an audit of each domain."""
+    """A sharp classifier that leans far to `b`, the true labels, and an audit of each domain."""
     rng, domains = np.random.default_rng(0), np.repeat(["x", "y", "z"], sizes)
     logits = rng.normal(np.repeat([-2, 0, 2], sizes), 4)
     y = np.where(logits + rng.logistic(size=len(logits)) > 0, "b", "a").astype(object)
