@@ -83,10 +83,9 @@ def select(request: Request) -> None:
         suggestions = learner.suggest(picks, strategy)
 
     audit_labels = labels_by_text(learner.dataset, learner.labels, audit)
-    stamp = Stamp(
-        "", pool_mark(pool.ids) if len(audit) else "", request.classes, request.per_domain
-    )
-    batch = Batch(pool.take(picks), suggestions, pool.take(audit), audit_labels, stamp, review)
+    stamp = Stamp(pool=pool_mark(pool.ids) if len(audit) else "", classes=request.classes)
+    batch = Batch(pool.take(picks), suggestions, pool.take(audit), audit_labels, stamp)
+    batch = batch._replace(per_domain=request.per_domain, review=review)
     task.write_batch(batch, request.batch, output, request)
 
 

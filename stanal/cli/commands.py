@@ -18,7 +18,7 @@ def stanal() -> None:
     """Classify and tag texts from few labels, and choose what to label next."""
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @options.data
 @options.labels
 @options.model
@@ -50,7 +50,7 @@ def select(**given: Any) -> None:
     actions.select(actions.Request(**given))
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @options.data
 @options.labels
 @options.model
@@ -62,7 +62,7 @@ def fit(**given: Any) -> None:
     actions.fit(actions.Request(**given))
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @click.argument("model_file", type=options.PATH, metavar="MODEL.nc")
 @options.data
 @options.labels
@@ -75,10 +75,10 @@ def predict(model_file: Path, **given: Any) -> None:
     """Predict every row of the data, in order. A tagger writes spans to a .jsonl file."""
     from stanal.cli import actions
 
-    actions.predict(model_file, actions.Request(**config.for_a_model(given)))
+    actions.predict(model_file, actions.Request(**given))
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @click.argument("model_file", type=options.PATH, metavar="MODEL.nc")
 @options.data
 @options.labels
@@ -104,10 +104,10 @@ def evaluate(model_file: Path, **given: Any) -> None:
     """Score a model on labelled data, by domain, with 95% intervals."""
     from stanal.cli import actions
 
-    actions.evaluate(model_file, actions.Request(**config.for_a_model(given)))
+    actions.evaluate(model_file, actions.Request(**given))
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @options.data
 @options.labels
 @options.model
@@ -126,7 +126,7 @@ def label(**given: Any) -> None:
     actions.label(actions.Request(**given))
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @options.data
 @options.labels
 @options.model
@@ -138,7 +138,7 @@ def status(**given: Any) -> None:
     actions.status(actions.Request(**given))
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @options.data
 @options.labels
 @options.model

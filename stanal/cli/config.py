@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -17,16 +18,34 @@ _HEADER = "# stanal's commands take these options as their defaults. Paths start
 _NOT_FOR_STUDIES = ("batch", "strategy", "goal")  # there they mean something else
 # A model file knows how to read new data, and these would be about other rows.
 _OF_THE_DATA = (
-    "labels",
-    "vectors",
-    "coder",
-    "coder_per_file",
-    "id",
-    "text",
-    "label",
-    "domain",
-    "domain_per_file",
+    *("labels", "vectors", "coder", "coder_per_file", "columns", "encoding"),
+    *("id", "text", "label", "domain", "domain_per_file"),
 )
+
+
+class Command(click.Command):
+    """It says which options it has taken from the file."""
+
+    def invoke(self, context: click.Context) -> Any:
+        if path := context.meta.get(NAME):
+            stored = context.default_map or {}
+            source = {name: context.get_parameter_source(name) for name in stored}
+            typed = {name for name in stored if source[name] is not ParameterSource.DEFAULT_MAP}
+            unused = _not_for_a_model(context) - typed if "model_file" in context.params else set()
+            context.params = {k: v for k, v in context.params.items() if k not in unused}
+            keys = {p.name: key for key, p in _by_key(self).items() if p.name in stored}
+
+            def named(wanted: Collection) -> str:
+                return ", ".join(key for name, key in keys.items() if name in wanted)
+
+            replaced = typed - {"settings"}
+            said = [
+                f"Read options from {path}: {named(keys.keys() - replaced - unused) or 'none'}."
+            ]
+            said += [f"What you typed replaces its {named(replaced)}."] * bool(replaced)
+            said += [f"Not used here: its {named(unused)}."] * bool(named(unused - {"settings"}))
+            log.info(" ".join(said))
+        return super().invoke(context)
 
 
 def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
@@ -39,21 +58,16 @@ def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
     own = {key: p for key, p in _by_key(context.command).items() if key in values}
     own = {key: p for key, p in own.items() if not (in_study and key in _NOT_FOR_STUDIES)}
     context.default_map = {str(p.name): _as_default(values[key], p, path) for key, p in own.items()}
-    log.info(f"Read options from {path}: {', '.join(own) or 'none for this command'}.")
+    context.meta[NAME] = path
 
 
-def for_a_model(given: dict[str, Any]) -> dict[str, Any]:
-    """The options of `predict` or `evaluate`, less those that the file has for its own data."""
-    context = click.get_current_context()
-    stored = (context.default_map or {}).get("data", ())
-    same = {Path(each).resolve() for each in stored} == {each.resolve() for each in given["data"]}
-    unwanted = ("settings",) if same else ("settings", *_OF_THE_DATA)
-    dropped = [
-        n for n in unwanted if context.get_parameter_source(n) is ParameterSource.DEFAULT_MAP
-    ]
-    if "labels" in dropped:
-        log.info("The labels named there are of other data, and are not used.")
-    return {name: value for name, value in given.items() if name not in dropped}
+def _not_for_a_model(context: click.Context) -> set[str]:
+    """The file's options that `predict` and `evaluate` leave aside."""
+    stored = context.default_map or {}
+    own, given = (
+        {Path(each).resolve() for each in o.get("data", ())} for o in (stored, context.params)
+    )
+    return stored.keys() & ({"settings"} if own == given else {"settings", *_OF_THE_DATA})
 
 
 def formatted(context: click.Context, path: Path) -> bytes:
@@ -61,19 +75,15 @@ def formatted(context: click.Context, path: Path) -> bytes:
     import tomli_w
 
     def plain(value: object) -> object:
+        if isinstance(value, Path) and not value.is_absolute():
+            value = Path(os.path.relpath(value, path.parent))
         if isinstance(value, Path):
-            return (
-                value if value.is_absolute() else Path(os.path.relpath(value, path.parent))
-            ).as_posix()
+            return value.as_posix()
         if isinstance(value, dict):
             return {name: plain(each) for name, each in value.items()}
-        return (
-            list(map(plain, value))
-            if isinstance(value, tuple | list)
-            else "None"
-            if value is None
-            else value
-        )
+        if isinstance(value, tuple | list):
+            return list(map(plain, value))
+        return "None" if value is None else value  # TOML has no such value
 
     values = {
         key: context.params[str(option.name)]

@@ -197,7 +197,7 @@ target = click.option("--target", metavar="DOMAIN", help="Pick from this domain 
 table_out = click.option(
     "--out", type=PATH, metavar="FILE", help="Format by extension.  [default: standard output]"
 )
-keep = click.option("--keep", is_flag=True, help="Keep all the data's columns in the output.")
+keep = click.option("--keep/--no-keep", help="Keep all the data's columns in the output.")
 batches = together(
     click.option(
         "--batch", type=click.IntRange(min=0), default=10, metavar="N", help="[default: 10]"

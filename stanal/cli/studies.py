@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from stanal.cli import options
+from stanal.cli import config, options
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "N"}
 _COUNTS: dict[str, Any] = {"callback": options.counts, "metavar": "N,N"}
@@ -40,7 +40,7 @@ def study() -> None:
     """Run an experiment on labelled data, and write a report."""
 
 
-@study.command()
+@study.command(cls=config.Command)
 @_common
 @click.option(
     "--model",
@@ -64,7 +64,7 @@ def domains(models: tuple[str, ...], **given: Any) -> None:
     study_actions.domains(models, given)
 
 
-@study.command()
+@study.command(cls=config.Command)
 @_common
 @click.option("--model", type=options.MODEL, help="[default: logistic, and crf for token files]")
 @options.pooling

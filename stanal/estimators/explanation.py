@@ -27,6 +27,7 @@ from stanal.models.outcomes import ClassSet
 
 _WORD = re.compile(rf"(?:{TOKEN})(?:['\u2019]\w+)*")
 _TRIED = 12  # words of a text that are left out in turn; those that say most by themselves
+_FEW_FEATURES = 500  # among more, which are likely words, those that a row lacks are not named
 _WORDS, _SIMILAR = 5, 3  # that are given
 _SLIGHT = 0.2  # of the heaviest word's weight, below which a word is not worth naming
 COLUMNS = ["prediction", "words", "weights", "similar", "because"]
@@ -77,14 +78,13 @@ class Explainer(NamedTuple):
         labelled, given = posterior.observed, posterior.labelled.columns.given
         centre, X = given.of(labelled.X).sum(axis=0) / max(len(labelled.y), 1), given.of(items.X)
         for row, domain in enumerate(items.domains):
-            own = X[[row]]
-            evidence = posterior.evidence(own.indices, domain[None])[0]
+            values = X[[row]].toarray()[0]
+            used = np.flatnonzero((values != 0) | (len(values) <= _FEW_FEATURES))
+            evidence = posterior.evidence(used, domain[None])[0]
             if not isinstance(posterior.outcome, ClassSet):
                 evidence = evidence - evidence.mean(axis=1, keepdims=True)
-            words = (f"feature {f}" if names is None else str(names[f]) for f in own.indices)
-            yield dict(
-                zip(words, evidence * (own.data - centre[own.indices])[:, None], strict=True)
-            )
+            words = (f"feature {f}" if names is None else str(names[f]) for f in used)
+            yield dict(zip(words, evidence * (values - centre)[used, None], strict=True))
 
     def _similar(self, items: Items) -> list[np.ndarray]:
         """Positions among the labelled rows, by the cosine of their features."""

@@ -72,6 +72,8 @@ def class_shares(
         )
     groups = read_domains(domains, len(values))
     cells = groups.cells if groups.groupings else None
+    if cells is not None and ALL_ROWS in cells:
+        raise InputError("A domain is called '', which stands for all the rows. Call it 'unknown'.")
     return share_table(values, labels, pd.notna(labels), cells, names, draw_seed(random_state))
 
 
@@ -85,12 +87,13 @@ def share_table(
 ) -> pd.DataFrame:
     """Only the `audit` mask's labels correct the classifier. Any other counts for its own row."""
     names, codes = np.unique([ALL_ROWS] * len(proba) if domains is None else domains, False, True)
-    if unaudited := names[np.bincount(codes, audit) == 0].tolist():
+    unchecked = (np.bincount(codes, audit) == 0) & (np.bincount(codes, pd.isna(labels)) > 0)
+    if unchecked.any():
         log.info(
-            f"No audit row is from {listed(unaudited)}, whose shares rest on the other domains. "
-            "An audit of each domain would check them."
+            f"No audit row is from {listed(names[unchecked])}, whose shares rest on the other "
+            "domains. An audit of each domain would check them."
         )
-    if isinstance(labels[audit][0], frozenset):
+    if any(isinstance(label, frozenset) for label in labels):
         rows = Population(ClassSet(len(classes)), proba, codes, set_codes(labels, classes), audit)
     else:
         rows = Population(OneClass(len(classes)), proba, codes, class_codes(labels, classes), audit)

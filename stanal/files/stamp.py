@@ -19,13 +19,16 @@ class Stamp(NamedTuple):
     check: str = ""  # the `row_check` of its row, as that was written
     pool: str = ""  # for an audit row, the `pool_mark` of the rows that it was drawn from
     classes: tuple[str, ...] = ()  # on a batch's first row, those that were declared
-    per_domain: bool = False  # for an audit row, whether it was drawn from its domain alone
+    stratum: str = ""  # for an audit row that was drawn from its domain alone, a hash of that
 
     @classmethod
     def read(cls, text: str) -> "Stamp":
         found = parse_qs(text)
-        check, pool = (found.get(name, [""])[0] for name in ("check", "pool"))
-        return cls(check, pool, tuple(found.get("classes", ())), "per_domain" in found)
+        check, pool, stratum = (found.get(name, [""])[0] for name in ("check", "pool", "stratum"))
+        return cls(check, pool, tuple(found.get("classes", ())), stratum)
+
+    def drawn_from(self, domain: str) -> "Stamp":
+        return self._replace(stratum=_digest([domain]))
 
     def __str__(self) -> str:
         given = {name: value for name, value in self._asdict().items() if value}

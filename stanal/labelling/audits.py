@@ -33,6 +33,13 @@ def still_current(
     return current
 
 
+def fits_the_domains(rows: np.ndarray, strata: np.ndarray, domains: np.ndarray | None) -> bool:
+    """Whether the audit rows of each domain were drawn alike. `strata` are from their stamps."""
+    stamped = strata != ""
+    cells = np.zeros(len(rows)) if domains is None else domains[rows]
+    return bool((pd.Series(strata[stamped]).groupby(cells[stamped]).nunique() < 2).all())
+
+
 def audit_weights(pool: np.ndarray, sample: np.ndarray, per_domain: bool) -> np.ndarray | None:
     """From the domains of both: what each audit row counts for, or None if all count alike.
 

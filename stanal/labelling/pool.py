@@ -1,30 +1,21 @@
-"""The rows of the user's data files, and the answers in label files that join them."""
+"""The rows of the user's data files, and how they are to be read."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from stanal.arrays import objects, take
-from stanal.errors import InputError
+from stanal.arrays import take
 from stanal.features.text import name_key
-from stanal.files.cells import label_cell
 from stanal.files.splitting import TOKENIZER
-from stanal.files.stamp import Stamp
 from stanal.files.text import Encodings
-from stanal.labelling.audits import still_current
 from stanal.labelling.labels import Labels
-from stanal.labelling.spelling import class_key, commonest_first, one_spelling
-from stanal.labelling.votes import Label, Votes, respelled
-from stanal.messages import listed, log
+from stanal.labelling.votes import Votes
 from stanal.models.domains import cell_names
 
 NO_DOMAIN = "(none)"
-CODERS_CURE = "If they are by several coders, add --coder COLUMN or --coder-per-file."
-REVIEW = "review"  # the role of a row that is asked about again
 
 
 @dataclass(frozen=True)
@@ -125,86 +116,3 @@ class Pool:
         """The columns that a table of these rows starts with."""
         domains = "" if self.domains_if_any is None else self.cells
         return pd.DataFrame({"id": self.ids, "domain": domains, "text": self.texts})
-
-
-class Answer(NamedTuple):
-    """One entry of a label file."""
-
-    place: str
-    rows: list[int]  # of the pool; several if they are the same item
-    label: Label | list[str] | None  # classes as they were written, or tags; None if left blank
-    role: str  # "query", "audit" or "review" if a batch asked for it, and otherwise empty
-    stamp: Stamp
-    coder: str = ""  # empty unless the options ask for coders
-
-
-def with_answers(pool: Pool, answers: Sequence[Answer], path: Path) -> Pool:
-    """A file overrides earlier labels, but may not contradict itself. Blanks change no label."""
-    before, values, places = pool.labels.values, pool.labels.values.copy(), pool.places.copy()
-    votes, given = votes_in(answers, pool.ids), [a for a in answers if a.label is not None]
-    for answer in given:
-        for row in answer.rows:
-            values[row], places[row] = answer.label, answer.place
-    plain = dict.fromkeys(a.rows[0] for a in given if not a.coder and a.role != REVIEW)
-    differing = (r for r in plain if before[r] is not None and not _agree(before[r], values[r]))
-    if changed := [name for row in differing if (name := pool.ids[row]) not in pool.votes.reviewed]:
-        log.info(f"{path} changes the earlier labels of {listed(changed, 3)}.")
-    asked = np.array([row for answer in answers if answer.role for row in answer.rows], int)
-    answered = np.array([row for answer in given for row in answer.rows], int)
-    labels = pool.labels.after_round(values, asked, answered)
-    if audit := {row: a.stamp for a in answers if a.role == "audit" for row in a.rows}:
-        drawn, stamps = np.array(list(audit)), audit.values()
-        current = still_current(drawn, [each.pool for each in stamps], pool.ids, pool.cells)
-        labels = labels.with_audit(drawn, np.array([each.per_domain for each in stamps]), current)
-    return replace(pool, labels=labels, places=places, votes=pool.votes.followed_by(votes))
-
-
-def votes_in(answers: Iterable[Answer], ids: np.ndarray) -> Votes:
-    """Of one file, in which no coder may give a row two labels."""
-    first: dict[tuple[int, str], Answer] = {}
-    given: dict[str, dict] = {}
-    reviewed: dict[str, dict] = {}
-    for answer in (each for each in answers if each.label is not None):
-        earlier, name = (
-            first.setdefault((answer.rows[0], answer.coder), answer),
-            ids[answer.rows[0]],
-        )
-        if not _agree(earlier.label, answer.label):
-            raise InputError(_contradiction(answer, earlier, name))
-        if answer.role == REVIEW or answer.coder:
-            ballots = reviewed if answer.role == REVIEW else given
-            ballots.setdefault(name, {})[answer.coder] = answer.label
-    return Votes(given, reviewed)
-
-
-def with_winners(pool: Pool, declared: Sequence[str]) -> Pool:
-    """Where there are votes, the majority's label. A tie has none, and is not asked about again."""
-    names = [*declared, *commonest_first(pool.votes.names())]
-    votes = pool.votes.respelled(one_spelling(names, class_key(declared)).__getitem__)
-    if not (winners := votes.winners()):
-        return pool
-    if ties := sorted(name for name, label in winners.items() if label is None):
-        log.info(
-            f"The coders are tied on {len(ties):,} rows, which are left out: {listed(ties, 3)}. "
-            "Settle them with `stanal select --conflicts`."
-        )
-    values = objects(map(winners.get, pool.ids, pool.labels.values))
-    skipped = pool.labels.skipped | pd.Index(pool.ids, dtype=object).isin(ties)
-    return replace(pool, labels=pool.labels._replace(values=values, skipped=skipped), votes=votes)
-
-
-def _agree(first: object, second: object) -> bool:
-    if isinstance(first, str | frozenset) and isinstance(second, str | frozenset):
-        return respelled(first, name_key) == respelled(second, name_key)
-    return first == second
-
-
-def _contradiction(answer: Answer, earlier: Answer, name: str) -> str:
-    if isinstance(answer.label, list):
-        return f"{answer.place}: this sentence has other tags at {earlier.place}. Keep one of them."
-    now, before = label_cell(answer.label), label_cell(earlier.label)
-    whose = f"Both are by {answer.coder!r}." if answer.coder else CODERS_CURE
-    return (
-        f"{answer.place}: the id {name!r} is labelled {now!r}, but {before!r} at {earlier.place}. "
-        f"Keep one of them. {whose}"
-    )

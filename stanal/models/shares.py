@@ -36,14 +36,16 @@ class Population(NamedTuple):
 
 def count_draws(rows: Population, seed: int) -> tuple[np.ndarray, Diagnostics]:
     """Shaped (draws, domains, classes). Rows with a label count as what they are."""
+    outcome, known, rng = rows.outcome, is_labelled(rows.y), np.random.default_rng(seed)
+    members = [rows.domains == domain for domain in range(rows.domains.max() + 1)]
+    labelled = np.array([outcome.targets(rows.y[own & known]).sum(axis=0) for own in members])
+    if known.all():
+        return labelled[None], Diagnostics(1.0, np.inf, 0, ())
     data, within = stan_data(rows)
     draws = read_draws(sample("shares", data, SAMPLER | {"seed": seed}))
     intercept, slope = flat(draws.variables["intercept"]), flat(draws.variables["slope"])
-    outcome, known, rng = rows.outcome, is_labelled(rows.y), np.random.default_rng(seed)
-    counts = np.zeros(intercept.shape)
-    for domain in range(data["D"]):
-        own = rows.domains == domain
-        counts[:, domain] = outcome.targets(rows.y[own & known]).sum(axis=0)
+    counts = np.tile(labelled, (len(slope), 1, 1))
+    for domain, own in enumerate(members):
         rest = within[own & ~known]
         for part in chunks(len(rest), _MOST_NUMBERS // counts[:, 0].size):
             # Classes come first in memory, where sums over them are several times as fast.

@@ -25,7 +25,9 @@ def test_the_file_stands_for_its_options_from_any_folder_and_flags_win(cli, proj
     assert "stanal.toml" not in typed.err
     assert "Read options from stanal.toml: data, text" in short.err
     assert short.out == typed.out
-    assert len(cli("select", "--batch=2").out.splitlines()) == 3
+    two = cli("select", "--batch=2")
+    assert len(two.out.splitlines()) == 3
+    assert "batch" not in two.err.partition("What you typed replaces its batch.")[0]
     assert "normal approximation" in cli("fit", "--set=calibrate=False", "--out=m.nc").err
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")

@@ -79,8 +79,24 @@ def test_a_coder_corrects_their_own_label_and_former_names_agree(coded):
     assert labels("all.csv", coder="who", formerly={"b": "a"}) == [*"aaaac"]
 
 
+def test_people_with_a_tool_each_are_not_taken_for_one(coded):
+    for who, own in coded.groupby("who"):
+        flat = own.rename(columns={"id": "stanal_id"}).assign(annotation_id=1, annotator=1)
+        flat.to_csv(f"{who}.csv", index=False)
+    assert labels("ana.csv", "ben.csv", "cy.csv", coder_per_file=True) == ["a", "b", None, "b", "c"]
+
+
+def test_a_label_that_does_not_count_is_mentioned(cli, coded, capsys):
+    Path("review.csv").write_text("id,label,role\n0,b,review\n")
+    assert labels("review.csv", "ana.csv")[0] == "b"
+    assert "ana.csv has other labels for '0' than a review" in capsys.readouterr().err
+    coded.to_csv("long.csv", index=False)
+    labels(data="long.csv")
+    assert "the rows of '1', '2' differ in their labels" in capsys.readouterr().err
+
+
 def test_mistakes_are_named(cli, coded):
-    assert "--coder COLUMN" in cli("status", "data.csv", "--labels=all.csv", status=1).err
+    assert "with --coder" in cli("status", "data.csv", "--labels=all.csv", status=1).err
     assert "Add --coder" in cli("select", "data.csv", "--conflicts", status=1).err
     for rows, message in [
         ("1,a,x\n2,b,", "line 3: this label has no coder"),

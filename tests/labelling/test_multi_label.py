@@ -52,6 +52,7 @@ def studio(*tasks):
         ("a.csv", "id;label\n1; b | a|A |\n2;\u2013\n3; \n"),
         ("a.csv", "id,label\n1,\"['a', 'b']\"\n2,[]\n3,\n"),
         ("a.json", '[{"id":1,"label":["a","b"]},{"id":2,"label":[]},{"id":3,"label":null}]'),
+        ("a.jsonl", '{"id":1,"label":"a|b","Comments":"x"}\n{"id":2,"label":[],"Comments":"y"}'),
         ("studio.json", studio([["a", "b"]], [[]], [None])),
         ("flat.csv", 'annotation_id,stanal_id,label\n7,1,"{""choices"": [""a"", ""b""]}"\n8,2,\n'),
         (

@@ -77,6 +77,17 @@ def test_a_batch_keeps_the_columns_and_either_column_of_labels_may_be_filled(cli
     assert "70 labelled" in cli(*command, "--labels=b.csv").err
 
 
+def test_a_corrected_prediction_counts_whatever_the_datas_column_is_called(cli, table):
+    table.rename(columns={"label": "Label"}).to_csv("d.csv", index=False)
+    data = ["d.csv", "--label=Label"]
+    cli("fit", *data, *QUICK, "--out=m.nc")
+    cli("predict", "m.nc", "d.csv", "--keep", "--labels=d.csv", "--out=o.csv")
+    out = pd.read_csv("o.csv", dtype=str)
+    out.loc[100, "label"] = out.loc[101, "Label"] = "mixed"
+    out.drop(columns="note").to_csv("o.csv", index=False)
+    assert "62 labelled (mixed 2," in cli("select", *data, "--labels=o.csv", *QUICK).err
+
+
 def test_because_names_words_of_the_text_and_labelled_rows(cli, table):
     cli("fit", "data.xlsx", *QUICK, "--out=m.nc")
     Path("new.csv").write_text("domain,text\nbooks,What a memoir: predictable and awful.\n")

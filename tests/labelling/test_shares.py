@@ -126,6 +126,20 @@ def test_accuracy_weighs_an_audit_of_each_domain_by_the_domains_sizes(cli, revie
     assert f"Accuracy: {status.accuracy:.1%}" in report
     assert "Each domain counts by its size" in report
 
+    rows.assign(label=given, side=rows.index % 3).to_csv("pool.csv", index=False)
+    options = ["pool.csv", "--labels=audit.csv", "--domain=side", *QUICK]
+    assert "drawn from each of other domains" in cli("shares", *options, status=1).err
+    assert "Accuracy: unknown" in cli("status", *options).out
+    assert "on 16 audit rows" in cli("status", *options, "--domain=domain").out
+
+
+def test_rows_that_all_have_labels_are_counted(cli, reviews):
+    reviews.to_csv("all.csv", index=False)
+    share = round((reviews.label == "neg").mean(), 6)
+    assert f",neg,{share},{share},{share}" in cli("shares", "all.csv").out.splitlines()
+    with pytest.raises(InputError, match="stands for all the rows"):
+        class_shares([[0.5, 0.5]] * 2, ["a", "b"], ["", "x"])
+
 
 def test_a_sample_without_its_stamps_is_weighed_only_if_it_is_out_of_proportion():
     pool = np.repeat(["a", "b"], [900, 100])

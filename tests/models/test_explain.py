@@ -58,6 +58,8 @@ def test_a_table_is_explained_by_its_columns():
     model = HierarchicalLogistic(method="approximate", random_state=0).fit(X, y)
     found = model.explain(X[abs(X.signal) > 1])
     assert {words[0] for words in found.words} == {"signal"}
+    X["signal"] = (X.signal > 0).astype(float)
+    assert model.fit(X, y).explain(X[X.signal == 0][:1]).words[0][0] == "signal"
 
 
 def test_a_model_of_the_first_release_is_explained():

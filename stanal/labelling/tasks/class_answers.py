@@ -8,12 +8,14 @@ from stanal.errors import InputError
 from stanal.features.text import folded
 from stanal.files import label_studio
 from stanal.files.cells import as_cell, from_text
+from stanal.files.header import column_key
 from stanal.files.records import field, read_records
 from stanal.files.spans import ID
 from stanal.files.stamp import STAMP, Stamp
 from stanal.files.tables import Table, read_table
 from stanal.files.text import extension, members
-from stanal.labelling.pool import Answer, Pool, Source, file_names
+from stanal.labelling.answers import Answer
+from stanal.labelling.pool import Pool, Source, file_names
 from stanal.labelling.tasks.label_column import class_set, read_classes, read_coders, unless_missing
 from stanal.labelling.tasks.row_finder import Entry, RowFinder
 from stanal.labelling.votes import Label, respelled
@@ -27,8 +29,7 @@ _CURE = (
 
 def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Answer]]:
     finder, answers, strangers = RowFinder(pool), [], []
-    parts = {part: _file_coder(part, source) for part in members(path)}
-    for entry in (each for part, coder in parts.items() for each in _entries(part, source, coder)):
+    for entry in _file_entries(path, source):
         rows = finder.rows(entry)
         if entry.label is not None and not finder.has_its_text(entry, rows[0]):
             strangers.append((entry, pool.texts[rows[0]]))
@@ -59,10 +60,18 @@ def label_files_name_it(source: Source) -> bool:
     return False
 
 
-def _file_coder(path: Path, source: Source) -> str:
-    """In a zip from doccano each member has a file, under the same name in every export."""
+def _file_entries(path: Path, source: Source) -> list[Entry]:
+    """In a zip from doccano each member has a file, under the same name in every export.
+
+    People who each run a tool of their own are all its first user, so there the file names them.
+    """
     files = tuple(dict.fromkeys(source.labels))
-    return dict(zip(files, file_names(files), strict=True)).get(path) or file_names((path,))[0]
+    own_name = file_names(files)[files.index(path)]
+    parts = {part: own_name if part == path else file_names((part,))[0] for part in members(path)}
+    entries = [entry for part, name in parts.items() for entry in _entries(part, source, name)]
+    if not source.coder and len({entry.coder for entry in entries} - {""}) == 1:
+        return [entry._replace(coder=folded(own_name)) for entry in entries]
+    return entries
 
 
 def _entries(path: Path, source: Source, coder: str) -> Iterator[Entry]:
@@ -149,10 +158,12 @@ def _table_entries(table: Table, source: Source, own_name: str) -> Iterator[Entr
 
 
 def _labels(table: Table, source: Source) -> list[Label | None]:
-    """A batch that kept the data's column of labels has two, and either may have been filled in."""
+    """With --keep our tables have the data's column of labels too. Either may be filled in."""
     columns = [table.require(source.label, "label", cure=_CURE)]
-    if table.find(STAMP) and "label" in table.cells and columns != ["label"]:
-        columns.insert(0, "label")
+    if table.find(STAMP, "gibbs_error") and "label" in table.cells:
+        keys = {"label", column_key(source.label or "label")}
+        alike = (name for name in table.cells if column_key(name) in keys)
+        columns = list(dict.fromkeys(["label", *alike]))
     read = zip(*(read_classes(table, column, source) for column in columns), strict=True)
     given = (next((label for label in own if label is not None), None) for own in read)
     return [None if label is None else respelled(label, from_text) for label in given]

@@ -12,7 +12,8 @@ from stanal.files.header import column_key
 from stanal.files.output import emit, write_table
 from stanal.files.spans import ID
 from stanal.files.stamp import STAMP, Stamp, row_check
-from stanal.labelling.pool import REVIEW, Pool, Source
+from stanal.labelling.answers import REVIEW
+from stanal.labelling.pool import Pool, Source
 from stanal.labelling.review import earlier_labels
 from stanal.labelling.tasks.kept_columns import with_kept
 from stanal.labelling.tasks.task import Batch, Output
@@ -23,25 +24,19 @@ _GUESS = {"suggestion": "", "probability": np.nan, "gibbs_error": np.nan}
 
 
 def write_batch(batch: Batch, wanted: int, output: Output, source: Source) -> None:
-    path, tool, count, several = (
-        output.path,
-        output.tool,
-        len(batch.queries.ids),
-        source.multi_label,
-    )
+    path, tool, several = output.path, output.tool, source.multi_label
+    count = len(batch.queries.ids)
     if count < wanted and not batch.review:
         log.info(f"Only {count} texts are left to label." if count else "Nothing is left to label.")
     table, classes = _whole_table(batch, source, not tool), batch.queries.classes
     if tool == "label-studio":
-        tasks = label_studio.class_tasks(_for_a_tool(table, batch.stamp), _guesses(table, several))
+        tasks = label_studio.class_tasks(_for_a_tool(table, batch), _guesses(table, several))
         output.write_tasks(tasks, label_studio.configuration(classes, False, several))
     elif tool == "doccano":
-        emit(doccano.class_lines(_for_a_tool(table, batch.stamp)), path)
+        emit(doccano.class_lines(_for_a_tool(table, batch)), path)
     else:
         choices = {name: output.definitions.get(name, "") for name in classes}
-        write_table(
-            _stamped(table, batch.stamp), path, choices | ({NO_CLASS: ""} if several else {})
-        )
+        write_table(_stamped(table, batch), path, choices | ({NO_CLASS: ""} if several else {}))
     if path and len(table):
         step = "Fill in its label column, and pass it"
         step = f"Label them in {tool}, and pass its export" if tool else step
@@ -97,20 +92,22 @@ def _audit_table(batch: Batch) -> pd.DataFrame:
     return _blank_table(batch.audit, "audit").assign(suggestion=notes)
 
 
-def _stamped(table: pd.DataFrame, stamp: Stamp) -> pd.DataFrame:
+def _stamped(table: pd.DataFrame, batch: Batch) -> pd.DataFrame:
+    rows, drawn = (
+        table.to_dict("records"),
+        [Stamp()] * len(batch.queries.ids) + batch.audit_stamps(),
+    )
     stamps = [
-        (stamp if row["role"] == "audit" else Stamp())._replace(
-            check=row_check(row), classes=() if number else stamp.classes
-        )
-        for number, row in enumerate(table.to_dict("records"))
+        stamp._replace(check=row_check(row), classes=() if number else batch.stamp.classes)
+        for number, (row, stamp) in enumerate(zip(rows, drawn, strict=True))
     ]
     return table.assign(**{STAMP: objects(map(str, stamps))})
 
 
-def _for_a_tool(table: pd.DataFrame, stamp: Stamp) -> list[Json]:
+def _for_a_tool(table: pd.DataFrame, batch: Batch) -> list[Json]:
     """What it is to show of each row, and to hand back."""
     shown = table[["text", *table.columns.drop(["text", "label", *_GUESS])]].map(as_cell)
-    return _stamped(shown, stamp).rename(columns={"id": ID}).to_dict("records")
+    return _stamped(shown, batch).rename(columns={"id": ID}).to_dict("records")
 
 
 def _guesses(table: pd.DataFrame, several: bool) -> list[tuple[list[str], float]]:

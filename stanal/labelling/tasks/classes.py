@@ -15,6 +15,7 @@ from stanal.files import label_studio
 from stanal.files.cells import JOINER
 from stanal.files.output import check_table_path
 from stanal.labelling import status
+from stanal.labelling.answers import CODERS_CURE
 from stanal.labelling.pool import Pool, Source
 from stanal.labelling.spelling import SEVERAL, class_key, likely_slips, one_spelling
 from stanal.labelling.tasks import class_predictions
@@ -62,6 +63,15 @@ class Classes:
         order = order[np.argsort(pool.ids[order], kind="stable")]
         if (again := pd.Index(pool.ids[order], dtype=object).duplicated()).any():
             log.info(f"{again.sum()} rows repeat the id and text of another, and count once.")
+            rows = pd.DataFrame(
+                {"id": pool.ids, "label": pool.labels.values}, dtype=object
+            ).dropna()
+            rows = rows.drop_duplicates()
+            if differing := sorted(set(rows["id"][rows["id"].duplicated()])):
+                log.warning(
+                    f"Warning: the rows of {listed(differing, 3)} differ in their labels, and the "
+                    f"first one counts. {CODERS_CURE}"
+                )
         return pool.take(order[~again])
 
     def progress(self, pool: Pool) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stanal.errors import InputError
 from stanal.features.text import folded, name_key
-from stanal.files.cells import JOINER, NO_CLASS, Nested, as_cell, from_text, label_cell
+from stanal.files.cells import JOINER, NO_CLASS, Nested, as_cell, from_text, label_cell, value_of
 from stanal.files.records import NOT_ACCEPTED
 from stanal.files.spans import ID
 from stanal.files.tables import Table
@@ -85,7 +85,9 @@ def class_set(names: Iterable[str], place: str) -> frozenset[str]:
 def _set_reader(table: Table, source: Source) -> Callable[[str, str], Label | None]:
     """Each annotation tool has a way of its own to write several classes, and none."""
     submitted = bool(table.find("annotation_id"))  # Label Studio leaves out what was skipped
-    doccano = not submitted and bool(table.find(ID) or "Comments" in table.cells)
+    comments = table.cells.filter(["Comments"]).to_numpy().ravel()  # doccano adds a list of them
+    has_lists = len(comments) and all(isinstance(value_of(cell), list) for cell in comments)
+    doccano = not submitted and bool(table.find(ID) or has_lists)
     declared = set(map(name_key, source.classes))
 
     def read(cell: str, place: str) -> Label | None:

@@ -22,8 +22,9 @@ from stanal.files.stamp import STAMP, Stamp
 from stanal.files.tables import TABLES
 from stanal.files.tagged import Keys, from_records, hold_sentences, read_tagged
 from stanal.files.text import extension, only_member, read_text
+from stanal.labelling.answers import Answer
 from stanal.labelling.labels import Labels
-from stanal.labelling.pool import NO_DOMAIN, Answer, Pool, Source, file_names
+from stanal.labelling.pool import NO_DOMAIN, Pool, Source, file_names
 from stanal.labelling.spelling import (
     commonest_first,
     domains_spelled_alike,

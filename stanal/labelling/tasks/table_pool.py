@@ -17,8 +17,9 @@ from stanal.files.cells import Nested, typed_cell
 from stanal.files.stamp import Stamp
 from stanal.files.tables import Table, read_table
 from stanal.files.vectors import read_vectors
+from stanal.labelling.answers import Answer, votes_in
 from stanal.labelling.labels import Labels
-from stanal.labelling.pool import NO_DOMAIN, Answer, Pool, Source, file_names, votes_in
+from stanal.labelling.pool import NO_DOMAIN, Pool, Source, file_names
 from stanal.labelling.spelling import domains_spelled_alike
 from stanal.labelling.tasks.class_answers import label_files_name_it
 from stanal.labelling.tasks.label_column import read_classes, read_coders

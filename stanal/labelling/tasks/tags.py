@@ -173,8 +173,8 @@ def _offers(batch: Batch) -> list[Offer]:
         if batch.stamp.classes and not offers:
             notes[STAMP] = str(Stamp(classes=batch.stamp.classes))
         offers.append(_offer(batch.queries, row, tags, notes))
-    for row, tags in enumerate(batch.audit_labels):
-        stamp = batch.stamp._replace(classes=()) if offers else batch.stamp
+    for row, (tags, own) in enumerate(zip(batch.audit_labels, batch.audit_stamps(), strict=True)):
+        stamp = own._replace(classes=()) if offers else own
         offers.append(_offer(batch.audit, row, tags, {ROLE: "audit", STAMP: str(stamp)}))
     return offers
 

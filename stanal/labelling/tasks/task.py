@@ -16,8 +16,9 @@ from stanal.files import label_studio
 from stanal.files.output import emit
 from stanal.files.overwrite import Kind, protect
 from stanal.files.stamp import Stamp
+from stanal.labelling.answers import Answer, with_answers, with_winners
 from stanal.labelling.learner import Suggestions
-from stanal.labelling.pool import Answer, Pool, Source, with_answers, with_winners
+from stanal.labelling.pool import Pool, Source
 from stanal.labelling.spelling import domains_spelled_alike
 from stanal.labelling.votes import respelled
 from stanal.messages import listed, log
@@ -56,7 +57,13 @@ class Batch(NamedTuple):
     audit: Pool
     audit_labels: np.ndarray  # those that the audit rows have already, or None
     stamp: Stamp  # with the declared classes, and the pool that the audit rows are from
+    per_domain: bool = False  # whether those were drawn from each domain apart
     review: bool = False  # whether the queries have labels already, to be looked at again
+
+    def audit_stamps(self) -> list[Stamp]:
+        if not self.per_domain or self.audit.cells is None:
+            return [self.stamp] * len(self.audit.ids)
+        return list(map(self.stamp.drawn_from, self.audit.cells))
 
 
 class Scoring(NamedTuple):

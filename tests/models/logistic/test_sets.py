@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 from sklearn.metrics import f1_score
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import stanal
@@ -92,6 +93,11 @@ def test_every_strategy_picks_and_an_empty_set_is_a_label(topics):
     learner.teach(range(40), topics.label[:40])
     for strategy in STRATEGIES:
         assert len(set(learner.next_batch(4, strategy)) - set(range(40))) == 4
+
+
+def test_it_is_cross_validated(topics):
+    scores = cross_val_score(HierarchicalLogistic(**QUICK), topics.text, topics.label, cv=KFold(2))
+    assert scores.min() > 0.9
 
 
 def test_the_threshold_gives_the_best_expected_f1():
