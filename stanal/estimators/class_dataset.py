@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import column_or_1d
 
 from stanal.arrays import Column, Inputs, Settings, objects, take
 from stanal.errors import InputError
-from stanal.estimators.class_sets import members, read_sets
+from stanal.estimators.class_labels import class_codes, find_classes, read_labels
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import check_spelling, declared_classes, description_rows
 from stanal.features.blocks import COUNTS, Layout
@@ -30,7 +29,6 @@ from stanal.selection.strategies import rule_named
 
 SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
 _QUOTED = 50  # characters of a labelled text that a model keeps, for its explanations
-UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
 
 
 class Example(NamedTuple):
@@ -241,72 +239,3 @@ def split_domains(X: Inputs, domains: Column, columns: object) -> tuple[Inputs, 
     if absent := [name for name in names if name not in X.columns]:
         raise InputError(f"X has no column {listed(absent)}. Its columns are {listed(X.columns)}.")
     return X.drop(columns=names), X[names]
-
-
-def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False) -> np.ndarray:
-    """Objects, with None for every way to say unlabelled."""
-    if multilabel:
-        return read_sets(y, rows, missing)
-    if y is None:
-        return np.full(rows, None)
-    if isinstance(y, np.ndarray) and y.dtype.kind == "U":  # NumPy has made NaN a text
-        y = np.where(y == "nan", "", y)
-    if isinstance(y, pd.DataFrame | pd.Series | pd.api.extensions.ExtensionArray):
-        y = y.astype(object)  # NumPy would make whole numbers with gaps into floats
-    elif hasattr(y, "to_list"):  # and so for polars
-        y = y.to_list()
-    given = np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, dtype=object)
-    if several := list(filter(_is_several, np.atleast_1d(given))):
-        raise InputError(
-            f"y should be a 1d array of classes, but holds {list(several[0])!r}. For several "
-            "classes a text, use HierarchicalLogistic(multilabel=True)."
-        )
-    labels = column_or_1d(given, warn=True)
-    if len(labels) != rows:
-        raise InputError(
-            f"X has {rows} rows but y has {len(labels)}. Give None for each unlabelled row."
-        )
-    labels[pd.isna(labels)] = None
-    # An array of strings holds -1 as "-1".
-    for mark in ("", *([] if pd.isna(missing) else [missing, str(missing)])):
-        labels[labels == mark] = None
-    return labels
-
-
-def find_classes(labels: np.ndarray, declared: Column, stand_ins: bool = False) -> np.ndarray:
-    """Those seen and those declared, sorted. Unless `stand_ins` may fill up, there must be two."""
-    seen = [name for label in labels[pd.notna(labels)] for name in members(label)]
-    classes = _sorted_distinct([*seen, *([] if declared is None else declared)])
-    if len(classes) >= 2:
-        return np.array(classes)
-    if stand_ins:
-        return np.array(sorted([*classes, *UNSEEN[len(classes) :]], key=str), dtype=object)
-    shown = f"only one class, {listed(classes)}" if classes else "no class"
-    raise InputError(f"The labels show {shown}. Name the others: classes=[...].")
-
-
-def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Each label's index among the classes. None gets -1, which models know as UNLABELLED."""
-    index = {name: code for code, name in enumerate(classes)}
-    return np.array([index.get(label, -1) for label in labels], dtype=int)
-
-
-def _is_several(label: object) -> bool:
-    """A row of a y with one column is not."""
-    return isinstance(label, list | set | frozenset) or getattr(label, "size", 1) > 1
-
-
-def _sorted_distinct(labels: Iterable) -> list:
-    distinct = dict.fromkeys(labels)
-    if any(isinstance(label, float) and not label.is_integer() for label in distinct):
-        raise InputError(
-            f"Unknown label type: continuous. y holds {listed(distinct, 3)}, which look like "
-            "measurements. Use whole numbers or names for the classes."
-        )
-    try:
-        return sorted(distinct)
-    except TypeError as error:
-        raise InputError(
-            f"The labels mix types, such as numbers and text: {listed(distinct)}. Use one type; "
-            "if one value means unlabelled, pass it as missing_label."
-        ) from error

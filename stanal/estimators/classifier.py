@@ -19,15 +19,15 @@ from stanal.engine.runs import StanData, StanFit
 from stanal.errors import InputError
 from stanal.estimators import storage
 from stanal.estimators.base import StanEstimator, draw_seed
-from stanal.estimators.class_dataset import (
-    ClassDataset,
-    ClassSchema,
+from stanal.estimators.class_dataset import ClassDataset, ClassSchema, split_domains
+from stanal.estimators.class_labels import (
     class_codes,
     find_classes,
+    members,
     read_labels,
-    split_domains,
+    set_codes,
+    sets_from,
 )
-from stanal.estimators.class_sets import members, set_codes, sets_from
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import declared_classes
 from stanal.estimators.explanation import COLUMNS, Explainer

@@ -8,7 +8,7 @@ from sklearn.base import TransformerMixin
 
 from stanal.arrays import Inputs, Settings
 from stanal.errors import InputError
-from stanal.estimators.class_sets import members
+from stanal.estimators.class_labels import members
 from stanal.features.given_vectors import with_vectors
 from stanal.features.matrices import checked_matrix
 from stanal.features.text import holds_texts, name_key

@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from stanal.arrays import objects
 from stanal.estimators.class_dataset import ClassSchema
-from stanal.estimators.class_sets import sets_from
+from stanal.estimators.class_labels import sets_from
 from stanal.features.blocks import COUNTS
 from stanal.features.given_vectors import with_vectors
 from stanal.features.text import TOKEN

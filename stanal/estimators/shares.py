@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from stanal.arrays import Column, Seed
 from stanal.errors import InputError
 from stanal.estimators.base import draw_seed
-from stanal.estimators.class_dataset import class_codes, read_labels
-from stanal.estimators.class_sets import members, set_codes
+from stanal.estimators.class_labels import class_codes, members, read_labels, set_codes
 from stanal.messages import listed, log, warn_of
 from stanal.models.domains import read_domains
 from stanal.models.outcomes import ClassSet, OneClass

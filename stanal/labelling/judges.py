@@ -10,8 +10,7 @@ from scipy import stats
 
 from stanal.arrays import Column, chunks, objects
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.class_dataset import UNSEEN, class_codes, find_classes
-from stanal.estimators.class_sets import members, set_codes
+from stanal.estimators.class_labels import UNSEEN, class_codes, find_classes, members, set_codes
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.crf import ChainCRF
 from stanal.estimators.dataset import Dataset

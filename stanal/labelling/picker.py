@@ -11,7 +11,7 @@ from scipy import special
 from stanal.arrays import objects
 from stanal.engine.scratch import cancelled_by
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.class_sets import set_codes
+from stanal.estimators.class_labels import set_codes
 from stanal.labelling.learner import Learner
 from stanal.labelling.votes import Label
 from stanal.messages import quietly

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stanal.arrays import objects
 from stanal.errors import InputError
-from stanal.estimators.class_sets import members
+from stanal.estimators.class_labels import members
 from stanal.evaluation.agreement import confusions, krippendorff_alpha
 from stanal.features.text import name_key
 from stanal.files.cells import NO_CLASS, label_cell

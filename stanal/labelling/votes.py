@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
-from stanal.estimators.class_sets import members
+from stanal.estimators.class_labels import members
 
 Label: TypeAlias = str | frozenset[str]  # a class, or a set of them
 Ballots: TypeAlias = Mapping[str, Mapping[str, Label]]  # by a row's id, and then by coder

@@ -8,8 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from stanal.arrays import Column, Inputs
 from stanal.errors import InputError
-from stanal.estimators.class_dataset import read_labels
-from stanal.estimators.class_sets import set_codes
+from stanal.estimators.class_labels import read_labels, set_codes
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.learned import learned
 from stanal.evaluation.table import encoded

@@ -12,8 +12,7 @@ from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS, is_program
-from stanal.estimators.class_dataset import class_codes, find_classes, read_labels
-from stanal.estimators.class_sets import set_codes
+from stanal.estimators.class_labels import class_codes, find_classes, read_labels, set_codes
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.descriptions import declared_classes, description_rows
 from stanal.estimators.own_program import StanClassifier

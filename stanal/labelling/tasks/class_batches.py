@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import Json, objects
-from stanal.estimators.class_dataset import UNSEEN
-from stanal.estimators.class_sets import sets_from
+from stanal.estimators.class_labels import UNSEEN, sets_from
 from stanal.files import doccano, label_studio
 from stanal.files.cells import JOINER, NO_CLASS, as_cell, label_cell
 from stanal.files.header import column_key

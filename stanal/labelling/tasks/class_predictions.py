@@ -12,7 +12,7 @@ from stanal.arrays import Inputs, Json, objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import load
-from stanal.estimators.class_sets import set_codes, sets_from
+from stanal.estimators.class_labels import set_codes, sets_from
 from stanal.estimators.classifier import Classifier
 from stanal.evaluation.class_sets import Decided, set_scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns

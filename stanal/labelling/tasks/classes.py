@@ -9,7 +9,7 @@ import pandas as pd
 from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.class_sets import members
+from stanal.estimators.class_labels import members
 from stanal.estimators.classifier import Classifier
 from stanal.files import label_studio
 from stanal.files.cells import JOINER

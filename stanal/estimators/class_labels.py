@@ -1,0 +1,138 @@
+"""A user's labels, checked and coded. Each is one class or, inside stanal, a frozenset of them."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from stanal.arrays import Column, objects
+from stanal.errors import InputError
+from stanal.messages import listed
+from stanal.models.items import UNLABELLED
+
+UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
+_FORM = (
+    "With multilabel=True, each entry of y is a collection of classes, such as ['a', 'b'], or [] "
+    "for none, or None for no label."
+)
+
+
+def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False) -> np.ndarray:
+    """Objects, with None for every way to say unlabelled."""
+    if multilabel:
+        return _read_sets(y, rows, missing)
+    if y is None:
+        return np.full(rows, None)
+    if isinstance(y, np.ndarray) and y.dtype.kind == "U":  # NumPy has made NaN a text
+        y = np.where(y == "nan", "", y)
+    if isinstance(y, pd.DataFrame | pd.Series | pd.api.extensions.ExtensionArray):
+        y = y.astype(object)  # NumPy would make whole numbers with gaps into floats
+    elif hasattr(y, "to_list"):  # and so for polars
+        y = y.to_list()
+    given = np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, dtype=object)
+    if several := list(filter(_is_several, np.atleast_1d(given))):
+        raise InputError(
+            f"y should be a 1d array of classes, but holds {list(several[0])!r}. For several "
+            "classes a text, use HierarchicalLogistic(multilabel=True)."
+        )
+    labels = column_or_1d(given, warn=True)
+    if len(labels) != rows:
+        raise InputError(
+            f"X has {rows} rows but y has {len(labels)}. Give None for each unlabelled row."
+        )
+    labels[pd.isna(labels)] = None
+    # An array of strings holds -1 as "-1".
+    for mark in ("", *([] if pd.isna(missing) else [missing, str(missing)])):
+        labels[labels == mark] = None
+    return labels
+
+
+def find_classes(labels: np.ndarray, declared: Column, stand_ins: bool = False) -> np.ndarray:
+    """Those seen and those declared, sorted. Unless `stand_ins` may fill up, there must be two."""
+    seen = [name for label in labels[pd.notna(labels)] for name in members(label)]
+    classes = _sorted_distinct([*seen, *([] if declared is None else declared)])
+    if len(classes) >= 2:
+        return np.array(classes)
+    if stand_ins:
+        return np.array(sorted([*classes, *UNSEEN[len(classes) :]], key=str), dtype=object)
+    shown = f"only one class, {listed(classes)}" if classes else "no class"
+    raise InputError(f"The labels show {shown}. Name the others: classes=[...].")
+
+
+def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each label's index among the classes. None gets -1, which models know as UNLABELLED."""
+    index = {name: code for code, name in enumerate(classes)}
+    return np.array([index.get(label, -1) for label in labels], dtype=int)
+
+
+def members(label: object) -> Iterable:
+    """The classes in a label, whether that is one class, a set or None."""
+    return label if isinstance(label, frozenset) else [] if label is None else [label]
+
+
+def set_codes(labels: np.ndarray, classes: Iterable) -> np.ndarray:
+    """Zeros and ones, shaped (rows, classes). A row with no label is all UNLABELLED."""
+    index = {name: code for code, name in enumerate(classes)}
+    codes = np.zeros((len(labels), len(index)), dtype=np.int8)
+    codes[pd.isna(labels)] = UNLABELLED
+    if unknown := {name for label in labels for name in members(label)} - index.keys():
+        raise InputError(
+            f"y holds {listed(unknown)}, which is not among the classes {listed(index)}."
+        )
+    for row, label in zip(codes, labels, strict=True):
+        row[[index[name] for name in members(label)]] = 1
+    return codes
+
+
+def sets_from(mask: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return objects(frozenset(classes[row].tolist()) for row in mask)
+
+
+def _read_sets(y: Column, rows: int, missing: object) -> np.ndarray:
+    if y is None:
+        return np.full(rows, None)
+    given = y.to_list() if hasattr(y, "to_list") else y
+    is_table = len(getattr(given, "shape", ())) > 1
+    labels = objects([] if is_table else (_one_set(each, missing) for each in given))
+    # A row of zeros and ones would pass for the classes 0 and 1.
+    pairs = zip(labels, given, strict=False)
+    if is_table or any(own and own <= {0, 1} and len(own) < len(each) for own, each in pairs):
+        raise InputError(
+            f"y is a matrix. {_FORM} For one of zeros and ones, MultiLabelBinarizer's "
+            "inverse_transform gives that."
+        )
+    if len(labels) != rows:
+        raise InputError(f"X has {rows} rows but y has {len(labels)}. {_FORM}")
+    return labels
+
+
+def _one_set(label: object, missing: object) -> frozenset | None:
+    if np.iterable(label) and not isinstance(label, str | bytes | Mapping):
+        names = [each.item() if isinstance(each, np.generic) else each for each in label]
+        if all(np.isscalar(name) and not pd.isna(name) and name != "" for name in names):
+            return frozenset(names)
+    elif pd.isna(label) or label in ("", missing):
+        return None
+    raise InputError(f"y holds {label!r}. {_FORM}")
+
+
+def _is_several(label: object) -> bool:
+    """A row of a y with one column is not."""
+    return isinstance(label, list | set | frozenset) or getattr(label, "size", 1) > 1
+
+
+def _sorted_distinct(labels: Iterable) -> list:
+    distinct = dict.fromkeys(labels)
+    if any(isinstance(label, float) and not label.is_integer() for label in distinct):
+        raise InputError(
+            f"Unknown label type: continuous. y holds {listed(distinct, 3)}, which look like "
+            "measurements. Use whole numbers or names for the classes."
+        )
+    try:
+        return sorted(distinct)
+    except TypeError as error:
+        raise InputError(
+            f"The labels mix types, such as numbers and text: {listed(distinct)}. Use one type; "
+            "if one value means unlabelled, pass it as missing_label."
+        ) from error
