@@ -12,6 +12,7 @@ import pytest
 
 from stanal.evaluation.agreement import confusions, krippendorff_alpha
 from stanal.labelling.pool import Source
+from stanal.labelling.review import agreement_report
 from stanal.labelling.tasks.classes import Classes
 from stanal.labelling.tasks.task import read_labelled
 
@@ -167,9 +168,9 @@ def test_confusions_of_sets_leave_out_what_both_have():
     assert confusions(items, "-") == {("b", "c"): 1, ("-", "b"): 1}
 
 
-def test_alpha_on_convabuse_equals_the_librarys(cli, corpora):
+def test_alpha_on_convabuse_equals_the_librarys(corpora):
     path = corpora / "convabuse/convabuse.csv"
     frame = pd.read_csv(path).rename(columns={"item": "id", "domain": "who"})
-    options = ["--id=item", "--coder=domain", "--features=counts", *QUICK]
-    [alpha] = re.findall(r"alpha is ([\d.]+)", cli("status", path, *options).out)
+    pool = read_labelled(Classes(), Source((path,), id="item", coder="domain"))
+    [alpha] = re.findall(r"alpha is ([\d.]+)", agreement_report(pool.votes))
     assert alpha == f"{library_alpha(frame):.3f}"

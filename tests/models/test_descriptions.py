@@ -129,7 +129,7 @@ def test_the_first_batch_tests_the_descriptions_and_has_suggestions(topics):
     plain, described = (Learner(HierarchicalLogistic(descriptions=d), X) for d in (None, SOUND))
     rows = described.next_batch(8)
     assert rows.tolist() == plain.next_batch(8).tolist()
-    classes, proba, _ = described.suggest(rows, "maxgec")
+    classes, proba, _, _ = described.suggest(rows, "maxgec")
     assert (classes[proba.argmax(axis=1)] == y[rows]).all()
 
 
