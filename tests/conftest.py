@@ -20,7 +20,8 @@ class Finished(NamedTuple):
 
 def pytest_collection_modifyitems(items):
     """Those that compile programs of their own go first, so that no core waits for them last."""
-    items.sort(key=lambda item: item.path.parent.name != "stan")
+    compiling = ("tests/stan/", "test_own_program", "[walkthrough.md]", "[own-stan.md]")
+    items.sort(key=lambda item: not any(part in item.nodeid for part in compiling))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -43,6 +43,7 @@ def no_report(monkeypatch):
     monkeypatch.setattr("stanal.studies.active.write_study", lambda *_: None)
 
 
+@pytest.mark.slow
 def test_the_domain_study_from_the_command_line(cli, reviews):
     reviews.replace({"books": "<script>books"}).to_csv("data.csv")
     design = ["--sizes=5,30", "--target-sizes=0", "--targets=1", "--repeats=2", "--jobs=1"]
@@ -91,6 +92,7 @@ def test_hostile_names_stay_text_in_the_report(tmp_path, reviews):
     assert all(name in words for name in ("<b>$\\x$<script>", "books</td>", "pos</td>"))
 
 
+@pytest.mark.slow
 def test_every_strategy_and_setting(active):
     study = active(
         strategies=None,
@@ -171,6 +173,7 @@ def test_a_worker_with_other_code_is_refused(active, monkeypatch):
 
 
 @pytest.mark.usefixtures("no_report")
+@pytest.mark.slow
 def test_a_killed_study_resumes(cli, reviews):
     reviews.to_csv("data.csv")
     words = [

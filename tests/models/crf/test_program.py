@@ -144,6 +144,7 @@ def test_draws_match_importance_sampling_from_the_prior(dense):
         assert np.exp(logs).mean(axis=0) == pytest.approx(predictive, abs=0.025)
 
 
+@pytest.mark.slow
 def test_ranks_of_simulated_truths_are_uniform_unless_the_prior_is_wrong():
     """Nine quantities are tested, at one false alarm in a thousand for them all."""
     assert crf_calibration.p_values(crf_calibration.simulate(30)).min() > 0.001 / 9
