@@ -85,7 +85,7 @@ fuzz: .venv/installed
 
 .venv/dev-installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
+	$(BIN)/python -m pip install -q -e ".[dev]"
 	touch .venv/installed $@
 
 $(NEW)/created: | .venv/dev-installed
