@@ -1,5 +1,6 @@
 """A user's labels, checked and coded. Each is one class or, inside stanal, a frozenset of them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -20,10 +21,10 @@ _FORM = (
 
 def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False) -> np.ndarray:
     """Objects, with None for every way to say unlabelled."""
-    if multilabel:
-        return _read_sets(y, rows, missing)
     if y is None:
         return np.full(rows, None)
+    if multilabel:
+        return _read_sets(y, rows, missing)
     if isinstance(y, np.ndarray) and y.dtype.kind == "U":  # NumPy has made NaN a text
         y = np.where(y == "nan", "", y)
     if isinstance(y, pd.DataFrame | pd.Series | pd.api.extensions.ExtensionArray):
@@ -50,7 +51,7 @@ def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False)
 
 def find_classes(labels: np.ndarray, declared: Column, stand_ins: bool = False) -> np.ndarray:
     """Those seen and those declared, sorted. Unless `stand_ins` may fill up, there must be two."""
-    seen = [name for label in labels[pd.notna(labels)] for name in members(label)]
+    seen = class_counts(labels[pd.notna(labels)])
     classes = _sorted_distinct([*seen, *([] if declared is None else declared)])
     if len(classes) >= 2:
         return np.array(classes)
@@ -71,12 +72,17 @@ def members(label: object) -> Iterable:
     return label if isinstance(label, frozenset) else [] if label is None else [label]
 
 
+def class_counts(labels: Iterable) -> Counter:
+    """How many of the labels have each class, in the order in which the classes first come."""
+    return Counter(name for label in labels for name in members(label))
+
+
 def set_codes(labels: np.ndarray, classes: Iterable) -> np.ndarray:
     """Zeros and ones, shaped (rows, classes). A row with no label is all UNLABELLED."""
     index = {name: code for code, name in enumerate(classes)}
     codes = np.zeros((len(labels), len(index)), dtype=np.int8)
     codes[pd.isna(labels)] = UNLABELLED
-    if unknown := {name for label in labels for name in members(label)} - index.keys():
+    if unknown := class_counts(labels).keys() - index.keys():
         raise InputError(
             f"y holds {listed(unknown)}, which is not among the classes {listed(index)}."
         )
@@ -89,9 +95,7 @@ def sets_from(mask: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return objects(frozenset(classes[row].tolist()) for row in mask)
 
 
-def _read_sets(y: Column, rows: int, missing: object) -> np.ndarray:
-    if y is None:
-        return np.full(rows, None)
+def _read_sets(y: Iterable, rows: int, missing: object) -> np.ndarray:
     given = y.to_list() if hasattr(y, "to_list") else y
     is_table = len(getattr(given, "shape", ())) > 1
     labels = objects([] if is_table else (_one_set(each, missing) for each in given))

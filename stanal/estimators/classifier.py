@@ -22,8 +22,8 @@ from stanal.estimators.base import StanEstimator, draw_seed
 from stanal.estimators.class_dataset import ClassDataset, ClassSchema, split_domains
 from stanal.estimators.class_labels import (
     class_codes,
+    class_counts,
     find_classes,
-    members,
     read_labels,
     set_codes,
     sets_from,
@@ -33,6 +33,7 @@ from stanal.estimators.descriptions import declared_classes
 from stanal.estimators.explanation import COLUMNS, Explainer
 from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups, predictive_groups
 from stanal.evaluation.class_sets import overlap
+from stanal.evaluation.metrics import share_of
 from stanal.features.matrices import checked_matrix
 from stanal.features.vectorizers import RawRows, Recipe, raw_rows, reads_tables, words_to_try
 from stanal.messages import listed, log, quietly, warn_of
@@ -119,7 +120,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         known = pd.notna(labels)
         if not known.any():
             raise InputError("y holds no labels to score against.")
-        seen = {name for label in labels[known] for name in members(label)}
+        seen = set(class_counts(labels[known]))
         if seen and not seen & set(self.classes_):
             raise InputError(
                 f"y holds {listed(seen, 3)}, but the classes are {listed(self.classes_)}. Give "
@@ -127,8 +128,7 @@ class Classifier(ClassifierMixin, StanEstimator):
             )
         weights = np.ones(len(known)) if sample_weight is None else np.asarray(sample_weight)
         if self.multilabel:
-            right, total = overlap(labels[known], predicted[known]) @ weights[known]
-            return float(right / (total or 1))
+            return float(share_of(*overlap(labels[known], predicted[known]) @ weights[known]))
         return float(np.average(predicted[known] == labels[known], weights=weights[known]))
 
     def gibbs_error(self, X: Inputs, domains: Column = None) -> np.ndarray:
@@ -257,9 +257,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         training = Training(
             X, y[rows], domains, len(classes), pooling, seed, rows, layout, descriptions
         )
-        schema = dataset.schema(classes)._replace(examples=dataset.examples(rows[training.known]))
+        schema = dataset.schema(classes)
         if not effort.quick:
-            schema = schema._replace(words=words_to_try(schema.vectorizer, dataset.texts))
+            words = words_to_try(schema.vectorizer, dataset.texts)
+            schema = schema._replace(words=words, examples=dataset.examples(rows[training.known]))
         return schema, training
 
     def _adopt(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:

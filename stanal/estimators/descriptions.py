@@ -8,7 +8,7 @@ from sklearn.base import TransformerMixin
 
 from stanal.arrays import Inputs, Settings
 from stanal.errors import InputError
-from stanal.estimators.class_labels import members
+from stanal.estimators.class_labels import class_counts
 from stanal.features.given_vectors import with_vectors
 from stanal.features.matrices import checked_matrix
 from stanal.features.text import holds_texts, name_key
@@ -33,7 +33,7 @@ def check_spelling(descriptions: Mapping | None, labels: np.ndarray) -> None:
     """A class that is described under another spelling, or type, would be two classes."""
     if not descriptions:
         return
-    seen = {name for label in set(labels) for name in members(label)}
+    seen = set(class_counts(set(labels)))
     unused = {name_key(str(name)): name for name in descriptions if name not in seen}
     for label in seen - set(descriptions):
         if (key := name_key(str(label))) in unused:

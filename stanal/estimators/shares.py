@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from stanal.arrays import Column, Seed
 from stanal.errors import InputError
 from stanal.estimators.base import draw_seed
-from stanal.estimators.class_labels import class_codes, members, read_labels, set_codes
+from stanal.estimators.class_labels import class_codes, class_counts, read_labels, set_codes
 from stanal.messages import listed, log, warn_of
 from stanal.models.domains import read_domains
 from stanal.models.outcomes import ClassSet, OneClass
@@ -110,7 +110,7 @@ def share_table(
 
 
 def _class_names(given: Sequence | None, labels: np.ndarray) -> np.ndarray:
-    seen = {name for label in labels for name in members(label)}
+    seen = set(class_counts(labels))
     names = sorted(seen) if given is None else list(dict.fromkeys(given))
     if unknown := seen - set(names):
         raise InputError(

@@ -85,10 +85,12 @@ def emit(content: bytes, path: Path | None, kind: Kind = Kind.ROWS) -> None:
 
 def _of_one_type(cells: pd.Series) -> pd.Series:
     """With the values that they came with, unless those are of several types."""
+    if not any(isinstance(cell, Typed) for cell in cells):
+        return cells
     values = pd.Series(list(map(value_of, cells)), cells.index, dtype=object)
     if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
         return cells
-    return values.convert_dtypes() if any(isinstance(cell, Typed) for cell in cells) else cells
+    return values.convert_dtypes()
 
 
 def _redirected(rest: memoryview) -> None:

@@ -18,6 +18,7 @@ from stanal.estimators.descriptions import declared_classes
 from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
 from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.entities import cautious_interval, ratios
+from stanal.evaluation.metrics import share_of
 from stanal.files.cells import label_cell
 from stanal.labelling.stopping import Audit, Change
 from stanal.models.crf.weights import marginals
@@ -223,13 +224,12 @@ class TagJudge:
 def _f1_audit(counts: np.ndarray) -> Audit:
     """From the numerator and the denominator of each row."""
     shared, total = counts
-    value = float(shared.sum() / (total.sum() or 1))
+    value = float(share_of(shared.sum(), total.sum()))
     interval = cautious_interval(shared, total, _LEVEL)
     return Audit(value, interval, len(total), "" if value else "one that finds nothing")
 
 
 def _f1_change(counts: np.ndarray) -> Change:
     """The agreement is the F1 of either against the other."""
-    shared, total = counts.sum(axis=1)
-    agreement = float(shared / (total or 1))
+    agreement = float(share_of(*counts.sum(axis=1)))
     return Change(1 - agreement, agreement)

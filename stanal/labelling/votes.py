@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
-from stanal.estimators.class_labels import members
+from stanal.estimators.class_labels import class_counts
 
 Label: TypeAlias = str | frozenset[str]  # a class, or a set of them
 Ballots: TypeAlias = Mapping[str, Mapping[str, Label]]  # by a row's id, and then by coder
@@ -43,12 +43,12 @@ class Votes(NamedTuple):
     def names(self) -> Counter[str]:
         """How often each class is written."""
         labels = (label for some in self for own in some.values() for label in own.values())
-        return Counter(name for label in labels for name in members(label))
+        return class_counts(labels)
 
 
 def majority(labels: Collection[Label]) -> Label | None:
     """The commonest class; or of sets, the classes that most have. None if anything is tied."""
-    counts = Counter(name for label in labels for name in members(label))
+    counts = class_counts(labels)
     if any(isinstance(label, frozenset) for label in labels):
         tied = any(2 * count == len(labels) for count in counts.values())
         return None if tied else frozenset(n for n in counts if 2 * counts[n] > len(labels))

@@ -48,7 +48,10 @@ def write_predictions(task: Task, model: Classifier, given: Source, output: Outp
     classes, (X, domains) = list(source.classes), _inputs(model, pool)
     own = np.vstack([model.posterior_.predict(items) for items in _items(model, X, domains)])
     proba, chosen = _as_classes(model, source, own, classes)
-    predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
+    if model.multilabel:
+        predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
+    else:
+        predicted = objects(classes)[proba.argmax(axis=1)]
     table = {
         "id": pool.ids,
         "prediction": predicted if model.multilabel or source.formerly else model.labels_from(own),
@@ -78,7 +81,7 @@ def scores(task: Task, model: Classifier, given: Source, scoring: Scoring) -> pd
     pool = pool.take(rows)
     classes = [*source.classes, *sorted(set(pool.classes) - set(source.classes))]
     ours = _as_classes(model, source, _scored_proba(model, pool, "the model"), classes)
-    rival = None if scoring.rival is None else _rival(scoring.rival, model, given, rows, classes)
+    rival = None if scoring.rival is None else _rival(scoring.rival, given, source, rows, classes)
     if not model.multilabel:
         return evaluation.scores(
             pool.labels.values,
@@ -156,12 +159,11 @@ def _scored_proba(model: Classifier, pool: Pool, name: str) -> np.ndarray:
 
 
 def _rival(
-    path: Path, model: Classifier, given: Source, rows: np.ndarray, classes: list[str]
+    path: Path, given: Source, source: Source, rows: np.ndarray, classes: list[str]
 ) -> Decided:
-    """Another model's predictions for these rows of the data."""
+    """Another model's predictions for these rows. `source` is `given` as the first one reads it."""
     rival = load(path)
-    source = _as_fitted(model, given)
-    is_alike = isinstance(rival, Classifier) and rival.multilabel == model.multilabel
+    is_alike = isinstance(rival, Classifier) and rival.multilabel == source.multi_label
     if not (is_alike and _places(rival, source, classes).any(axis=1).all()):
         raise InputError(f"--against needs a classifier of the same classes: {listed(classes)}.")
     assert isinstance(rival, Classifier)

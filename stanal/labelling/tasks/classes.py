@@ -1,6 +1,5 @@
 """The Task for tables of texts, each of which has one class or a set of them."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.class_labels import members
+from stanal.estimators.class_labels import class_counts, members
 from stanal.estimators.classifier import Classifier
 from stanal.files import label_studio
 from stanal.files.cells import JOINER
@@ -39,11 +38,12 @@ class Classes:
 
     def with_one_spelling(self, pool: Pool, declared: tuple[str, ...]) -> Pool:
         """The declared spelling wins, or else the commonest, and of those the shortest."""
-        written = _counts(pool.labels.values)
+        written = class_counts(pool.labels.values[pool.labels.known])
         ranked = sorted(written, key=lambda name: (-written[name], len(name), name.swapcase()))
         spelling = one_spelling([*declared, *ranked], class_key(declared))
         values = objects(v and respelled(v, spelling.__getitem__) for v in pool.labels.values)
-        pool, counts = replace(pool, labels=pool.labels._replace(values=values)), _counts(values)
+        pool = replace(pool, labels=pool.labels._replace(values=values))
+        counts = class_counts(values[pool.labels.known])
         if len(counts) > _MOST_CLASSES:
             raise InputError(
                 f"The labels hold {len(counts):,} different classes, such as {listed(counts, 3)}; "
@@ -75,7 +75,7 @@ class Classes:
         return pool.take(order[~again])
 
     def progress(self, pool: Pool) -> str:
-        counts = _counts(pool.labels.values)
+        counts = class_counts(pool.labels.values[pool.labels.known])
         return status.progress(pool.labels.known, {name: counts[name] for name in pool.classes})
 
     def check_round(self, strategy: str, output: Output) -> None:
@@ -122,14 +122,9 @@ class Classes:
         return class_predictions.scores(self, model, source, scoring)
 
 
-def _counts(labels: np.ndarray) -> Counter[str]:
-    return Counter(name for label in labels for name in members(label))
-
-
 def _warn_of_slips(pool: Pool, slips: dict[str, str]) -> None:
     """Cells with several classes can be of very many kinds, so only the first of those is named."""
     several = [name for name, slip in slips.items() if slip == SEVERAL]
-    is_multi = any(isinstance(label, frozenset) for label in pool.labels.values)
     for name in (name for name in slips if name not in several[1:]):
         row = next(n for n, label in enumerate(pool.labels.values) if name in members(label))
         text = (
@@ -137,6 +132,7 @@ def _warn_of_slips(pool: Pool, slips: dict[str, str]) -> None:
         )
         if name in several:
             text += f" So do {len(several) - 1} more like it." * bool(several[1:])
+            is_multi = isinstance(pool.labels.values[row], frozenset)
             option = "" if is_multi else "add --multi-label and "
             text += f" For several classes, {option}join them with {JOINER}."
         log.warning(text)

@@ -77,8 +77,8 @@ class LogisticPosterior(ClassPosterior):
         free = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
         free += self._hinted(items, self._hint_weights[picked]) + self._base[picked, None]
         if "stretch" not in self.arrays:
-            return self.outcome.proba(free @ self._contrasts)
-        return self.outcome.with_mean(free @ self._contrasts, self.proba(items))
+            return self.outcome.proba(free @ self.outcome.contrasts)
+        return self.outcome.with_mean(free @ self.outcome.contrasts, self.proba(items))
 
     def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
         scales, layout = np.sqrt(self._variances.sum(axis=1)), self.labelled.columns
@@ -134,7 +134,7 @@ class LogisticPosterior(ClassPosterior):
 
     def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
         means = _mean(*self._mean_duals[0], self._probes(features, domains))
-        return _rises(means, len(domains)) @ self._contrasts
+        return _rises(means, len(domains)) @ self.outcome.contrasts
 
     def shared_part(self, domains: np.ndarray) -> np.ndarray:
         """The length of the shared term's learned weights, over that of all a domain's terms."""
@@ -174,10 +174,6 @@ class LogisticPosterior(ClassPosterior):
         return self.arrays.get("hint_weights", np.zeros((len(self._every_draw), 0)))
 
     @cached_property
-    def _contrasts(self) -> np.ndarray:
-        return self.outcome.contrasts
-
-    @cached_property
     def _base(self) -> np.ndarray:
         """The intercepts' prior mean in each draw."""
         return self.outcome.base_logit * np.sqrt(self._variances.sum(axis=(1, 2)))
@@ -210,7 +206,7 @@ class LogisticPosterior(ClassPosterior):
             free += (stretch[2] - stretch[0]) * derived
         free *= self.arrays.get("class_stretch", 1)
         free += stretch[1] * (intercept + self._base.mean())
-        return self.outcome.proba(free @ self._contrasts / moderation(variance)[:, None])
+        return self.outcome.proba(free @ self.outcome.contrasts / moderation(variance)[:, None])
 
     def _hinted(self, items: Items, weights: np.ndarray) -> np.ndarray:
         """The descriptions' part under some draws of their weights: (items, draws, contrasts)."""
@@ -233,7 +229,7 @@ class LogisticPosterior(ClassPosterior):
 
     def _by_class(self, free: np.ndarray) -> np.ndarray:
         """From contrasts, on the last axis."""
-        return self.outcome.shown(free @ self._contrasts)
+        return self.outcome.shown(free @ self.outcome.contrasts)
 
 
 def _mean(terms: Sequence[Term], duals: list[np.ndarray], items: Items) -> np.ndarray:
