@@ -10,7 +10,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import linalg, sparse, stats
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.model_selection import KFold
@@ -88,6 +88,18 @@ def run(folder: Path, features: str, strategy: str, seed: int) -> list[dict]:
     return found
 
 
+def leads(results: pd.DataFrame) -> pd.DataFrame:
+    """In points of micro F1, paired by pool, with half the width of a 95% t interval."""
+    f1 = 100 * results.pivot(index=["features", "labels", "seed"], columns="arm", values="micro_f1")
+    gaps = {
+        "random less peer": f1["stanal, random"] - f1["scikit-learn, a threshold a class"],
+        "chosen less random": f1["stanal, maxgec"] - f1["stanal, random"],
+    }
+    each = pd.concat(gaps, names=["lead"]).groupby(["lead", "features", "labels"])
+    reach = stats.t.ppf(0.975, SEEDS - 1) * each.sem()
+    return pd.DataFrame({"mean": each.mean(), "reach": reach}).reset_index()
+
+
 if __name__ == "__main__":
     given = arguments(__doc__)
     stored = joblib.delayed(joblib.Memory(given.work, verbose=0).cache(run))
@@ -97,4 +109,6 @@ if __name__ == "__main__":
         for seed in range(SEEDS)
         for strategy in ("random", "maxgec")
     )
-    publish([row for rows in joblib.Parallel(given.jobs)(calls) for row in rows], "multi_label")
+    results = pd.DataFrame([row for rows in joblib.Parallel(given.jobs)(calls) for row in rows])
+    publish(results, "multi_label")
+    publish(leads(results.round(4)), "multi_label_leads")
