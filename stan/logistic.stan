@@ -29,14 +29,12 @@
 functions {
   #include functions/coordinates.stanfunctions
 
-  // Coefficients that take each hint's K columns to the K logits, times its weight.
-  matrix on_diagonals(vector weight, int K) {
-    matrix[size(weight) * K, K] stacked;
-    for (h in 1 : size(weight)) {
-      stacked[(h - 1) * K + 1 : h * K] = diag_matrix(rep_vector(weight[h], K));
-    }
-    return stacked;
-  }
+  // The model block's other branch, with a hand-written gradient.
+  // C++ header: functions/span.hpp
+  array[] int in_single_precision(data matrix basis);
+  real fast_log_density(matrix z, vector term_variance, real damping, vector hint_weight, real base,
+                        array[] int basis, data matrix loading, data vector information,
+                        data matrix hints, data matrix contrasts, data matrix y, int multilabel);
 }
 data {
   int<lower=0> N;                          // labelled rows
@@ -69,10 +67,12 @@ data {
   vector<lower=0>[4] pace;                 // units of the four kinds of scale parameter
   vector<lower=0>[H] hint_pace;            // and of the hints' weights
 
+  int<lower=0, upper=1> use_cpp;           // whether to take the density from the C++ header
   int stamp;                               // handed back, to tell which data a fit is for
 }
 transformed data {
-  matrix[N, R + H * K] predictors = append_col(basis, hints);
+  array[size(in_single_precision(basis))] int single_basis = in_single_precision(basis);
+  matrix[N, K] has_class = N > 0 ? to_matrix(y) : rep_matrix(0, 0, K);
   int C = rows(contrasts);
   array[N] int label;
   for (n in 1 : N) {
@@ -95,11 +95,9 @@ transformed parameters {
 }
 model {
   matrix[T, B] weight_variance = square(weight_scale) * block_share';
-  vector[R] variance = loading * append_row(to_vector(weight_variance), square(intercept_scale));
-  real growth = exp(log_scale) / scale_median;
-  vector[R] z_variance = partly_centred_variance(variance, information, growth, saturation);
-  matrix[R, C] coefficient = rescaled(z, z_variance, variance);
-  matrix[H * K, K] hint_coefficient = on_diagonals(hint_weight, K);
+  vector[B * T + T] term_variance = append_row(to_vector(weight_variance), square(intercept_scale));
+  real damping = (exp(log_scale) / scale_median) ^ (-2 * saturation);
+  real base = base_logit * exp(log_scale);
 
   // Priors
   log_scale ~ normal(log(scale_median), scale_spread);
@@ -107,19 +105,28 @@ model {
   log(block_share) ~ dirichlet_of_logits(block_prior);
   hint_weight ~ normal(hint_mean, hint_deviation);
   log_other_intercept ~ normal(log(other_intercept_median), other_intercept_spread);
-  z ~ normal_rows(z_variance);  // so coefficient[r] ~ normal(0, sqrt(variance[r]))
 
-  // Likelihood. For two classes, the Bernoulli form is the quicker.
-  if (N > 0 && multilabel) {
-    matrix[N, K] logits = predictors * append_row(coefficient, hint_coefficient);
-    to_array_1d(y) ~ bernoulli_logit(base_logit * exp(log_scale) + to_vector(logits'));
-  } else if (N > 0 && K == 2) {
-    vector[2] log_odds = [1, -1]';
-    y[ : , 1] ~ bernoulli_logit_glm(predictors, 0, append_row(coefficient * (contrasts * log_odds),
-                                                              hint_coefficient * log_odds));
+  if (use_cpp && N > 0) {
+    target += fast_log_density(z, term_variance, damping, hint_weight, base, single_basis,
+                               loading, information, hints, contrasts, has_class, multilabel);
   } else if (N > 0) {
-    label ~ categorical_logit_glm(predictors, zeros_vector(K),
-                                  append_row(coefficient * contrasts, hint_coefficient));
+    vector[R] variance = loading * term_variance;
+    vector[R] z_variance = partly_centred_variance(variance, information, damping);
+    z ~ normal_rows(z_variance);  // so coefficient[r] ~ normal(0, sqrt(variance[r]))
+
+    // Likelihood
+    matrix[R, C] coefficient = rescaled(z, z_variance, variance);
+    matrix[N, K] logits = base + basis * coefficient * contrasts;
+    for (h in 1 : H) {
+      logits += hint_weight[h] * hints[ : , (h - 1) * K + 1 : h * K];
+    }
+    for (n in 1 : N) {
+      if (multilabel) {
+        y[n] ~ bernoulli_logit(logits[n]);
+      } else {
+        label[n] ~ categorical_logit(logits[n]');
+      }
+    }
   }
 }
 generated quantities {

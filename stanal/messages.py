@@ -3,15 +3,17 @@
 import logging
 import os
 import sys
+import time
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from stanal.errors import FitWarning
 
 log = logging.getLogger("stanal")
+_BEFORE_BAR, _BETWEEN_LINES = 2, 10  # seconds
 # Each thread has its own, so that work in the background never silences other work.
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 _silent: ContextVar[bool] = ContextVar("silent", default=False)
@@ -43,6 +45,31 @@ def bars_wanted() -> bool:
     if setting := os.environ.get("STANAL_PROGRESS"):
         return setting != "0"
     return sys.stderr.isatty() or "ipykernel" in sys.modules
+
+
+@contextmanager
+def progress(total: int, what: str, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each count of new work. A short wait shows nothing.
+
+    A long one shows a bar or, where none is wanted, a line now and then: 5 of 9 `what`.
+    """
+    from tqdm.auto import tqdm  # slow to import, and `stanal --help` needs this module
+
+    said, shown = time.monotonic(), bars_wanted()
+    bar = tqdm(
+        desc=what, total=total, initial=done, disable=not shown, delay=_BEFORE_BAR, leave=False
+    )
+
+    def advance(count: int) -> None:
+        nonlocal done, said
+        done += count
+        bar.update(count)
+        if not (shown or _quiet.get()) and time.monotonic() - said > _BETWEEN_LINES:
+            log.info(f"{done:,} of {total:,} {what}.")
+            said = time.monotonic()
+
+    with bar:
+        yield advance
 
 
 def warn_of(trouble: str) -> None:

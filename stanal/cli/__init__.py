@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Whatever a user can cause ends in one message, and no traceback."""
     if arguments is None:  # the process is ours
         # Searches for cycles, among the imports and again at exit, take a tenth of a short command.
-        gc.set_threshold(100_000)
+        gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack some characters
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from shlex import quote
@@ -22,6 +23,7 @@ from stanal.folders import cache_folder
 from stanal.messages import log
 
 _STANC_FLAGS = "--O1"
+_MOST_PROGRAMS = 100  # in the cache
 _EXTENSION = ".exe" if os.name == "nt" else ""
 
 
@@ -50,6 +52,10 @@ def compile_stan(path: str | os.PathLike[str]) -> CmdStanModel:
 
     It may `#include` files beside it, and stanal's own, such as
     `functions/coordinates.stanfunctions`. It is compiled into stanal's cache, once for each text.
+
+    Parameters
+    ----------
+    path : the .stan file.
     """
     source = Source.read(path)
     source.declarations()  # names a mistake at once
@@ -82,6 +88,15 @@ def _build_once(source: Source, toolchain: Toolchain, executable: Path, optimise
             if not _is_intact(executable):
                 log.info(f"Compiling {source.name}.stan (once, about a minute)...")
                 _build(source, toolchain, executable, optimised)
+                _drop_oldest(executable.parent.parent)
+
+
+def _drop_oldest(programs: Path) -> None:
+    """Each edit of a user's program is another one, so they would grow without bound."""
+    with suppress(OSError):  # another process may be at it too
+        built = sorted(programs.glob("*/sha256"), key=lambda path: -path.stat().st_mtime)
+        for checksum in built[_MOST_PROGRAMS:]:
+            shutil.rmtree(checksum.parent)
 
 
 def _checksum(content: bytes) -> str:

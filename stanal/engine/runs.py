@@ -1,7 +1,6 @@
 """Run a program through cmdstanpy, for draws or for its mode, and read what it found."""
 
 import io
-import json
 import logging
 import multiprocessing
 import os
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import joblib
 import numpy as np
+import orjson
 from cmdstanpy import (
     CmdStanLaplace,
     CmdStanMCMC,
@@ -42,6 +42,7 @@ FIXED_PARAMETERS: RunOptions = {
     "fixed_param": True,
     "adapt_engaged": False,
 }
+_MANY_BYTES = 10_000_000  # of one chain's draws
 _STATISTICS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -54,8 +55,9 @@ _STATISTICS = {
 
 
 def _parse_csv(csv_bytes_list: list[bytes]) -> np.ndarray:
-    """cmdstanpy reads with polars if it is installed, whose threads do not survive a fork."""
-    if os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None:
+    """cmdstanpy would use polars, which is slow to import and whose threads fail after a fork."""
+    is_first = os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None
+    if is_first and sum(map(len, csv_bytes_list)) > _MANY_BYTES:
         return _cmdstanpy_parse_csv(csv_bytes_list)
     return (
         np.loadtxt(csv_bytes_list, delimiter=",", ndmin=2) if csv_bytes_list else np.empty((0, 0))
@@ -154,8 +156,10 @@ def _run(
 
 
 def _write_data(path: Path, data: StanData) -> None:
-    """Several times as fast as cmdstanpy's writer, which can take longer than a short run."""
-    path.write_text(json.dumps(data, default=lambda array: np.multiply(1, array).tolist()))
+    """Many times as fast as cmdstanpy's writer, which can take longer than a short run."""
+    numbers = {name: np.asarray(np.multiply(1, value), order="C") for name, value in data.items()}
+    plain = {name: value if value.ndim else value.item() for name, value in numbers.items()}
+    path.write_bytes(orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY))
 
 
 @contextmanager

@@ -58,7 +58,16 @@ class StanEstimator(BaseEstimator, ABC):
     def _packed(self) -> storage.Contents: ...
 
     def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self:
-        """Learn from the rows that have a label. None and NaN in `y` mark the others."""
+        """Learn from the labelled rows. Pass the unlabelled ones too, since they can help.
+
+        Parameters
+        ----------
+        X : texts or a table if there is a `vectorizer`, or else a matrix. For the tagger, a list of
+            tokens for each sentence.
+        y : each row's class, or each sentence's tags. None and NaN mark the rows without a label.
+        domains : each row's domain, or a column for each way of grouping the rows. None means that
+            there is one domain.
+        """
         dataset = self._start(X, y, domains)
         warn_of(self.learn(dataset, dataset.labels).posterior_.trouble(FULL))
         return self
@@ -66,7 +75,9 @@ class StanEstimator(BaseEstimator, ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `stanal.load` and `arviz.from_netcdf` open.
 
-        It replaces an earlier model file, and no other file.
+        Parameters
+        ----------
+        path : the file to write. It may replace an earlier model file, and no other file.
         """
         check_is_fitted(self)
         # The name of our own class, even for a user's subclass of it.

@@ -35,7 +35,12 @@ def setting_names(kind: type[StanEstimator]) -> set[str]:
 
 
 def load(path: str | os.PathLike[str]) -> StanEstimator:
-    """Read a file written by `save` or `stanal fit`. It runs no code, and needs no CmdStan."""
+    """Read a file written by `save` or `stanal fit`. It runs no code, and needs no CmdStan.
+
+    Parameters
+    ----------
+    path : the model file, from this release or an earlier one.
+    """
     description, arrays = read_model(Path(path))
     kind = {each.__name__: each for each in _KINDS}.get(description["model"])
     if kind is None or description["settings"].keys() - setting_names(kind):

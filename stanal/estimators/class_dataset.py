@@ -200,10 +200,9 @@ class ClassDataset(Dataset[Items]):
             layout, derived = Layout.plain(width, COUNTS), None
         else:
             order = np.argsort(np.argsort(self.sampling_order)[rows])
-            layout, derived = derive(
+            matrix, layout, derived = derive(
                 matrix, order, vectorizer, self._settings, list(described.values())
             )
-        matrix = matrix if derived is None else derived.extend(matrix)
         return _Features(vectorizer, pd.Index(rows), matrix, layout, derived, described)
 
     def _matrix(self, rows: np.ndarray) -> sparse.csr_array:

@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from stanal.arrays import Column, Inputs, chunks, take
+from stanal.cores import one_ahead, one_thread
 from stanal.engine.build import CmdStanModel, compiled
 from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import StanData, StanFit
@@ -36,7 +36,7 @@ from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.metrics import share_of
 from stanal.features.matrices import checked_matrix
 from stanal.features.vectorizers import RawRows, Recipe, raw_rows, reads_tables, words_to_try
-from stanal.messages import listed, log, quietly, warn_of
+from stanal.messages import listed, log, progress, quietly, warn_of
 from stanal.models.class_posterior import DRAWS, ClassPosterior
 from stanal.models.domains import POOLINGS
 from stanal.models.items import UNLABELLED, Items, Training, is_labelled
@@ -74,16 +74,25 @@ class Classifier(ClassifierMixin, StanEstimator):
         """The compiled `CmdStanModel` and its data, for a run to hand to `from_stanfit`.
 
         The names and meanings of the variables inside are private, and may change.
+
+        Parameters
+        ----------
+        X, y, domains : as for `fit`.
         """
         dataset = self._start(X, y, domains)
         schema, training = self._training(dataset, dataset.labels, FULL, None)
-        with threadpool_limits(1):
+        with one_thread():
             problem = self._pose(training)
         self._posed = schema, problem
         return compiled(problem.program), dict(problem.stamped_data)
 
     def from_stanfit(self, fit: StanFit) -> Self:
-        """Finish fitting from a cmdstanpy result for the latest `stan_problem`."""
+        """Finish fitting from a cmdstanpy result for the latest `stan_problem`.
+
+        Parameters
+        ----------
+        fit : the result of `sample`, `pathfinder`, `laplace_sample` or `variational`.
+        """
         if self._posed is None:
             raise InputError("Call stan_problem on this estimator first, and sample its data.")
         schema, problem = self._posed
@@ -91,25 +100,50 @@ class Classifier(ClassifierMixin, StanEstimator):
         return self
 
     def predict(self, X: Inputs, domains: Column = None) -> np.ndarray | list[list]:
-        """The most probable class of each row; with `multilabel`, a list of those it may have."""
+        """The most probable class of each row; with `multilabel`, a list of those it may have.
+
+        Parameters
+        ----------
+        X : rows in the form that `fit` took.
+        domains : each row's domain, which is needed after a fit on several. A name that the fit has
+            not seen is a new domain.
+        """
         labels = self.labels_from(self.predict_proba(X, domains))
         return [sorted(each) for each in labels] if self.multilabel else labels
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> np.ndarray:
-        """Predictive probabilities, with a column for each of `classes_`."""
+        """Predictive probabilities, with a column for each of `classes_`.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        """
         return np.vstack([self.posterior_.predict(items) for items in self.in_chunks(X, domains)])
 
     def sample_proba(
         self, X: Inputs, domains: Column = None, draws: int | None = None
     ) -> np.ndarray:
-        """Probabilities under each of `draws` (200) posterior draws: (draws, items, classes)."""
+        """Probabilities under each posterior draw, shaped (draws, items, classes).
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        draws : how many posterior draws to use. The default is 200.
+        """
         rows, items_of = self._new_rows(X, domains)
         return self.posterior_.sample(items_of(rows), _draw_count(draws))
 
     def score(
         self, X: Inputs, y: Column, domains: Column = None, sample_weight: Column = None
     ) -> float:
-        """Accuracy on the labelled rows or, with `multilabel`, micro F1."""
+        """Accuracy on the labelled rows or, with `multilabel`, micro F1.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        y : the true labels. Rows without one are left out.
+        sample_weight : a weight for each row.
+        """
         predicted = self.labels_from(self.predict_proba(X, domains))
         if self.known_domains_.seem_weights(domains):
             log.warning(
@@ -132,7 +166,12 @@ class Classifier(ClassifierMixin, StanEstimator):
         return float(np.average(predicted[known] == labels[known], weights=weights[known]))
 
     def gibbs_error(self, X: Inputs, domains: Column = None) -> np.ndarray:
-        """For each row, the chance that two labels drawn from the posterior differ."""
+        """For each row, the chance that two labels drawn from the posterior differ.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        """
         proba = self.predict_proba(X, domains)
         return self.posterior_.outcome.gibbs_error(proba)
 
@@ -142,6 +181,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         The columns are `prediction`; the `words` that weigh most for it, and their `weights` in log
         odds; the labelled rows that are most `similar`, as row numbers of the X that was fitted on;
         and `because`, which says all that in a line.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
         """
         raw, names = self._checked(X, domains)
         explainer = Explainer(self.schema_, self.posterior_, self._items)
@@ -163,7 +206,15 @@ class Classifier(ClassifierMixin, StanEstimator):
         draws: int | None = None,
         memory: float | None = None,
     ) -> np.ndarray:
-        """Row numbers to label next, by `batch_max_gec`. Copies of an earlier row come last."""
+        """Row numbers to label next, by `batch_max_gec`. Copies of an earlier row come last.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        size : how many rows to pick.
+        draws : how many posterior draws to use. The default is 200.
+        memory : about how many earlier picks each pick keeps in mind. By default it is all.
+        """
         size, draws = checked_size(size), _draw_count(draws)
         candidates, items_of = self._new_rows(X, domains)
         posterior, room = self.posterior_, room_for(draws * len(self.classes_))
@@ -176,10 +227,13 @@ class Classifier(ClassifierMixin, StanEstimator):
     def to_arviz(
         self, features: Sequence[str | int] | None = None, predictive: bool = False
     ) -> ArvizData:
-        """The posterior for ArviZ, with the weights of `features` (names or column numbers).
+        """The posterior, as ArviZ's InferenceData or DataTree.
 
-        `predictive` adds the prior, and labels for the labelled rows drawn from it and from the
-        posterior. That runs Stan once more.
+        Parameters
+        ----------
+        features : the names or column numbers of the features whose weights to include.
+        predictive : whether to add the prior, and labels for the labelled rows that are drawn from
+            it and from the posterior. That runs Stan once more.
         """
         check_is_fitted(self)
         columns, names = _find_features(self.schema_, [] if features is None else features)
@@ -232,7 +286,10 @@ class Classifier(ClassifierMixin, StanEstimator):
     def in_chunks(self, X: Inputs, domains: Column) -> Iterator[Items]:
         """New rows in parts, so that the features of a large pool are never all held."""
         rows, items_of = self._new_rows(X, domains)
-        return (items_of(rows[part]) for part in chunks(len(rows)))
+        with progress(len(rows), "rows predicted") as advance:
+            for items in one_ahead(items_of, [rows[part] for part in chunks(len(rows))]):
+                yield items
+                advance(items.size)
 
     def _reading_settings(self) -> dict[str, object]:
         return self.get_params(deep=False)

@@ -119,18 +119,33 @@ class ChainCRF(StanEstimator):
         """The compiled `CmdStanModel` and its data, for a run to hand to `from_stanfit`.
 
         The names and meanings of the variables inside are private, and may change.
+
+        Parameters
+        ----------
+        X, y, domains : as for `fit`.
         """
         problem = self.fit(X, y, domains).posterior_.stan_problem()
         return compiled(problem.program), problem.stamped_data
 
     def from_stanfit(self, fit: StanFit) -> Self:
-        """Take the draws from a cmdstanpy result for the latest `stan_problem`."""
+        """Take the draws from a cmdstanpy result for the latest `stan_problem`.
+
+        Parameters
+        ----------
+        fit : the result of `sample`, `pathfinder`, `laplace_sample` or `variational`.
+        """
         if not self.__sklearn_is_fitted__():
             raise InputError("Call stan_problem on this estimator first, and sample its data.")
         return self._advance(self.posterior_.stan_problem().read(fit).checked())
 
     def predict(self, X: Inputs, domains: Column = None) -> list[Tagging]:
-        """The most probable valid tagging of each sentence under the mode, by Viterbi."""
+        """The most probable valid tagging of each sentence under the mode, by Viterbi.
+
+        Parameters
+        ----------
+        X : sentences in the form that `fit` took.
+        domains : each sentence's domain, which is needed after a fit on several.
+        """
         sentences = self._sentences(X, domains)
         return [self.classes_[codes].tolist() for codes in self.posterior_.predict(sentences)]
 
@@ -139,6 +154,11 @@ class ChainCRF(StanEstimator):
 
         Each is a dict of `start`, `end`, `label` and `probability`, and is `text[start:end]`. The
         probability is that of this label with exactly these ends, under the mode.
+
+        Parameters
+        ----------
+        texts : a list of texts, which need not be split into tokens.
+        domains : each text's domain, which is needed after a fit on several.
         """
         check_is_fitted(self)
         texts = raw_texts(texts)
@@ -146,13 +166,23 @@ class ChainCRF(StanEstimator):
         return self.spans_in(texts, pieces, domains)
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> list[np.ndarray]:
-        """For each sentence, its tokens' marginals under the mode: (tokens, `classes_`)."""
+        """For each sentence, its tokens' marginals under the mode: (tokens, `classes_`).
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        """
         return [proba[0] for proba in self.sample_proba(X, domains, "mode")]
 
     def predict_marginals(
         self, X: Inputs, domains: Column = None
     ) -> list[list[dict[entity_tags.Tag, float]]]:
-        """`predict_proba` in sklearn-crfsuite's form: a dict for each token."""
+        """`predict_proba` in sklearn-crfsuite's form: a dict for each token.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        """
         return [
             [dict(zip(self.classes_.tolist(), token, strict=True)) for token in proba.tolist()]
             for proba in self.predict_proba(X, domains)
@@ -161,13 +191,26 @@ class ChainCRF(StanEstimator):
     def sample_proba(
         self, X: Inputs, domains: Column = None, draws: int | str | None = None
     ) -> list[np.ndarray]:
-        """For each sentence, its tokens' marginals under each draw: (draws, tokens, classes)."""
+        """For each sentence, its tokens' marginals under each draw: (draws, tokens, classes).
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
+        """
         return weights.marginals(self._sentences(X, domains), self._weights(draws))
 
     def sample_log_proba(
         self, X: Inputs, y: Column, domains: Column = None, draws: int | str | None = None
     ) -> np.ndarray:
-        """The log probability of each tagging under each draw: (draws, items)."""
+        """The log probability of each tagging under each draw: (draws, items).
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        y : a list of tags for each sentence.
+        draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
+        """
         sentences = self._sentences(X, domains)
         taggings = tag_lists(y, sentences.rows.lengths.tolist())
         if None in taggings:
@@ -176,7 +219,13 @@ class ChainCRF(StanEstimator):
         return weights.log_proba(sentences, codes, self._weights(draws))
 
     def score(self, X: Inputs, y: Column, domains: Column = None) -> float:
-        """Entity F1 on the tagged sentences, or token accuracy if the tags mark no entities."""
+        """Entity F1 on the tagged sentences, or token accuracy if the tags mark no entities.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        y : each sentence's true tags, or None to leave it out.
+        """
         predicted = self.predict(X, domains)
         truth = tag_lists(y, [len(tags) for tags in predicted])
         pairs = [(a, b) for a, b in zip(truth, predicted, strict=True) if a]
@@ -187,7 +236,12 @@ class ChainCRF(StanEstimator):
         return float(2 * right / max(true + found, 1))
 
     def entropy(self, X: Inputs, domains: Column = None) -> np.ndarray:
-        """The Shannon entropy of each sentence's whole tagging under the mode, in nats."""
+        """The Shannon entropy of each sentence's whole tagging under the mode, in nats.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        """
         return weights.entropy(self._sentences(X, domains), self._weights("mode"))
 
     def gibbs_error(
@@ -195,12 +249,21 @@ class ChainCRF(StanEstimator):
     ) -> np.ndarray:
         """For each sentence, the chance that two taggings drawn from the posterior differ.
 
-        `draws` is a number of posterior draws (50), or "mode" for the mode alone.
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
         """
         return -np.expm1(-self.gain(X, domains, draws))
 
     def gain(self, X: Inputs, domains: Column = None, draws: int | str | None = None) -> np.ndarray:
-        """`-log(1 - gibbs_error)`, which still ranks sentences whose Gibbs errors round to one."""
+        """`-log(1 - gibbs_error)`, which still ranks sentences whose Gibbs errors round to one.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
+        """
         return weights.gain(self._sentences(X, domains), self._weights(draws))
 
     def select(
@@ -213,7 +276,13 @@ class ChainCRF(StanEstimator):
     ) -> np.ndarray:
         """Sentence numbers to tag next, by batch maxGEC. Copies and empty sentences come last.
 
-        `draws="mode"` is maxGEC-MAP. `per_token` divides each sentence's gain by its length.
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        size : how many sentences to pick.
+        draws : a number of posterior draws (50 by default), or "mode" for the mode alone. That is
+            maxGEC-MAP.
+        per_token : whether to divide each sentence's gain by its length.
         """
         size, strategy = checked_size(size), Strategy("maxgec-plain", flag("per_token", per_token))
         sentences = self._sentences(X, domains)
@@ -234,7 +303,12 @@ class ChainCRF(StanEstimator):
         return filled_up(picks, np.arange(len(sentences.domains)), size)
 
     def to_arviz(self, features: Sequence[str] | None = None) -> ArvizData:
-        """The posterior for ArviZ, with the weights of the `features` named."""
+        """The posterior, as ArviZ's InferenceData or DataTree.
+
+        Parameters
+        ----------
+        features : the names of the features whose weights to include, such as "word:oslo".
+        """
         check_is_fitted(self)
         names, domains = self._known_features(features), self.known_domains_
         groups = self.sample_posterior().posterior_.variables(domains.names, names)

@@ -119,6 +119,10 @@ class HierarchicalNaiveBayes(Classifier):
         """Predictive probabilities, with a column for each of `classes_`.
 
         For X=None, how often each row given to a transductive `fit` was drawn in each class.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
         """
         if X is None:
             return self._transductive().membership[self._own_rows].copy()
@@ -130,6 +134,11 @@ class HierarchicalNaiveBayes(Classifier):
         """Probabilities under each of `draws` (200) posterior draws: (draws, items, classes).
 
         For X=None, the label vectors of a transductive `fit` as ones and zeros: all by default.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        draws : how many posterior draws to use. The default is 200.
         """
         if X is None:
             labels = self._transductive().label_draws(_count_or_all(draws))
@@ -147,6 +156,13 @@ class HierarchicalNaiveBayes(Classifier):
         """Row numbers to label next, by `batch_max_gec`. Copies of an earlier row come last.
 
         For X=None, unlabelled rows of a transductive `fit`. `domains` may then name one of them.
+
+        Parameters
+        ----------
+        X, domains : as for `predict`.
+        size : how many rows to pick.
+        draws : how many posterior draws to use. The default is 200.
+        memory : about how many earlier picks each pick keeps in mind. By default it is all.
         """
         if X is not None:
             return super().select(X, size, domains, draws, memory)

@@ -30,6 +30,14 @@ def tagging_scores(
 
     An entity is right if its type and both its ends are. Intervals are by a Bayesian bootstrap of
     the `n` sentences. The first rows, whose domain is "all", cover every sentence.
+
+    Parameters
+    ----------
+    y, predicted : the true and the predicted tags, as a list for each sentence.
+    domains : each sentence's domain.
+    level : the coverage of the intervals.
+    resamples : the number of bootstrap draws.
+    random_state : a seed or a NumPy generator.
     """
     if not 0 < level < 1 or resamples < 1:
         raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")

@@ -35,7 +35,12 @@ class Measured(NamedTuple):
 
 
 def measurement_error(scores: ArrayLike) -> float:
-    """The deviation of one measurement, pooled over rows of repeated measurements."""
+    """The deviation of one measurement, pooled over rows of repeated measurements.
+
+    Parameters
+    ----------
+    scores : shaped (items, repeats).
+    """
     values = _numbers(scores)
     if values.ndim != 2 or values.shape[1] < 2 or not len(values):
         raise InputError(
@@ -46,7 +51,15 @@ def measurement_error(scores: ArrayLike) -> float:
 
 
 def roc_area(y: ArrayLike, scores: ArrayLike, sigma: Sigma = 0.0) -> float:
-    """The expected ROC area, exactly. It is the plain area at sigma 0, and tends to one half."""
+    """The expected ROC area, exactly. It is the plain area at sigma 0, and tends to one half.
+
+    Parameters
+    ----------
+    y : whether each item is positive.
+    scores : one for each item, or a row of repeated measurements of it.
+    sigma : the deviation of each score's normal error. Given repeats, it may be "estimate" for
+        their pooled deviation, or "integrate" for its posterior.
+    """
     positive = _positives(y)
     values, error, freedom = _measured(scores, sigma, len(positive))
     if error == 0:
@@ -67,7 +80,14 @@ def pr_area(
     draws: int = 2000,
     random_state: Seed = None,
 ) -> float:
-    """The expected precision-recall area (average precision), by Monte Carlo."""
+    """The expected precision-recall area (average precision), by Monte Carlo.
+
+    Parameters
+    ----------
+    y, scores, sigma : as for `roc_area`.
+    draws : the number of Monte Carlo draws.
+    random_state : a seed or a NumPy generator.
+    """
     positive = _positives(y)
     measured, even = _measured(scores, sigma, len(positive)), np.ones((1, len(positive)))
     return _expected(
@@ -90,8 +110,15 @@ def probability_better(
 ) -> float:
     """The chance that the first scores have the larger area; a tie counts one half.
 
-    It is the chance on these very items. With `resample`, it is on the population that they were
-    drawn from, by a paired Bayesian bootstrap.
+    Parameters
+    ----------
+    y, sigma : as for `roc_area`.
+    first, second : two systems' scores for the same items.
+    metric : "roc_area" or "pr_area".
+    resample : whether the chance is about the population that the items were drawn from, by a
+        paired Bayesian bootstrap. By default it is about these very items.
+    draws : the number of Monte Carlo draws.
+    random_state : a seed or a NumPy generator.
     """
     if metric not in _AREAS:
         raise InputError(f"metric must be 'roc_area' or 'pr_area', not {metric!r}.")

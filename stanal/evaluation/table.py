@@ -31,10 +31,20 @@ def scores(
 ) -> pd.DataFrame:
     """A row for each domain and metric: `domain`, `metric`, `value`, `low`, `high` and `n`.
 
-    `classes` names the columns of `proba`; by default they are the sorted labels of `y`. The first
-    rows, whose domain is "all", cover every item. `sigma` adds the areas under a normal error of
-    that size in each probability. `rival`, another system's probabilities, adds the column
-    `beats_rival`: the chance that this system is the better one, by a paired bootstrap.
+    The first rows, whose domain is "all", cover every item.
+
+    Parameters
+    ----------
+    y : the true labels.
+    proba : probabilities shaped (items, classes).
+    classes : the names of those columns. By default they are the sorted labels.
+    domains : each item's domain.
+    level : the coverage of the intervals.
+    resamples : the number of bootstrap draws.
+    sigma : adds the areas under a normal error of this size in each probability.
+    rival : another system's probabilities. They add the column `beats_rival`: the chance that this
+        system is the better one, by a paired bootstrap.
+    random_state : a seed or a NumPy generator.
     """
     codes, ours = encoded(y, proba, classes)
     systems = [ours] if rival is None else [ours, encoded(y, rival, classes)[1]]

@@ -25,19 +25,21 @@ class CentredRows(NamedTuple):
             centred = X.toarray() - centre
             return quickest(others) @ centred.T - centred @ centre
         uses = np.bincount(X.indices, minlength=X.shape[1])
-        common = np.argsort(-uses, kind="stable")[:_MOST_DENSE]
-        common = np.sort(common[uses[common] * 8 > X.shape[0]])
+        common = np.flatnonzero(uses * 8 > X.shape[0])
+        common = np.sort(common[np.argsort(-uses[common], kind="stable")[:_MOST_DENSE]])
         rare = X.copy()
         rare.data[np.isin(rare.indices, common)] = 0
         rare.eliminate_zeros()
         products = others[:, common].toarray() @ X[:, common].toarray().T
         products += (others @ rare.T.tocsr()).toarray()
-        return products - (others @ centre)[:, None] - (X @ centre - centre @ centre)
+        products -= (others @ centre)[:, None]
+        products -= X @ centre - centre @ centre
+        return products
 
     def times(self, others: sparse.csr_array, coefficients: np.ndarray) -> np.ndarray:
         """`products(others) @ coefficients`. For few columns it is cheaper to make the weights."""
         X, centre = self
-        if 2 * coefficients.shape[1] > X.shape[0]:
+        if 2 * coefficients.shape[1] > X.shape[0] and not (is_dense(X) and X.shape[1] < X.shape[0]):
             parts = chunks(others.shape[0], _MOST_PRODUCTS // X.shape[0])
             return np.vstack([self.products(rows_of(others, p)) @ coefficients for p in parts])
         if is_dense(X):

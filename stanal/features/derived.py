@@ -9,10 +9,12 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 
 from stanal.arrays import Arrays, Settings, chunks, unit
+from stanal.cores import one_thread, side_by_side
 from stanal.errors import InputError
 from stanal.features.blocks import EMBEDDINGS, POOL, Block, Layout, text_blocks
+from stanal.features.cache import remembered, sparse_parts
 from stanal.features.hints import PLAIN, REFINED, Refinement, plain_hint
-from stanal.features.matrices import row_hashes
+from stanal.features.matrices import beside, row_hashes, rows_of
 from stanal.features.neighbours import Graph
 from stanal.features.topics import Topics
 from stanal.features.vectorizers import embedding_width, reads_tables
@@ -21,6 +23,7 @@ ANCHORS = 6000  # rows that stand for the pool, however large it is
 _NEIGHBOURS, _FEWEST_ROWS = 10, 200  # for neighbours="auto"
 _WIDE = 64  # columns, from which a bare matrix is taken for the features of texts
 _BESIDE_EMBEDDINGS = 0.3  # what words count for in the likeness of two rows, where those count 1
+_AT_ONCE = 2000  # rows
 Part = TypeVar("Part", Topics, Graph, Refinement)
 
 
@@ -44,7 +47,7 @@ class Derived:
     ) -> "Derived":
         """`descriptions` holds some rows of features, or none, for each of the classes."""
         pool = pool[~row_hashes(pool).duplicated()]
-        topics = [Topics.fit(pool, block) for block in blocks]
+        topics = side_by_side(lambda block: Topics.fit(pool, block), blocks)
         weights = np.array([1.0 if b.name == EMBEDDINGS else _BESIDE_EMBEDDINGS for b in blocks])
         vectors = [each.centred(pool) for each in topics]
         meanings = _meanings(topics, weights, vectors, descriptions)
@@ -72,10 +75,13 @@ class Derived:
         return Layout(blocks, tuple(hints), tuple(promises.values()))
 
     def extend(self, X: sparse.csr_array) -> sparse.csr_array:
+        return beside(X, self.columns(X))
+
+    def columns(self, X: sparse.csr_array) -> np.ndarray:
         if not X.shape[0]:  # scikit-learn's functions refuse to work on no rows
-            return self.extend(sparse.csr_array((1, X.shape[1])))[:0]
-        more = [sparse.csr_array(self._columns(X[part])) for part in chunks(X.shape[0])]
-        return sparse.hstack([X, sparse.vstack(more, format="csr")], format="csr")
+            return self.columns(sparse.csr_array((1, X.shape[1])))[:0]
+        parts = chunks(X.shape[0], _AT_ONCE)
+        return np.vstack(side_by_side(lambda part: self._columns(rows_of(X, part)), parts))
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         parts = {f"topics{n}": each for n, each in enumerate(self.topics)}
@@ -118,8 +124,8 @@ def derive(
     vectorizer: TransformerMixin | None,
     settings: Settings,
     descriptions: list[sparse.csr_array],
-) -> tuple[Layout, Derived | None]:
-    """What the logistic model's settings ask for, given the pool's features and what made them.
+) -> tuple[sparse.csr_array, Layout, Derived | None]:
+    """The pool's features X, with the columns that the logistic model's settings ask for.
 
     The rows that stand for the pool are drawn by their places in `order`.
     """
@@ -138,12 +144,21 @@ def derive(
     kinds = text_blocks(X, edge) if of_texts else plain
     blocks = plain if settings["block_prior"] is None else kinds
     if not (neighbours or descriptions):
-        return Layout(blocks), None
+        return X, Layout(blocks), None
     if len(descriptions) == 1:  # a class needs a rival to be told from
         descriptions = [*descriptions, X[:0]]
     drawn = np.sort(np.random.default_rng(0).permutation(len(order))[:ANCHORS])
-    derived = Derived.fit(X[order[drawn]], kinds, int(neighbours), descriptions)
-    return derived.layout(blocks), derived
+
+    def make() -> Arrays:
+        with one_thread():
+            derived = Derived.fit(X[order[drawn]], kinds, int(neighbours), descriptions)
+        return derived.as_arrays() | {"columns": derived.columns(X)}
+
+    matrices = (part for each in (X, *descriptions) for part in sparse_parts(each).values())
+    recipe = repr((kinds, int(neighbours))).encode()
+    found = remembered(X.shape[0], [recipe, order[drawn], *matrices], make)
+    derived = Derived.from_arrays(found)
+    return beside(X, found["columns"]), derived.layout(blocks), derived
 
 
 def _is_count(value: object) -> bool:

@@ -7,15 +7,14 @@ from typing import Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
-from tqdm.auto import tqdm
 
 from stanal.arrays import Json, chunks
 from stanal.errors import InputError
+from stanal.features.cache import keep, recall
 from stanal.features.encoder import Encoder, open_encoder, open_first_format
 from stanal.features.reading import LONGEST, Reading
-from stanal.features.vector_cache import keep, recall
 from stanal.folders import cache_folder
-from stanal.messages import bars_wanted, log
+from stanal.messages import log, progress
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 _STEP = 256  # texts encoded between writes to the cache
@@ -23,7 +22,12 @@ Text = TypeVar("Text", str, list[str])  # whole, or as tokens
 
 
 class Embeddings(TransformerMixin, BaseEstimator):
-    """Texts as unit vectors, by a sentence encoder named on the Hugging Face hub or in a folder."""
+    """Texts as unit vectors, by a sentence encoder. It needs the extra `embeddings`.
+
+    Parameters
+    ----------
+    encoder : a model's name on the Hugging Face hub, or its folder.
+    """
 
     def __init__(self, encoder: str = DEFAULT) -> None:
         self.encoder = encoder
@@ -87,15 +91,14 @@ def encoded_once(
         log.info(f"Encoding {len(missing):,} texts with {source} (once for each text)...")
     if cut := sum(len(texts[key]) > LONGEST for key in missing if isinstance(texts[key], str)):
         log.info(f"The encoder reads {LONGEST:,} characters of a text, and {cut:,} have more.")
-    hidden = len(missing) <= _STEP or not bars_wanted()
-    with tqdm(total=len(missing), unit="text", disable=hidden, leave=False) as bar:
+    with progress(len(missing), "texts encoded") as advance:
         for part in chunks(len(missing), _STEP) if missing else ():
             keys = missing[part]
             found = (each.astype(dtype).ravel() for each in encode([texts[key] for key in keys]))
             fresh = dict(zip(keys, found, strict=True))
             keep(folder, fresh)
             vectors |= fresh
-            bar.update(len(keys))
+            advance(len(keys))
     return [vectors[key] for key in wanted]
 
 

@@ -62,6 +62,17 @@ def rows_of(X: sparse.csr_array, rows: np.ndarray | slice) -> sparse.csr_array:
     return X if np.array_equal(every[rows], every) else X[rows]
 
 
+def beside(X: sparse.csr_array, more: np.ndarray) -> sparse.csr_array:
+    """X with more columns. SciPy takes several times as long to make those sparse."""
+    rows, width = more.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    starts = np.arange(0, more.size + 1, width, dtype=np.int32 if more.size < 2**31 else np.int64)
+    filled = sparse.csr_array((more.ravel(), columns, starts), more.shape)
+    both = sparse.hstack([X, filled], format="csr")
+    both.eliminate_zeros()
+    return both
+
+
 def is_dense(X: sparse.csr_array) -> bool:
     return X.nnz * 4 >= X.shape[0] * X.shape[1]
 

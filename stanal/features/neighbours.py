@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from stanal.arrays import chunks
+from stanal.cores import side_by_side
 
 _OWN_PART, _STEPS = 0.15, 15  # of a row's own vector in each averaging, and how many there are
 _WIDTH = 200  # of the result
@@ -20,6 +21,7 @@ _WIDTH = 200  # of the result
 _LENGTH = 4000
 _SAME = 0.999  # a cosine at which a row is not its neighbour's neighbour, but its copy
 _AT_ONCE = 256  # rows
+_GROUP = 16  # anchors
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,15 +62,32 @@ class Graph:
 
 def _links(points: np.ndarray, anchors: np.ndarray, count: int) -> sparse.csr_array:
     """The cubed cosines between each point and its nearest anchors, apart from its own copies."""
-    nearest, cosines = [], []
-    for part in chunks(len(points), _AT_ONCE):
+
+    def closest(part: slice) -> tuple[np.ndarray, np.ndarray]:
         products = _rounded(points[part]) @ anchors.T
-        products[products > _SAME * _LENGTH**2] = 0
-        nearest.append(np.argpartition(products, -count, axis=1)[:, -count:].copy())
-        cosines.append(np.take_along_axis(products, nearest[-1], 1).astype(float) / _LENGTH**2)
+        copied = np.flatnonzero(products.max(axis=1) > _SAME * _LENGTH**2)
+        products[copied] *= products[copied] <= _SAME * _LENGTH**2
+        columns = _largest(products, count)
+        return columns, np.take_along_axis(products, columns, 1).astype(float) / _LENGTH**2
+
+    nearest, cosines = zip(*side_by_side(closest, chunks(len(points), _AT_ONCE)), strict=True)
     weights, starts = np.vstack(cosines).clip(0).ravel() ** 3, np.arange(len(points) + 1) * count
     parts = weights, np.vstack(nearest).ravel(), starts
     return sparse.csr_array(parts, shape=(len(points), len(anchors)))
+
+
+def _largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's largest values. Only the groups with the best maxima are sorted."""
+    rows, width = values.shape
+    groups, rest = divmod(width, _GROUP)
+    if groups <= count:
+        return np.argpartition(values, -count, axis=1)[:, -count:].copy()
+    maxima = values[:, : width - rest].reshape(rows, _GROUP, groups).max(axis=1)
+    best = np.argpartition(maxima, -count, axis=1)[:, -count:]
+    members = (best[:, :, None] + groups * np.arange(_GROUP)).reshape(rows, -1)
+    members = np.hstack([members, np.tile(np.arange(width - rest, width), (rows, 1))])
+    places = np.argpartition(np.take_along_axis(values, members, 1), -count, axis=1)[:, -count:]
+    return np.take_along_axis(members, places, 1)
 
 
 def _rounded(points: np.ndarray) -> np.ndarray:

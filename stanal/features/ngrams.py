@@ -4,9 +4,11 @@ It gives what scikit-learn's TfidfVectorizer does with the same tokens, several 
 are counted as integers, and each distinct word is cut into runs only once.
 """
 
+import json
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -16,11 +18,13 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import CountVectorizer
 
-from stanal.arrays import Json
+from stanal.arrays import Arrays, Json
+from stanal.features.cache import remembered, sparse_from, sparse_parts
 from stanal.features.text import FIRST_TOKEN, TOKEN, fewest_texts
 
 SHORT = 300  # characters in the median text; in longer texts, runs cost much and add little
-_RUNS = (2, 5)
+_runs_in = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), lowercase=False).build_analyzer()
+_WORDS_KEPT = 1 << 16  # whose runs are kept at hand
 _MOST_IN_RUNS = 2_000  # characters of one word; the rest of an embedded image gives no runs
 
 
@@ -28,6 +32,19 @@ class _Tokens(NamedTuple):
     rows: np.ndarray  # the text that each token is in
     codes: np.ndarray  # its index in `distinct`
     distinct: np.ndarray
+
+
+class _Runs:
+    """A vocabulary of runs of characters."""
+
+    def __init__(self, runs: list[str]) -> None:
+        self.codes = {run: code for code, run in enumerate(runs)}
+
+    def counts(self, words: list[str]) -> sparse.csr_array:
+        found = [_known_runs(self, word) for word in words]
+        rows = np.repeat(np.arange(len(words)), list(map(len, found)))
+        codes = np.concatenate([np.zeros(0, np.int32), *found])
+        return _counts(rows, codes, len(words), len(self.codes))
 
 
 class NgramVectorizer(TransformerMixin, BaseEstimator):
@@ -38,6 +55,44 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Sequence[str], y: None = None) -> sparse.csr_array:
+        def make() -> Arrays:
+            parts = sparse_parts(self._learn(X))
+            return parts | {"learned": np.frombuffer(json.dumps(self.learned_).encode(), np.uint8)}
+
+        contents = (t if isinstance(t, bytes) else t.encode(errors="surrogatepass") for t in X)
+        found = remembered(len(X), contents, make)
+        self.adopt(json.loads(found["learned"].tobytes()))
+        return sparse_from(found)
+
+    def adopt(self, learned: Json) -> None:
+        """Take up what `fit` learned, as plain values."""
+        self.learned_ = learned
+        self._words = pd.Index(learned["words"], dtype=object)
+        self._pairs = pd.Index(learned["pairs"], dtype=np.int64)
+        self._runs = _Runs(learned["runs"]) if learned["runs"] else None
+        self._idf = 1 + np.log((1 + learned["texts"]) / (1 + np.array(learned["frequencies"])))
+
+    def transform(self, X: Sequence[str]) -> sparse.csr_array:
+        texts, width = _lowered(X), len(self._words)
+        token, most = self.learned_.get("token", FIRST_TOKEN), self.learned_.get("most_in_runs")
+        tokens = _tokens(map(re.compile(token).findall, texts))
+        codes = self._words.get_indexer(tokens.distinct)[tokens.codes]
+        rows, pairs = _pairs(tokens.rows, codes, width)
+        parts = [
+            _counts(tokens.rows, codes, len(texts), width),
+            _counts(rows, self._pairs.get_indexer(pairs), len(texts), len(self._pairs)),
+        ]
+        runs = [] if self._runs is None else [_run_counts(texts, self._runs.counts, most)]
+        return self._weighted([sparse.hstack(parts, format="csr"), *runs])
+
+    def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
+        """A run of characters stands in brackets, with a space where a word begins or ends."""
+        words = self.learned_["words"]
+        pairs = (divmod(pair, len(words)) for pair in self.learned_["pairs"])
+        names = [*words, *(f"{words[a]} {words[b]}" for a, b in pairs)]
+        return np.array([*names, *(f"[{run}]" for run in self.learned_["runs"])], dtype=object)
+
+    def _learn(self, X: Sequence[str]) -> sparse.csr_array:
         texts, least = _lowered(X), fewest_texts(len(X))
         tokens = _tokens(map(re.compile(TOKEN).findall, texts), sort=True)
         rows, pairs = _pairs(tokens.rows, tokens.codes, len(tokens.distinct))
@@ -47,8 +102,9 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
         first, second = np.searchsorted(kept, np.divmod(pairs[kept_pairs], len(tokens.distinct)))
         blocks, runs = [sparse.hstack([words, both], format="csr")], np.array([])
         if np.median([len(text) for text in texts]) <= SHORT and any(map(str.strip, texts)):
-            counter = _run_counter(None)
-            counts, kept_runs = _common(_run_counts(texts, counter, _MOST_IN_RUNS), least)
+            counter = CountVectorizer(analyzer=_runs_in)
+            counts = _run_counts(texts, counter.fit_transform, _MOST_IN_RUNS)
+            counts, kept_runs = _common(counts, least)
             blocks, runs = [*blocks, counts], counter.get_feature_names_out()[kept_runs]
         frequencies = np.concatenate([_frequencies(block) for block in blocks])
         if not len(frequencies):
@@ -65,34 +121,6 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
             }
         )
         return self._weighted(blocks)
-
-    def adopt(self, learned: Json) -> None:
-        """Take up what `fit` learned, as plain values."""
-        self.learned_ = learned
-        self._words = pd.Index(learned["words"], dtype=object)
-        self._pairs = pd.Index(learned["pairs"], dtype=np.int64)
-        self._runs = _run_counter(learned["runs"]) if learned["runs"] else None
-        self._idf = 1 + np.log((1 + learned["texts"]) / (1 + np.array(learned["frequencies"])))
-
-    def transform(self, X: Sequence[str]) -> sparse.csr_array:
-        texts, width = _lowered(X), len(self._words)
-        token, most = self.learned_.get("token", FIRST_TOKEN), self.learned_.get("most_in_runs")
-        tokens = _tokens(map(re.compile(token).findall, texts))
-        codes = self._words.get_indexer(tokens.distinct)[tokens.codes]
-        rows, pairs = _pairs(tokens.rows, codes, width)
-        parts = [
-            _counts(tokens.rows, codes, len(texts), width),
-            _counts(rows, self._pairs.get_indexer(pairs), len(texts), len(self._pairs)),
-        ]
-        runs = [] if self._runs is None else [_run_counts(texts, self._runs, most)]
-        return self._weighted([sparse.hstack(parts, format="csr"), *runs])
-
-    def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
-        """A run of characters stands in brackets, with a space where a word begins or ends."""
-        words = self.learned_["words"]
-        pairs = (divmod(pair, len(words)) for pair in self.learned_["pairs"])
-        names = [*words, *(f"{words[a]} {words[b]}" for a, b in pairs)]
-        return np.array([*names, *(f"[{run}]" for run in self.learned_["runs"])], dtype=object)
 
     def _weighted(self, blocks: list[sparse.csr_array]) -> sparse.csr_array:
         """Logarithmic counts times idf. The blocks share each row's unit length equally."""
@@ -138,12 +166,16 @@ def _common(counts: sparse.csr_array, least: int) -> tuple[sparse.csr_array, np.
     return counts[:, kept], kept
 
 
-def _run_counter(runs: list[str] | None) -> CountVectorizer:
-    return CountVectorizer(analyzer="char_wb", ngram_range=_RUNS, lowercase=False, vocabulary=runs)
-
-
-def _run_counts(texts: list[str], counter: CountVectorizer, most: int | None) -> sparse.csr_array:
+def _run_counts(
+    texts: list[str], count: Callable[[list[str]], sparse.csr_array], most: int | None
+) -> sparse.csr_array:
+    """`count` gives the runs of each distinct word."""
     rows, codes, distinct = _tokens(map(str.split, texts))
-    count = counter.fit_transform if counter.vocabulary is None else counter.transform
     runs = sparse.csr_array(count([word[:most] for word in distinct]))
     return _counts(rows, codes, len(texts), len(distinct)) @ runs
+
+
+@lru_cache(_WORDS_KEPT)
+def _known_runs(runs: _Runs, word: str) -> np.ndarray:
+    """The parts of a large pool have most of their words in common."""
+    return np.array([runs.codes[run] for run in _runs_in(word) if run in runs.codes], np.int32)

@@ -33,7 +33,12 @@ class TokenRows(NamedTuple):
 
 
 def token_features(tokens: Sequence[str]) -> list[dict[str, float]]:
-    """The default features of each token of a sentence. Add your own to these dicts."""
+    """The default features of each token of a sentence. Add your own to these dicts.
+
+    Parameters
+    ----------
+    tokens : the words of one sentence.
+    """
     if isinstance(tokens, str) or not all(isinstance(token, str) for token in tokens):
         raise InputError("token_features takes one sentence, as a list of texts.")
     return [dict.fromkeys(names, 1.0) for names in _names(tokens)]

@@ -38,8 +38,13 @@ def read_conll(
 ) -> tuple[list[list[str]], list[list[str] | None], list[dict[str, str]]]:
     """Each sentence's tokens, its tags or None, and its comments of the form `# key = value`.
 
-    The file has CoNLL columns or plain text, one sentence a line. Entity tags come back as IOB2.
-    `tag_column` counts from 1; by default it is the last column that holds entity tags.
+    Entity tags come back as IOB2.
+
+    Parameters
+    ----------
+    path : a file of CoNLL columns, or of plain text with one sentence a line.
+    tag_column : counted from 1. By default it is the last column that holds entity tags.
+    encoding : that of a file which is neither UTF-8 nor Windows-1252.
     """
     if tag_column is not None and (not isinstance(tag_column, int) or tag_column < 1):
         raise InputError(f"tag_column counts from 1, so it cannot be {tag_column!r}.")

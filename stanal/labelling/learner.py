@@ -63,10 +63,16 @@ class Learner:
     def next_batch(
         self, size: int = 10, strategy: str = "maxgec", target: object = None
     ) -> np.ndarray:
-        """The numbers of up to `size` rows to label next, best first, perhaps of one domain only.
+        """The numbers of the rows to label next, best first.
 
         No text is asked about twice in a domain, or at all under complete pooling. Skipped rows
         come back only when no others are left.
+
+        Parameters
+        ----------
+        size : how many rows to pick.
+        strategy : one of `stanal.selection.STRATEGIES`, or for a tagger one of its own.
+        target : the name of the one domain to pick from. By default it picks from all.
         """
         size, strategy = whole("size", size, 0), self.dataset.strategy(strategy)
         rng = np.random.default_rng([self.seed, int(self.labels.known.sum())])
@@ -75,9 +81,12 @@ class Learner:
         return np.concatenate([picks, self._pick(skipped, size - len(picks), strategy, rng)])
 
     def audit(self, size: int, per_domain: bool = False) -> np.ndarray:
-        """The numbers of `size` more random rows, or of that many from each domain.
+        """The numbers of more random rows. Their labels judge the fits, and shape none.
 
-        Their labels judge the fits, and shape none.
+        Parameters
+        ----------
+        size : how many rows to add to the audit sample.
+        per_domain : whether to draw that many from each domain.
         """
         if not whole("size", size, 0):
             return np.zeros(0, dtype=int)
@@ -87,7 +96,13 @@ class Learner:
         return rows
 
     def teach(self, rows: Iterable[int], labels: Column) -> None:
-        """Give a label for each row, or correct one. None skips a row."""
+        """Give some rows their labels, or correct them.
+
+        Parameters
+        ----------
+        rows : row numbers, as `next_batch` and `audit` give them.
+        labels : a label for each of those rows. None skips a row.
+        """
         rows = self._checked_rows(rows)
         if isinstance(labels, str) or not isinstance(labels, Sized) or len(labels) != len(rows):
             raise InputError(
@@ -103,7 +118,12 @@ class Learner:
         self._update(self.labels.after_round(values, rows, rows[given]))
 
     def status(self, goal: float | None = None) -> Status:
-        """Progress, accuracy or entity F1 on the audit sample, advice, and doubtful labels."""
+        """Progress, accuracy or entity F1 on the audit sample, advice, and doubtful labels.
+
+        Parameters
+        ----------
+        goal : the score, from 0 to 1, at which you would stop labelling.
+        """
         if goal is not None and not 0 < goal <= 1:
             raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
 

@@ -1,14 +1,18 @@
 """A pool's most influential rows, found on samples of it, so that its size hardly matters."""
 
 from collections.abc import Callable
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
+from stanal.cores import side_by_side
 from stanal.features.blocks import COUNTS
 from stanal.features.centred import CentredRows
+from stanal.messages import progress
 from stanal.models.domains import cell_names
 from stanal.models.items import Items, Training
 from stanal.selection.influence import batch_influence
@@ -46,20 +50,25 @@ def most_influential(
     watched = candidates[np.sort(rng.permutation(len(candidates))[: max(_WATCHED, 4 * size)])]
     rows, rough = distinct_doubts(watched, items_of, beliefs.rough_doubt, beliefs.labelled.pooling)
     known, picks = beliefs.labelled.items, rows[:0]
-    while len(picks) < size and len(rows):
-        order = rng.permutation(len(rows))
-        typical, rest = order[:_TYPICAL], order[_TYPICAL:]
-        sample = np.append(typical, rest[np.argsort(-rough[rest], kind="stable")[:_DOUBTFUL]])
-        items, seen = items_of(rows[sample]), known.take(rng.permutation(known.size)[:_KNOWN])
-        best = batch_influence(
-            prior_kernel(items.followed_by(seen), beliefs),
-            np.append(beliefs.doubt(items), np.zeros(seen.size)),
-            min(size - len(picks), _AT_ONCE),
-            labelled=items.size + np.arange(seen.size),
-            targets=np.arange(len(typical)),
-        )
-        known, picks = known.followed_by(items.take(best)), np.append(picks, rows[sample[best]])
-        rows, rough = np.delete(rows, sample[best]), np.delete(rough, sample[best])
+    with progress(size, "rows shortlisted") as advance:
+        while len(picks) < size and len(rows):
+            order = rng.permutation(len(rows))
+            typical, rest = order[:_TYPICAL], order[_TYPICAL:]
+            sample = np.append(typical, rest[np.argsort(-rough[rest], kind="stable")[:_DOUBTFUL]])
+            items, seen = items_of(rows[sample]), known.take(rng.permutation(known.size)[:_KNOWN])
+            both = items.followed_by(seen)
+            tasks = partial(prior_kernel, both, beliefs), partial(beliefs.doubt, items)
+            kernel, doubt = side_by_side(call, tasks)
+            best = batch_influence(
+                kernel,
+                np.append(doubt, np.zeros(seen.size)),
+                min(size - len(picks), _AT_ONCE),
+                labelled=items.size + np.arange(seen.size),
+                targets=np.arange(len(typical)),
+            )
+            known, picks = known.followed_by(items.take(best)), np.append(picks, rows[sample[best]])
+            rows, rough = np.delete(rows, sample[best]), np.delete(rough, sample[best])
+            advance(len(best))
     return picks
 
 

@@ -27,7 +27,7 @@ def keyed_normal(key: int, features: np.ndarray, count: int) -> np.ndarray:
     starts = scramble(features.astype(np.uint64) + np.uint64(key))
     steps = np.arange(1, -(-count // 4) + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     bits = scramble(starts[:, None] + steps)
-    return _quantiles().take(bits.astype("<u8", copy=False).view("<u2")[:, :count])
+    return _quantiles()[bits.astype("<u8", copy=False).view("<u2")[:, :count]]
 
 
 def project(rows: sparse.csr_array, key: int, count: int) -> np.ndarray:

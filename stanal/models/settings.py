@@ -15,7 +15,7 @@ class Effort(NamedTuple):
     """The shortcuts that a model may take, where it has any."""
 
     quick: bool = False  # the fit is only to select by
-    steady: bool = False  # and to compare with other fits, which Monte Carlo noise would confuse
+    steady: bool = False  # it is one of many to compare, so should be quick and free of noise
     insisted: frozenset[str] = frozenset()  # settings that no shortcut may change
 
 

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Generic, TypeVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from stanal.arrays import Arrays
+from stanal.cores import one_thread
 from stanal.engine.diagnostics import Diagnostics, diagnose
 from stanal.engine.runs import Draws, RunOptions, StanData, StanFit, read_draws, sample
 from stanal.engine.source import Source
@@ -47,7 +47,7 @@ class StanProblem(Generic[PosteriorT]):
                 "This fit is for other data or another model. Sample the data from the latest "
                 "stan_problem call on this estimator."
             )
-        with threadpool_limits(1):
+        with one_thread():
             return self.posterior_from(draws)
 
 

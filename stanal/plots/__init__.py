@@ -23,12 +23,22 @@ __all__ = ["plot_calibration", "plot_pooling", "plot_prior", "plot_shares", "plo
 
 
 def plot_pooling(model: Classifier) -> "Figure":
-    """How far each domain is pulled to the shared model, and how far that rests on the prior."""
+    """How far each domain is pulled to the shared model, and how far that rests on the prior.
+
+    Parameters
+    ----------
+    model : a classifier that was fitted with partial pooling.
+    """
     return drawing.pooling(measures.pooling(_checked(model)))
 
 
 def plot_prior(model: Classifier) -> "Figure":
-    """The prior beside the posterior, for each parameter that the domains have in common."""
+    """The prior beside the posterior, for each parameter that the domains have in common.
+
+    Parameters
+    ----------
+    model : a fitted classifier.
+    """
     found = learned(_checked(model), model.prior())
     return drawing.prior([measures.before_and_after(each) for each in found])
 
@@ -36,8 +46,12 @@ def plot_prior(model: Classifier) -> "Figure":
 def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None = None) -> "Figure":
     """The words that weigh most in all domains, and those that differ most, with intervals.
 
-    `names` names the columns of a model that was fitted on a bare matrix. A model with embeddings
-    is asked about the pool's common words, each as a text of its own.
+    Parameters
+    ----------
+    model : a fitted classifier. One with embeddings is asked about the pool's common words, each as
+        a text of its own.
+    count : how many words to show.
+    names : those of the columns, for a model that was fitted on a bare matrix.
     """
     schema = _checked(model).schema_
     if names is not None and len(names) != model.n_features_in_:
@@ -48,7 +62,13 @@ def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None =
 
 
 def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = None) -> "Figure":
-    """Accuracy against confidence. Use labelled rows that the model was not fitted on."""
+    """Accuracy against confidence.
+
+    Parameters
+    ----------
+    model : a fitted classifier.
+    X, y, domains : labelled rows that the model was not fitted on.
+    """
     proba = _checked(model).predict_proba(X, domains)
     labels = read_labels(y, len(proba), model.missing_label, model.multilabel)
     rows = pd.notna(labels)
@@ -61,7 +81,12 @@ def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = 
 
 
 def plot_shares(shares: pd.DataFrame) -> "Figure":
-    """Each class's share in each domain, from the table of `class_shares` or `stanal shares`."""
+    """Each class's share in each domain, with its interval.
+
+    Parameters
+    ----------
+    shares : the table of `class_shares` or of `stanal shares`.
+    """
     columns = ["domain", "class", "share", "low", "high"]
     if not isinstance(shares, pd.DataFrame) or shares.empty or set(columns) - set(shares):
         raise InputError(f"plot_shares takes the table of class_shares, with {listed(columns)}.")

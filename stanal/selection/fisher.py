@@ -20,9 +20,15 @@ def batch_fisher(
 ) -> np.ndarray:
     """Indices of `size` items, each lowering `trace(inverse(I_batch + ridge) @ I_pool)` the most.
 
-    `X` holds the pool's features, dense or sparse, and `proba` is shaped (items, classes). `I` is
-    the sum over items of `p (1 - p) x x'`. With more than two classes, half the Gibbs error stands
-    in for `p (1 - p)`. The first step takes time quadratic in the number of items.
+    `I` is the sum over items of `p (1 - p) x x'`. With more than two classes, half the Gibbs error
+    stands in for `p (1 - p)`. The first step takes time quadratic in the number of items.
+
+    Parameters
+    ----------
+    X : the pool's features, dense or sparse.
+    proba : predictive probabilities shaped (items, classes).
+    size : how many items to pick.
+    ridge : what is added to the diagonal of the batch's information.
     """
     if np.ndim(proba) != 2:
         raise ValueError("proba must have the shape (items, classes). Average any draws first.")

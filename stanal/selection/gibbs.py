@@ -16,7 +16,10 @@ _TIE = 1e-12  # scores this close are equal, and the first item wins
 def gibbs_error(proba: ArrayLike, *, weights: ArrayLike | None = None) -> np.ndarray:
     """Each item's Gibbs error: the chance that two labels drawn from the posterior differ.
 
-    `proba` is shaped (draws, items, classes); `weights` gives each draw a relative weight.
+    Parameters
+    ----------
+    proba : probabilities shaped (draws, items, classes).
+    weights : a relative weight for each draw. By default they are equal.
     """
     draws, weights = checked_draws(proba, weights)
     return predictive_gibbs_error(np.tensordot(weights, draws, 1))
@@ -27,7 +30,13 @@ def predictive_gibbs_error(predictive: np.ndarray) -> np.ndarray:
 
 
 def set_gibbs_error(proba: ArrayLike, *, weights: ArrayLike | None = None) -> float:
-    """The Gibbs error of all the items together: that of their joint labelling."""
+    """The Gibbs error of all the items together: that of their joint labelling.
+
+    Parameters
+    ----------
+    proba : probabilities shaped (draws, items, classes).
+    weights : a relative weight for each draw. By default they are equal.
+    """
     draws, weights = checked_draws(proba, weights)
     agreement = np.outer(weights, weights)
     for item in draws.swapaxes(0, 1):
@@ -36,7 +45,13 @@ def set_gibbs_error(proba: ArrayLike, *, weights: ArrayLike | None = None) -> fl
 
 
 def max_gec(proba: ArrayLike, *, weights: ArrayLike | None = None) -> int:
-    """The index of the item with the largest Gibbs error."""
+    """The index of the item with the largest Gibbs error.
+
+    Parameters
+    ----------
+    proba : probabilities shaped (draws, items, classes).
+    weights : a relative weight for each draw. By default they are equal.
+    """
     errors = gibbs_error(proba, weights=weights)
     if not len(errors):
         raise ValueError("proba has no items to choose from: the pool is empty.")
@@ -49,8 +64,15 @@ def batch_max_gec(
     """Indices of `size` items, or of all if there are fewer, in the order they were picked.
 
     Each pick adds the most to the Gibbs error of the batch. That is exact for the draws given, but
-    N draws cannot tell many more than log2(N) labels apart. For larger batches, `memory` treats
-    each earlier pick's label as known only by chance, so that about `memory` of them are.
+    N draws cannot tell many more than log2(N) labels apart.
+
+    Parameters
+    ----------
+    proba : probabilities shaped (draws, items, classes).
+    size : how many items to pick.
+    weights : a relative weight for each draw. By default they are equal.
+    memory : if given, each earlier pick's label counts as known only by chance, so that about this
+        many are. Use it for larger batches.
     """
     draws, weights = checked_draws(proba, weights)
     size = min(checked_size(size), draws.shape[1])

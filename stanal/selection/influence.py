@@ -24,13 +24,19 @@ def batch_influence(
 ) -> np.ndarray:
     """Indices of `size` unlabelled items, or of all if there are fewer, best first.
 
-    `kernel` is the prior covariance of a logit among all the items, with variances of about one,
-    and `doubt` is one minus each item's margin. With `S` the covariance once the `labelled` items
-    and the earlier picks have been seen with this `noise`, the next pick `c` has the largest
+    With `S` the covariance once the labelled items and the earlier picks have been seen, the next
+    pick `c` has the largest
 
         doubt[c] * sum(doubt[t] * S[c, t] ** 2 for t in targets) / (S[c, c] + noise)
 
-    `labelled` and `targets` hold indices. By default, every item is a target.
+    Parameters
+    ----------
+    kernel : the prior covariance of a logit among all the items, with variances of about one.
+    doubt : one minus each item's margin.
+    size : how many items to pick.
+    labelled : the indices of the items that have a label.
+    targets : the indices of the items whose doubt is to be settled. By default it is all.
+    noise : the variance with which a label shows its item's logit.
     """
     S, doubt = np.asarray(kernel, dtype=float), np.asarray(doubt, dtype=float)
     if doubt.ndim != 1 or S.shape != (len(doubt), len(doubt)):

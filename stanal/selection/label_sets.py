@@ -8,13 +8,12 @@ product over the classes. Batch maxGEC then needs no sum over the sets.
 from math import isqrt
 
 import numpy as np
-from scipy import sparse
 from scipy.special import entr
 
 from stanal.arrays import spread_evenly
 from stanal.selection.gibbs import chance_known
 from stanal.selection.shortlist import MOST_NUMBERS
-from stanal.selection.strategies import MEMORY, RULES, highest
+from stanal.selection.strategies import RULES, highest, in_parts
 
 _FEWEST_DRAWS = 20
 
@@ -49,10 +48,6 @@ def sets_batch_max_gec(draws: np.ndarray, size: int, memory: float | None = None
     return np.array(picks, dtype=np.intp)
 
 
-def _max_gec(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
-    return sets_batch_max_gec(draws, size, MEMORY)
-
-
 def _gibbs(draws: np.ndarray) -> np.ndarray:
     return sets_gibbs_error(draws.mean(axis=0))
 
@@ -80,8 +75,8 @@ def _bald(draws: np.ndarray) -> np.ndarray:
 
 
 _CHOOSERS = {
-    "maxgec": _max_gec,
-    "maxgec-plain": _max_gec,
+    "maxgec": in_parts(sets_batch_max_gec),
+    "maxgec-plain": in_parts(sets_batch_max_gec),
     "gibbs": highest(_gibbs),
     "least-confidence": highest(_least_confidence),
     "margin": highest(_margin),

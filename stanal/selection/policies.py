@@ -18,16 +18,27 @@ def policy_gibbs_error(
 ) -> float:
     """`V = E[1 - p(path)]`, over the paths of questions and answers that `policy` can take.
 
-    A non-adaptive policy is a sequence of item indices. An adaptive one is a function from the
-    history, a tuple of (item, class index) pairs, to the next item, the next batch, or None to
-    stop. The number of paths grows exponentially with the number of items asked.
+    The number of paths grows exponentially with the number of items asked.
+
+    Parameters
+    ----------
+    proba : probabilities shaped (draws, items, classes).
+    policy : a non-adaptive one is a sequence of item indices. An adaptive one is a function from
+        the history, a tuple of (item, class index) pairs, to the next item, the next batch, or None
+        to stop.
+    weights : a relative weight for each draw. By default they are equal.
     """
     paths = _path_probabilities(proba, policy, weights)
     return float(paths @ (1 - paths))
 
 
 def policy_entropy(proba: ArrayLike, policy: Policy, *, weights: ArrayLike | None = None) -> float:
-    """`H = E[-ln p(path)]`, in nats. The arguments are those of `policy_gibbs_error`."""
+    """`H = E[-ln p(path)]`, in nats.
+
+    Parameters
+    ----------
+    proba, policy, weights : as for `policy_gibbs_error`.
+    """
     paths = _path_probabilities(proba, policy, weights)
     return float(-paths @ np.log(paths))
 

@@ -10,6 +10,7 @@ from scipy.special import entr
 
 from stanal.arrays import unit
 from stanal.errors import InputError
+from stanal.messages import progress
 from stanal.selection.checks import checked_draws, checked_size
 from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
 from stanal.selection.influence import batch_influence
@@ -20,6 +21,7 @@ Scorer: TypeAlias = Callable[[np.ndarray], np.ndarray]
 # From draws, the items' features if there are any, and a size, to positions, best first.
 Chooser: TypeAlias = Callable[[np.ndarray, sparse.csr_array | None, int], np.ndarray]
 MEMORY = 24  # how many earlier picks the strategy "maxgec" keeps in mind
+_LARGEST_PART = 250  # of a batch; each pick of maxGEC looks at all of its part's items
 _COMPARED = 1500  # items, when influence has only their draws to go by
 
 
@@ -47,8 +49,24 @@ def _gibbs(draws: np.ndarray) -> np.ndarray:
     return predictive_gibbs_error(draws.mean(axis=0))
 
 
-def _max_gec(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
-    return batch_max_gec(draws, size, memory=MEMORY)
+def in_parts(batch: Callable[..., np.ndarray]) -> Chooser:
+    """A large batch of maxGEC as several, each from its share of the items, so that time is linear.
+
+    Little is lost, since a pick has only `MEMORY` of the others in mind.
+    """
+
+    def choose(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
+        picks = np.zeros(min(size, draws.shape[1]), dtype=np.intp)
+        parts = -(-len(picks) // _LARGEST_PART)
+        with progress(len(picks), "rows picked") as advance:
+            for part in range(parts):
+                count = len(picks[part::parts])
+                found = batch(draws[:, part::parts], count, memory=MEMORY)
+                picks[part::parts] = part + parts * found
+                advance(count)
+        return picks
+
+    return choose
 
 
 def _influence(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
@@ -81,7 +99,7 @@ def highest(score: Scorer) -> Chooser:
 
 
 RULES = {
-    "maxgec": Rule(_max_gec, needs_draws=True, spare=0.2),
+    "maxgec": Rule(in_parts(batch_max_gec), needs_draws=True, spare=0.2),
     "gibbs": Rule(highest(_gibbs)),
     "random": Rule(lambda draws, X, size: np.arange(draws.shape[1])[:size]),
     "least-confidence": Rule(highest(lambda draws: -draws.mean(axis=0).max(axis=1))),
@@ -89,7 +107,7 @@ RULES = {
     "entropy": Rule(highest(_entropy)),
     "bald": Rule(highest(_bald), needs_draws=True),
     "influence": Rule(_influence, spare=0),
-    "maxgec-plain": Rule(_max_gec, needs_draws=True, doubt=_margin),
+    "maxgec-plain": Rule(in_parts(batch_max_gec), needs_draws=True, doubt=_margin),
 }
 STRATEGIES = tuple(RULES)
 
@@ -106,6 +124,14 @@ def pick(
     strategy: str = "maxgec",
     random_state: int | np.random.Generator | None = None,
 ) -> np.ndarray:
-    """Indices of up to `size` items by one of `STRATEGIES`, best first. Ties fall at random."""
+    """Indices of up to `size` items, best first. Ties fall at random.
+
+    Parameters
+    ----------
+    proba : probabilities shaped (draws, items, classes).
+    size : how many items to pick.
+    strategy : one of `STRATEGIES`.
+    random_state : a seed or a NumPy generator.
+    """
     rule, (draws, _) = rule_named(strategy), checked_draws(proba, None)
     return rule.pick(draws, None, checked_size(size), np.random.default_rng(random_state))

@@ -36,6 +36,17 @@ class Plan(NamedTuple):
     initial: int
     budget: int
 
+    @property
+    def marks(self) -> list[int]:
+        """The numbers of labels at which the model is scored."""
+        return [*range(self.initial, self.budget, self.batch), self.budget]
+
+    @property
+    def fitted(self) -> Sequence[int]:
+        """And those at which it is fitted."""
+        one_by_one = self.setting == "adaptive" and self.strategy != "random"
+        return range(self.initial, self.budget + 1) if one_by_one else self.marks
+
 
 def study_active(
     X: Inputs,
@@ -58,12 +69,27 @@ def study_active(
     n_jobs: int = -1,
     scheduler: str | None = None,
 ) -> Study:
-    """Simulate labelling by each strategy, from `initial` random labels to `budget` in all.
+    """Simulate labelling by each strategy, and compare their learning curves.
 
-    The model is scored every `batch` labels. It picks `batch` rows at a time in the setting
-    "batch", one at a time in "adaptive", and all at the start in "non-adaptive". `goal` is the
-    score, from 0 to 1, for which labels are counted; by default, the last one of random picks.
-    `descriptions` say what the classes mean, as for the classifiers.
+    Parameters
+    ----------
+    X, y, domains : as for an estimator's `fit`.
+    out : a folder for the results and a report. A study that was stopped resumes from it.
+    model : an estimator, a .stan file, or "logistic", "naive-bayes" or "crf".
+    features, descriptions : as the classifiers' `vectorizer` and `descriptions`.
+    strategies : the names of those to compare. By default it is all.
+    setting : "batch" picks `batch` rows at a time, "adaptive" one at a time, and "non-adaptive" all
+        at the start. It may be a list.
+    batch : the number of labels between scores, or a list of such numbers.
+    initial : the number of random labels to start from.
+    budget : the number of labels in all. By default it is 200 more.
+    goal : the score, from 0 to 1, for which labels are counted. By default it is the last one of
+        random picks.
+    repeats : the number of random splits.
+    test_size : a fraction of each domain, or a number of its rows.
+    seed : of the splits and the fits.
+    n_jobs : how many runs go at once. With -1 it is one for each core.
+    scheduler : the address of a Dask cluster to run on.
     """
     corpus = read_corpus(X, y, domains, model, features, descriptions, single=True)
     [(name, estimator)] = corpus.estimators.items()
@@ -87,17 +113,7 @@ def study_active(
         )
     ]
     runs = [
-        Run(
-            {
-                "setting": plan.setting,
-                "batch": plan.batch,
-                "strategy": plan.strategy,
-                "model": name,
-                "repeat": repeat,
-            },
-            simulate,
-            (arm, split, plan, repeat == 0 and plan == plans[0]),
-        )
+        _run(arm, repeat, split, plan, repeat == 0 and plan == plans[0])
         for repeat, split in enumerate(splits)
         for plan in plans
     ]
@@ -117,17 +133,16 @@ def simulate(corpus: Corpus, arm: Arm, split: Split, plan: Plan, portray: bool) 
     """One learning curve, by the fits of `stanal select`. It reads only picked rows' labels."""
     rows = np.concatenate([split.pool, split.extra])
     learner = corpus.learner(arm, rows, split.seed)
+    learner.effort = learner.effort._replace(steady=True)
     learner.withhold(np.arange(len(split.pool), len(rows)))  # nobody could answer for these
     # Positions among the rows. The pool is in a random order, which every strategy starts with.
     picks = np.arange(plan.budget if plan.strategy == "random" else plan.initial)
-    marks = [*range(plan.initial, plan.budget, plan.batch), plan.budget]
-    one_by_one = plan.setting == "adaptive" and plan.strategy != "random"
     ahead = {"adaptive": 1, "batch": plan.batch, "non-adaptive": plan.budget}[plan.setting]
     scores = []
-    for count in range(plan.initial, plan.budget + 1) if one_by_one else marks:
+    for count in plan.fitted:
         labelled = rows[picks[:count]]
         learner.teach(picks[:count], corpus.labels[labelled])
-        if count in marks:
+        if count in plan.marks:
             point = {"labels": count}
             if corpus.cost_unit:
                 point[corpus.cost_unit] = corpus.cost(labelled)
@@ -137,8 +152,18 @@ def simulate(corpus: Corpus, arm: Arm, split: Split, plan: Plan, portray: bool) 
         if len(picks) == count < plan.budget:
             size = min(ahead, plan.budget - count)
             picks = np.concatenate([picks, learner.next_batch(size, plan.strategy)])
-    portrait = corpus.portrait(arm, learner.quick_model, split.test) if portray else None
+    portrait = corpus.portrait(arm, learner, split.test) if portray else None
     return {"scores": scores, "picks": rows[picks].tolist(), "portrait": portrait}
+
+
+def _run(arm: Arm, repeat: int, split: Split, plan: Plan, portray: bool) -> Run:
+    about = {"setting": plan.setting, "batch": plan.batch, "strategy": plan.strategy}
+    about |= {"model": arm.model, "repeat": repeat}
+    halfway = (plan.initial + plan.budget) // 2
+    short = plan._replace(setting="batch", initial=halfway)
+    short = short._replace(budget=min(halfway + plan.batch, plan.budget))
+    trial = Run(about, simulate, (arm, split, short, False), len(short.fitted))
+    return Run(about, simulate, (arm, split, plan, portray), len(plan.fitted), trial)
 
 
 def _chosen(kind: str, given: str | Sequence[str], known: Sequence[str]) -> list[str]:

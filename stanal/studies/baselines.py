@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse, special
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -115,6 +116,10 @@ def _path(
         return proba
 
     for C in grid:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.set_params(C=C).fit(root, y)
+        model.C = C
+        with (
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            config_context(assume_finite=True, skip_parameter_validation=True),
+        ):
+            model.fit(root, y)
         yield predict

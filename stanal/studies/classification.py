@@ -33,6 +33,7 @@ from stanal.features.vectorizers import (
     vectorizer_names,
     words_to_try,
 )
+from stanal.labelling.learner import Learner
 from stanal.messages import listed
 from stanal.models.domains import read_domains
 from stanal.plots import effects, measures
@@ -67,7 +68,8 @@ class ClassCorpus(Corpus):
         decided = point_scores(self._codes(rows), predictions[:, 0], ("accuracy", "macro_f1"))
         return point_scores(self._codes(rows), predictions[:, 1]) | decided
 
-    def portrait(self, arm: Arm, model: StanEstimator, test: np.ndarray) -> Json:
+    def portrait(self, arm: Arm, learner: Learner, test: np.ndarray) -> Json:
+        model = learner.model  # in full, since an approximation has no posterior of its scales
         assert isinstance(model, Classifier)
         proba = self.predict(arm, model, test)[:, 1]
         return {

@@ -54,7 +54,7 @@ class Corpus(ABC):
         """As `predict`, for one of `baselines` that is fitted on the `labelled` rows."""
         raise NotImplementedError
 
-    def portrait(self, arm: Arm, model: StanEstimator, test: np.ndarray) -> Json:
+    def portrait(self, arm: Arm, learner: Learner, test: np.ndarray) -> Json:
         """Plain values for those of `plots.drawing`'s pictures that apply, by their names."""
         return {}
 

@@ -15,7 +15,7 @@ from stanal.files.output import write_table
 from stanal.files.overwrite import Kind
 from stanal.messages import listed
 from stanal.models.domains import POOLINGS
-from stanal.models.settings import FULL, whole
+from stanal.models.settings import FULL, Effort, whole
 from stanal.studies import domains_report, domains_summary
 from stanal.studies.arguments import Models, read_corpus
 from stanal.studies.corpus import Arm, Corpus, score_rows
@@ -33,6 +33,7 @@ from stanal.studies.splits import Split, make_splits, ranks_in_domain
 
 _SIZES = (10, 25, 50, 100)
 _MOST_LABELS = 800  # in all, for the default sizes
+_STEADY = Effort(steady=True)
 TABLES = ("by_domain", "transfer")  # beside those of every study
 
 
@@ -63,10 +64,24 @@ def study_domains(
 ) -> DomainStudy:
     """Compare the three poolings of each model, and scikit-learn, as labels per domain grow.
 
-    Then each domain in turn is new: it gets `target_sizes` labels and the others `source_size`
-    each. `targets` limits how many domains are left out in a repeat. Last, the first model
-    learns from each domain alone, and is scored on every other. With `out`, results and a report
-    are written to that folder, and a study that was stopped resumes from it.
+    Then each domain in turn is new. Last, the first model learns from each domain alone, and is
+    scored on every other.
+
+    Parameters
+    ----------
+    X, y, domains : as for an estimator's `fit`.
+    out : a folder for the results and a report. A study that was stopped resumes from it.
+    models : names of models, or a dict of estimators. By default they are both classifiers.
+    features : as the classifiers' `vectorizer`.
+    sizes : the numbers of labels a domain. By default, those of 10, 25, 50 and 100 that fit.
+    target_sizes : the numbers of labels in the new domain.
+    source_size : the number in each of the others. By default it is the middle one of `sizes`.
+    targets : how many domains are left out in each repeat. By default it is all.
+    repeats : the number of random splits.
+    test_size : a fraction of each domain, or a number of its rows.
+    seed : of the splits and the fits.
+    n_jobs : how many runs go at once. With -1 it is one for each core.
+    scheduler : the address of a Dask cluster to run on.
     """
     corpus = read_corpus(X, y, domains, models, features)
     splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
@@ -127,14 +142,12 @@ def fit_and_score(
     if arm.estimator is None:
         predictions = corpus.predict_by_baseline(arm, labelled, split.test)
     else:
-        unlabelled = split.pool[~np.isin(split.pool, labelled)]
-        learner = corpus.learner(
-            arm, np.concatenate([labelled, unlabelled, split.extra]), split.seed
-        )
-        learner.teach(np.arange(len(labelled)), corpus.labels[labelled])
-        model = learner.model
+        # The same rows in every run of a repeat, so that the cache has their neighbours.
+        learner = corpus.learner(arm, np.concatenate([split.pool, split.extra]), split.seed)
+        learner.teach(pd.Index(split.pool).get_indexer(labelled), corpus.labels[labelled])
+        model = learner.refit(_STEADY)
         predictions = corpus.predict(arm, model, split.test)
-        portrait = corpus.portrait(arm, model, split.test) if portray else None
+        portrait = corpus.portrait(arm, learner, split.test) if portray else None
     groups = domain_groups(cells if len(set(cells)) > 1 else None, len(cells))
     scores = [
         {"domain": name, **row}

@@ -80,7 +80,10 @@ def cautions(outcomes: list[Outcome]) -> list[str]:
             "trusted of results.csv). Raise iter_sampling to be sure of them."
         )
     if any(row["approximate"] for o in outcomes if o.result for row in o.result["scores"]):
-        notes.append("Some fits are approximations, not NUTS (the column approximate).")
+        notes.append(
+            "Some fits are approximations, not NUTS (the column approximate), so that the study "
+            "is quick. To use NUTS throughout, set method=nuts."
+        )
     return notes
 
 

@@ -13,17 +13,17 @@ from typing import NamedTuple
 import joblib
 import psutil
 import sklearn
-from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from stanal.arrays import Json
+from stanal.cores import one_core
 from stanal.errors import InputError, StanError
 from stanal.files.atomic import write_bytes
-from stanal.messages import bars_wanted, log, quietly
+from stanal.messages import log, progress, quietly
 from stanal.studies.corpus import Corpus
 from stanal.studies.fingerprint import code_fingerprint, fingerprint
 
 FORMAT = 2  # of the files in runs/
+_FEWEST_FORECAST = 30  # fits; a smaller study would be over soon after its trials
 
 
 class Run(NamedTuple):
@@ -32,6 +32,8 @@ class Run(NamedTuple):
     about: Json  # the columns that tell its results from other runs'
     function: Callable[..., Json]
     arguments: tuple[object, ...]
+    fits: int = 1
+    trial: "Run | None" = None  # a short one to time, if this one is long
 
     def __str__(self) -> str:
         return ", ".join(f"{name} {value}" for name, value in self.about.items() if value != "")
@@ -61,23 +63,57 @@ def carry_out(
     log.info(f"{len(runs)} runs, of which {done} are already done.")
     if not waiting:
         return outcomes
-    if scheduler:
-        finished = _on_cluster(corpus, waiting, code, scheduler)
-    else:
-        finished = _here(corpus, waiting, code, n_jobs)
-    with tqdm(total=len(runs), initial=done, unit="run", disable=not bars_wanted()) as bar:
-        for count, (index, result, error) in enumerate(finished, done + 1):
+
+    def start(some: dict[int, Run]) -> Finished:
+        if scheduler:
+            return _on_cluster(corpus, some, code, scheduler)
+        return _here(corpus, some, code, n_jobs)
+
+    if seconds := _work_ahead(list(waiting.values()), start):
+        jobs = 1 if scheduler else min(joblib.effective_n_jobs(n_jobs), len(waiting))
+        shared = " of one core's time, which the workers share" if scheduler else ""
+        log.info(f"They should take about {_in_words(seconds / jobs)}{shared}.")
+    with progress(len(runs), "runs done", done) as advance:
+        for index, result, error in start(waiting):
             outcomes[index] = Outcome(runs[index], result, error)
             if error:
                 log.warning(f"Warning: a run failed ({runs[index]}): {error}")
             elif path := paths[index]:
                 write_bytes(path, json.dumps({"format": FORMAT, "result": result}).encode())
-            bar.update()
-            if bar.disable and 20 * count // len(runs) > 20 * (count - 1) // len(runs):
-                log.info(f"{count} of {len(runs)} runs done.")
+            advance(1)
     if all(outcome.error for outcome in outcomes):
         raise InputError(f"Every run of the study failed. The first said: {outcomes[0].error}")
     return outcomes
+
+
+def _work_ahead(runs: list[Run], start: Callable[[dict[int, Run]], Finished]) -> float | None:
+    """In seconds, from a trial of the middle run of each model and pooling."""
+    if sum(run.fits for run in runs) < _FEWEST_FORECAST:
+        return None
+    kinds: dict[object, list[Run]] = {}
+    for run in runs:
+        kinds.setdefault((run.about["model"], run.about.get("pooling")), []).append(run)
+    trials = {}
+    for index, alike in enumerate(kinds.values()):
+        middle = alike[len(alike) // 2]
+        trial = middle.trial or middle
+        times = sum(run.fits for run in alike) / trial.fits
+        trials[index] = Run(middle.about, _timed, (trial, times))
+    found = [result for _, result, _ in start(trials) if result]
+    return sum(result["seconds"] for result in found) if found else None
+
+
+def _timed(corpus: Corpus, run: Run, times: float) -> Json:
+    run.function(corpus, *run.arguments)  # the first time, it also imports and compiles
+    start = time.perf_counter()
+    run.function(corpus, *run.arguments)
+    return {"seconds": times * (time.perf_counter() - start)}
+
+
+def _in_words(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(round(seconds, -1), 10):.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.0f} hours"
 
 
 def _paths(corpus: Corpus, runs: list[Run], code: str, folder: Path) -> list[Path]:
@@ -113,7 +149,7 @@ def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None
         return index, None, refusal
     try:
         # One thread everywhere, so that rounding, and so each draw, is the same on every backend.
-        with quietly(), threadpool_limits(1):
+        with quietly(), one_core():
             return index, run.function(corpus, *run.arguments), None
     except Exception as error:
         plain = isinstance(error, InputError | StanError)

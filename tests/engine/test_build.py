@@ -72,6 +72,16 @@ def test_one_build_serves_all_until_it_is_damaged(machine, build):
     assert not list((machine / "tmp").iterdir())
 
 
+def test_the_oldest_programs_make_room(machine, build):
+    programs = machine / "a cache/programs"
+    for number in range(100):
+        (programs / f"old{number}").mkdir(parents=True)
+        (programs / f"old{number}/sha256").touch()
+        os.utime(programs / f"old{number}/sha256", (number, number))
+    assert Path(build(PAUSE="0").communicate()[0].strip()).exists()
+    assert {path.name for path in programs.glob("old*")} == {f"old{n}" for n in range(1, 100)}
+
+
 @pytest.mark.parametrize("signal", [2, 9, 15])
 def test_a_stopped_build_is_not_taken_for_whole(machine, build, signal):
     process = build("-m", "stanal", "doctor", PAUSE="600")

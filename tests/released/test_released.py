@@ -64,6 +64,7 @@ def inputs(cli, monkeypatch):
     real_propagate, real_find_stretch = approximation.propagate, approximation.find_stretch
     monkeypatch.setattr(approximation, "propagate", propagate)
     monkeypatch.setattr(approximation, "find_stretch", find_stretch)
+    monkeypatch.setattr(approximation, "_MOST_EXACT", 0)  # that release estimated every variance
     monkeypatch.setattr(leaving_out, "intercept_variance", intercept_variance)
     observe.write_inputs()
 

@@ -60,3 +60,13 @@ def test_each_criterion_has_its_own_favourite(strategy, expected):
 def test_an_unknown_strategy_is_named():
     with pytest.raises(ValueError, match="least-confidence"):
         pick(PROBA, 1, "best")
+
+
+@pytest.mark.parametrize("size", [251, 700, 2000])
+def test_a_large_batch_has_distinct_items_and_the_doubtful_ones_first(size):
+    proba = np.tile([0.99, 0.01], (20, 1001, 1))
+    doubtful = np.arange(0, 1001, 2)
+    proba[:, doubtful] = np.random.default_rng(0).dirichlet([5, 5], (20, len(doubtful)))
+    picks = pick(proba, size, "maxgec", random_state=0)
+    assert len(set(picks)) == len(picks) == min(size, 1001)
+    assert set(picks[:400]) <= set(doubtful)

@@ -19,7 +19,7 @@ generated quantities {
   real normal_density = normal_rows_lpdf(z | a);
   real prevalence_density = prevalence_coordinates_lpdf(x | a, b);
   real labels_density = class_counts_lpdf(labels | a);
-  vector[3] z_variance = partly_centred_variance(a, b, exp(x[1]), 0.7);
+  vector[3] z_variance = partly_centred_variance(a, b, exp(x[1]) ^ -1.4);
   matrix[3, 2] coefficients = rescaled(z, z_variance, a);
   vector[3] word_gammas = log_word_gammas(x, col(z, 1), a, b, z[1, 2]);
   vector[3] prevalence_gammas = log_prevalence_gammas(x, a);

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -15,9 +16,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from stanal import HierarchicalLogistic, InputError
+from stanal import HierarchicalLogistic, InputError, Learner
 from stanal.selection import STRATEGIES
-from stanal.studies import study_active, study_domains
+from stanal.studies import runner, study_active, study_domains
 from stanal.studies.active import Plan, simulate
 from stanal.studies.arguments import read_corpus
 from stanal.studies.baselines import Choice, TunedLogistic
@@ -194,6 +195,27 @@ def test_a_killed_study_resumes(cli, reviews):
     assert f"12 runs, of which {len(kept)} are" in cli(*words, "--jobs=1").err
     assert kept == {path: path.stat().st_mtime_ns for path in kept}
     assert 2 <= len(kept) < 12
+
+
+def test_a_study_approximates_unless_told_not_to_and_says_so(active, no_report):
+    design = {"strategies": ["random"], "repeats": 1}
+    quick = active(model=HierarchicalLogistic(), **design)
+    assert quick.results.approximate.all()
+    assert "set method=nuts" in quick.answer
+    exact = active(model=HierarchicalLogistic(method="nuts"), **design)
+    assert not exact.results.approximate.any()
+    assert "method=nuts" not in exact.answer
+
+
+def test_a_study_says_how_long_it_will_take(active, monkeypatch, capsys):
+    """On a clock that each fit moves by a minute."""
+    fits, real = [], Learner.refit
+    monkeypatch.setattr(Learner, "refit", lambda *given: fits.append(1) or real(*given))
+    monkeypatch.setattr(runner, "time", SimpleNamespace(perf_counter=lambda: 60 * len(fits)))
+    monkeypatch.setattr(runner, "_FEWEST_FORECAST", 1)
+    monkeypatch.setattr("stanal.studies.classification.ClassCorpus.portrait", lambda *_: {})
+    active(budget=30)
+    assert "They should take about 12 minutes." in capsys.readouterr().err
 
 
 def test_a_failed_run_is_reported_and_the_rest_go_on(active, monkeypatch, tmp_path):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
-from scipy import stats
+from scipy import linalg, stats
 
 from stanal.arrays import Settings
 from stanal.engine.diagnostics import Diagnostics
@@ -24,13 +24,26 @@ from stanal.models.outcomes import ClassSet
 from stanal.models.posterior import Sampling
 
 _DRAWS = 200
+_MOST_EXACT = 300  # labels; with more, a row's variance is sooner estimated than worked out
 
 
 class ApproximateLogistic(LogisticPosterior):
     def _term_sum(self, kind: str, terms: Sequence[Term]) -> "NormalSum":
         scales, labelled = self.arrays[f"{kind}_scales"], self.labelled
         duals = self.arrays["mean_pulls"], self.arrays["residual_pulls"]
-        return NormalSum(terms, scales, labelled.items, *duals, labelled.seed)
+        return NormalSum(terms, scales, labelled.items, *duals, labelled.seed, self._whitening)
+
+    @cached_property
+    def _whitening(self) -> np.ndarray | None:
+        """A root of the inverse covariance of the labels, taken as noisy sightings of logits."""
+        if "precision" not in self.arrays:
+            return None
+        terms: list[Term] = [*self._terms[0], *self._terms[1]]
+        scales = np.append(self.arrays["weight_scales"][0], self.arrays["intercept_scales"][0])
+        kernel = sum(scale**2 * term.gram() for scale, term in zip(scales, terms, strict=True))
+        root = np.sqrt(self.arrays["precision"])
+        factor = linalg.cholesky(np.eye(len(root)) + root[:, None] * kernel * root, lower=True)
+        return linalg.solve_triangular(factor, np.diag(root), lower=True).T
 
 
 def approximate(
@@ -63,6 +76,8 @@ def approximate(
         "mean_pulls": solution.effects.dual,
         "residual_pulls": residuals.astype(np.float32),
     }
+    if len(labelled.y) <= _MOST_EXACT:
+        arrays["precision"] = solution.effects.precision
     if priors.calibrate:
         left_out = leave_out(weights, intercepts, hints, solution, residuals)
         arrays["stretch"] = find_stretch(left_out, labelled)
@@ -84,11 +99,18 @@ class NormalSum:
     mean_duals: np.ndarray  # (labelled rows, contrasts)
     residual_duals: np.ndarray  # (labelled rows, solves)
     mixing_seed: int
+    whitening: np.ndarray | None  # (labelled rows, labelled rows), where those are few
 
     def mean_and_variance(self, items: Items) -> tuple[np.ndarray, np.ndarray]:
+        variances, free = self.scales[0] ** 2, self.mean_duals.shape[1]
+        exact = variances @ [term.diagonal(items) for term in self.terms]
+        if self.whitening is not None:
+            duals = np.hstack([self.mean_duals, self.whitening])
+            parts = (v * t.times(items, duals) for v, t in zip(variances, self.terms, strict=True))
+            learned = sum(parts, start=next(parts))
+            return learned[:, :free], (exact - _squares(learned[:, free:])).clip(0)
         mean, residual, prior = self._summed(items)
         # Much of the error in the residuals' variance is their prior's, which is known.
-        exact = self.scales[0] ** 2 @ [term.diagonal(items) for term in self.terms]
         return mean, exact * _squares(residual) / _squares(prior).clip(1e-300)
 
     def term_draws(self, items: Items, picked: np.ndarray) -> Iterator[np.ndarray]:

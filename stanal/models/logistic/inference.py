@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from stanal.arrays import Settings
+from stanal.cores import one_thread
 from stanal.messages import log
 from stanal.models.domains import cell_names
 from stanal.models.items import Training
@@ -18,7 +18,7 @@ from stanal.models.settings import Effort, nuts_options, one_of, sampler_setting
 
 _METHODS = ("auto", "nuts", "approximate")
 _MOST_WORK, _MOST_WORK_TO_SELECT = 4e6, 1.2e6  # multiplications in a gradient, for "auto"
-_SHORT_RUN = {"iter_warmup": 40, "iter_sampling": 150}
+_SHORT_RUN = {"iter_warmup": 40, "iter_sampling": 150, "adapt_delta": 0.65}
 SHORTENED = ("method", *_SHORT_RUN)  # the settings that a shortcut may change
 
 
@@ -33,7 +33,7 @@ def infer(training: Training, settings: Settings, effort: Effort) -> LogisticPos
             "normal approximation takes over. Set method=nuts to insist on NUTS."
         )
         method = "approximate"
-    with threadpool_limits(1):  # rounding depends on the threads, and NUTS magnifies it
+    with one_thread():
         if method == "approximate" and labels:
             return with_pool_threshold(approximate(training, settings), training)
         problem = nuts.pose(training, settings)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stanal.cores import side_by_side
 from stanal.models.items import Items
 from stanal.models.logistic.calibration import LeftOut
 from stanal.models.logistic.propagation import Solution, solve, summed
@@ -20,7 +21,8 @@ def residual_duals(
 ) -> tuple[np.ndarray, bool]:
     """What the labels would have learned of some draws from the prior, and whether it converged."""
     scales, root = np.sqrt(solution.variances), np.sqrt(solution.effects.precision)[:, None]
-    prior = sum(s * t.prior_draws(labelled, _SOLVES) for s, t in zip(scales, terms, strict=True))
+    draws = side_by_side(lambda term: term.prior_draws(labelled, _SOLVES), terms)
+    prior = sum(scale * each for scale, each in zip(scales, draws, strict=True))
     noisy = root * prior + rng.normal(size=(len(root), _SOLVES))
     solved, converged = solve(summed(terms, solution.variances), root, noisy)
     return root * solved, converged

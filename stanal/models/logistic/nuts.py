@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 from scipy import linalg, optimize
-from threadpoolctl import threadpool_limits
 
 from stanal.arrays import Arrays, Settings, flat
+from stanal.cores import one_thread
 from stanal.engine.runs import Draws, StanData
 from stanal.models.items import Training
 from stanal.models.logistic.approximation import approximate
@@ -85,6 +85,7 @@ def pose(training: Training, settings: Settings) -> StanProblem[SampledLogistic]
         "saturation": saturation,
         "pace": np.minimum(_PACE, widths),
         "hint_pace": (priors.hint_deviation**-2 + hint_information) ** -0.5,
+        "use_cpp": 1,
     }
     known = {
         "centre": centre,
@@ -146,7 +147,7 @@ def _calibration_at(training: Training, settings: Settings, variances: np.ndarra
     """The approximation leaves each label out in closed form, at the variances that NUTS found."""
     if not len(training.labelled().y):
         return {"stretch": find_stretch(None, training)}
-    with threadpool_limits(1):
+    with one_thread():
         found = approximate(training, settings, variances).arrays
     return {key: found[key] for key in ("stretch", "class_stretch", "threshold") if key in found}
 

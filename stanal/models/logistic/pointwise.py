@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from threadpoolctl import threadpool_limits
 
 from stanal.arrays import chunks
+from stanal.cores import one_thread
 from stanal.models.items import Training
 from stanal.models.logistic.calibration import LeftOut, damped_logits, stretch_draws
 from stanal.models.logistic.hinted import Hints
@@ -49,7 +49,7 @@ def left_out_log_likelihood(
         return leave_out(weights, intercepts, hints, solution, residuals)
 
     centre, steps, amounts = _directions(fitted)
-    with threadpool_limits(1):
+    with one_thread():
         typical = left_out_at(centre)
         logits = np.array(
             [damped_logits(each, labelled) for each in (typical, *map(left_out_at, centre + steps))]

@@ -1,7 +1,7 @@
 """Predictions and parameters of a fitted logistic model, however it was fitted."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Protocol
@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from stanal.arrays import chunks
+from stanal.cores import side_by_side
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Items
 from stanal.models.logistic.hinted import Hints
@@ -19,6 +20,7 @@ from stanal.models.marginals import moderation
 from stanal.models.posterior import Variable
 
 _MOST_NUMBERS = 10_000_000  # in the arrays that are worked on at once
+_AT_ONCE = 2500  # rows, on one core
 
 
 class TermSum(Protocol):
@@ -63,15 +65,10 @@ class LogisticPosterior(ClassPosterior):
         if "stretch" not in self.arrays:
             some = (items.take(part) for part in self._parts(items.size))
             return np.vstack([self.proba_draws(p, self._every_draw).mean(axis=1) for p in some])
-        parts = chunks(items.size, 2 * _MOST_NUMBERS // max(len(self.labelled.y), 1))
-        return np.vstack([self._calibrated(items.take(part)) for part in parts])
+        return self._in_parts(self._calibrated, items)
 
     def rough_proba(self, items: Items) -> np.ndarray:
-        """With the prior's variance in place of the posterior's, which is most of the cost."""
-        slope, intercept = (_mean(*each, items) for each in self._mean_duals)
-        variances = self._by_block(self.slopes.scales**2).mean(axis=0).sum(axis=1)
-        diagonals = [term.diagonal(items) for term in self._terms[0][:: len(self._terms[1])]]
-        return self._moderated(items, slope, intercept, variances @ diagonals)
+        return self._in_parts(self._rough, items)
 
     def proba_draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
         free = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
@@ -187,6 +184,17 @@ class LogisticPosterior(ClassPosterior):
         """For the slopes and for the intercepts: the terms, and the duals of their means."""
         sums = (self.slopes, self.intercepts)
         return [(each.terms, [d.mean(axis=1) for d in each.term_duals()]) for each in sums]
+
+    def _in_parts(self, proba: Callable[[Items], np.ndarray], items: Items) -> np.ndarray:
+        parts = chunks(items.size, min(_MOST_NUMBERS // max(len(self.labelled.y), 1), _AT_ONCE))
+        return np.vstack(side_by_side(lambda part: proba(items.take(part)), parts))
+
+    def _rough(self, items: Items) -> np.ndarray:
+        """With the prior's variance in place of the posterior's, which is most of the cost."""
+        slope, intercept = (_mean(*each, items) for each in self._mean_duals)
+        variances = self._by_block(self.slopes.scales**2).mean(axis=0).sum(axis=1)
+        diagonals = [term.diagonal(items) for term in self._terms[0][:: len(self._terms[1])]]
+        return self._moderated(items, slope, intercept, variances @ diagonals)
 
     def _calibrated(self, items: Items) -> np.ndarray:
         slope, slope_variance = self.slopes.mean_and_variance(items)

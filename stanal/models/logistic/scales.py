@@ -53,11 +53,15 @@ def _shared_out(
 ) -> np.ndarray:
     """Some variances, as shares of a total that is held."""
 
-    def loss(logits: np.ndarray) -> float:
-        logs = special.log_softmax(np.append(0, logits))
-        return float((fixed / 2 - prior) @ logs + squares @ np.exp(-logs) / (2 * total))
+    def loss(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = np.append(0, logits)
+        logs -= np.logaddexp.reduce(logs)
+        excess = squares * np.exp(-logs) / (2 * total)
+        slopes = fixed / 2 - prior - excess  # in the logs
+        return (fixed / 2 - prior) @ logs + excess.sum(), (slopes - np.exp(logs) * slopes.sum())[1:]
 
     if len(prior) == 1:
         return np.ones(1)
-    best = optimize.minimize(loss, np.zeros(len(prior) - 1), bounds=[(-9, 9)] * (len(prior) - 1))
+    free = len(prior) - 1
+    best = optimize.minimize(loss, np.zeros(free), jac=True, bounds=[(-9, 9)] * free)
     return special.softmax(np.append(0, best.x))

@@ -6,11 +6,12 @@ that diagonal for Stan, and `SampledSum` carries the sampled coefficients to oth
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from stanal.cores import side_by_side
 from stanal.models.items import Items
 from stanal.models.logistic.terms import Term
 from stanal.models.noise import paired
@@ -31,12 +32,12 @@ def find_basis(terms: Sequence[Term], spreads: np.ndarray, rows: int) -> Basis:
 
     The basis is for each term divided by its spread, which brings them all to one size.
     """
-    pairs = [_pair_basis(terms, spreads, first, rows) for first in range(0, len(terms), 2)]
+    pairs = side_by_side(partial(_pair_basis, terms, spreads, rows), range(0, len(terms), 2))
     vectors, loadings, inverses = zip(*pairs, strict=True)
     return Basis(np.hstack(vectors), np.vstack(loadings), np.hstack(inverses))
 
 
-def _pair_basis(terms: Sequence[Term], spreads: np.ndarray, first: int, rows: int) -> Basis:
+def _pair_basis(terms: Sequence[Term], spreads: np.ndarray, rows: int, first: int) -> Basis:
     pair = terms[first : first + 2]
     vectors, values, leading = _eigensystem(pair, spreads[first : first + 2], rows)
     # Among columns with equal loadings any rotation would do; a nudge picks the orthogonal one.
@@ -126,11 +127,13 @@ class SampledSum:
             for index, _, columns in self._each_term()
         ]
 
-    def _each_term(self) -> Iterator[tuple[int, Term, np.ndarray]]:
-        """With a mask of its pair's columns."""
-        for index, term in enumerate(self.terms):
-            first = index - index % 2
-            yield index, term, self.loading[:, first : first + 2].sum(axis=1) > 0
+    def _each_term(self) -> Iterator[tuple[int, Term, slice]]:
+        """With its pair's columns."""
+        stop = 0
+        for first in range(0, len(self.terms), 2):
+            start, stop = stop, stop + self.loading[:, first : first + 2].any(axis=1).sum()
+            for index, term in enumerate(self.terms[first : first + 2], first):
+                yield index, term, slice(start, stop)
 
     def _gains(self) -> np.ndarray:
         """The coefficients over their prior variances."""

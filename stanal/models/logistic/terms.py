@@ -20,6 +20,7 @@ from stanal.models.domains import cell_keys
 from stanal.models.items import Items, Training
 from stanal.models.noise import key_of, keyed_normal, project
 
+_FEW_PAIRS = 200_000  # of an item and a labelled row; those take less time than parting the levels
 _DENSE_GAIN = 10  # how many more multiplications a second a dense product does than a sparse one
 
 
@@ -116,9 +117,11 @@ class Weights(_ByLevel):
 
     def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
         X, result = self.block.of(items.X), np.zeros((items.size, coefficients.shape[1]))
+        if self.members.shape[1] > 2 and items.size * self.labelled.size <= _FEW_PAIRS:
+            return (self._rows.products(X) * self.same_level(items.domains)) @ coefficients
         for _, new, known in self._each_level(items):
             if known.any():
-                rows = CentredRows(self._rows.X[known], self.centre)
+                rows = CentredRows(rows_of(self._rows.X, known), self.centre)
                 result[new] = rows.times(rows_of(X, new), coefficients[known])
         return result
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from threadpoolctl import threadpool_limits
-
 from stanal.arrays import Settings
+from stanal.cores import one_thread
 from stanal.engine.runs import Draws
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Training
@@ -23,7 +22,7 @@ _POSES: dict[str, Callable[[Training, Variant], StanProblem[ClassPosterior]]] = 
 
 
 def infer(training: Training, settings: Settings, effort: Effort) -> ClassPosterior:
-    with threadpool_limits(1):  # rounding depends on the threads, and NUTS magnifies it
+    with one_thread():
         problem = pose(training, settings, effort)
     return problem.solve(training.seed)
 

@@ -38,6 +38,21 @@ def test_it_agrees_with_nuts(word_counts, classes, pooling):
         assert spreads[1] == pytest.approx(spreads[0], rel=0.2 if rows.start else 0.9)
 
 
+def test_the_exact_variance_is_the_one_that_many_residuals_estimate(word_counts, monkeypatch):
+    X, y, domains = word_counts(120, 3, words=100)
+    monkeypatch.setattr("stanal.models.logistic.leaving_out._SOLVES", 4000)
+    found = []
+    for most in (60, 59):
+        monkeypatch.setattr("stanal.models.logistic.approximation._MOST_EXACT", most)
+        model = HierarchicalLogistic(method="approximate", random_state=0)
+        posterior = model.fit(X[:60], y[:60], domains[:60]).posterior_
+        [items] = model.in_chunks(X, [*domains[:-1], "new"])
+        sums = posterior.slopes, posterior.intercepts
+        found.append(np.array([each.mean_and_variance(items)[1] for each in sums]))
+    assert not np.array_equal(*found)
+    assert found[0] == pytest.approx(found[1], rel=0.1)
+
+
 @pytest.mark.parametrize(("shared", "low", "high"), [(0.95, 0.85, 1), (0.1, 0, 0.45)])
 def test_it_learns_how_much_is_shared(shared, low, high):
     rng = np.random.default_rng(0)

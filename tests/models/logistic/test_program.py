@@ -70,8 +70,37 @@ def test_the_density_is_the_textbook_models(pooling, shape):
             "hint_weight": [],
             "z": z,
         }
-        gaps.append(program.log_prob(point, data, sig_figs=17)["lp__"][0] - ours)
+        gaps.append(program.log_prob(point, data | {"use_cpp": 0}, sig_figs=17)["lp__"][0] - ours)
     assert np.ptp(gaps) < 1e-8
+
+
+@pytest.mark.parametrize("described", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "classes", "multilabel"), [(5, 2, False), (64, 4, False), (45, 3, True)]
+)
+def test_the_cpp_density_and_gradient_are_stans_own(reviews, rows, classes, multilabel, described):
+    rng, names = np.random.default_rng(0), list("abcd")[:classes]
+    y = [set(rng.choice(names, 2)) if multilabel else names[n % classes] for n in range(rows)]
+    descriptions = dict(zip(names, reviews["text"], strict=False)) if described else None
+    model = HierarchicalLogistic(
+        vectorizer="tfidf", descriptions=descriptions, multilabel=multilabel, neighbours=5
+    )
+    program, data = model.stan_problem(
+        reviews["text"][:100], y + [None] * (100 - rows), reviews["domain"][:100]
+    )
+    assert bool(data["H"]) == described
+    point = {
+        "log_scale": 1.7,
+        "share_logit": rng.normal(size=data["T"] - 1),
+        "log_other_intercept": rng.normal(size=data["T"] - 1),
+        "block_logit": rng.normal(size=data["B"] - 1),
+        "hint_weight": rng.normal(size=data["H"]),
+        "z": rng.normal(size=(data["R"], len(data["contrasts"]))),
+    }
+    fast, plain = (
+        program.log_prob(point, data | {"use_cpp": use}, sig_figs=17).to_numpy() for use in (1, 0)
+    )
+    assert fast == pytest.approx(plain, rel=1e-4, abs=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(10, 40, 2, 1), (10, 1, 2, 2), (10, 3, 3, 1)], ids=str)

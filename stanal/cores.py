@@ -1,0 +1,85 @@
+"""How the machine's cores are used. No result depends on how many there are."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from threading import Lock
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+_MOST_THREADS = 4  # each holds a part's arrays, and Python's own steps take turns anyway
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
+_lock = Lock()
+_limits: list[Any] = []  # the same one, once for each block that is within it
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For linear algebra, whose rounding depends on its threads. NUTS would magnify that.
+
+    The limit is the whole process's, so it lasts until no thread needs it.
+    """
+    with _lock:
+        _limits.append(_limits[0] if _limits else _libraries().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For work that is itself one of several at once: it starts no threads of its own."""
+    before = _alone.set(True)
+    try:
+        with one_thread():
+            yield
+    finally:
+        _alone.reset(before)
+
+
+def side_by_side(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
+    """The result for each part, from several threads. NumPy and SciPy let those run at once."""
+    parts = list(parts)
+    if _alone.get() or len(parts) < 2:
+        with one_thread():
+            return [work(part) for part in parts]
+    with one_core():
+        pool, context = ThreadPoolExecutor(min(_cores(), _MOST_THREADS)), copy_context()
+        try:
+            return list(pool.map(lambda part: context.copy().run(work, part), parts))
+        finally:  # after Ctrl-C or a failure, only the parts under way are finished
+            pool.shutdown(cancel_futures=True)
+
+
+def one_ahead(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
+    """The result for each part. While the caller uses one, another thread makes the next."""
+    result = work(parts[0])
+    with ThreadPoolExecutor(1) as pool:
+        for part in parts[1:]:
+            coming = pool.submit(copy_context().run, work, part)
+            yield result
+            result = coming.result()
+    yield result
+
+
+@cache
+def _cores() -> int:
+    return joblib.cpu_count()
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    """Finding them takes longer than a small fit."""
+    import scipy.linalg  # noqa: F401  (it has a library of its own)
+
+    return ThreadpoolController().select(user_api="blas")
