@@ -7,7 +7,7 @@ STUDIO := build/label-studio
 BAMBI := build/bambi
 FUZZ_SECONDS ?= 300
 
-.PHONY: demo test test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi fuzz clean
+.PHONY: demo test test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi fuzz figures clean
 
 demo: .venv/installed
 	rm -rf build/demo && mkdir -p build/demo
@@ -73,6 +73,11 @@ fuzz: .venv/installed
 	$(BIN)/python -m pip install -q atheris
 	mkdir -p build/fuzz/inputs
 	$(BIN)/python checks/fuzz.py build/fuzz/inputs -max_total_time=$(FUZZ_SECONDS) -max_len=600 -timeout=10 -artifact_prefix=build/fuzz/
+
+# Hours of work, which resumes where it stopped. ONLY=speed limits it to scripts with that in their name.
+figures: programs
+	$(BIN)/python -m pip install -q -e ".[benchmark]"
+	$(BIN)/python -m analysis.figures "$(STANAL_CORPORA)" $(ONLY)
 
 .venv/bin/uv: .venv/installed
 	$(BIN)/python -m pip install -q uv

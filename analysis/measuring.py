@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ import pandas as pd
 from analysis.corpora import RESULTS
 
 STANAL = [sys.executable, "-m", "stanal"]
+CODE = ["stanal", "stan", "analysis", ":!analysis/results"]  # all that a figure can depend on
 
 
 class Cost(NamedTuple):
@@ -23,11 +25,24 @@ class Cost(NamedTuple):
     messages: str
 
 
+def git(*arguments: str) -> subprocess.CompletedProcess:
+    return subprocess.run(
+        ["git", *arguments], cwd=RESULTS.parent.parent, capture_output=True, text=True
+    )
+
+
+@cache
+def commit() -> str:
+    """The last that changed the code, with a plus if the code has been edited since."""
+    last = git("log", "-1", "--format=%h", "--", *CODE).stdout.strip()
+    return last + "+" * bool(git("status", "--porcelain", "--", *CODE).stdout)
+
+
 def arguments(description: str, corpora: bool = True) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     if corpora:
         parser.add_argument("corpora", type=Path, help="the folder of corpora")
-    work = Path("build") / Path(sys.argv[0]).stem
+    work = Path("build", commit(), Path(sys.argv[0]).stem)  # so that only this code resumes from it
     parser.add_argument("--work", type=Path, default=work, help="for files made on the way")
     parser.add_argument("--jobs", type=int, default=-1, help="runs at once, where there are many")
     given = parser.parse_args()
@@ -38,8 +53,8 @@ def arguments(description: str, corpora: bool = True) -> argparse.Namespace:
 def publish(table: pd.DataFrame | list[dict], name: str) -> None:
     table = pd.DataFrame(table).round(4)
     RESULTS.mkdir(exist_ok=True)
-    table.to_csv(RESULTS / f"{name}.csv", index=False)
-    print(table.to_string(index=False))
+    table.assign(commit=commit()).to_csv(RESULTS / f"{name}.csv", index=False)
+    print(table.to_string(index=False, max_rows=200))
 
 
 def run(*command: object) -> Cost:

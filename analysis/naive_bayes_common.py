@@ -6,22 +6,24 @@ from scipy import stats
 from sklearn.datasets import _twenty_newsgroups as news  # the rules behind its `remove=`
 from sklearn.feature_extraction.text import CountVectorizer
 
-from analysis.corpora import RESULTS
+from analysis.measuring import publish
 
 
 class Results:
-    """A table in results/ that grows run by run, so that a study resumes where it stopped."""
+    """A table that grows run by run in the work folder, so that a study can resume."""
 
-    def __init__(self, name):
-        self.path = RESULTS / f"{name}.csv"
+    def __init__(self, name, work):
+        self.name, self.path = name, work / f"{name}.csv"
         self.rows = pd.read_csv(self.path).to_dict("records") if self.path.exists() else []
 
     def add(self, key, rows):
         """`rows` is a generator, which is not started if the table has this key."""
         if not any(key.items() <= row.items() for row in self.rows):
             self.rows += [key | row for row in rows]
-            RESULTS.mkdir(exist_ok=True)
             self.table.round(2).to_csv(self.path, index=False)
+
+    def publish(self):
+        publish(self.table.round(2), self.name)
 
     @property
     def table(self):

@@ -1,13 +1,10 @@
 """Simulation-based calibration of the tagger's draws (Talts et al. 2018).
 
-    python -m analysis.calibration.crf_calibration [--simulations N]
-
 Weights are drawn from the prior and tags from the model, here by listing every tagging. If the
 sampler is right, each true value's rank among the posterior draws is uniform. The same is then
 done with a prior that is too narrow, which must fail. About two minutes on one core.
 """
 
-import argparse
 import warnings
 from itertools import product
 
@@ -16,9 +13,11 @@ import pandas as pd
 from scipy import special, stats
 
 from analysis.corpora import RESULTS
+from analysis.measuring import arguments, publish
 from stanal import ChainCRF, FitWarning
 from stanal.features.token_vectors import STEPS
 
+SIMULATIONS = 300
 TAGS = ["B-X", "I-X", "O"]
 FEATURES = ["bias", "size", "a", "b", "c", "rare", "rarer", "unseen"]
 DIMENSIONS, VECTOR_SCALE = 2, 3.0  # of the tokens' vectors, which follow the features
@@ -150,13 +149,13 @@ def draw(tables, path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--simulations", type=int, default=300)
-    count = parser.parse_args().simulations
-    tables = {"right prior": simulate(count), "narrow prior": simulate(count, WRONG_SCALE)}
+    arguments(__doc__, corpora=False)
+    tables = {
+        "right prior": simulate(SIMULATIONS),
+        "narrow prior": simulate(SIMULATIONS, WRONG_SCALE),
+    }
     summary = pd.DataFrame({name: p_values(table) for name, table in tables.items()})
-    print(summary.round(4))
-    summary.round(4).to_csv(RESULTS / "crf_calibration.csv", index_label="quantity")
+    publish(summary.reset_index(names="quantity"), "crf_calibration")
     draw(tables, RESULTS / "crf_calibration.png")
 
 

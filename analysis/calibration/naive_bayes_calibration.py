@@ -1,10 +1,7 @@
 """Simulation-based calibration (Talts, Betancourt, Simpson, Vehtari and Gelman, 2018).
 
-Usage: python -m analysis.calibration.naive_bayes_calibration
-
 Parameters are drawn from the prior, and texts from them. If the posterior is right, the truth's
 rank among its draws is uniform. Each program is then given a prior that is three times too large.
-Finished runs are kept in results/naive_bayes_calibration.csv: delete it to start over.
 """
 
 import warnings
@@ -12,6 +9,8 @@ import warnings
 import numpy as np
 from scipy import special, stats
 
+from analysis.corpora import RESULTS
+from analysis.measuring import arguments
 from analysis.naive_bayes_common import Results
 from stanal import FitWarning, HierarchicalNaiveBayes
 
@@ -136,13 +135,14 @@ def plot(table, path):
 
 
 def main():
-    results = Results("naive_bayes_calibration")
+    results = Results("naive_bayes_calibration", arguments(__doc__, corpora=False).work)
     for program in PROGRAMS:
         for error, count in ((1, SIMULATIONS), (3, WRONG_SIMULATIONS)):
             for simulation in range(count):
                 key = {"program": program, "error": error, "simulation": simulation}
                 results.add(key, ranks(**key))
-    plot(results.table, results.path.with_suffix(".png"))
+    plot(results.table, RESULTS / "naive_bayes_calibration.png")
+    results.publish()
 
 
 if __name__ == "__main__":

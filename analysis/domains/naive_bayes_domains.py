@@ -1,13 +1,6 @@
-"""Which way of sharing across domains suits naive Bayes? Accuracy on the two review corpora.
+"""Which way of sharing across domains suits naive Bayes? Accuracy on the two review corpora."""
 
-Usage: python -m analysis.domains.naive_bayes_domains CORPORA
-
-Finished runs are kept in results/naive_bayes_domains.csv: delete it to start over.
-"""
-
-import argparse
 import warnings
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -16,6 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
 
 from analysis.corpora import RESULTS, load
+from analysis.measuring import arguments
 from analysis.naive_bayes_common import Results, counted, interval
 from stanal import FitWarning, HierarchicalNaiveBayes
 
@@ -72,9 +66,8 @@ def report(runs):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", type=Path)
-    folder, results = parser.parse_args().corpora, Results("naive_bayes_domains")
+    given = arguments(__doc__)
+    folder, results = given.corpora, Results("naive_bayes_domains", given.work)
     warnings.simplefilter("ignore", FitWarning)
     data = {corpus: counted(load(folder, corpus)) for corpus in CORPORA}
     for repeat in range(REPEATS):
@@ -82,6 +75,7 @@ def main():
             for size in SIZES:
                 key = {"corpus": corpus, "labels": size, "repeat": repeat}
                 results.add(key, accuracies(*data[corpus], size, repeat))
+    results.publish()
     report(results.table)
 
 

@@ -1,19 +1,12 @@
-"""Where does unlabelled text help naive Bayes, where does it hurt, and does the fit say so?
+"""Where does unlabelled text help naive Bayes, where does it hurt, and does the fit say so?"""
 
-Usage: python -m analysis.labels.naive_bayes_unlabelled CORPORA
-
-Finished runs are kept in results/naive_bayes_unlabelled.csv and naive_bayes_transfer.csv: delete
-them to start over.
-"""
-
-import argparse
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from analysis.corpora import load
+from analysis.measuring import arguments
 from analysis.naive_bayes_common import Results, body, counted
 from analysis.papers.newsgroups_table import PAPER
 from stanal import FitWarning, HierarchicalNaiveBayes
@@ -106,24 +99,24 @@ def report(runs):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", type=Path)
-    folder = parser.parse_args().corpora
+    given = arguments(__doc__)
+    folder = given.corpora
     warnings.simplefilter("ignore", FitWarning)
-    posts, results = load(folder, "20newsgroups"), Results("naive_bayes_unlabelled")
+    posts, results = load(folder, "20newsgroups"), Results("naive_bayes_unlabelled", given.work)
     for name, frame in tasks(folder, posts).items():
         X, frame = counted(frame)
         for size in SIZES:
             for repeat in range(REPEATS):
                 key = {"task": name, "labels": size, "repeat": repeat}
                 results.add(key, weights_compared(X, frame, size, repeat))
+    results.publish()
     report(results.table)
-    results = Results("naive_bayes_transfer")
+    results = Results("naive_bayes_transfer", given.work)
     for name, groups in TRANSFERS.items():
         results.add({"task": name}, transferred(posts, groups))
     for name in PAPER:
         results.add({"task": name}, clustered(posts, name))
-    print(results.table.round(1).to_string(index=False))
+    results.publish()
 
 
 if __name__ == "__main__":

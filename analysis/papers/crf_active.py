@@ -1,12 +1,7 @@
 """The named-entity experiment of Cuong et al. (2013), with batch maxGEC added.
 
-    python -m analysis.papers.crf_active CORPORA [--work FOLDER] [--jobs N] [--repeats N]
-
 It resumes from the runs in the work folder. About 50 minutes on one core.
 """
-
-import argparse
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -14,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from analysis.corpora import RESULTS
+from analysis.measuring import arguments, publish
 from stanal import ChainCRF, read_conll
 from stanal.studies import study_active
 
@@ -84,30 +80,23 @@ def draw(curves, path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("--work", type=Path, default=Path("build/crf_active"))
-    parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
+    given = arguments(__doc__)
     study = study_active(
-        *subset(arguments.corpora),
-        out=arguments.work,
+        *subset(given.corpora),
+        out=given.work,
         model=ChainCRF(chains=1, iter_warmup=15, max_treedepth=4),
         strategies=list(METHODS),
         batch=BATCH,
         initial=BATCH,
         budget=QUERIES,
-        repeats=arguments.repeats,
+        repeats=3,
         test_size=TEST,
-        n_jobs=arguments.jobs,
+        n_jobs=given.jobs,
     )
     results = study.results[study.results["metric"] == "entity_f1"]
     curves = results[["strategy", "repeat", "labels", "tokens", "value"]]
-    table = summarise(curves)
-    print(table.to_string(index=False))
-    table.to_csv(RESULTS / "crf_active.csv", index=False)
-    curves.round(4).to_csv(RESULTS / "crf_active_curves.csv", index=False)
+    publish(curves, "crf_active_curves")
+    publish(summarise(curves), "crf_active")
     draw(curves, RESULTS / "crf_active.png")
 
 

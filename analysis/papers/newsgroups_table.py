@@ -1,13 +1,6 @@
-"""Table 1 of Cuong, Lee, Ye, Chai and Chieu (2013), and the same with the posts' bodies only.
+"""Table 1 of Cuong, Lee, Ye, Chai and Chieu (2013), and the same with the posts' bodies only."""
 
-Usage: python -m analysis.papers.newsgroups_table CORPORA
-
-Finished runs are kept in results/newsgroups_runs.csv and are not repeated: delete it to start over.
-"""
-
-import argparse
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +8,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 
 from analysis.corpora import load
+from analysis.measuring import arguments
 from analysis.naive_bayes_common import Results, body, interval
 from stanal import FitWarning, HierarchicalNaiveBayes, Learner
 from stanal.selection import batch_fisher
@@ -117,15 +111,15 @@ def report(curves: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpora", type=Path)
-    posts, results = load(parser.parse_args().corpora, "20newsgroups"), Results("newsgroups_runs")
+    given = arguments(__doc__)
+    posts, results = load(given.corpora, "20newsgroups"), Results("newsgroups_runs", given.work)
     warnings.simplefilter("ignore", FitWarning)
     for run in range(RUNS):
         for text in TEXTS:
             for name in PAPER:
                 key = {"text": text, "task": name, "run": run}
                 results.add(key, curves_of(posts, name, text, run))
+    results.publish()
     report(results.table)
 
 

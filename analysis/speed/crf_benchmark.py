@@ -1,29 +1,24 @@
 """A round and a fit beside CRFsuite, the worth of 50 draws, and a fit on all of CoNLL-2003.
 
-    python -m analysis.speed.crf_benchmark CORPORA [--parts round,mode,draws,whole]
-
 Needs python-crfsuite. Each measurement has a new process, so nothing is cached but the compiled
 program and the vectors. CPU seconds and memory include CmdStan's process. About eight
 minutes on one core.
 """
 
-import argparse
 import resource
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pycrfsuite
 from scipy.stats import spearmanr
 
-from analysis.corpora import RESULTS
 from analysis.labels.tagging import crfsuite
-from analysis.measuring import cpu_seconds
+from analysis.measuring import arguments, cpu_seconds, publish
 from stanal import ChainCRF, Learner, read_conll, token_features
 
 TAGGED, IN_A_ROUND, POOL, REPEATS = 500, 200, 1928, 5
@@ -144,11 +139,7 @@ def whole(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("corpora", type=Path)
-    parser.add_argument("--parts", default="round,mode,draws,whole")
-    arguments = parser.parse_args()
-    folder = arguments.corpora / "conll2003"
+    folder = arguments(__doc__).corpora / "conll2003"
     X, y, _ = read_conll(folder / "eng.train.gz")
     rows = np.random.default_rng(0).permutation(len(X))[: TAGGED + POOL]
     X, y = [X[row] for row in rows], [y[row] for row in rows]
@@ -159,10 +150,8 @@ def main():
         "draws": lambda: draws(X, y),
         "whole": lambda: alone(whole, folder),
     }
-    for name in arguments.parts.split(","):
-        table = parts[name]().round(3)
-        print(table.to_string())
-        table.to_csv(RESULTS / f"crf_benchmark_{name}.csv", index_label="run")
+    for name, measure in parts.items():
+        publish(measure().reset_index(names="run"), f"crf_benchmark_{name}")
 
 
 if __name__ == "__main__":

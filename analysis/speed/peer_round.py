@@ -4,18 +4,22 @@ import sys
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-if __name__ == "__main__":
-    strategy, source, out = sys.argv[1:]
-    frame = pd.read_csv(source)
-    known = frame["label"].notna().to_numpy()
-    X = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit_transform(frame.text)
+
+def features(texts: pd.Series) -> sparse.csr_matrix:
+    return TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit_transform(texts)
+
+
+def next_batch(X: sparse.csr_matrix, labels: pd.Series, strategy: str) -> np.ndarray:
+    """The numbers of ten rows."""
+    known = labels.notna().to_numpy()
     X = X[:, np.unique(X[known].indices)]  # the other columns' weights would be zero
     threadpool_limits(1)  # these fits are too small to gain from threads
-    labelled, pool, y = X[known], X[~known], frame["label"][known].to_numpy()
+    labelled, pool, y = X[known], X[~known], labels[known].to_numpy()
 
     def proba(rows: np.ndarray) -> np.ndarray:
         return LogisticRegression(C=10).fit(labelled[rows], y[rows]).predict_proba(pool)
@@ -27,4 +31,10 @@ if __name__ == "__main__":
 
         resamples = np.random.default_rng(0).integers(len(y), size=(100, len(y)))
         picks = np.nanargmax(batch_bald(np.array(list(map(proba, resamples))), 10), axis=1)
-    frame[~known].iloc[picks].to_csv(out, index=False)
+    return np.flatnonzero(~known)[picks]
+
+
+if __name__ == "__main__":
+    strategy, source, out = sys.argv[1:]
+    frame = pd.read_csv(source)
+    frame.iloc[next_batch(features(frame.text), frame.label, strategy)].to_csv(out, index=False)

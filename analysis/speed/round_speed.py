@@ -1,27 +1,57 @@
 """One whole `stanal select` process on 8,000 reviews with 500 labels, against the peers' way."""
 
 import sys
+import uuid
 from pathlib import Path
 
 import pandas as pd
 
 from analysis.corpora import load
-from analysis.measuring import STANAL, arguments, figures, partly_labelled, publish, run, write_pool
+from analysis.measuring import (
+    STANAL,
+    Cost,
+    arguments,
+    figures,
+    partly_labelled,
+    publish,
+    run,
+    write_pool,
+)
+
+LABELS, BATCH, REPEATS = 500, 10, 5
+PEER = "bootstrap and BatchBALD"
+
+
+def costs(corpus: pd.DataFrame, work: Path, seed: int) -> dict[str, Cost]:
+    frame, out = partly_labelled(corpus, LABELS, seed), work / "batch.csv"
+    frame.loc[len(frame) - 1, "text"] += f" {uuid.uuid4().hex}"  # so no cache has seen this pool
+    earlier = frame.assign(label=frame["label"][: LABELS - BATCH])
+    first, pool = write_pool(earlier, work / "first.csv"), write_pool(frame, work / "pool.csv")
+    peer = [sys.executable, Path(__file__).with_name("peer_round.py")]
+    ours = [*STANAL, "select", "--out", out]
+    commands = {
+        "stanal, first round": [*ours, first],
+        "stanal, later round": [*ours, pool],
+        "stanal, later round, method=approximate": [*ours, pool, "--set", "method=approximate"],
+        PEER: [*peer, "batchbald", pool, out],
+        "margin": [*peer, "margin", pool, out],
+    }
+    found = {}
+    for way, command in commands.items():
+        found[way] = run(*command)
+        out.unlink()
+    return found
+
 
 if __name__ == "__main__":
     given = arguments(__doc__)
-    frame = partly_labelled(load(given.corpora, "multi_domain_sentiment"), 500)
-    pool, out = write_pool(frame, given.work / "pool.csv"), given.work / "batch.csv"
-    peer = [sys.executable, Path(__file__).with_name("peer_round.py")]
-    ours = [*STANAL, "select", pool, "--out", given.work / "ours.csv"]
-    commands = {
-        "stanal": ours,
-        "stanal, method=approximate": [*ours, "--set", "method=approximate"],
-        "bootstrap and BatchBALD": [*peer, "batchbald", pool, out],
-        "margin": [*peer, "margin", pool, out],
-    }
-    run(*ours)  # compiles, if need be
-    rows = [{"way": way, **figures(run(*c))} for _ in range(3) for way, c in commands.items()]
+    run(*STANAL, "doctor")
+    corpus = load(given.corpora, "multi_domain_sentiment")
+    rows = [
+        {"way": way, **figures(cost)}
+        for seed in range(REPEATS)
+        for way, cost in costs(corpus, given.work, seed).items()
+    ]
     table = pd.DataFrame(rows).groupby("way", sort=False).median()
-    table["speed_ratio"] = table["seconds"]["bootstrap and BatchBALD"] / table["seconds"]
+    table["speed_ratio"] = table["seconds"][PEER] / table["seconds"]
     publish(table.reset_index(), "round_speed")
