@@ -5,7 +5,6 @@ are counted as integers, and each distinct word is cut into runs only once.
 """
 
 import json
-import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
@@ -20,7 +19,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from stanal.arrays import Arrays, Json
 from stanal.features.cache import remembered, sparse_from, sparse_parts
-from stanal.features.text import FIRST_TOKEN, TOKEN, fewest_texts
+from stanal.features.text import FIRST_TOKEN, TOKEN, fewest_texts, split_tokens
 
 SHORT = 300  # characters in the median text; in longer texts, runs cost much and add little
 _runs_in = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), lowercase=False).build_analyzer()
@@ -75,7 +74,7 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
     def transform(self, X: Sequence[str]) -> sparse.csr_array:
         texts, width = _lowered(X), len(self._words)
         token, most = self.learned_.get("token", FIRST_TOKEN), self.learned_.get("most_in_runs")
-        tokens = _tokens(map(re.compile(token).findall, texts))
+        tokens = _tokens(split_tokens(texts, token))
         codes = self._words.get_indexer(tokens.distinct)[tokens.codes]
         rows, pairs = _pairs(tokens.rows, codes, width)
         parts = [
@@ -94,7 +93,7 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
 
     def _learn(self, X: Sequence[str]) -> sparse.csr_array:
         texts, least = _lowered(X), fewest_texts(len(X))
-        tokens = _tokens(map(re.compile(TOKEN).findall, texts), sort=True)
+        tokens = _tokens(split_tokens(texts, TOKEN), sort=True)
         rows, pairs = _pairs(tokens.rows, tokens.codes, len(tokens.distinct))
         pair_codes, pairs = pd.factorize(pairs, sort=True)
         words, kept = _common(_counts(*tokens[:2], len(texts), len(tokens.distinct)), least)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -25,10 +25,17 @@ FIRST_TOKEN = (
     rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
     rf"(?:[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff]+[^\W{_UNSPACED}]*)*|{_SIGN}"
 )
+_ASCII_TOKEN = re.compile(r"[0-9A-Z_a-z]+|[!?$]")
 _WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)(?:[.,]0*)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},000")
 _LONGEST_WORD = 1_000_000  # characters
 _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
+
+
+def split_tokens(texts: Iterable[str], pattern: str) -> Iterator[list[str]]:
+    """By TOKEN or FIRST_TOKEN. On ASCII both come down to a pattern that is twice as fast."""
+    full = re.compile(pattern)
+    return ((_ASCII_TOKEN if text.isascii() else full).findall(text) for text in texts)
 
 
 def fewest_texts(total: int) -> int:

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -5,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from stanal import HierarchicalLogistic, InputError
 from stanal.features.ngrams import NgramVectorizer
-from stanal.features.text import TOKEN
+from stanal.features.text import FIRST_TOKEN, TOKEN, split_tokens
 
 ODD = ["", "  ", "Été, ÉTÉ!! 价格很好 😀", "a", "tab\tand\nline", "zebra zebra zebra"]
 
@@ -47,3 +49,11 @@ def test_words_keep_their_marks():
 def test_texts_without_words_are_refused(recipe):
     with pytest.raises(InputError, match="no words"):
         HierarchicalLogistic(vectorizer=recipe).fit(["", " "], [0, 1])
+
+
+@pytest.mark.parametrize("pattern", [TOKEN, FIRST_TOKEN], ids=["today", "format 1"])
+def test_ascii_is_split_as_any_other_text(pattern):
+    texts = [
+        "".join(map(chr, row)) for row in np.random.default_rng(0).integers(128, size=(50, 99))
+    ]
+    assert list(split_tokens(texts, pattern)) == [re.findall(pattern, text) for text in texts]
