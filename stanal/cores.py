@@ -1,5 +1,6 @@
 """How the machine's cores are used. No result depends on how many there are."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -63,6 +64,9 @@ def side_by_side(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[
 
 def one_ahead(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
     """The result for each part. While the caller uses one, another thread makes the next."""
+    if _alone.get():
+        yield from map(work, parts)
+        return
     result = work(parts[0])
     with ThreadPoolExecutor(1) as pool:
         for part in parts[1:]:
@@ -70,6 +74,16 @@ def one_ahead(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator
             yield result
             result = coming.result()
     yield result
+
+
+def _after_fork() -> None:
+    """The thread that held the lock is not in the child."""
+    global _lock
+    _lock = Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @cache

@@ -53,23 +53,26 @@ def progress(total: int, what: str, done: int = 0) -> Iterator[Callable[[int], N
 
     A long one shows a bar or, where none is wanted, a line now and then: 5 of 9 `what`.
     """
-    from tqdm.auto import tqdm  # slow to import, and `stanal --help` needs this module
-
-    said, shown = time.monotonic(), bars_wanted()
-    bar = tqdm(
-        desc=what, total=total, initial=done, disable=not shown, delay=_BEFORE_BAR, leave=False
-    )
+    said, bar = time.monotonic(), None
 
     def advance(count: int) -> None:
-        nonlocal done, said
-        done += count
-        bar.update(count)
-        if not (shown or _quiet.get()) and time.monotonic() - said > _BETWEEN_LINES:
+        nonlocal done, said, bar
+        done, waited = done + count, time.monotonic() - said
+        if bar is not None:
+            bar.update(count)
+        elif waited > _BEFORE_BAR and done < total and bars_wanted():
+            from tqdm.auto import tqdm  # slow to import, and a bar starts a thread
+
+            bar = tqdm(desc=what, total=total, initial=done, leave=False)
+        elif waited > _BETWEEN_LINES and done < total and not _quiet.get():
             log.info(f"{done:,} of {total:,} {what}.")
             said = time.monotonic()
 
-    with bar:
+    try:
         yield advance
+    finally:
+        if bar is not None:
+            bar.close()
 
 
 def warn_of(trouble: str) -> None:

@@ -1,5 +1,8 @@
+import threading
+
 import numpy as np
 import pytest
+from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from stanal import HierarchicalLogistic, cores, messages
@@ -49,3 +52,20 @@ def test_only_a_long_wait_shows_progress(monkeypatch, capsys):
         with messages.progress(2000, "rows picked", done=500) as advance:
             advance(1000)
         assert capsys.readouterr().err == shown
+
+
+def test_a_users_vectorizer_stays_in_the_callers_thread(reviews, monkeypatch):
+    monkeypatch.setattr("stanal.arrays.ROWS_AT_ONCE", 100)
+    threads = set()
+
+    def lengths(texts):
+        threads.add(threading.current_thread())
+        return np.array([[len(text)] for text in texts])
+
+    model = HierarchicalLogistic(vectorizer=FunctionTransformer(lengths), method="approximate")
+    model.fit(reviews.text, reviews.label).predict(reviews.text)
+    assert threads == {threading.current_thread()}
+
+
+def test_work_that_runs_ahead_comes_back_in_order():
+    assert list(cores.one_ahead(abs, [-1, -2, -3])) == [1, 2, 3]

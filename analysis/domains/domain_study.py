@@ -23,7 +23,7 @@ CORPORA = [
 LABELS, ROWS, REPEATS = (160, 640), 4000, 5  # the first two are over all the domains
 TEST = 0.4
 MODELS = {
-    "logistic": HierarchicalLogistic(chains=1, iter_sampling=300),
+    "logistic": HierarchicalLogistic(method="nuts", chains=1, iter_sampling=300),
     "naive-bayes": HierarchicalNaiveBayes(),
     # Its partial pooling is one set of weights for all, with an intercept for each domain.
     "intercepts": HierarchicalLogistic(share_prior=(1000, 0.01), method="approximate"),

@@ -11,7 +11,7 @@ from stanal.studies import study_active
 GROUPS = ["rec.autos", "rec.motorcycles", "talk.politics.guns", "talk.politics.misc"]
 BUDGETS = {10: 150, 100: 310}  # by batch
 STRATEGIES = ["maxgec", "margin", "random"]
-SHORT = {"chains": 1, "iter_warmup": 40, "iter_sampling": 200}
+SHORT = {"method": "nuts", "chains": 1, "iter_warmup": 40, "iter_sampling": 200}
 
 
 def curves(frame: pd.DataFrame, out, jobs: int, calibrate: bool = True, **design):

@@ -1,6 +1,7 @@
 """Run a program through cmdstanpy, for draws or for its mode, and read what it found."""
 
 import io
+import json
 import logging
 import multiprocessing
 import os
@@ -24,6 +25,7 @@ from cmdstanpy import (
     utils,
 )
 from cmdstanpy.utils import stancsv
+from numpy.typing import ArrayLike
 
 from stanal.engine.build import compiled
 from stanal.engine.diagnostics import arviz_stats
@@ -157,9 +159,15 @@ def _run(
 
 def _write_data(path: Path, data: StanData) -> None:
     """Many times as fast as cmdstanpy's writer, which can take longer than a short run."""
-    numbers = {name: np.asarray(np.multiply(1, value), order="C") for name, value in data.items()}
-    plain = {name: value if value.ndim else value.item() for name, value in numbers.items()}
-    path.write_bytes(orjson.dumps(plain, option=orjson.OPT_SERIALIZE_NUMPY))
+    path.write_bytes(orjson.dumps({name: _as_json(value) for name, value in data.items()}))
+
+
+def _as_json(value: ArrayLike) -> orjson.Fragment:
+    numbers = np.asarray(value)
+    numbers = numbers.astype(np.int64 if numbers.dtype.kind in "biu" else float, order="C")
+    if numbers.ndim and np.isfinite(numbers).all():  # for NaN and infinity, orjson writes null
+        return orjson.Fragment(orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY))
+    return orjson.Fragment(json.dumps(numbers.tolist()))
 
 
 @contextmanager

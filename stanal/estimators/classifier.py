@@ -35,6 +35,7 @@ from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups,
 from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.metrics import share_of
 from stanal.features.matrices import checked_matrix
+from stanal.features.ngrams import NgramVectorizer
 from stanal.features.vectorizers import RawRows, Recipe, raw_rows, reads_tables, words_to_try
 from stanal.messages import listed, log, progress, quietly, warn_of
 from stanal.models.class_posterior import DRAWS, ClassPosterior
@@ -286,8 +287,10 @@ class Classifier(ClassifierMixin, StanEstimator):
     def in_chunks(self, X: Inputs, domains: Column) -> Iterator[Items]:
         """New rows in parts, so that the features of a large pool are never all held."""
         rows, items_of = self._new_rows(X, domains)
+        # Other vectorizers may be tied to this thread, or too slow to wait for after Ctrl-C.
+        each = one_ahead if isinstance(self.vectorizer_, NgramVectorizer) else map
         with progress(len(rows), "rows predicted") as advance:
-            for items in one_ahead(items_of, [rows[part] for part in chunks(len(rows))]):
+            for items in each(items_of, [rows[part] for part in chunks(len(rows))]):
                 yield items
                 advance(items.size)
 

@@ -10,7 +10,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 import diskcache
@@ -40,7 +39,7 @@ def remembered(
     """What `make` gives for a pool of so many rows. It must depend on nothing but `inputs`."""
     if rows < _FEWEST_ROWS:
         return make()
-    folder, digest = cache_folder() / "pools", hashlib.sha256(_version())
+    folder, digest = cache_folder() / "pools", hashlib.sha256(_VERSION)
     for part in inputs:
         digest.update(hashlib.sha256(part if isinstance(part, bytes) else part.tobytes()).digest())
     # An archive has checksums of its own.
@@ -110,10 +109,12 @@ def _with_checksum(content: bytes) -> bytes:
     return zlib.crc32(content).to_bytes(4, "little") + content
 
 
-@cache
 def _version() -> bytes:
     """Of all the code that makes features."""
     here = Path(__file__).parent
     files = sorted([*here.glob("*.py"), *here.parent.glob("*.py")])
     libraries = repr([sys.version, *(each.__version__ for each in (np, scipy, sklearn))])
     return b"".join([libraries.encode(), *(file.read_bytes() for file in files)])
+
+
+_VERSION = _version()  # now, since an upgrade may change the files under a running process

@@ -7,7 +7,6 @@ are counted as integers, and each distinct word is cut into runs only once.
 import json
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -38,12 +37,25 @@ class _Runs:
 
     def __init__(self, runs: list[str]) -> None:
         self.codes = {run: code for code, run in enumerate(runs)}
+        self._seen: dict[str, np.ndarray] = {}  # the parts of a large pool share most words
+
+    def __reduce__(self) -> tuple:
+        return _Runs, (list(self.codes),)
 
     def counts(self, words: list[str]) -> sparse.csr_array:
-        found = [_known_runs(self, word) for word in words]
+        found = list(map(self._codes_in, words))
         rows = np.repeat(np.arange(len(words)), list(map(len, found)))
         codes = np.concatenate([np.zeros(0, np.int32), *found])
         return _counts(rows, codes, len(words), len(self.codes))
+
+    def _codes_in(self, word: str) -> np.ndarray:
+        if word in self._seen:
+            return self._seen[word]
+        known = [self.codes[run] for run in _runs_in(word) if run in self.codes]
+        codes = np.array(known, np.int32)
+        if len(self._seen) < _WORDS_KEPT:
+            self._seen[word] = codes
+        return codes
 
 
 class NgramVectorizer(TransformerMixin, BaseEstimator):
@@ -172,9 +184,3 @@ def _run_counts(
     rows, codes, distinct = _tokens(map(str.split, texts))
     runs = sparse.csr_array(count([word[:most] for word in distinct]))
     return _counts(rows, codes, len(texts), len(distinct)) @ runs
-
-
-@lru_cache(_WORDS_KEPT)
-def _known_runs(runs: _Runs, word: str) -> np.ndarray:
-    """The parts of a large pool have most of their words in common."""
-    return np.array([runs.codes[run] for run in _runs_in(word) if run in runs.codes], np.int32)

@@ -130,7 +130,7 @@ def study_active(
 
 
 def simulate(corpus: Corpus, arm: Arm, split: Split, plan: Plan, portray: bool) -> Json:
-    """One learning curve, by the fits of `stanal select`. It reads only picked rows' labels."""
+    """One learning curve, by a Learner's rounds. It reads only picked rows' labels."""
     rows = np.concatenate([split.pool, split.extra])
     learner = corpus.learner(arm, rows, split.seed)
     learner.effort = learner.effort._replace(steady=True)
