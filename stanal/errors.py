@@ -11,3 +11,7 @@ class StanError(RuntimeError):
 
 class FitWarning(UserWarning):
     """A fit finished, but is not to be trusted. The message says why, and what to try."""
+
+
+def unreadable(path: object, error: OSError) -> InputError:
+    return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")

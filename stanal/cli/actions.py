@@ -134,7 +134,7 @@ def status(request: Request) -> None:
 
 
 def shares(request: Request) -> None:
-    if request.model_name == "crf":
+    if request.is_tagging:
         raise InputError("`stanal shares` is for classes, and not for tags.")
     if request.plot and request.plot.suffix.lower() != ".png":
         raise InputError(f"The plot is a PNG, so end --plot {request.plot} in .png.")
@@ -157,7 +157,7 @@ def label(request: Request) -> None:
 
     out = request.out
     assert out is not None
-    if request.model_name == "crf":
+    if request.is_tagging:
         raise InputError("`stanal label` is for classes. To tag sentences, use `select`.")
     task, estimator = _task_and_estimator(request)
     if not (sys.stdin.isatty() and sys.stdout.isatty()):

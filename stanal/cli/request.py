@@ -117,6 +117,10 @@ class Request(Source):
         )
         return "crf" if self.tag_column or self.per_token or token_files else "logistic"
 
+    @property
+    def is_tagging(self) -> bool:
+        return self.model_name == "crf"
+
     def estimator(self, **given: object) -> StanEstimator:
         """With the arguments that the options and `--set` ask for, but for its features."""
         kind = kind_of(self.model_name)
@@ -127,13 +131,13 @@ class Request(Source):
             if "transductive" not in known:
                 raise InputError("--transductive is for naive Bayes. Add --model naive-bayes.")
             arguments["transductive"] = True
-        if self.model_name == "crf":
+        if self.is_tagging:
             self.refuse_for_tags()
         if self.multi_label:
             if "multilabel" not in known:
                 raise InputError("--multi-label is for the logistic model. Drop --model.")
             arguments["multilabel"] = True
-        if self.descriptions and self.model_name == "crf":
+        if self.descriptions and self.is_tagging:
             raise InputError("--codebook is for classes. For tags, use --classes.")
         # For a table of predictors, or a user's program, a codebook only declares the classes.
         if self.descriptions and "descriptions" in known and not self.predictors:
@@ -150,7 +154,7 @@ class Request(Source):
         return kind(**arguments | self.settings)
 
     def feature_arguments(self) -> dict[str, object]:
-        if self.model_name != "crf":
+        if not self.is_tagging:
             return {"vectorizer": self.recipe(counts=self.model_name == "naive-bayes")}
         if self.vectors or self.features not in (None, "embeddings"):
             given = "--vectors" if self.vectors else f"--features {self.features}"

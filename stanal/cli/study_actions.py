@@ -48,7 +48,7 @@ def _corpus(request: Request) -> dict[str, Any]:
     outputs = {(request.out / f"{name}.csv").resolve() for name in ("results", "summary", *TABLES)}
     if clash := [path for path in request.inputs if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
-    tagging, encoded = request.model_name == "crf", request.encoder or request.vectors
+    tagging, encoded = request.is_tagging, request.encoder or request.vectors
     pool = read_labelled(Tags() if tagging else Classes(), request)
     features = request.recipe(counts=False) if encoded and not tagging else request.features
     return {

@@ -110,7 +110,7 @@ def _by_key(
     for name in filter(menu.definitions.get, choices.values()):
         _define(name, menu, width)
     offers = "  ".join(f"[{key}] {name}" for key, name in choices.items())
-    finish = f"[Enter] done  [{NO_CLASS}] none  " * menu.several
+    finish = f"[Enter] done  [{NO_CLASS}] none  " if menu.several else ""
     click.echo(_one_line(f"{offers}    {finish}[s] skip  [u] undo  [q] quit"))
     _show("? ")
     known: dict[str, str | Command] = {**_ANYWHERE, **_LETTERS, **choices}
@@ -133,7 +133,7 @@ def _by_search(
     likeliest: list[str], menu: Menu, keys: Iterator[str], width: int
 ) -> Label | Command:
     choose = f"[Right] tick  [Enter] done  [{NO_CLASS}] none" if menu.several else "[Enter] choose"
-    define = "  [?] define" * bool(menu.definitions)
+    define = "  [?] define" if menu.definitions else ""
     click.echo(
         f"Type to search  [Up/Down] move  {choose}{define}  [Tab] skip  [Left] undo  [Esc] quit"
     )

@@ -16,7 +16,7 @@ from cmdstanpy import CmdStanModel
 
 from stanal.engine.locks import locked
 from stanal.engine.scratch import discard, run_in, scratch_folder
-from stanal.engine.source import SOURCES, Source
+from stanal.engine.source import SOURCES, StanSource
 from stanal.engine.toolchain import Toolchain, activate, find_toolchain, mend
 from stanal.errors import StanError
 from stanal.folders import cache_folder
@@ -30,7 +30,7 @@ _EXTENSION = ".exe" if os.name == "nt" else ""
 class Program(CmdStanModel):
     """It shows its source. Given that, cmdstanpy itself would compile it, with another compiler."""
 
-    def __init__(self, source: Source, executable: Path) -> None:
+    def __init__(self, source: StanSource, executable: Path) -> None:
         options = {"allow-undefined": True} if source.header else None
         super().__init__(exe_file=executable, stanc_options=options)
         self._code, self._copy = source.code, executable.with_suffix(".stan")
@@ -57,17 +57,17 @@ def compile_stan(path: str | os.PathLike[str]) -> CmdStanModel:
     ----------
     path : the .stan file.
     """
-    source = Source.read(path)
+    source = StanSource.read(path)
     source.declarations()  # names a mistake at once
     return compiled(source)
 
 
-def compiled(program: str | Source, optimised: bool = True) -> Program:
+def compiled(program: str | StanSource, optimised: bool = True) -> Program:
     """Load one of our programs by name, or any other, compiling it if need be.
 
     One that is not `optimised` compiles in half the time, and is for small problems only.
     """
-    source = Source.read(SOURCES / f"{program}.stan") if isinstance(program, str) else program
+    source = StanSource.read(SOURCES / f"{program}.stan") if isinstance(program, str) else program
     toolchain = find_toolchain()
     activate(toolchain)
     recipe = repr((*source, toolchain, _STANC_FLAGS, optimised, platform.machine()))
@@ -82,7 +82,9 @@ def compiled(program: str | Source, optimised: bool = True) -> Program:
     return Program(source, executable)
 
 
-def _build_once(source: Source, toolchain: Toolchain, executable: Path, optimised: bool) -> None:
+def _build_once(
+    source: StanSource, toolchain: Toolchain, executable: Path, optimised: bool
+) -> None:
     if not _is_intact(executable):
         with locked(executable.parent, f"compiling {source.name}.stan"):
             if not _is_intact(executable):
@@ -113,7 +115,7 @@ def _is_intact(executable: Path) -> bool:
     return intact and os.access(executable, os.X_OK)
 
 
-def _build(source: Source, toolchain: Toolchain, executable: Path, optimised: bool) -> None:
+def _build(source: StanSource, toolchain: Toolchain, executable: Path, optimised: bool) -> None:
     folder = scratch_folder(_place_to_build())
     # The build would delete a header that is named like the program.
     code, header = folder / f"{source.name}.stan", folder / f"{source.name}_header.hpp"

@@ -30,7 +30,7 @@ from numpy.typing import ArrayLike
 from stanal.engine.build import compiled
 from stanal.engine.diagnostics import arviz_stats
 from stanal.engine.scratch import Result, discard, run_in, scratch_folder
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.errors import InputError, StanError
 from stanal.messages import bars_wanted
 
@@ -85,7 +85,7 @@ class Optimum(NamedTuple):
     fit: StanFit
 
 
-def sample(program: str | Source, data: StanData, options: RunOptions) -> CmdStanMCMC:
+def sample(program: str | StanSource, data: StanData, options: RunOptions) -> CmdStanMCMC:
     progress = bars_wanted()
     cores = min(options["chains"], joblib.cpu_count())
     defaults: RunOptions = {"parallel_chains": cores, "show_progress": progress}

@@ -11,7 +11,7 @@ from bs4 import UnicodeDammit
 
 from stanal.arrays import Json
 from stanal.engine.toolchain import find_toolchain
-from stanal.errors import InputError
+from stanal.errors import InputError, unreadable
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the programs inside the package; a checkout has them beside it.
@@ -21,15 +21,15 @@ _INCLUDE = re.compile(r'//.*|/\*[\s\S]*?\*/|".*?"|#include[ \t]+(?:["<](.+?)[">]
 _HEADER = re.compile(r"^\s*// C\+\+ header:\s+(\S+)", re.MULTILINE)
 
 
-class Source(NamedTuple):
+class StanSource(NamedTuple):
     name: str  # of the file, in characters that make and stanc can take
     code: str  # with each `#include` replaced by its file
     header: str | None  # the C++ that a comment `// C++ header: FILE` names
 
     @classmethod
-    def read(cls, file: "str | os.PathLike[str] | Source") -> "Source":
+    def read(cls, file: "str | os.PathLike[str] | StanSource") -> "StanSource":
         """A path such as reference/logistic.stan is one of ours, unless the user has it too."""
-        if isinstance(file, Source):
+        if isinstance(file, StanSource):
             return file
         if not isinstance(file, str | os.PathLike) or "\n" in str(file):
             raise InputError("Give the path of a .stan file. Write a program's text to one first.")
@@ -86,5 +86,5 @@ def _text(path: Path) -> str:
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise unreadable(path, error) from error
     return UnicodeDammit(content, user_encodings=["utf-8", "latin-1"]).unicode_markup or ""

@@ -92,7 +92,9 @@ class StanEstimator(BaseEstimator, ABC):
         """With the settings under which a change of `pooling` changes nothing else."""
         return self
 
-    def _show(self, posterior: Posterior, classes: np.ndarray, domains: Domains) -> Self:
+    def _set_shared_attributes(
+        self, posterior: Posterior, classes: np.ndarray, domains: Domains
+    ) -> Self:
         self.posterior_, self.classes_, self.known_domains_ = posterior, classes, domains
         self.diagnostics_, self.stanfit_ = posterior.diagnostics, posterior.stanfit
         self.domains_ = domains.cells

@@ -116,7 +116,7 @@ class ClassDataset(Dataset[Items]):
         texts = [""] * len(rows) if self.texts is None else self.texts[rows]
         starts = (" ".join(text[: 20 * _QUOTED].split()) for text in texts)
         return tuple(
-            Example(row, f"row {row}", start[:_QUOTED] + "..." * (len(start) > _QUOTED))
+            Example(row, f"row {row}", start[:_QUOTED] + ("..." if len(start) > _QUOTED else ""))
             for row, start in zip(rows.tolist(), starts, strict=True)
         )
 

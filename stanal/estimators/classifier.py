@@ -59,6 +59,7 @@ class Classifier(ClassifierMixin, StanEstimator):
     vectorizer: Recipe | None
     domain_column: str | Sequence[str] | None
 
+    schema_: ClassSchema
     posterior_: ClassPosterior
     diagnostics_: Diagnostics
     _posed: tuple[ClassSchema, StanProblem[ClassPosterior]] | None = None
@@ -97,7 +98,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         if self._posed is None:
             raise InputError("Call stan_problem on this estimator first, and sample its data.")
         schema, problem = self._posed
-        warn_of(self._adopt(schema, problem.read(fit)).posterior_.trouble(FULL))
+        warn_of(self._set_fit(schema, problem.read(fit)).posterior_.trouble(FULL))
         return self
 
     def predict(self, X: Inputs, domains: Column = None) -> np.ndarray | list[list]:
@@ -260,6 +261,11 @@ class Classifier(ClassifierMixin, StanEstimator):
             return sets_from(self.posterior_.decided(proba), self.classes_)
         return self.classes_[proba.argmax(axis=1)]
 
+    def name_examples(self, ids: np.ndarray) -> None:
+        """Have explanations call the labelled rows by these names, one for each row of the fit."""
+        named = tuple(each._replace(name=ids[each.row]) for each in self.schema_.examples)
+        self.schema_ = self.schema_._replace(examples=named)
+
     def prior(self) -> ClassPosterior:
         """The same model on the same labelled rows, without their labels."""
         rows = self.posterior_.labelled
@@ -279,10 +285,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         hidden: np.ndarray | None = None,
     ) -> Self:
         schema, training = self._training(dataset, labels, effort, hidden)
-        return self._adopt(schema, self._infer(training, effort))
+        return self._set_fit(schema, self._infer(training, effort))
 
     def restore(self, contents: storage.Contents) -> Self:
-        return self._adopt(*storage.unpack_classifier(contents))
+        return self._set_fit(*storage.unpack_classifier(contents))
 
     def in_chunks(self, X: Inputs, domains: Column) -> Iterator[Items]:
         """New rows in parts, so that the features of a large pool are never all held."""
@@ -323,13 +329,13 @@ class Classifier(ClassifierMixin, StanEstimator):
             schema = schema._replace(words=words, examples=dataset.examples(rows[training.known]))
         return schema, training
 
-    def _adopt(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
+    def _set_fit(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
         self.schema_, self.vectorizer_ = schema, schema.vectorizer
         self.n_features_in_ = schema.width
         self.__dict__.pop("feature_names_in_", None)
         if schema.column_names is not None:
             self.feature_names_in_ = schema.column_names
-        return self._show(posterior, schema.classes, schema.domains)
+        return self._set_shared_attributes(posterior, schema.classes, schema.domains)
 
     def _packed(self) -> storage.Contents:
         return storage.pack_classifier(self.schema_, self.posterior_)

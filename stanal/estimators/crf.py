@@ -354,7 +354,7 @@ class ChainCRF(StanEstimator):
         )
         known = dataset.domains.distinct()
         schema = TagSchema(classes, known, scheme, dataset.dicts, vectors=dataset.vectors)
-        return self._adopt(schema, infer(training, settings, effort))
+        return self._set_fit(schema, infer(training, settings, effort))
 
     def spans_in(
         self, texts: Sequence[str], pieces: Sequence[Pieces], domains: Column
@@ -375,13 +375,13 @@ class ChainCRF(StanEstimator):
         return [self.classes_[np.concatenate(own)].tolist() for own in found]
 
     def restore(self, contents: storage.Contents) -> Self:
-        return self._adopt(*storage.unpack_tagger(contents))
+        return self._set_fit(*storage.unpack_tagger(contents))
 
-    def _adopt(self, schema: TagSchema, posterior: ChainPosterior) -> Self:
+    def _set_fit(self, schema: TagSchema, posterior: ChainPosterior) -> Self:
         self.schema_, self.scheme_ = schema, schema.scheme
         self.domain_share_ = posterior.training.prior.domain_share
         self.objective_ = posterior.mode.objective
-        return self._show(posterior, schema.classes, schema.domains)
+        return self._set_shared_attributes(posterior, schema.classes, schema.domains)
 
     def _packed(self) -> storage.Contents:
         return storage.pack_tagger(self.schema_, self.posterior_)
@@ -389,7 +389,7 @@ class ChainCRF(StanEstimator):
     def _advance(self, posterior: ChainPosterior) -> Self:
         """Keep a posterior that may have new draws."""
         if posterior is not self.posterior_:
-            warn_of(self._adopt(self.schema_, posterior).posterior_.trouble(FULL))
+            warn_of(self._set_fit(self.schema_, posterior).posterior_.trouble(FULL))
         return self
 
     def _weights(self, draws: int | str | None) -> weights.Weights:

@@ -53,7 +53,7 @@ class Explainer(NamedTuple):
             names = classes[mask].tolist()
             heaviest = [_heaviest(own, k) for k in np.flatnonzero(mask).tolist()]
             clauses = [
-                f"{name}: " * several + ", ".join(words)
+                (f"{name}: " if several else "") + ", ".join(words)
                 for name, words in zip(names, heaviest, strict=True)
                 if words
             ]

@@ -7,7 +7,7 @@ from typing import Self
 from sklearn.base import clone
 
 from stanal.arrays import Seed
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.errors import InputError
 from stanal.estimators.classifier import Classifier
 from stanal.features.vectorizers import Recipe
@@ -49,7 +49,7 @@ class StanClassifier(Classifier):
 
     def __init__(
         self,
-        stan_file: str | os.PathLike[str] | Source,
+        stan_file: str | os.PathLike[str] | StanSource,
         pooling: str = "partial",
         *,
         data: Mapping[str, object] | None = None,
@@ -84,7 +84,7 @@ class StanClassifier(Classifier):
 
     def checked(self) -> Self:
         """A copy that holds the program's text, once its declarations are found to be right."""
-        source = Source.read(self.stan_file)
+        source = StanSource.read(self.stan_file)
         check_declarations(source, self.data)
         return clone(self).set_params(stan_file=source)
 

@@ -18,7 +18,7 @@ from stanal.features.tokens import Token, encode, sentence_text
 from stanal.files.splitting import TOKENIZER
 from stanal.messages import listed, log, warn_of
 from stanal.models.crf.design import Prior, Sentences
-from stanal.models.crf.influential import Beliefs, most_influential
+from stanal.models.crf.influential import TagBeliefs, most_influential
 from stanal.models.crf.strategies import Strategy
 from stanal.models.domains import Domains, question_keys, read_domains
 from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2
@@ -96,7 +96,7 @@ class SentenceDataset(Dataset[Sentences]):
     ) -> np.ndarray:
         """The paper's methods start at random, since the prior alone would ask for the longest."""
         if (chosen := Strategy.named(strategy)).by_influence:
-            beliefs = Beliefs(self._prior)
+            beliefs = TagBeliefs(self._prior)
             return most_influential(candidates, size, self.items, beliefs, chosen, rng)
         shuffled = rng.permutation(candidates)
         if strategy == "longest":

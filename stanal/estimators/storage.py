@@ -10,7 +10,7 @@ from scipy import sparse
 from stanal import __version__
 from stanal.arrays import Arrays, Json, Settings
 from stanal.engine.diagnostics import Diagnostics
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.estimators.class_dataset import ClassSchema, Example
 from stanal.estimators.sentence_dataset import TagSchema
 from stanal.features import stored
@@ -56,7 +56,9 @@ def describe(
     if not isinstance(plain.get("vectorizer"), str | None):
         plain["vectorizer"] = stored.describe(plain["vectorizer"])
     if file := plain.get("stan_file"):  # its name alone: nothing in the file is ever run
-        plain["stan_file"] = f"{file.name}.stan" if isinstance(file, Source) else Path(file).name
+        plain["stan_file"] = (
+            f"{file.name}.stan" if isinstance(file, StanSource) else Path(file).name
+        )
     if isinstance(plain.get("encoder"), os.PathLike):
         plain["encoder"] = os.fspath(plain["encoder"])
     if plain.get("descriptions"):  # as pairs, since JSON would make every class a text

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from stanal.arrays import Seed
 from stanal.errors import InputError
 from stanal.evaluation.metrics import share_of
-from stanal.evaluation.table import domain_groups
+from stanal.evaluation.table import check_bootstrap, domain_groups
 from stanal.tags import Tag, marks_entities, matches, parse, spans
 
 Taggings = Sequence[Sequence[Tag]]
@@ -39,8 +39,7 @@ def tagging_scores(
     resamples : the number of bootstrap draws.
     random_state : a seed or a NumPy generator.
     """
-    if not 0 < level < 1 or resamples < 1:
-        raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")
+    check_bootstrap(level, resamples)
     parts = dict(ratios(y, predicted, by_kind=True))
     rng, rows = np.random.default_rng(random_state), []
     for domain, members in domain_groups(domains, len(y)):

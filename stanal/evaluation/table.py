@@ -48,8 +48,7 @@ def scores(
     """
     codes, ours = encoded(y, proba, classes)
     systems = [ours] if rival is None else [ours, encoded(y, rival, classes)[1]]
-    if not 0 < level < 1 or resamples < 1:
-        raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")
+    check_bootstrap(level, resamples)
     groups = domain_groups(domains, len(codes))
     rng, sigma = np.random.default_rng(random_state), checked_sigma(sigma)
     return pd.DataFrame(
@@ -170,3 +169,8 @@ def _with_unseen(y: np.ndarray, systems: list[np.ndarray]) -> tuple[np.ndarray, 
         ends = proba[:, classes].argmax(axis=0), proba[:, classes].argmin(axis=0)
         widened.append(np.vstack([proba, proba[np.concatenate(ends[::order])]]))
     return np.concatenate([y, classes, classes]), widened
+
+
+def check_bootstrap(level: float, resamples: int) -> None:
+    if not 0 < level < 1 or resamples < 1:
+        raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")

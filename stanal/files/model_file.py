@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stanal.arrays import Json
-from stanal.errors import InputError
+from stanal.errors import InputError, unreadable
 
 if TYPE_CHECKING:
     from xarray import Dataset
@@ -58,7 +58,7 @@ def read_model(path: Path) -> tuple[Json, dict[str, np.ndarray]]:
             content = file.read(len(_HDF5))
             content += file.read() if content == _HDF5 else b""
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise unreadable(path, error) from error
     if not content.startswith(_HDF5):
         raise damaged if _HDF5.startswith(content) else _foreign(path)
     body, sealed, digest = content.rpartition(_SEAL)

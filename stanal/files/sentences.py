@@ -22,7 +22,7 @@ COLUMN_FILES = (".conll", ".conllu", ".iob", ".iob2", ".bio", ".bioes")
 SPREADSHEETS = (".tsv", ".tab")  # in these, a token that looks like a formula is escaped
 
 
-class Reading(NamedTuple):
+class SentenceOptions(NamedTuple):
     """What the options say of a file of sentences."""
 
     tag_column: int | None = None  # counted from 1
@@ -48,11 +48,11 @@ def read_conll(
     """
     if tag_column is not None and (not isinstance(tag_column, int) or tag_column < 1):
         raise InputError(f"tag_column counts from 1, so it cannot be {tag_column!r}.")
-    found = read_sentences(Path(path), Reading(tag_column, encoding))
+    found = read_sentences(Path(path), SentenceOptions(tag_column, encoding))
     return [s.tokens for s in found], [s.tags for s in found], [s.notes for s in found]
 
 
-def read_sentences(path: Path, reading: Reading) -> list[Sentence]:
+def read_sentences(path: Path, reading: SentenceOptions) -> list[Sentence]:
     """The file is in columns if its name, its looks or the options say so."""
     tag_column, encoding, names, tagged, tokenizer, lenient = reading
     content = read_text(path, encoding)

@@ -11,7 +11,7 @@ from stanal.files.cells import as_cell
 from stanal.files.conll import Sentence
 from stanal.files.offsets import Marked, in_code_points, is_whole
 from stanal.files.records import NOT_ACCEPTED, RECORDS, Records, field, read_records
-from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences
+from stanal.files.sentences import SPREADSHEETS, SentenceOptions, from_tokens, read_sentences
 from stanal.files.spans import ID, SPACED, SPAN_KEYS, MarkedText, is_untouched, tag_tokens
 from stanal.files.splitting import TOKENIZER, spells, tokenize
 from stanal.files.tables import TABLES, row_unit
@@ -35,10 +35,13 @@ class Keys(NamedTuple):
 
 
 def read_tagged(
-    path: Path, reading: Reading | None = None, keys: Keys | None = None, known: Iterable = ()
+    path: Path,
+    reading: SentenceOptions | None = None,
+    keys: Keys | None = None,
+    known: Iterable = (),
 ) -> list[Sentence]:
     """A label file. Its texts are split as the `known` sentences are, where they are among them."""
-    reading, known, sentences = reading or Reading(), list(known), []
+    reading, known, sentences = reading or SentenceOptions(), list(known), []
     for part in members(path):
         if extension(part) in RECORDS:
             records = read_records(part, reading.encoding)

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from bs4 import UnicodeDammit
 
-from stanal.errors import InputError
+from stanal.errors import InputError, unreadable
 from stanal.files.foreign import refuse_foreign
 from stanal.messages import listed, log
 
@@ -100,7 +100,7 @@ def _stored_bytes(path: Path) -> bytes:
         check_size(path.stat().st_size, path)
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise unreadable(path, error) from error
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stanal.errors import InputError
+from stanal.errors import InputError, unreadable
 
 _CURE = "Save a row of numbers for each row of the data, in their order, with numpy.save."
 
@@ -14,7 +14,7 @@ def read_vectors(path: Path, rows: int) -> np.ndarray:
         with path.open("rb") as file:
             vectors = np.lib.format.read_array(file, allow_pickle=False)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise unreadable(path, error) from error
     except (ValueError, MemoryError) as error:
         raise InputError(f"{path} is not a whole .npy file of numbers. {_CURE}") from error
     if vectors.ndim != 2 or len(vectors) != rows or not vectors.shape[1]:

@@ -141,7 +141,8 @@ def _fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
                 sheet.cell(number, column, value.value)
             elif isinstance(value, str):
                 text = _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
-                cut += [number] * (len(text) > _LONGEST_CELL)
+                if len(text) > _LONGEST_CELL:
+                    cut.append(number)
                 cell = sheet.cell(number, column, text or None)
                 cell.number_format = "@"  # what is typed here stays text too
                 if value:

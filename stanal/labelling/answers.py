@@ -113,7 +113,8 @@ def _note_changes(pool: Pool, given: Sequence[Answer], path: Path) -> None:
         elif answer.role != REVIEW:
             own = pool.votes.given.get(name, {}).get(answer.coder)
             before = own if answer.coder else pool.labels.values[row]
-            changed += [name] * (before is not None and not _agree(before, answer.label))
+            if before is not None and not _agree(before, answer.label):
+                changed.append(name)
     if changed:
         log.info(f"{path} changes the earlier labels of {listed(dict.fromkeys(changed), 3)}.")
     if outranked:

@@ -26,7 +26,7 @@ class Journal:
         """Return the bytes added, which `remove` takes."""
         content = self._content()
         line = _line([as_text(cells.get(name, "")) for name in self._header(content)])
-        write_bytes(self.path, content + b"\r\n" * (not content.endswith(b"\n")) + line)
+        write_bytes(self.path, content + (b"" if content.endswith(b"\n") else b"\r\n") + line)
         return line
 
     def remove(self, line: bytes) -> None:

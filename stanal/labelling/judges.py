@@ -213,7 +213,7 @@ class TagJudge:
         if self.dataset.dicts:
             return f"token {token}", ""
         start = max(token - 7, 0)
-        return repr(tokens[token]), "... " * bool(start) + " ".join(tokens[start:])
+        return repr(tokens[token]), ("... " if start else "") + " ".join(tokens[start:])
 
     def _overlap(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The numerator and the denominator of the score, in each sentence."""

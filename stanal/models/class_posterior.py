@@ -15,7 +15,7 @@ from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import StanFit
 from stanal.models.influential import Beliefs, most_influential
 from stanal.models.items import Items, Training
-from stanal.models.outcomes import OneClass, Outcome
+from stanal.models.outcomes import Outcome
 from stanal.models.posterior import Groups, Sampling, Variable
 from stanal.models.settings import Effort
 from stanal.selection.shortlist import shortlist
@@ -209,9 +209,7 @@ class ClassPosterior(ABC):
 
     def decided(self, proba: np.ndarray) -> np.ndarray:
         """A mask of the classes to predict, from predictive probabilities."""
-        if isinstance(self.outcome, OneClass):
-            return self.outcome.targets(proba.argmax(axis=1))
-        return proba > self.threshold
+        return self.outcome.decided(proba, self.threshold)
 
     @property
     def threshold(self) -> float:

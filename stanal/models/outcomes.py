@@ -71,6 +71,10 @@ class OneClass:
         bounds = proba.cumsum(axis=-1)[..., :-1]
         return (rng.random((*bounds.shape[:-1], 1)) > bounds).sum(axis=-1)
 
+    def decided(self, proba: np.ndarray, threshold: float) -> np.ndarray:
+        """A mask of the classes to predict. With one class a row, no threshold applies."""
+        return self.targets(proba.argmax(axis=1))
+
     def shown(self, logits: np.ndarray) -> np.ndarray:
         """Centred over the classes; for two classes, the second's log odds."""
         return np.diff(logits) if self.classes == 2 else logits - logits.mean(-1, keepdims=True)
@@ -124,6 +128,9 @@ class ClassSet:
 
     def drawn(self, proba: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return (rng.random(proba.shape) < proba).astype(np.int8)
+
+    def decided(self, proba: np.ndarray, threshold: float) -> np.ndarray:
+        return proba > threshold
 
     def shown(self, logits: np.ndarray) -> np.ndarray:
         return logits

@@ -12,7 +12,7 @@ from stanal.arrays import Arrays
 from stanal.cores import one_thread
 from stanal.engine.diagnostics import Diagnostics, diagnose
 from stanal.engine.runs import Draws, RunOptions, StanData, StanFit, read_draws, sample
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.errors import InputError
 from stanal.models.posterior import Sampling
 
@@ -21,7 +21,7 @@ PosteriorT = TypeVar("PosteriorT", covariant=True)
 
 @dataclass(frozen=True)
 class StanProblem(Generic[PosteriorT]):
-    program: str | Source  # the name of a file in stan/, or a user's program
+    program: str | StanSource  # the name of a file in stan/, or a user's program
     data: StanData
     options: RunOptions
     posterior_from: Callable[[Draws], PosteriorT]
@@ -29,7 +29,7 @@ class StanProblem(Generic[PosteriorT]):
     @cached_property
     def stamped_data(self) -> StanData:
         """With a hash that our programs hand back, short enough for six significant figures."""
-        if isinstance(self.program, Source):
+        if isinstance(self.program, StanSource):
             return self.data
         content = hashlib.sha256()
         for value in self.data.values():

@@ -56,7 +56,8 @@ def words(model: Classifier, names: Probes | Sequence[str] | np.ndarray | None, 
         values = (draws - together if differing else together)[:, domain, np.arange(len(top)), k]
         labels = np.array([effects.words[word] for word in top], dtype=object)
         notes = [
-            f", in {model.domains_[d]}" * differing + f" → {classes[c]}" * (not one_logit)
+            (f", in {model.domains_[d]}" if differing else "")
+            + ("" if one_logit else f" → {classes[c]}")
             for d, c in zip(domain, k, strict=True)
         ]
         order = np.lexsort((-np.median(values, axis=0), k))

@@ -82,10 +82,10 @@ _CHOOSERS = {
     "margin": highest(_margin),
     "entropy": highest(_entropy),
     "bald": highest(_bald),
+    "random": RULES["random"].choose,
+    "influence": RULES["influence"].choose,
 }
 SET_RULES = {
-    name: rule._replace(
-        choose=_CHOOSERS.get(name, rule.choose), doubt=_margin if name == "margin" else _gibbs
-    )
+    name: rule._replace(choose=_CHOOSERS[name], doubt=_margin if name == "margin" else _gibbs)
     for name, rule in RULES.items()
 }

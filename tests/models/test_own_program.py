@@ -10,7 +10,7 @@ from scipy import special
 
 import stanal
 from stanal import HierarchicalLogistic, InputError, StanClassifier, compile_stan
-from stanal.engine.source import SOURCES, Source
+from stanal.engine.source import SOURCES, StanSource
 from stanal.plots import plot_pooling, plot_prior, plot_words
 from stanal.selection import batch_max_gec, proba_from
 
@@ -172,7 +172,7 @@ def test_features_past_the_limit_weigh_nothing(word_counts):
 )
 def test_a_broken_contract_is_named_before_anything_is_compiled(cli, monkeypatch, old, new, words):
     monkeypatch.setattr("stanal.engine.build._build", None)
-    Path("mine.stan").write_text(Source.read(LOGISTIC).code.replace(old, new))
+    Path("mine.stan").write_text(StanSource.read(LOGISTIC).code.replace(old, new))
     with pytest.raises(InputError, match=words):
         StanClassifier("mine.stan").fit(np.eye(2), [0, 1])
     assert "mine.stan" in cli("select", "absent.csv", "--model=mine.stan", status=1).err
@@ -181,7 +181,7 @@ def test_a_broken_contract_is_named_before_anything_is_compiled(cli, monkeypatch
 def test_other_mistakes_are_named(cli):
     for words, model in [
         ("Cannot read absent.stan", StanClassifier("absent.stan")),
-        ("path of a .stan file", StanClassifier(Source.read(LOGISTIC).code)),
+        ("path of a .stan file", StanClassifier(StanSource.read(LOGISTIC).code)),
         ("gives the data 'N' itself", StanClassifier(LOGISTIC, data={"N": 1})),
         ("Cannot read logistic.stan", StanClassifier("logistic.stan")),
         ("array of numbers", StanClassifier(LOGISTIC, data={"nu": "three"})),
@@ -198,7 +198,7 @@ def test_other_mistakes_are_named(cli):
 def test_the_commands_and_both_studies(cli, reviews):
     reviews.to_csv("all.csv", index=False)
     reviews.assign(label=reviews.label[:45]).to_csv("some.csv", index=False)
-    Path("logistic.stan").write_text(Source.read(LOGISTIC).code)
+    Path("logistic.stan").write_text(StanSource.read(LOGISTIC).code)
     own = ["--model=logistic.stan", "--features=counts", "--set=max_features=30"]
     own += [f"--set={name}={value}" for name, value in SHORT.items()]
     assert len(cli("select", "some.csv", *own, "--batch=3").out.splitlines()) == 4
@@ -219,7 +219,7 @@ def test_an_edit_is_a_new_run_of_a_study(cli):
 
     marks = set()
     for median in ("8", "8", "4"):
-        Path("a.stan").write_text(Source.read(LOGISTIC).code.replace("(8)", f"({median})"))
+        Path("a.stan").write_text(StanSource.read(LOGISTIC).code.replace("(8)", f"({median})"))
         marks.add(fingerprint(StanClassifier("a.stan").checked()))
     assert len(marks) == 2
 

@@ -7,14 +7,14 @@ import pytest
 from scipy import special, stats
 
 from stanal.engine.build import compiled
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.models.logistic.nuts import coefficient_unit
 
 
 @pytest.fixture(scope="module")
 def calls():
     """Pairs of Stan's arguments and results. The priors' `a` is the same in all."""
-    program = compiled(Source.read(Path(__file__).with_name("calls.stan")), optimised=False)
+    program = compiled(StanSource.read(Path(__file__).with_name("calls.stan")), optimised=False)
     rng, found = np.random.default_rng(0), []
     fixed = {"a": rng.gamma(3, size=3), "b": rng.gamma(3, size=3), "labels": [[2, 0, 5], [1, 1, 0]]}
     for _ in range(4):

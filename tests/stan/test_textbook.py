@@ -8,14 +8,14 @@ from analysis import textbook
 from stanal import ChainCRF, HierarchicalLogistic, HierarchicalNaiveBayes
 from stanal.engine.build import compiled
 from stanal.engine.diagnostics import ess
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.models.logistic.hinted import Hints
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::stanal.FitWarning")]
 
 
 def program(name):
-    return compiled(Source.read(f"textbook/{name}.stan"), optimised=False)
+    return compiled(StanSource.read(f"textbook/{name}.stan"), optimised=False)
 
 
 def sampled(name, data):

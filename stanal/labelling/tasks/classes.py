@@ -109,9 +109,7 @@ class Classes:
                 f"This fit learns from the {audited} audit labels too, so they cannot judge it."
             )
         assert isinstance(model, Classifier)
-        schema = model.fit(pool.inputs, pool.labels.values, pool.domains_if_any).schema_
-        named = tuple(each._replace(name=pool.ids[each.row]) for each in schema.examples)
-        model.schema_ = schema._replace(examples=named)
+        model.fit(pool.inputs, pool.labels.values, pool.domains_if_any).name_examples(pool.ids)
 
     def write_predictions(self, model: StanEstimator, source: Source, output: Output) -> None:
         assert isinstance(model, Classifier)
@@ -131,7 +129,7 @@ def _warn_of_slips(pool: Pool, slips: dict[str, str]) -> None:
             f"Warning: {pool.places[row]}: {name!r} {slips[name]}. It counts as a class of its own."
         )
         if name in several:
-            text += f" So do {len(several) - 1} more like it." * bool(several[1:])
+            text += f" So do {len(several) - 1} more like it." if several[1:] else ""
             is_multi = isinstance(pool.labels.values[row], frozenset)
             option = "" if is_multi else "add --multi-label and "
             text += f" For several classes, {option}join them with {JOINER}."

@@ -15,7 +15,7 @@ from stanal.features.tokens import sentence_text
 from stanal.files import label_studio
 from stanal.files.conll import Sentence, as_iob2, looks_like_columns, split_lines
 from stanal.files.records import RECORDS, Records, field, read_records
-from stanal.files.sentences import SPREADSHEETS, Reading, from_tokens, read_sentences
+from stanal.files.sentences import SPREADSHEETS, SentenceOptions, from_tokens, read_sentences
 from stanal.files.spans import CHECK, ROLE, is_untouched
 from stanal.files.splitting import tokenize
 from stanal.files.stamp import STAMP, Stamp
@@ -84,7 +84,8 @@ def read_answers(path: Path, pool: Pool, source: Source) -> tuple[Pool, list[Ans
         # Members' exports overlap by no one's choice, but a sentence from columns was sent again.
         earlier = [sentences[row] for row in rows if _has_entities(sentences[row])]
         if given.unsure and any(extension(s.path) in RECORDS or not opened for s in earlier):
-            overruled += [given] * (sentences[rows[0]].tags != given.tags)
+            if sentences[rows[0]].tags != given.tags:
+                overruled.append(given)
             answers.append(Answer(given.place(), rows, None, role, stamp))
             continue
         if named and not rows:
@@ -199,9 +200,11 @@ def _note_spanless(sentences: list[Sentence], path: Path) -> None:
         log.warning(f"Warning: {path} holds no span at all. {meaning}")
 
 
-def _reading(source: Source) -> Reading:
+def _reading(source: Source) -> SentenceOptions:
     tagged = source.label != ""
-    return Reading(source.tag_column, source.encoding, source.columns, tagged, source.tokenizer)
+    return SentenceOptions(
+        source.tag_column, source.encoding, source.columns, tagged, source.tokenizer
+    )
 
 
 def _keys(source: Source) -> Keys:

@@ -26,7 +26,7 @@ def _rarity(sentences: Sentences) -> np.ndarray:
     return sums / rows.counts.clip(1)
 
 
-class Beliefs(NamedTuple):
+class TagBeliefs(NamedTuple):
     """What influence asks of a fit. The defaults are for when there is none."""
 
     prior: Prior
@@ -38,7 +38,7 @@ def most_influential(
     candidates: np.ndarray,
     size: int,
     items_of: Callable[[np.ndarray], Sentences],
-    beliefs: Beliefs,
+    beliefs: TagBeliefs,
     strategy: Strategy,
     rng: np.random.Generator,
 ) -> np.ndarray:

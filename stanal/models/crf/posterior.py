@@ -15,7 +15,7 @@ from stanal.engine.runs import Draws, StanFit
 from stanal.errors import InputError
 from stanal.features.tokens import feature_key
 from stanal.models.crf.design import Columns, Sentences, TaggedTraining
-from stanal.models.crf.influential import Beliefs, most_influential
+from stanal.models.crf.influential import TagBeliefs, most_influential
 from stanal.models.crf.stan_data import ChainData, for_draws, starting_points
 from stanal.models.crf.strategies import Strategy
 from stanal.models.crf.weights import Weights, best_tags, gain, log_proba, token_doubts
@@ -157,7 +157,7 @@ class ChainPosterior:
         chosen, prior = Strategy.named(strategy), self.training.prior
         if chosen.by_influence:
             doubts = partial(token_doubts, mode=self.at_mode)
-            beliefs = Beliefs(prior, self.training.sentences, doubts)
+            beliefs = TagBeliefs(prior, self.training.sentences, doubts)
             rows = most_influential(
                 candidates, chosen.offered(size), items_of, beliefs, chosen, rng
             )

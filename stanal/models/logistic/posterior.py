@@ -15,7 +15,7 @@ from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Items
 from stanal.models.logistic.hinted import Hints
 from stanal.models.logistic.pointwise import Hyperparameters, left_out_log_likelihood
-from stanal.models.logistic.terms import Intercepts, Term, Weights, in_pool, prior_terms
+from stanal.models.logistic.terms import InterceptTerm, Term, WeightTerm, in_pool, prior_terms
 from stanal.models.marginals import moderation
 from stanal.models.posterior import Variable
 
@@ -108,7 +108,9 @@ class LogisticPosterior(ClassPosterior):
 
     def headlines(self, domains: np.ndarray) -> dict[str, Variable]:
         """Without the scales that follow from the total and its fractions."""
-        implied = ["block_scale", "shared_scale", *["domain_scale"] * (domains.shape[1] == 1)]
+        implied = ["block_scale", "shared_scale"]
+        if domains.shape[1] == 1:
+            implied.append("domain_scale")
         return {name: v for name, v in super().headlines(domains).items() if name not in implied}
 
     def description_trust(self) -> np.ndarray | None:
@@ -154,7 +156,7 @@ class LogisticPosterior(ClassPosterior):
         return left_out_log_likelihood(self.labelled, *self._terms, fitted)
 
     @cached_property
-    def _terms(self) -> tuple[list[Weights], list[Intercepts]]:
+    def _terms(self) -> tuple[list[WeightTerm], list[InterceptTerm]]:
         return prior_terms(self.labelled, self.arrays["centre"])
 
     @cached_property

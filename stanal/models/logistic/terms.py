@@ -95,7 +95,7 @@ class _ByLevel:
 
 
 @dataclass(frozen=True, eq=False)
-class Weights(_ByLevel):
+class WeightTerm(_ByLevel):
     """`(x - centre) @ weights[level]`, where x is one block of a row's features."""
 
     block: Block
@@ -148,7 +148,7 @@ class Weights(_ByLevel):
         return CompactGram(self._rows, self.members)
 
 
-class Intercepts(_ByLevel):
+class InterceptTerm(_ByLevel):
     """`intercept[level]`."""
 
     @property
@@ -180,7 +180,9 @@ class Intercepts(_ByLevel):
         return draws
 
 
-def prior_terms(labelled: Training, centre: np.ndarray) -> tuple[list[Weights], list[Intercepts]]:
+def prior_terms(
+    labelled: Training, centre: np.ndarray
+) -> tuple[list[WeightTerm], list[InterceptTerm]]:
     """A shared term and one for each grouping, or the one that the pooling leaves.
 
     The intercepts have those terms once, and the weights have them for each block in turn.
@@ -193,13 +195,13 @@ def prior_terms(labelled: Training, centre: np.ndarray) -> tuple[list[Weights], 
     }[labelled.pooling]
     items, seed = labelled.items, labelled.seed
     weights = [
-        Weights(each, items, key_of(seed, "weight"), n, block, centre[block.columns])
+        WeightTerm(each, items, key_of(seed, "weight"), n, block, centre[block.columns])
         for n, (block, each) in enumerate(product(labelled.columns.blocks, levels))
     ]
     key = key_of(seed, "intercept")
-    return weights, [Intercepts(each, items, key, n) for n, each in enumerate(levels)]
+    return weights, [InterceptTerm(each, items, key, n) for n, each in enumerate(levels)]
 
 
 def in_pool(terms: Sequence[Term]) -> np.ndarray:
     """A mask of the terms that weigh the pool's block."""
-    return np.array([isinstance(term, Weights) and term.block.name == POOL for term in terms])
+    return np.array([isinstance(term, WeightTerm) and term.block.name == POOL for term in terms])

@@ -26,7 +26,7 @@ class Components(NamedTuple):
     tokens: np.ndarray  # in each domain
 
 
-class Guess(NamedTuple):
+class ComponentGuess(NamedTuple):
     excess_centre: float
     excess_unit: float
     gamma_centre: np.ndarray
@@ -57,7 +57,7 @@ def merge_singles(counts: sparse.csr_array, prior: np.ndarray) -> Components:
     )
 
 
-def guess(words: Components, minimum: float, shape: float) -> Guess:
+def guess(words: Components, minimum: float, shape: float) -> ComponentGuess:
     """Find where the slope of the marginal density of log(kappa - minimum) is about zero."""
 
     def slope(excess: float) -> float:
@@ -82,7 +82,9 @@ def guess(words: Components, minimum: float, shape: float) -> Guess:
     firmness = a**2 * (polygamma(1, a) - polygamma(1, a + words.cell_count))
     precision = words.prior + words.singles + _by_component(words, firmness)
     change = (digamma(above) - digamma(below) - np.log(above.sum() / below.sum())) / 2
-    return Guess(centre, unit, digamma(counts), 1 / np.sqrt(precision), 4 * change, counts.sum())
+    return ComponentGuess(
+        centre, unit, digamma(counts), 1 / np.sqrt(precision), 4 * change, counts.sum()
+    )
 
 
 def psi_counts(counts: sparse.csr_array, prior: np.ndarray, kappa: float) -> np.ndarray:

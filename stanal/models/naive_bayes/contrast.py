@@ -231,7 +231,7 @@ class ContrastPosterior(NaiveBayesPosterior):
             yield noise[:-1] - X.sum(axis=1)[:, None] * noise[-1]
 
     def _rates(self, level: str) -> Iterator[Rates]:
-        """Class after class. As in `Words`, a deviation is that left after one more occurrence."""
+        """Class by class. As in `WordGammas`, a deviation is that after one more occurrence."""
         words, counts, share = self.splits.of_level(level)
         background, totals = self._background(level), counts.sum(axis=0)
         variance = self._variances[1]

@@ -10,7 +10,7 @@ from stanal.models.naive_bayes.counts import refilled
 from stanal.models.noise import project
 
 
-class Words(NamedTuple):
+class WordGammas(NamedTuple):
     """Word probabilities proportional to independent Gamma(shape, scale) variables.
 
     With equal scales this is a Dirichlet, and all that follows is exact. Uncertainty about the
@@ -24,7 +24,7 @@ class Words(NamedTuple):
     @classmethod
     def of(
         cls, counts: np.ndarray, prior_mean: np.ndarray, prior_variance: np.ndarray | float
-    ) -> "Words":
+    ) -> "WordGammas":
         mean = counts + prior_mean
         scale = 1 + prior_variance / mean
         return cls(mean / scale, scale, np.flatnonzero(counts))

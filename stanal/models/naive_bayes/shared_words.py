@@ -11,9 +11,15 @@ from scipy.special import softmax
 from stanal.arrays import Arrays, flat
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, StanData
 from stanal.models.items import Training
-from stanal.models.naive_bayes.components import Components, Guess, guess, merge_singles, psi_counts
+from stanal.models.naive_bayes.components import (
+    ComponentGuess,
+    Components,
+    guess,
+    merge_singles,
+    psi_counts,
+)
 from stanal.models.naive_bayes.counts import Counts, count, row_levels
-from stanal.models.naive_bayes.dirichlet import Words, log_dirichlet
+from stanal.models.naive_bayes.dirichlet import WordGammas, log_dirichlet
 from stanal.models.naive_bayes.posterior import (
     NaiveBayesPosterior,
     prevalence_data,
@@ -49,7 +55,7 @@ def pose(training: Training, variant: Variant) -> StanProblem["WordsPosterior"]:
         "cell_count": _joined(part.cell_count for part in parts),
         "word_prior": _joined(part.prior for part in parts),
         "kappa_prior": kappa_prior,
-        **{name: _joined(getattr(g, name) for g in guesses) for name in Guess._fields},
+        **{name: _joined(getattr(g, name) for g in guesses) for name in ComponentGuess._fields},
     }
     if not hierarchical:
         options = variant.options | FIXED_PARAMETERS
@@ -76,7 +82,7 @@ def _hierarchical(
     data: StanData,
     word_prior: np.ndarray,
     parts: list[Components],
-    guesses: list[Guess],
+    guesses: list[ComponentGuess],
     draws: Draws,
 ) -> "WordsPosterior":
     (arrays, checked), found = prevalence_draws(data, draws), draws.variables
@@ -90,7 +96,7 @@ def _hierarchical(
 
 
 def _psi_moments(
-    words: Components, g: Guess, z: np.ndarray, excess_z: np.ndarray
+    words: Components, g: ComponentGuess, z: np.ndarray, excess_z: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every word's posterior mean and variance, splitting the merged component again."""
     logs = g.gamma_centre + g.gamma_unit * z + np.outer(np.tanh(excess_z / 4), g.gamma_slope)
@@ -174,7 +180,7 @@ class WordsPosterior(NaiveBayesPosterior):
         for k, words in enumerate(self._words(level)):
             yield words.log_noise(X, key_of(seed, "words", k, level), key_of(seed, "psi", k), count)
 
-    def _words(self, level: str) -> Iterator[Words]:
+    def _words(self, level: str) -> Iterator[WordGammas]:
         """Class after class."""
         labels, counts = self.counts.of_level(level)
         frequencies, tokens = counts.sum(axis=0), counts.sum(axis=1)
@@ -183,9 +189,9 @@ class WordsPosterior(NaiveBayesPosterior):
             if self.hierarchical:
                 kappa = np.median(self.arrays["kappa"][:, k])  # its mean may not exist
                 mean, variance = self.arrays["psi_mean"][k], self.arrays["psi_variance"][k]
-                yield Words.of(own, kappa * mean, kappa**2 * variance)
+                yield WordGammas.of(own, kappa * mean, kappa**2 * variance)
             else:
-                yield Words.of(own, self._fixed_prior(frequencies, labels, tokens, k), 0.0)
+                yield WordGammas.of(own, self._fixed_prior(frequencies, labels, tokens, k), 0.0)
 
     def _fixed_prior(
         self, frequencies: np.ndarray, labels: np.ndarray, tokens: np.ndarray, k: int

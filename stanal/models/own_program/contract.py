@@ -7,7 +7,7 @@ import numpy as np
 
 from stanal.arrays import Arrays
 from stanal.engine.runs import StanData
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.errors import InputError
 from stanal.messages import listed
 from stanal.models.items import UNLABELLED, Training
@@ -50,7 +50,7 @@ def extra_data(data: object) -> StanData:
     return arrays
 
 
-def check_declarations(source: Source, data: object) -> list[str]:
+def check_declarations(source: StanSource, data: object) -> list[str]:
     """Return the names of the data that the program asks for. Nothing is compiled."""
     found = source.declarations()
     name, inputs = f"{source.name}.stan", found["inputs"]
@@ -97,7 +97,9 @@ def row_data(training: Training, slots: np.ndarray, count: int) -> StanData:
     }
 
 
-def read_results(source: Source, variables: Arrays, sizes: Mapping[str, int]) -> list[np.ndarray]:
+def read_results(
+    source: StanSource, variables: Arrays, sizes: Mapping[str, int]
+) -> list[np.ndarray]:
     """The weights and the intercepts, shaped (chain, draw, domain, ...) and centred by class."""
     results = []
     for name, axes in {"weight": "DVK", "intercept": "DK"}.items():

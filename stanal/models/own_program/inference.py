@@ -9,7 +9,7 @@ import numpy as np
 from stanal.arrays import Settings, flat
 from stanal.engine.build import compiled
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, RunOptions, StanData, read_draws, sample
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.errors import InputError, StanError
 from stanal.messages import log
 from stanal.models.domains import Domains, cell_keys
@@ -38,7 +38,7 @@ def infer(
     training: Training, settings: Settings, features: np.ndarray | None = None
 ) -> LinearPosterior:
     """`features` are the columns to give the program, if they are chosen already."""
-    plan = Plan.of(training, settings, features)
+    plan = ProgramPlan.of(training, settings, features)
     options, each = plan.options, plan.data()
     plan.try_out(max(each, key=lambda data: len(data["y"])))
     runs = [
@@ -49,7 +49,7 @@ def infer(
 
 
 def pose(training: Training, settings: Settings) -> StanProblem[LinearPosterior]:
-    plan = Plan.of(training, settings)
+    plan = ProgramPlan.of(training, settings)
     data, *others = plan.data()
     if others:
         raise InputError("With pooling='none' there is a problem for each domain. Pose each apart.")
@@ -57,8 +57,8 @@ def pose(training: Training, settings: Settings) -> StanProblem[LinearPosterior]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    source: Source
+class ProgramPlan:
+    source: StanSource
     wanted: list[str]  # the data that it declares
     extra: StanData
     training: Training
@@ -68,8 +68,8 @@ class Plan:
     @classmethod
     def of(
         cls, training: Training, settings: Settings, features: np.ndarray | None = None
-    ) -> "Plan":
-        source, most = Source.read(settings["stan_file"]), settings["max_features"]
+    ) -> "ProgramPlan":
+        source, most = StanSource.read(settings["stan_file"]), settings["max_features"]
         wanted = check_declarations(source, settings["data"])
         if features is None:
             features = _commonest(

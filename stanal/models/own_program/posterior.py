@@ -10,7 +10,7 @@ from scipy import special
 
 from stanal.arrays import chunks, unit
 from stanal.engine.diagnostics import pareto_k
-from stanal.engine.source import Source
+from stanal.engine.source import StanSource
 from stanal.models.class_posterior import ClassPosterior, log_proba_of, untied
 from stanal.models.domains import cell_keys
 from stanal.models.items import Items
@@ -30,7 +30,7 @@ def slots_of(domains: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class LinearPosterior(ClassPosterior):
-    source: Source | None = None  # a model file does not hold it
+    source: StanSource | None = None  # a model file does not hold it
 
     def proba(self, items: Items) -> np.ndarray:
         parts = (
@@ -49,7 +49,7 @@ class LinearPosterior(ClassPosterior):
         for key, values in self.arrays.items():
             kind, _, name = key.partition("_")
             if kind in (PARAMETER, GENERATED):
-                name += "_" * (name in _AXES)  # ArviZ would take it for the axis
+                name += "_" if name in _AXES else ""  # ArviZ would take it for the axis
                 dims = tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - 2))
                 if values.shape[1] > 1:  # each domain had a run of its own
                     variables[name] = Variable(("domain", *dims), values[:, slots])
