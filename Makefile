@@ -5,6 +5,7 @@ NEW := .venv-arviz1
 LOWEST := build/lowest
 STUDIO := build/label-studio
 BAMBI := build/bambi
+FIGURES := build/figures
 FUZZ_SECONDS ?= 300
 
 .PHONY: demo test test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi fuzz figures clean
@@ -75,9 +76,12 @@ fuzz: .venv/installed
 	$(BIN)/python checks/fuzz.py build/fuzz/inputs -max_total_time=$(FUZZ_SECONDS) -max_len=600 -timeout=10 -artifact_prefix=build/fuzz/
 
 # Hours of work, which resumes where it stopped. ONLY=speed limits it to scripts with that in their name.
-figures: programs
-	$(BIN)/python -m pip install -q -e ".[benchmark]"
-	$(BIN)/python -m analysis.figures "$(STANAL_CORPORA)" $(ONLY)
+figures: $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python $(FIGURES)
+	$(BIN)/uv pip install -q --compile-bytecode -p $(FIGURES) -e ".[dev,benchmark]"
+	$(FIGURES)/bin/python -m compileall -q stanal
+	$(FIGURES)/bin/stanal doctor
+	$(FIGURES)/bin/python -m analysis.figures "$(STANAL_CORPORA)" $(ONLY)
 
 .venv/bin/uv: .venv/installed
 	$(BIN)/python -m pip install -q uv

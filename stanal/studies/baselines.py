@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse, special
 from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from stanal.evaluation.table import point_scores
@@ -104,7 +103,7 @@ def _path(
         yield from (lambda links: np.tile(smoothed, (len(links), 1)) for _ in grid)
         return
     root = linalg.cholesky(kernel + np.eye(len(y)) * 1e-9 * (kernel.max() or 1), lower=True)
-    model = LogisticRegression(tol=1e-6, max_iter=500, warm_start=True)
+    model = LogisticRegression(solver="newton-cg", tol=1e-6, max_iter=500, warm_start=True)
 
     def predict(links: np.ndarray) -> np.ndarray:
         """A class that was never seen keeps its smoothed share, and so a finite log loss."""
@@ -115,11 +114,15 @@ def _path(
         proba[:, seen] = special.softmax(free, axis=1) * smoothed[seen].sum()
         return proba
 
+    found: list[np.ndarray] = []
     for C in grid:
         model.C = C
+        if len(found) > 1:  # start where the path is heading
+            model.coef_ = 2 * found[-1] - found[-2]
+        # Its line search warns where it can improve no further.
         with (
-            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+            warnings.catch_warnings(action="ignore"),
             config_context(assume_finite=True, skip_parameter_validation=True),
         ):
-            model.fit(root, y)
+            found.append(model.fit(root, y).coef_)
         yield predict

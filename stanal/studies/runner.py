@@ -144,7 +144,7 @@ def _recall(path: Path | None) -> Json | None:
 def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None = None) -> Attempt:
     if parent is not None and parent != os.getpid():
         _end_with(parent)
-    if code_fingerprint() != code:
+    if not _has_code(code):
         refusal = "Its worker has other code than the study. Install the same stanal there."
         return index, None, refusal
     try:
@@ -154,6 +154,12 @@ def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None
     except Exception as error:
         plain = isinstance(error, InputError | StanError)
         return index, None, str(error) if plain else f"{type(error).__name__}: {error}"
+
+
+@cache
+def _has_code(code: str) -> bool:
+    """Reading the sources for every run would take as long as a small fit."""
+    return code_fingerprint() == code
 
 
 @cache
