@@ -3,7 +3,6 @@
 Then the fits with which `label` and `select` begin: how often the short run is not enough.
 """
 
-import time
 from itertools import product
 
 from analysis.corpora import load
@@ -49,10 +48,8 @@ if __name__ == "__main__":
         frame = partly_labelled(load(given.corpora, corpus), 300)[:5000]
         domains = frame["domain"] if frame["domain"].nunique() > 1 else None
         for name, model in MODELS.items():
-            start = time.perf_counter()
             checks = model.fit(frame["text"], frame["label"], domains).diagnostics_._asdict()
             del checks["problems"]
-            seconds = time.perf_counter() - start
-            rows.append({"corpus": corpus, "model": name, **checks, "seconds": seconds})
+            rows.append({"corpus": corpus, "model": name, **checks})
     publish(rows, "sampler_checks")
     publish([row for name in CORPORA for row in short_runs(given.corpora, name)], "short_runs")
