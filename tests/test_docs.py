@@ -12,6 +12,8 @@ import click
 import pandas as pd
 import pytest
 
+from analysis.corpora import RESULTS
+from analysis.figures import TABLES
 from analysis.walkthrough import notebook
 from stanal.cli.commands import stanal
 
@@ -64,6 +66,13 @@ def test_links_lead_somewhere(page):
 
 def test_the_notebook_is_the_walk_through():
     assert json.loads((ROOT / "docs/walkthrough.ipynb").read_text()) == notebook()
+
+
+def test_each_result_table_has_a_script_and_was_made_by_committed_code():
+    tables = {path.stem: pd.read_csv(path, dtype=str) for path in RESULTS.glob("*.csv")}
+    assert set(tables) == {name for names in TABLES.values() for name in names}
+    for name, table in tables.items():
+        assert table["commit"].str.fullmatch("[0-9a-f]+").all(), name
 
 
 def test_every_option_is_documented():
