@@ -9,6 +9,10 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
+# Some tests import the encoder's libraries before stanal does.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 

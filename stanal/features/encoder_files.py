@@ -1,6 +1,7 @@
 """Find an encoder's files, in a folder or on the Hugging Face hub."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -12,6 +13,11 @@ from stanal.errors import InputError
 from stanal.features.reading import LIBRARY, ONNX, beyond_onnx
 from stanal.folders import cache_folder
 from stanal.messages import log
+
+# ONNX Runtime and the hub's client report on their use unless these are set before their import.
+# Every module that imports either of them imports this one first. A user's own setting stays.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 _NETWORKS = ("onnx/model.onnx", "model.onnx")
 _WEIGHTS = (".safetensors", ".bin")  # the library's, in its order of preference

@@ -1,6 +1,9 @@
 import hashlib
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -250,3 +253,24 @@ def test_the_picture_of_the_words_has_words(folder, tmp_path):
     [run] = (tmp_path / "study/runs").iterdir()
     [panel] = json.loads(run.read_text())["result"]["portrait"]["words"]["panels"]
     assert set(panel["words"]) == set(words)
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "1"), ("0", "0")])
+def test_telemetry_is_off_before_its_libraries_are_imported(folder, given, expected):
+    names = {"onnxruntime": "ORT_DISABLE_TELEMETRY", "huggingface_hub": "HF_HUB_DISABLE_TELEMETRY"}
+    watched = f"""
+import os, sys
+def watch(event, arguments):
+    if event == "import" and arguments[0] in {names}:
+        print(arguments[0], os.environ.get({names}[arguments[0]]))
+        os.environ[{names}[arguments[0]]] = "1"  # so that this test itself sends nothing
+sys.addaudithook(watch)
+import stanal
+stanal.Embeddings({str(folder)!r}).fit()
+import huggingface_hub
+"""
+    others = {key: value for key, value in os.environ.items() if key not in names.values()}
+    own = {} if given is None else dict.fromkeys(names.values(), given)
+    seen = subprocess.check_output([sys.executable, "-c", watched], env=others | own, text=True)
+    first = dict(line.split() for line in reversed(seen.splitlines()))
+    assert first == dict.fromkeys(names, expected)
