@@ -1,15 +1,16 @@
 """What a release does, seen through its public names alone.
 
-`python tests/released/observe.py FOLDER`, run with a release installed, writes that release's
-record. The tests hold later code to it, so a record is written once and never again.
+`python tests/released/observe.py FOLDER FORMAT`, run with a release installed, writes that
+release's record. FORMAT is the version of its model files. The tests hold later code to a record,
+so each is written once and never again.
 """
 
 import inspect
 import io
 import json
+import re
 import shutil
 import sys
-import tempfile
 import warnings
 from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
@@ -22,36 +23,17 @@ import stanal
 from stanal.cli import main
 from stanal.cli.commands import stanal as program
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-STORED = Path(__file__).parents[1] / "models" / "stored"
-CLASSIFIERS = ["approximate", "columns", "contrast", "logistic", "transductive", "words"]
-STRATEGIES = ["maxgec", "gibbs", "random", "least-confidence", "margin", "entropy", "bald"]
-BY_MODE = ["maxgec-map", "entropy", "least-confidence", "longest", "random"]
-
-# NUTS magnifies the rounding of each machine, so these rounds are those that do without it.
-APPROXIMATE = ["--set=method=approximate"]
-CONJUGATE = ["--model=naive-bayes", "--pooling=complete"]
-ROUNDS = {
-    "first batch": ["unlabelled.csv"],
-    "first batch at random": ["unlabelled.csv", "--strategy=random"],
-    "audit": ["pool.csv", "--batch=0", "--audit=10"],
-    **{name: ["pool.csv", *APPROXIMATE, f"--strategy={name}"] for name in STRATEGIES},
-    "large batch": ["pool.csv", *APPROXIMATE, "--batch=70"],
-    "target": ["pool.csv", *APPROXIMATE, "--target=hotels", "--seed=3"],
-    "no pooling": ["pool.csv", *APPROXIMATE, "--pooling=none"],
-    "naive Bayes": ["pool.csv", *CONJUGATE, "--strategy=margin"],
-    "first sentences": [EXAMPLES / "sentences.txt", "--model=crf"],
-    **{f"tags by {name}": ["pool.conll", f"--strategy={name}"] for name in BY_MODE},
-    "tags per token": ["pool.conll", "--strategy=maxgec-map", "--per-token"],
-}
+ROOT = Path(__file__).parents[2]
+EXAMPLES, STORED = ROOT / "examples", ROOT / "tests/models/stored"
+APPROXIMATE = "--set=method=approximate"  # NUTS would magnify the rounding of each machine
 STUDY = [
-    *("study", "active", "labelled.csv", *APPROXIMATE, "--out=study", "--jobs=1"),
+    *("study", "active", "labelled.csv", APPROXIMATE, "--config=", "--out=study", "--jobs=1"),
     *("--strategy=random", "--strategy=margin", "--budget=30", "--repeats=1"),
 ]
 
 
 def signatures():
-    """Each public function's and method's parameters, with their kinds and defaults."""
+    """The parameters of each public function, and of each method that the manual names."""
 
     def parameters(function):
         return [
@@ -59,6 +41,10 @@ def signatures():
             for p in inspect.signature(function).parameters.values()
         ]
 
+    manual = "".join(
+        page.read_text("utf-8") for page in ROOT.glob("docs/*.md") if page.stem != "design"
+    )
+    documented = set(re.findall(r"[`.](\w+)[`(]", manual)) - {"prior"}  # a group of ArviZ's
     found = {}
     for module in (stanal, stanal.evaluation, stanal.plots, stanal.selection, stanal.studies):
         for name in module.__all__:
@@ -66,7 +52,7 @@ def signatures():
             is_error = inspect.isclass(thing) and issubclass(thing, Exception)
             found[title] = parameters(thing) if callable(thing) and not is_error else []
             for member, method in inspect.getmembers(thing, inspect.isfunction):
-                if not member.startswith("_") and method.__module__.startswith("stanal."):
+                if member in documented and method.__module__.startswith("stanal."):
                     found[f"{title}.{member}"] = parameters(method)
     return found
 
@@ -89,9 +75,9 @@ def flags(command=program, title="stanal"):
     return found
 
 
-def stored_results(name):
+def stored_results(path):
     """A stored model's draws, picks and ArviZ groups, as arrays by name."""
-    model = stanal.load(STORED / "format-1" / f"{name}.nc")
+    model, name = stanal.load(path), path.stem
     if name == "crf":
         X = stanal.read_conll(STORED / "sentences.txt")[0]
         results = {
@@ -124,53 +110,77 @@ def _groups(data):
     return results
 
 
-def write_inputs():
-    """The files that ROUNDS and STUDY name, in the working folder. Their ids are generated."""
-    rows = pd.read_csv(EXAMPLES / "reviews.csv").merge(pd.read_csv(EXAMPLES / "answers.csv"))
-    rows = rows.drop(columns="id")
-    rows.to_csv("labelled.csv", index=False)
-    rows.assign(label=rows.label[::10]).to_csv("pool.csv", index=False)
-    rows.drop(columns="label").to_csv("unlabelled.csv", index=False)
-    X, y, _ = stanal.read_conll(EXAMPLES / "sentences_answers.conll")
-    blocks = [
-        "".join(f"{token}\t{tag if n < 12 else '_'}\n" for token, tag in zip(*pair, strict=True))
-        for n, pair in enumerate(zip(X, y, strict=True))
-    ]
-    Path("pool.conll").write_text("\n".join(blocks), "utf-8")
-
-
 def run(*words):
     with redirect_stdout(io.StringIO()) as out, suppress(SystemExit):
         main(list(map(str, words)))
     return out.getvalue()
 
 
-def picked_ids(options):
-    batch = run("select", *options)
-    if batch.startswith("#"):
-        return [line.split()[-1] for line in batch.splitlines() if line.startswith("# id = ")]
-    return pd.read_csv(io.StringIO(batch))["id"].tolist()
+def write_data():
+    """Write the example reviews to the working folder, and give their labels by generated id."""
+    rows = pd.read_csv(EXAMPLES / "reviews.csv").merge(pd.read_csv(EXAMPLES / "answers.csv"))
+    rows = rows.drop(columns="id")
+    rows.to_csv("labelled.csv", index=False)
+    rows.assign(label=rows.label[::10]).to_csv("pool.csv", index=False)
+    rows.drop(columns="label").to_csv("unlabelled.csv", index=False)
+    return rows.set_index("text").label
 
 
-def write_record(folder):
+def job_results():
+    """What the commands make of the job in the working folder."""
+    report = run("status")
+    run("fit", "--out=model.nc")
+    table = pd.read_csv(io.StringIO(run("predict", "model.nc")))
+    given = table[table.source == "given"]
+    return {
+        "progress": report.splitlines()[0],
+        "accuracy": re.findall(r"Accuracy: .*? on \d+ audit rows", report),
+        "labels": dict(zip(given.id, given.label, strict=True)),
+    }
+
+
+def write_job():
+    """A job with settings, a codebook, and a batch of each kind, which a script fills in."""
+    truth = write_data()
+    Path("codebook.csv").write_text(
+        "class,description,formerly\ngood,praise,pos\nbad,a complaint,neg\n", "utf-8"
+    )
+    run("init", "pool.csv", "--codebook=codebook.csv", "--labels=labels", APPROXIMATE)
+    for name, *options in [
+        ("round1.csv", "--batch=10", "--audit=20"),
+        ("round2.xlsx", "--batch=5", "--audit=4", "--per-domain"),
+        ("round3.csv", "--batch=3", "--relabel=good"),
+    ]:
+        path = Path("labels", name)
+        run("select", *options, "--out", path)
+        is_csv = path.suffix == ".csv"
+        batch = (pd.read_csv if is_csv else pd.read_excel)(path)
+        batch["label"] = batch.text.map(truth).mask(batch.role == "review", "bad")
+        batch.loc[batch.suggestion.astype(str).str.startswith("("), "label"] = None
+        (batch.to_csv if is_csv else batch.to_excel)(path, index=False)
+
+
+def write_record(folder, model_format):
     def write(name, values):
         lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in values.items()]
         (folder / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
-    folder.mkdir()
+    (folder / "job").mkdir(parents=True)
     write("signatures", signatures())
     write("flags", flags())
-    for name in (*CLASSIFIERS, "crf"):
-        np.savez_compressed(folder / f"{name}.npz", **stored_results(name))
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        write_inputs()
-        write("picks", {name: picked_ids(options) for name, options in ROUNDS.items()})
-        run("select", "pool.csv", *APPROXIMATE, "--batch=5", "--out", folder / "batch.csv")
-        run("select", "pool.conll", "--strategy=maxgec-map", "--out", folder / "batch.conll")
+    for path in (STORED / f"format-{model_format}").glob("*.nc"):
+        if path.stem not in ("vectors", "spans"):  # these need further files
+            np.savez_compressed(folder / f"{path.stem}.npz", **stored_results(path))
+    with chdir(folder / "job"):
+        write_job()
+        write("job", job_results())
         run(*STUDY)
-        shutil.copytree("study", folder / "study", ignore=shutil.ignore_patterns("*.png", "*.html"))
+        shutil.copytree("study", "../study", ignore=shutil.ignore_patterns("*.png", "*.html"))
+        shutil.rmtree("study")
+        for name in ("model.nc", "pool.csv", "labelled.csv", "unlabelled.csv"):
+            Path(name).unlink()
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", stanal.FitWarning)
-    write_record(Path(sys.argv[1]).absolute())
+    write_record(Path(sys.argv[1]).absolute(), sys.argv[2])
