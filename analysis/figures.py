@@ -52,10 +52,11 @@ TABLES = {
     "calibration.logistic_calibration": ["logistic_calibration"],
     "calibration.naive_bayes_calibration": ["naive_bayes_calibration"],
     "calibration.sampler_checks": ["sampler_checks", "short_runs"],
+    "calibration.simulated_jobs": ["simulated_jobs"],
     "calibration.share_calibration": ["share_calibration"],
     "calibration.share_coverage": ["share_coverage"],
 }
-NO_CORPORA = ("selection_speed", "label_report", "_calibration")
+NO_CORPORA = ("selection_speed", "label_report", "simulated_jobs", "_calibration")
 
 
 def sources(module: str) -> set[Path]:

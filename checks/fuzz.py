@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of the readers, and of the guard that reads what an output would replace.
+"""Coverage-guided fuzzing of the readers.
 
 `make fuzz` runs it. Any file must end in a whole pool or in an InputError. The arguments are
 libFuzzer's, and the first is a folder for the inputs that it finds.
@@ -15,15 +15,13 @@ import atheris
 import openpyxl  # noqa: F401  Imported before the block below, these are not traced.
 import sklearn.feature_extraction.text  # noqa: F401
 
-with atheris.instrument_imports(include=["stanal.files", "stanal.labelling", "stanal.tags"]):
+with atheris.instrument_imports(include=["stanal.formats", "stanal.project", "stanal.tags"]):
     from stanal.errors import InputError
     from stanal.features.text import name_key
-    from stanal.files.codebook import read_codebook
-    from stanal.files.overwrite import Kind, protect
-    from stanal.labelling.pool import Source
-    from stanal.labelling.tasks.classes import Classes
-    from stanal.labelling.tasks.tags import Tags
-    from stanal.labelling.tasks.task import read_labelled
+    from stanal.formats.codebook import read_codebook
+    from stanal.project.classes import ClassProject
+    from stanal.project.options import Source
+    from stanal.project.tags import TagProject
 
 FOLDER = Path(tempfile.mkdtemp(dir=Path(sys.argv[1]).parent))
 POOL = FOLDER / "pool.csv"
@@ -34,7 +32,7 @@ TASK = {"data": {"text": "Ana left", "stanal_id": "007"}, "annotations": [{"resu
 SEEDS = [
     ("csv", 'Title\n\nid,text,label,role,stanal_stamp\n007,"Ana\nleft",x,audit,v=2&pool=1.a\n'),
     ("csv", "id;size;label;answer\n1.50003E+18;1.234,5;['x'];accept\n7;2;y;reject\n"),
-    ("csv", "id,prediction,p_x,p_y,gibbs_error\n007,x,0.6,0.4,0.48\n"),
+    ("csv", "id,prediction,p_x,p_y,label,source\n007,x,0.6,0.4,x,model\n"),
     ("csv", "class,description,formerly\nx,a kettle,y\n"),
     ("tsv", 'id\ttext\tlabel\n1\t"Ana\tx\n2\tleft"\ty\n'),
     ("txt", "Ana left (U.S.) on I-95.\nไปเชียงใหม่\n"),
@@ -52,10 +50,10 @@ SEEDS = [
 ENDINGS = sorted({ending for ending, _ in SEEDS})
 
 
-def check_pool(task, source: Source) -> None:
-    pool = read_labelled(task, source)
-    assert len(pool.ids) == len(pool.texts) == len(pool.domains) == len(pool.labels.values)
-    for row, label in enumerate(pool.labels.values):
+def check_pool(kind, source: Source) -> None:
+    pool, _, answers, _ = kind(source).as_written
+    assert len(pool.ids) == len(pool.texts) == len(pool.domains) == answers.size
+    for row, label in enumerate(answers.labels):
         if isinstance(label, list):
             assert len(label) == len(pool.inputs[row])
         assert {*([label] if isinstance(label, str) else label or ())} <= set(pool.classes)
@@ -63,14 +61,14 @@ def check_pool(task, source: Source) -> None:
 
 
 READERS = [
-    lambda path: check_pool(Classes(), Source((path,))),
-    lambda path: check_pool(Classes(), Source((path,), predictors=True)),
-    lambda path: check_pool(Classes(), Source((path,), text=("a.b",))),
-    lambda path: check_pool(Classes(), Source((POOL,), (path,))),
-    lambda path: check_pool(Tags(), Source((path,))),
-    lambda path: check_pool(Tags(), Source((POOL,), (path,), tag_column=3)),
+    lambda path: check_pool(ClassProject, Source((path,))),
+    lambda path: check_pool(ClassProject, Source((path,), predictors=True)),
+    lambda path: check_pool(ClassProject, Source((path,), text=("a.b",))),
+    lambda path: check_pool(ClassProject, Source((POOL,), (path,))),
+    lambda path: check_pool(TagProject, Source((path,))),
+    lambda path: check_pool(TagProject, Source((POOL,), (path,), tag_column=3)),
     lambda path: read_codebook(path, name_key),
-    lambda path: protect(path, Kind.ROWS),
+    lambda path: check_pool(ClassProject, Source((POOL,), (path,), coder_per_file=True)),
 ]
 
 

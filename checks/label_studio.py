@@ -18,10 +18,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from stanal.labelling.pool import Source
-from stanal.labelling.tasks.classes import Classes
-from stanal.labelling.tasks.tags import Tags
-from stanal.labelling.tasks.task import read_labelled
+from stanal.project.classes import ClassProject
+from stanal.project.options import Source
+from stanal.project.tags import TagProject
 
 EXAMPLES = Path(__file__).parents[1].absolute() / "examples"
 QUIET = {
@@ -129,8 +128,8 @@ def classes(server: Server) -> None:
             f"/tasks/{task['id']}/annotations", {"result": result, "was_cancelled": not label}
         )
     for export in server.exports(project, ["JSON", "JSON_MIN", "CSV"]):
-        labels = read_labelled(Classes(), Source((Path("pool.csv"),), (export,))).labels
-        assert labels.values.tolist() == expected, export
+        labels = ClassProject(Source((Path("pool.csv"),), (export,))).as_written.log
+        assert labels.labels.tolist() == expected, export
         assert labels.skipped[-1] == export.stem.endswith("JSON"), export
         print(f"Classes came back from {export}.")
 
@@ -149,8 +148,8 @@ def sets_by_two_coders(server: Server) -> None:
             server.call(f"/tasks/{task['id']}/annotations", answer)
     for export in server.exports(project, ["JSON", "JSON_MIN", "CSV"]):
         source = Source((Path("sets.csv"),), (export,), multi_label=True, coder_per_file=True)
-        labels = read_labelled(Classes(), source).labels
-        assert labels.values.tolist() == [{"a", "b"}, set(), None, {"c"}], export
+        labels = ClassProject(source).as_written.log
+        assert labels.labels.tolist() == [{"a", "b"}, set(), None, {"c"}], export
         print(f"Sets of classes by two coders came back from {export}.")
 
 
@@ -168,7 +167,7 @@ def spans(server: Server) -> None:
             result.append({**NAMES, "type": "labels", "value": value | {"labels": [kind]}})
         server.call(f"/tasks/{task['id']}/annotations", {"result": result})
     for export in server.exports(project, ["JSON", "JSON_MIN"]):
-        tags = read_labelled(Tags(), Source((Path("pool.txt"),), (export,))).labels.values
+        tags = TagProject(Source((Path("pool.txt"),), (export,))).as_written.log.labels
         assert list(map(" ".join, tags)) == [
             "O O B-PER I-PER O O B-LOC O",
             "B-PER O B-LOC O O B-LOC O",

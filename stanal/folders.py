@@ -11,3 +11,16 @@ def cache_folder() -> Path:
     return (
         Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("stanal")
     )
+
+
+def private_folder(name: str) -> Path:
+    """Make the folder of the cache with this name, and close it to all but its owner.
+
+    The cache itself is left as it is if it exists, since the user may have named a shared folder.
+    """
+    folder = cache_folder() / name
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    folder.mkdir(0o700, exist_ok=True)
+    for each in [folder, *folder.rglob("*")] if folder.stat().st_mode & 0o077 else ():
+        each.chmod(each.stat().st_mode & 0o700)  # an earlier release left it open
+    return folder

@@ -13,6 +13,7 @@ from scipy import special
 
 from analysis.calibration.logistic_calibration import DRAWS, uniformity
 from analysis.measuring import arguments, publish
+from stanal.arrays import spread_evenly
 from stanal.models import shares
 from stanal.models.outcomes import ClassSet, OneClass
 
@@ -47,10 +48,12 @@ def ranks(seed: int, priors: dict | None = None) -> dict[str, int]:
     shown, outcome = y.copy(), (ClassSet if several else OneClass)(classes)
     shown[~audit] = -1
     with mock.patch.dict(shares.SAMPLER, _SHORT), mock.patch.dict(shares.PRIORS, priors or {}):
-        draws, _ = shares.count_draws(
-            shares.Population(outcome, proba, domains, shown, audit), seed
-        )
-    truth, draws = has.reshape(DOMAINS, ROWS, classes).sum(axis=1), draws[::5]
+        rows = shares.Population(outcome, proba, domains, shown, audit * 1.0, np.ones(len(y)))
+        draws = shares.count_draws(rows, seed).likely
+    truth, draws = (
+        has.reshape(DOMAINS, ROWS, classes).sum(axis=1),
+        draws[spread_evenly(len(draws), DRAWS)],
+    )
     quantities = {
         "a domain with 12 audit rows": lambda counts: counts[..., 0, 0],
         "a domain with 5": lambda counts: counts[..., 2, 1],

@@ -48,7 +48,7 @@ def jobs(folder: Path, name: str, quality: str, seed: int) -> pd.DataFrame:
         for size, strategy in zip(LABELS[quality], ("random", "influence"), strict=True):
             rows = learner.next_batch(size, strategy)
             learner.teach(rows, y[rows])
-        model, taught = learner.quick_model, learner.labels.known
+        model, taught = learner.quick_model, learner.log.known
     proba = model.posterior_.predict(learner.dataset.items(np.arange(len(y))))
     turns, tables = pd.Series(drawn).groupby(domains[drawn]).cumcount() // AUDIT, []
     for turn in range(JOBS_EACH):

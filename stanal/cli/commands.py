@@ -47,7 +47,7 @@ def select(**given: Any) -> None:
     typed = click.get_current_context().get_parameter_source("batch") is ParameterSource.COMMANDLINE
     if (given["relabel"] is not None or given["conflicts"]) and not typed:
         given["batch"] = sys.maxsize
-    actions.select(actions.Request(**given))
+    actions.select(given)
 
 
 @stanal.command(cls=config.Command)
@@ -59,7 +59,7 @@ def fit(**given: Any) -> None:
     """Fit and save a model, and say whether it can be trusted."""
     from stanal.cli import actions
 
-    actions.fit(actions.Request(**given))
+    actions.fit(given)
 
 
 @stanal.command(cls=config.Command)
@@ -75,7 +75,7 @@ def predict(model_file: Path, **given: Any) -> None:
     """Predict every row of the data, in order. A tagger writes spans to a .jsonl file."""
     from stanal.cli import actions
 
-    actions.predict(model_file, actions.Request(**given))
+    actions.predict(model_file, given)
 
 
 @stanal.command(cls=config.Command)
@@ -104,7 +104,7 @@ def evaluate(model_file: Path, **given: Any) -> None:
     """Score a model on labelled data, by domain, with 95% intervals."""
     from stanal.cli import actions
 
-    actions.evaluate(model_file, actions.Request(**given))
+    actions.evaluate(model_file, given)
 
 
 @stanal.command(cls=config.Command)
@@ -123,7 +123,7 @@ def label(**given: Any) -> None:
     """Label in the terminal, one item at a time."""
     from stanal.cli import actions
 
-    actions.label(actions.Request(**given))
+    actions.label(given)
 
 
 @stanal.command(cls=config.Command)
@@ -135,7 +135,7 @@ def status(**given: Any) -> None:
     """Show progress, accuracy, advice on stopping, and doubtful labels."""
     from stanal.cli import actions
 
-    actions.status(actions.Request(**given))
+    actions.status(given)
 
 
 @stanal.command(cls=config.Command)
@@ -148,7 +148,7 @@ def shares(**given: Any) -> None:
     """Estimate each class's share in each domain, with 90% intervals."""
     from stanal.cli import actions
 
-    actions.shares(actions.Request(**given))
+    actions.shares(given)
 
 
 @stanal.command()
@@ -169,16 +169,14 @@ def init(path: Path, **given: Any) -> None:
     """Write these options to a file, from which every command then reads them."""
     from stanal.cli import actions
 
-    actions.init(
-        path, config.formatted(click.get_current_context(), path), actions.Request(**given)
-    )
+    actions.init(path, config.formatted(click.get_current_context(), path), given)
 
 
 @stanal.command()
 def doctor() -> None:
     """Check the Stan toolchain, installing and compiling what is missing."""
     from stanal.engine.doctor import examine
-    from stanal.files.output import show
+    from stanal.formats.output import show
 
     for line in examine():
         show(line)

@@ -105,7 +105,7 @@ def _init_options(context: click.Context) -> dict[str, click.Parameter]:
 
 
 def _parsed(path: Path) -> dict[str, Any]:
-    from stanal.files.text import read_text
+    from stanal.formats.text import read_text
 
     try:
         return tomllib.loads(read_text(path, None))

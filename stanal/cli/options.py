@@ -1,6 +1,7 @@
-"""The options that commands have in common. Their names are the fields of a Request."""
+"""The options that commands have in common. Their names are the fields of a project's options."""
 
 import ast
+import codecs
 import csv
 import os
 from collections.abc import Callable
@@ -36,6 +37,13 @@ def _classes(
         if Path(value).suffix and "," not in value and os.path.isfile(value):
             raise click.BadParameter(f"{value} is a file. Pass a table of classes with --codebook.")
     return tuple(name for value in given for name in names(context, option, value))
+
+
+def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    try:
+        return name and codecs.lookup(name).name
+    except LookupError as error:
+        raise click.BadParameter(f"there is no encoding {name!r}. Try latin-1.") from error
 
 
 def counts(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, ...] | None:
@@ -94,7 +102,9 @@ reading = together(
     click.option(
         "--columns", metavar="A,B", callback=names, help="The columns of a file with no header."
     ),
-    click.option("--encoding", metavar="NAME", help="The data's encoding, if not UTF-8."),
+    click.option(
+        "--encoding", metavar="NAME", callback=_encoding, help="The data's encoding, if not UTF-8."
+    ),
     click.option(
         "--tag-column",
         type=click.IntRange(min=1),
@@ -119,7 +129,7 @@ labels = together(
         multiple=True,
         type=PATH,
         metavar="FILE",
-        help="Labels by id, or a folder of such files; repeatable, and later files win.",
+        help="Labels by id, or a folder of such files; a later --labels corrects an earlier one.",
     ),
     click.option(
         "--multi-label", is_flag=True, help="A text has any number of classes: a|b, or - for none."

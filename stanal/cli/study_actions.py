@@ -3,79 +3,82 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from stanal.cli.request import Request
+from stanal.cli.actions import Given, job_options
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import kind_of, setting_names
-from stanal.files.output import show
-from stanal.labelling.tasks.classes import Classes
-from stanal.labelling.tasks.tags import Tags
-from stanal.labelling.tasks.task import read_labelled
+from stanal.formats.output import show
 from stanal.messages import log
+from stanal.project.opening import open_project
+from stanal.project.options import ModelOptions, Source
+from stanal.project.project import Project
+from stanal.project.tags import TagProject
 from stanal.studies import Study, study_active, study_domains
 from stanal.studies.domains import TABLES
 
-_OWN_MEANING = {"batch", "goal"}  # a study's options, whatever they are to other commands
 
-
-def domains(models: tuple[str, ...], given: dict[str, Any]) -> None:
-    request, design = _split(given, models[0] if models else None)
+def domains(models: tuple[str, ...], given: Given) -> None:
+    project = open_project(*job_options(given | {"model": models[0] if models else None}))
     if not models:
-        both = request.model_name == "logistic" and request.features != "columns"
-        both &= not request.multi_label
-        models = ("logistic", "naive-bayes") if both else (request.model_name,)
-    estimators = _estimators(request, models)
-    _report(study_domains(models=estimators, **_corpus(request), **design), request)
+        source, model = project.source, str(project.options.model)
+        both = model == "logistic" and not (source.predictors or source.multi_label)
+        models = ("logistic", "naive-bayes") if both else (model,)
+    estimators = _estimators(project, models)
+    _report(study_domains(models=estimators, **_corpus(project), **_design(given)), given)
 
 
-def active(model: str | None, given: dict[str, Any]) -> None:
-    request, design = _split(given, model)
-    estimators = _estimators(request, (request.model_name,))
-    _report(study_active(model=estimators, **_corpus(request), **design), request)
+def active(model: str | None, given: Given) -> None:
+    project = open_project(*job_options(given | {"model": model}))
+    estimators = _estimators(project, (str(project.options.model),))
+    _report(study_active(model=estimators, **_corpus(project), **_design(given)), given)
 
 
-def _split(given: dict[str, Any], model: str | None) -> tuple[Request, dict[str, Any]]:
-    """The options that other commands have too, and those of the study that were given."""
-    shared = {field.name for field in fields(Request)} - _OWN_MEANING
-    request = Request(model=model, **{name: given[name] for name in shared & given.keys()})
-    own = {name: value for name, value in given.items() if name not in shared}
-    return request, {name: value for name, value in own.items() if value not in (None, ())}
-
-
-def _corpus(request: Request) -> dict[str, Any]:
-    """The arguments that both studies take."""
-    assert request.out is not None
-    outputs = {(request.out / f"{name}.csv").resolve() for name in ("results", "summary", *TABLES)}
-    if clash := [path for path in request.inputs if path.resolve() in outputs]:
-        raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
-    tagging, encoded = request.is_tagging, request.encoder or request.vectors
-    pool = read_labelled(Tags() if tagging else Classes(), request)
-    features = request.recipe(counts=False) if encoded and not tagging else request.features
+def _design(given: Given) -> Given:
+    """Give the options that are the study's own, if they were given."""
+    shared = {field.name for kind in (Source, ModelOptions) for field in fields(kind)}
     return {
-        "X": pool.inputs,
-        "y": pool.labels.values,
-        "domains": pool.domains_if_any,
-        "features": None if tagging else features,  # a tagger has them among its arguments
-        "seed": request.seed,
-        "out": request.out,
+        name: value
+        for name, value in given.items()
+        if name not in shared and value not in (None, ())
     }
 
 
-def _estimators(request: Request, models: tuple[str, ...]) -> dict[str, StanEstimator]:
+def _corpus(project: Project) -> dict[str, Any]:
+    """Give the arguments that both studies take."""
+    source, options, out = project.source, project.options, project.source.out
+    assert out is not None
+    outputs = {(out / f"{name}.csv").resolve() for name in ("results", "summary", *TABLES)}
+    if clash := [path for path in project.inputs if path.resolve() in outputs]:
+        raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
+    (pool, _, answers, _), features = project.as_written, None
+    if not isinstance(project, TagProject):  # a tagger has them among its arguments
+        is_encoded = options.encoder or source.vectors
+        features = options.recipe(source, counts=False) if is_encoded else options.features
+    return {
+        "X": pool.inputs,
+        "y": answers.labels,
+        "domains": pool.domains_if_any,
+        "features": features,
+        "seed": options.seed,
+        "out": out,
+    }
+
+
+def _estimators(project: Project, models: tuple[str, ...]) -> dict[str, StanEstimator]:
     """Each model takes the settings that it has; one that none has is an error."""
     known = {name: setting_names(kind_of(name)) for name in models}
-    anywhere = set().union(*known.values())
-    estimators = {}
+    anywhere, options, estimators = set().union(*known.values()), project.options, {}
     for name, own in known.items():
-        settings = {k: v for k, v in request.settings.items() if k in own or k not in anywhere}
-        transductive = request.transductive and (
+        settings = {k: v for k, v in options.settings.items() if k in own or k not in anywhere}
+        transductive = options.transductive and (
             "transductive" in own or "transductive" not in anywhere
         )
-        mine = replace(request, model=name, settings=settings, transductive=transductive)
-        estimators[name] = mine.estimator(**mine.feature_arguments() if name == "crf" else {})
+        mine = replace(options, model=name, settings=settings, transductive=transductive)
+        tagging = TagProject(project.source, mine, project.files)
+        estimators[name] = tagging.estimator() if name == "crf" else mine.estimator(project.source)
     return estimators
 
 
-def _report(study: Study, request: Request) -> None:
+def _report(study: Study, given: Given) -> None:
     show(study.answer)
-    log.info(f"Wrote report.html, with its tables and figures, to {request.out}.")
+    log.info(f"Wrote report.html, with its tables and figures, to {given['out']}.")

@@ -6,17 +6,22 @@ import signal
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from typing import NamedTuple
 
 import click
+import numpy as np
 from prompt_toolkit.input import Input, create_input
 from prompt_toolkit.keys import Keys
 
-from stanal.files.cells import NO_CLASS, label_cell
-from stanal.labelling.session import Command, Question
-from stanal.labelling.votes import Label
-from stanal.messages import printable
+from stanal.errors import InputError
+from stanal.formats.cells import NO_CLASS, label_cell
+from stanal.labelling.live import LiveSession
+from stanal.labelling.log import Label
+from stanal.messages import log, printable
+from stanal.project.pool import Pool
 
+Command = Enum("Command", ["SKIP", "UNDO", "QUIT"])
 _ANYWHERE: dict[str, Command] = {
     Keys.Tab: Command.SKIP,
     Keys.Left: Command.UNDO,
@@ -31,6 +36,37 @@ class Menu(NamedTuple):
     classes: Sequence[str]
     definitions: Mapping[str, str]  # of those that have one
     several: bool  # whether a text may have any number of them
+
+
+class Screen(NamedTuple):
+    heading: str
+    text: str
+    likeliest: list[str]  # every class, the most probable first
+
+
+def run_session(session: LiveSession, pool: Pool, menu: Menu) -> None:
+    """Ask and record until the user quits, or nothing is left."""
+    with keyboard() as keys:
+        told = None
+        while question := session.next():
+            if (trouble := session.trouble) and trouble != told:
+                log.warning(f"Warning: the model could not be refitted. {trouble}")
+                told = trouble
+            row, count = question.row, session.learner.log.known.sum()
+            heading = " | ".join([f"{count} labelled", pool.ids[row], *pool.domains.iloc[row]])
+            ranked = [pool.classes[k] for k in np.argsort(-question.proba, kind="stable")]
+            if (
+                answer := ask(Screen(heading, pool.texts[row], ranked), menu, keys)
+            ) is Command.QUIT:
+                return
+            try:
+                if answer is not Command.UNDO:
+                    session.answer(row, None if isinstance(answer, Command) else answer)
+                elif not session.undo():
+                    log.info("Nothing to undo. Labels from earlier can be mended in their file.")
+            except InputError as error:  # as on a full disk: the same row is asked about again
+                log.error(f"Error: that was not saved. {error}")
+        log.info("Nothing is left to label.")
 
 
 @contextmanager
@@ -90,7 +126,7 @@ def matching(typed: str, likeliest: Sequence[str]) -> list[str]:
     return sorted(found, key=lambda name: name.casefold() != typed.casefold().strip())
 
 
-def ask(question: Question, menu: Menu, keys: Iterator[str]) -> Label | Command:
+def ask(question: Screen, menu: Menu, keys: Iterator[str]) -> Label | Command:
     width = min(shutil.get_terminal_size().columns or 80, 100) - 1
     lines = printable(question.text.replace("\r\n", "\n").expandtabs()).split("\n")
     click.secho(f"\n{_one_line(question.heading)}", bold=True)

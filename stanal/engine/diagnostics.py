@@ -24,6 +24,13 @@ class Diagnostics(NamedTuple):
         return not self.problems
 
     @property
+    def converged(self) -> bool:
+        """Whether the sampler's own checks pass. A model may have other doubts besides."""
+        if self.approximate:
+            return self.trusted
+        return not (self.rhat >= MAX_RHAT or self.ess <= MIN_ESS or self.divergences)
+
+    @property
     def good_enough_to_select(self) -> bool:
         """Picks hardly depend on the scales, which mix slowest, so a short run may fall short."""
         return self.rhat < 1.2 and self.ess > 15 and self.divergences < 5

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -30,6 +30,22 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
         yield
     finally:
         _cancel.reset(before)
+
+
+@contextmanager
+def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
+    """Do the work in another thread. If the block ends first, its Stan processes are ended."""
+    ended = threading.Event()
+
+    def run() -> Result:
+        with cancelled_by(ended):
+            return work()
+
+    with ThreadPoolExecutor(1) as worker:
+        try:
+            yield worker.submit(run)
+        finally:
+            ended.set()
 
 
 def run_in(

@@ -8,10 +8,11 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.crf import ChainCRF
 from stanal.estimators.logistic import HierarchicalLogistic
+from stanal.estimators.migrations import migrated
 from stanal.estimators.naive_bayes import HierarchicalNaiveBayes
 from stanal.estimators.own_program import StanClassifier
-from stanal.estimators.storage import Contents, read_settings
-from stanal.files.model_file import read_model
+from stanal.estimators.storage import read_settings
+from stanal.formats.model_file import read_model
 
 MODELS: dict[str, type[StanEstimator]] = {
     "logistic": HierarchicalLogistic,
@@ -41,15 +42,14 @@ def load(path: str | os.PathLike[str]) -> StanEstimator:
     ----------
     path : the model file, from this release or an earlier one.
     """
-    description, arrays = read_model(Path(path))
+    contents = migrated(*read_model(Path(path)))
+    description = contents.description
     kind = {each.__name__: each for each in _KINDS}.get(description["model"])
     if kind is None or description["settings"].keys() - setting_names(kind):
         raise InputError(
             f"{path} holds a model from stanal {description['stanal_version']} that this version "
             "does not know. Upgrade stanal."
         )
-    # A file from before these settings holds the plain model, and a new fit gives that again.
-    plain = {"neighbours": 0, "block_prior": None} if kind is HierarchicalLogistic else {}
-    model = kind(**{**plain, **read_settings(description)})
+    model = kind(**read_settings(description))
     model.read_options_ = description["table"]
-    return model.restore(Contents(description, arrays))
+    return model.restore(contents)

@@ -1,6 +1,8 @@
 """Texts, a table or a matrix, with a class for some of the rows."""
 
+import hashlib
 from collections.abc import Iterable
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -18,7 +20,13 @@ from stanal.features.blocks import COUNTS, Layout
 from stanal.features.columns import row_contents
 from stanal.features.derived import Derived, derive
 from stanal.features.matrices import checked_matrix, column_names, require_counts
-from stanal.features.vectorizers import fit_vectorizer, raw_rows, reads_tables, vectorizer_names
+from stanal.features.vectorizers import (
+    fit_vectorizer,
+    raw_rows,
+    reads_tables,
+    vectorizer_names,
+    with_features,
+)
 from stanal.messages import listed
 from stanal.models.domains import POOLINGS, Domains, read_domains
 from stanal.models.influential import Beliefs, most_influential
@@ -28,15 +36,26 @@ from stanal.selection.shortlist import filled_up
 from stanal.selection.strategies import rule_named
 
 SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
-_QUOTED = 50  # characters of a labelled text that a model keeps, for its explanations
+_QUOTED = 50  # characters of a labelled text that an explanation quotes
 
 
 class Example(NamedTuple):
-    """A labelled row, as an explanation names it."""
+    """A labelled row, as an explanation names it. A model never holds its text."""
 
     row: int  # of X
     name: str
-    start: str  # of its text
+    digest: str  # of its quotation, by which its text is known again
+
+
+def quotation(text: str) -> str:
+    start = " ".join(text[: 20 * _QUOTED].split())
+    return start[:_QUOTED] + ("..." if len(start) > _QUOTED else "")
+
+
+def quotation_digest(text: str) -> str:
+    """Model files hold these, so the recipe is part of their format."""
+    start = quotation(text)
+    return start and hashlib.sha256(start.encode(errors="replace")).hexdigest()[:8]
 
 
 class ClassSchema(NamedTuple):
@@ -114,11 +133,27 @@ class ClassDataset(Dataset[Items]):
 
     def examples(self, rows: np.ndarray) -> tuple[Example, ...]:
         texts = [""] * len(rows) if self.texts is None else self.texts[rows]
-        starts = (" ".join(text[: 20 * _QUOTED].split()) for text in texts)
-        return tuple(
-            Example(row, f"row {row}", start[:_QUOTED] + ("..." if len(start) > _QUOTED else ""))
-            for row, start in zip(rows.tolist(), starts, strict=True)
-        )
+        pairs = zip(rows.tolist(), texts, strict=True)
+        return tuple(Example(row, f"row {row}", quotation_digest(text)) for row, text in pairs)
+
+    def without_private_words(self, labelled: np.ndarray) -> Self:
+        """Drop the words and categories that only one row has, unless it is in this mask.
+
+        A model file holds the features' names, and a name that only one row has could give it away.
+        """
+        vectorizer, rows, matrix, layout, _, descriptions = self._features
+        if vectorizer is None:
+            return self
+        width = layout.given.stop
+        kept = np.bincount(matrix.indices, minlength=matrix.shape[1]) != 1
+        for shown in (matrix[labelled[rows]], *descriptions.values()):
+            kept[shown.indices] = True
+        if kept[:width].all() or not (smaller := with_features(vectorizer, kept[:width])):
+            return self
+        dataset, numbers = copy(self), rows.to_numpy()
+        matrix = checked_matrix(smaller.transform(take(self._X, numbers)), self._counts)
+        vars(dataset)["_features"] = self._with_derived(smaller, numbers, matrix)
+        return dataset
 
     def layout(self, classes: np.ndarray) -> Layout:
         made = self._features
@@ -218,7 +253,7 @@ class ClassDataset(Dataset[Items]):
         both = sparse.vstack([matrix[places[~absent]], made], format="csr")
         return both[np.argsort(np.argsort(absent, kind="stable"))]
 
-    def _contents(self) -> Iterable[str] | None:
+    def contents(self) -> Iterable[str] | None:
         return row_contents(self._X) if reads_tables(self._recipe) else self.texts
 
 

@@ -30,13 +30,14 @@ from stanal.estimators.class_labels import (
 )
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import declared_classes
-from stanal.estimators.explanation import COLUMNS, Explainer
+from stanal.estimators.explanation import COLUMNS, Explainer, quotations_in
 from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups, predictive_groups
 from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.metrics import share_of
 from stanal.features.matrices import checked_matrix
 from stanal.features.ngrams import NgramVectorizer
 from stanal.features.vectorizers import RawRows, Recipe, raw_rows, reads_tables, words_to_try
+from stanal.formats.model_file import Contents
 from stanal.messages import listed, log, progress, quietly, warn_of
 from stanal.models.class_posterior import DRAWS, ClassPosterior
 from stanal.models.domains import POOLINGS
@@ -63,6 +64,7 @@ class Classifier(ClassifierMixin, StanEstimator):
     posterior_: ClassPosterior
     diagnostics_: Diagnostics
     _posed: tuple[ClassSchema, StanProblem[ClassPosterior]] | None = None
+    _quotations: Mapping[str, str] = {}  # of the labelled texts. They are never saved or pickled.
 
     @abstractmethod
     def _infer(self, training: Training, effort: Effort) -> ClassPosterior: ...
@@ -147,11 +149,6 @@ class Classifier(ClassifierMixin, StanEstimator):
         sample_weight : a weight for each row.
         """
         predicted = self.labels_from(self.predict_proba(X, domains))
-        if self.known_domains_.seem_weights(domains):
-            log.warning(
-                "Warning: the third argument of score is domains, and these numbers are not like "
-                "the model's. Pass weights as sample_weight=."
-            )
         labels = read_labels(y, len(predicted), self.missing_label, self.multilabel)
         known = pd.notna(labels)
         if not known.any():
@@ -181,17 +178,19 @@ class Classifier(ClassifierMixin, StanEstimator):
         """Why each row gets its prediction.
 
         The columns are `prediction`; the `words` that weigh most for it, and their `weights` in log
-        odds; the labelled rows that are most `similar`, as row numbers of the X that was fitted on;
-        and `because`, which says all that in a line.
+        odds; the labelled rows of that class that are most `similar`, as row numbers of the X that
+        was fitted on; and `because`, which says all that in a line. A model that was loaded from a
+        file quotes only those of its labelled rows that are in `X`.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         """
         raw, names = self._checked(X, domains)
-        explainer = Explainer(self.schema_, self.posterior_, self._items)
-        found: list[tuple] = []
         are_texts = self.vectorizer_ is not None and not reads_tables(self.vectorizer_)
+        quotations = {**self._quotations, **quotations_in(raw if are_texts else (), self.schema_)}
+        explainer = Explainer(self.schema_, self.posterior_, self._items, quotations)
+        found: list[tuple] = []
         for part in chunks(len(names), _EXPLAINED_AT_ONCE) if len(names) else ():
             some = take(raw, part)
             with quietly(silent=True):
@@ -285,9 +284,11 @@ class Classifier(ClassifierMixin, StanEstimator):
         hidden: np.ndarray | None = None,
     ) -> Self:
         schema, training = self._training(dataset, labels, effort, hidden)
+        texts = () if dataset.texts is None else (dataset.texts[e.row] for e in schema.examples)
+        self._quotations = quotations_in(texts, schema)
         return self._set_fit(schema, self._infer(training, effort))
 
-    def restore(self, contents: storage.Contents) -> Self:
+    def restore(self, contents: Contents) -> Self:
         return self._set_fit(*storage.unpack_classifier(contents))
 
     def in_chunks(self, X: Inputs, domains: Column) -> Iterator[Items]:
@@ -315,6 +316,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         y = (set_codes if dataset.multilabel else class_codes)(labels, classes)
         if hidden is not None:
             y[hidden] = UNLABELLED
+        if not effort.quick:
+            dataset = dataset.without_private_words(is_labelled(y))
         rows, seed = dataset.rows_to_fit(is_labelled(y)), draw_seed(self.random_state)
         if not effort.quick:  # a whole fit is the user's to keep, so its rows are in their order
             rows = np.sort(rows)
@@ -337,7 +340,7 @@ class Classifier(ClassifierMixin, StanEstimator):
             self.feature_names_in_ = schema.column_names
         return self._set_shared_attributes(posterior, schema.classes, schema.domains)
 
-    def _packed(self) -> storage.Contents:
+    def _packed(self) -> Contents:
         return storage.pack_classifier(self.schema_, self.posterior_)
 
     def _new_rows(
@@ -364,6 +367,9 @@ class Classifier(ClassifierMixin, StanEstimator):
         elif self.vectorizer_ is not None:
             rows = checked_matrix(self.vectorizer_.transform(rows), self.needs_counts)
         return Items(self.schema_.extended(rows), domains)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: v for name, v in super().__getstate__().items() if name != "_quotations"}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

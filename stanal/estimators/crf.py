@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from typing import Self
@@ -33,15 +34,16 @@ from stanal.estimators.sentence_dataset import (
     uses_dicts,
 )
 from stanal.features.tokens import feature_key
-from stanal.files.splitting import Pieces, split_text, token_offsets
-from stanal.messages import listed, warn_of
+from stanal.formats.model_file import Contents
+from stanal.formats.splitting import Pieces, split_text, token_offsets
+from stanal.messages import listed, log, warn_of
 from stanal.models.crf import weights
 from stanal.models.crf.design import Prior, Sentences, TaggedTraining
 from stanal.models.crf.entities import entities
 from stanal.models.crf.inference import infer
 from stanal.models.crf.posterior import DRAWS, ChainPosterior
 from stanal.models.crf.strategies import Strategy
-from stanal.models.settings import FULL, Effort, flag, whole
+from stanal.models.settings import FULL, LONGER, RUN_SETTINGS, Effort, flag, longer_run, whole
 from stanal.selection.checks import checked_size
 from stanal.selection.shortlist import filled_up, room_for, shortlist
 
@@ -71,6 +73,7 @@ class ChainCRF(StanEstimator):
     random_state : a seed or a NumPy generator.
     """
 
+    _search_settings = ("max_iter",)
     posterior_: ChainPosterior
 
     def __init__(
@@ -111,7 +114,7 @@ class ChainCRF(StanEstimator):
     def sample_posterior(self) -> Self:
         """Draw `iter_sampling` times in each chain, and check the draws in `diagnostics_`."""
         check_is_fitted(self)
-        return self._advance(self.posterior_.sampled())
+        return self.sample_in_full()
 
     def stan_problem(
         self, X: Inputs, y: Column, domains: Column = None
@@ -153,7 +156,8 @@ class ChainCRF(StanEstimator):
         """The entities of each raw text, which may have several sentences.
 
         Each is a dict of `start`, `end`, `label` and `probability`, and is `text[start:end]`. The
-        probability is that of this label with exactly these ends, under the mode.
+        probability is that of this label with exactly these ends, under the mode. It is calibrated
+        by cross-validation on the tagged sentences.
 
         Parameters
         ----------
@@ -333,6 +337,8 @@ class ChainCRF(StanEstimator):
     ) -> Self:
         assert isinstance(dataset, SentenceDataset)
         settings = self.get_params(deep=False)
+        if effort.longer:
+            settings["max_iter"] = LONGER * max(self.max_iter, self._usual_settings()["max_iter"])
         if self.max_treedepth is None:
             settings["max_treedepth"] = 6 if self.encoder else 5
         prior = Prior.of(settings)
@@ -354,7 +360,20 @@ class ChainCRF(StanEstimator):
         )
         known = dataset.domains.distinct()
         schema = TagSchema(classes, known, scheme, dataset.dicts, vectors=dataset.vectors)
-        return self._set_fit(schema, infer(training, settings, effort))
+        calibrated = classes.tolist() if scheme and not (effort.quick or effort.steady) else ()
+        return self._set_fit(schema, infer(training, settings, calibrated))
+
+    def sample_in_full(self, always: bool = False) -> Self:
+        """Sample, and run for longer if that fails the checks, as `learn_in_full` does."""
+        first, usual = self.posterior_.sampled(), self._usual_settings()
+        is_usual = all(first.sampler[name] == usual[name] for name in RUN_SETTINGS)
+        if first is self.posterior_ or not first.trouble(FULL) or not (always or is_usual):
+            return self._advance(first)
+        log.info("The draws failed their checks, so the sampler runs again for longer...")
+        longer = {**first.sampler, **longer_run(first.sampler, usual)}
+        second = replace(self.posterior_, sampler=longer).sampled()
+        self.gave_up_ = second.trouble(FULL)
+        return self._advance(second)
 
     def spans_in(
         self, texts: Sequence[str], pieces: Sequence[Pieces], domains: Column
@@ -365,7 +384,8 @@ class ChainCRF(StanEstimator):
                 f"This model's tags, such as {listed(self.classes_, 3)}, mark no entities, so it "
                 "finds no spans. Ask for its tags: call predict, or write to a .conll file."
             )
-        find = partial(entities, mode=self.posterior_.at_mode, tags=self.classes_.tolist())
+        mode, calibration = self.posterior_.at_mode, self.posterior_.span_calibration
+        find = partial(entities, mode=mode, tags=self.classes_.tolist(), calibration=calibration)
         found = self._by_text(find, pieces, domains)
         return list(map(_located, texts, pieces, found))
 
@@ -374,7 +394,7 @@ class ChainCRF(StanEstimator):
         found = self._by_text(self.posterior_.predict, pieces, domains)
         return [self.classes_[np.concatenate(own)].tolist() for own in found]
 
-    def restore(self, contents: storage.Contents) -> Self:
+    def restore(self, contents: Contents) -> Self:
         return self._set_fit(*storage.unpack_tagger(contents))
 
     def _set_fit(self, schema: TagSchema, posterior: ChainPosterior) -> Self:
@@ -383,7 +403,7 @@ class ChainCRF(StanEstimator):
         self.objective_ = posterior.mode.objective
         return self._set_shared_attributes(posterior, schema.classes, schema.domains)
 
-    def _packed(self) -> storage.Contents:
+    def _packed(self) -> Contents:
         return storage.pack_tagger(self.schema_, self.posterior_)
 
     def _advance(self, posterior: ChainPosterior) -> Self:

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Generic, Self
 
 import numpy as np
-import pandas as pd
 
 from stanal.arrays import Column, objects
 from stanal.features.text import content_id, text_keys
@@ -54,7 +53,7 @@ class Dataset(ABC, Generic[ItemsT]):
     @cached_property
     def order(self) -> np.ndarray:
         """In which the rows are fitted and picked. By content, shuffling them changes nothing."""
-        return self._ordered_by(self._contents() if self._by_content else None)
+        return self._ordered_by(self.contents() if self._by_content else None)
 
     @cached_property
     def sampling_order(self) -> np.ndarray:
@@ -73,10 +72,9 @@ class Dataset(ABC, Generic[ItemsT]):
             return np.ones(len(self.labels), dtype=bool)
         return np.array([bool(text.strip()) for text in self.texts], dtype=bool)
 
-    @property
-    def audit_keys(self) -> pd.Index:
-        """Equal for rows that an audit sample takes for one."""
-        return pd.RangeIndex(len(self.labels))
+    def wording(self, row: int) -> str:
+        """Give a row's text with spaces between its words, or nothing if it is no text."""
+        return "" if self.texts is None else self.texts[row]
 
     def relabelled(self, labels: np.ndarray) -> Self:
         """The same rows with other labels. Each kind refuses those that do not go together."""
@@ -92,7 +90,8 @@ class Dataset(ABC, Generic[ItemsT]):
         """The numbers of the masked rows."""
         return self.order[mask[self.order]]
 
-    def _contents(self) -> Iterable[str] | None:
+    def contents(self) -> Iterable[str] | None:
+        """Give a text for each row that depends on nothing but what it holds, if there is one."""
         return self.texts
 
     def _ordered_by(self, contents: Iterable[str] | None) -> np.ndarray:

@@ -5,7 +5,7 @@ That asks nothing of the features, so it serves embeddings as it serves counts o
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,12 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_similarity
 
 from stanal.arrays import objects
-from stanal.estimators.class_dataset import ClassSchema
+from stanal.estimators.class_dataset import ClassSchema, quotation, quotation_digest
 from stanal.estimators.class_labels import sets_from
 from stanal.features.blocks import COUNTS
 from stanal.features.given_vectors import with_vectors
 from stanal.features.text import TOKEN
-from stanal.files.cells import label_cell
+from stanal.formats.cells import label_cell
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.items import Items
 from stanal.models.outcomes import ClassSet
@@ -39,6 +39,7 @@ class Explainer(NamedTuple):
     schema: ClassSchema
     posterior: ClassPosterior
     items_of: Callable[[np.ndarray, np.ndarray], Items]  # from raw rows and their domains
+    quotations: Mapping[str, str]  # of the labelled rows whose texts are at hand, by their digests
 
     def explain(self, items: Items, texts: np.ndarray | None) -> Iterator[tuple]:
         """The COLUMNS of each item."""
@@ -49,7 +50,7 @@ class Explainer(NamedTuple):
         else:
             weights = word_weights(texts, items.domains, chosen, self._log_odds)
         several = isinstance(self.posterior.outcome, ClassSet)
-        for mask, own, similar in zip(chosen, weights, self._similar(items), strict=True):
+        for mask, own, similar in zip(chosen, weights, self._similar(items, chosen), strict=True):
             names = classes[mask].tolist()
             heaviest = [_heaviest(own, k) for k in np.flatnonzero(mask).tolist()]
             clauses = [
@@ -86,8 +87,8 @@ class Explainer(NamedTuple):
             words = (f"feature {f}" if names is None else str(names[f]) for f in used)
             yield dict(zip(words, evidence * (values - centre)[used, None], strict=True))
 
-    def _similar(self, items: Items) -> list[np.ndarray]:
-        """Positions among the labelled rows, by the cosine of their features."""
+    def _similar(self, items: Items, chosen: np.ndarray) -> list[np.ndarray]:
+        """Find the nearest labelled rows, by their features' cosines, of each `chosen` class."""
         labelled = self.posterior.observed
         if not len(labelled.y):
             return [labelled.y[:0]] * items.size
@@ -95,6 +96,8 @@ class Explainer(NamedTuple):
         if labelled.columns.blocks[0].name == COUNTS:  # or else the commonest words would decide
             known, new = map(TfidfTransformer(sublinear_tf=True).fit(known).transform, (known, new))
         cosines = cosine_similarity(sparse.csr_array(new), sparse.csr_array(known))
+        targets = labelled.targets.astype(bool)
+        cosines *= (chosen @ targets.T) | np.outer(~chosen.any(axis=1), ~targets.any(axis=1))
         nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :_SIMILAR]
         return [near[own[near] > 0] for own, near in zip(cosines, nearest, strict=True)]
 
@@ -105,11 +108,17 @@ class Explainer(NamedTuple):
             posterior.outcome.targets(posterior.labelled.y[similar]), self.schema.classes
         )
         for place, label in zip(similar, labels, strict=True):
-            name, start = (
-                (examples[place].name, examples[place].start) if examples else ("a row", "")
-            )
+            _, name, digest = examples[place] if examples else (0, "a row", "")
+            start = self.quotations.get(digest)
             quotes.append(f"{name} ({label_cell(label)})" + f' "{start}"' * bool(start))
         return [f"like {', '.join(quotes)}"] if quotes else []
+
+
+def quotations_in(texts: Iterable[str | bytes], schema: ClassSchema) -> dict[str, str]:
+    """Find the labelled rows of the fit among these texts."""
+    wanted = {each.digest for each in schema.examples}
+    strings = (text for text in texts if isinstance(text, str))
+    return {key: quotation(text) for text in strings if (key := quotation_digest(text)) in wanted}
 
 
 def word_weights(

@@ -92,7 +92,7 @@ class HierarchicalLogistic(Classifier):
         self.random_state = random_state
 
     def _infer(self, training: Training, effort: Effort) -> ClassPosterior:
-        settings, defaults = self.get_params(deep=False), HierarchicalLogistic().get_params()
+        settings, defaults = self._settings_for(effort), self._usual_settings()
         # No shortcut may undo what the user has set.
         changed = {name for name in SHORTENED if settings[name] != defaults[name]}
         return infer(training, settings, effort._replace(insisted=effort.insisted | changed))

@@ -89,7 +89,7 @@ class StanClassifier(Classifier):
         return clone(self).set_params(stan_file=source)
 
     def _infer(self, training: Training, effort: Effort) -> ClassPosterior:
-        return infer(training, self.get_params(deep=False))
+        return infer(training, self._settings_for(effort))
 
     def _pose(self, training: Training) -> StanProblem[ClassPosterior]:
         return pose(training, self.get_params(deep=False))

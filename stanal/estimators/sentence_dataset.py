@@ -11,16 +11,16 @@ import pandas as pd
 from stanal.arrays import Column, Inputs, Settings, objects
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
-from stanal.features.embeddings import DEFAULT
+from stanal.features.encoder_files import DEFAULT
 from stanal.features.text import overlong_word
 from stanal.features.token_vectors import TokenVectors
 from stanal.features.tokens import Token, encode, sentence_text
-from stanal.files.splitting import TOKENIZER
+from stanal.formats.splitting import TOKENIZER
 from stanal.messages import listed, log, warn_of
 from stanal.models.crf.design import Prior, Sentences
 from stanal.models.crf.influential import TagBeliefs, most_influential
 from stanal.models.crf.strategies import Strategy
-from stanal.models.domains import Domains, question_keys, read_domains
+from stanal.models.domains import Domains, read_domains
 from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2
 
 Tagging: TypeAlias = list[Tag]
@@ -68,10 +68,8 @@ class SentenceDataset(Dataset[Sentences]):
         sample = order[np.cumsum(self._lengths[order]) - self._lengths[order] < _SAMPLED_TOKENS]
         return TokenVectors.fit(self._encoder, self.sentences[sample].tolist())
 
-    @property
-    def audit_keys(self) -> pd.Index:
-        """A batch cannot tell the copies of a sentence in a domain apart."""
-        return question_keys(self.keys, self.domains.names)
+    def wording(self, row: int) -> str:
+        return "" if self.dicts else " ".join(map(str, self.sentences[row]))
 
     def items(self, rows: np.ndarray) -> Sentences:
         sentences = self.sentences[rows].tolist()

@@ -10,13 +10,16 @@ from stanal.arrays import Column, Seed
 from stanal.errors import InputError
 from stanal.estimators.base import draw_seed
 from stanal.estimators.class_labels import class_codes, class_counts, read_labels, set_codes
-from stanal.messages import listed, log, warn_of
+from stanal.evaluation.proportions import exact_interval
+from stanal.messages import listed, log
 from stanal.models.domains import read_domains
+from stanal.models.items import is_labelled
 from stanal.models.outcomes import ClassSet, OneClass
-from stanal.models.shares import Population, count_draws
+from stanal.models.shares import Counts, Population, count_draws
 
 ALL_ROWS = ""  # in place of a domain
 _LEVEL = 0.9
+_FEWEST_SEEN = 5  # audit rows of a class, with which the classifier can be checked on it
 
 
 def class_shares(
@@ -79,34 +82,34 @@ def class_shares(
 def share_table(
     proba: np.ndarray,
     labels: np.ndarray,
-    audit: np.ndarray,
+    drawn: np.ndarray,
     domains: np.ndarray | None,
     classes: np.ndarray,
     seed: int,
+    copies: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Only the `audit` mask's labels correct the classifier. Any other counts for its own row."""
+    """Only the labels of the rows that were `drawn` for the audit correct the classifier.
+
+    Any other label counts for its own row. `drawn` and `copies` are as in `Population`.
+    """
     names, codes = np.unique([ALL_ROWS] * len(proba) if domains is None else domains, False, True)
-    unchecked = (np.bincount(codes, audit) == 0) & (np.bincount(codes, pd.isna(labels)) > 0)
+    unchecked = (np.bincount(codes, drawn) == 0) & (np.bincount(codes, pd.isna(labels)) > 0)
     if unchecked.any():
         log.info(
             f"No audit row is from {listed(names[unchecked])}, whose shares rest on the other "
             "domains. An audit of each domain would check them."
         )
-    if any(isinstance(label, frozenset) for label in labels):
-        rows = Population(ClassSet(len(classes)), proba, codes, set_codes(labels, classes), audit)
-    else:
-        rows = Population(OneClass(len(classes)), proba, codes, class_codes(labels, classes), audit)
-    counts, checks = count_draws(rows, seed)
-    if not checks.good_enough_to_select:
-        warn_of(
-            f"The shares' sampler fell short (R-hat {checks.rhat:.2f}, {checks.divergences} "
-            "divergences), so their intervals may be off. See whether another seed agrees."
-        )
-    parts = {ALL_ROWS: counts.sum(axis=1) / len(codes)}
-    if domains is not None:
-        parts |= zip(names, counts.swapaxes(0, 1) / np.bincount(codes)[:, None, None], strict=True)
-    tables = [_summary(name, classes, draws) for name, draws in parts.items()]
-    return pd.concat(tables, ignore_index=True)
+    several = any(isinstance(label, frozenset) for label in labels)
+    outcome = (ClassSet if several else OneClass)(len(classes))
+    y = (set_codes if several else class_codes)(labels, classes)
+    copies = np.ones(len(codes)) if copies is None else copies
+    rows = Population(outcome, proba, codes, y, drawn.astype(float), copies)
+    groups = {ALL_ROWS: np.arange(len(names))}
+    groups |= {} if domains is None else {name: np.array([n]) for n, name in enumerate(names)}
+    counts = count_draws(rows, seed)
+    tables = (_summary(rows, counts, group).assign(domain=name) for name, group in groups.items())
+    table = pd.concat([each.assign(**{"class": classes.tolist()}) for each in tables])
+    return table[["domain", "class", "share", "low", "high"]].reset_index(drop=True)
 
 
 def _class_names(given: Sequence | None, labels: np.ndarray) -> np.ndarray:
@@ -120,8 +123,39 @@ def _class_names(given: Sequence | None, labels: np.ndarray) -> np.ndarray:
     return np.array(names, dtype=object)
 
 
-def _summary(domain: str, classes: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
-    low, high = np.quantile(draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0)
-    share = draws.mean(axis=0)  # that of a rare class can lie beyond a quantile
-    ends = {"low": np.minimum(low, share), "high": np.maximum(high, share)}
-    return pd.DataFrame({"domain": domain, "class": classes.tolist(), "share": share, **ends})
+def _summary(rows: Population, counts: Counts, domains: np.ndarray) -> pd.DataFrame:
+    """Give each class's share of these domains together."""
+    members = np.isin(rows.domains, domains)
+    likely, least, most = (
+        each[:, domains].sum(axis=1) / rows.copies[members].sum() for each in counts
+    )
+    share = likely.mean(axis=0)  # that of a rare class can lie beyond a quantile
+    low = np.minimum(np.quantile(least, (1 - _LEVEL) / 2, axis=0), share)
+    high = np.maximum(np.quantile(most, (1 + _LEVEL) / 2, axis=0), share)
+    seen = rows.outcome.targets(rows.y[rows.answered]).sum(axis=0)
+    for k in np.flatnonzero(np.minimum(seen, rows.answered.sum() - seen) < _FEWEST_SEEN).tolist():
+        exact_low, exact_high = _by_the_audit_alone(rows, members, k)
+        low[k], high[k] = min(low[k], exact_low), max(high[k], exact_high)
+    return pd.DataFrame({"share": share, "low": low, "high": high})
+
+
+def _by_the_audit_alone(rows: Population, members: np.ndarray, k: int) -> tuple[float, float]:
+    """Give the exact interval of class k's share of these rows, within what their labels allow.
+
+    An audit with few rows of a class cannot tell whether the classifier knows that class, so the
+    model's interval would rest on the classifier's word.
+    """
+    known = is_labelled(rows.y)
+    has = known & (rows.y == k if rows.y.ndim == 1 else rows.y[:, k] == 1)
+    audit = np.flatnonzero(rows.drawn * members if rows.drawn[members].any() else rows.drawn)
+    each = np.repeat(audit, rows.drawn[audit].astype(int))
+    sizes, drawn = (np.bincount(rows.domains, counts) for counts in (rows.copies, rows.drawn))
+    weights, total = (sizes / drawn.clip(1))[rows.domains[each]], rows.copies[members].sum()
+    ends = []
+    for end, could in enumerate([has, has | ~known]):
+        rate = exact_interval(could[each] * weights, weights, _LEVEL)[end]
+        count = rows.drawn @ (could & members) + rate * (total - rows.drawn[members].sum())
+        ends.append(
+            np.clip(count, rows.copies @ (has & members), rows.copies @ ((has | ~known) & members))
+        )
+    return ends[0] / total, ends[1] / total

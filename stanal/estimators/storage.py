@@ -1,8 +1,11 @@
-"""A fitted model to and from the contents of a model file. docs/files.md has the format."""
+"""A fitted model to and from the contents of a model file. docs/files.md has the format.
+
+Every field is written and read by name, so a class may change without changing the format. Files of
+earlier versions pass through migrations.py first.
+"""
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -18,8 +21,10 @@ from stanal.features.blocks import Block, Layout
 from stanal.features.derived import Derived
 from stanal.features.token_vectors import TokenVectors
 from stanal.features.tokens import TokenRows
+from stanal.formats.model_file import Contents
 from stanal.models.class_posterior import ClassPosterior
 from stanal.models.crf.design import Columns, Prior, Sentences, TaggedTraining
+from stanal.models.crf.entities import SpanCalibration
 from stanal.models.crf.posterior import ChainPosterior, Mode
 from stanal.models.domains import Domains
 from stanal.models.items import Training
@@ -40,11 +45,6 @@ _KINDS: dict[str, type[ClassPosterior]] = {
     "transductive": TransductivePosterior,
     "linear": LinearPosterior,
 }
-
-
-class Contents(NamedTuple):
-    description: Json
-    arrays: Arrays
 
 
 def describe(
@@ -95,13 +95,15 @@ def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
         "pooling": labelled.pooling,
         "seed": labelled.seed,
         "chains": sampling.shape,
-        "diagnostics": sampling.diagnostics._asdict(),
+        "diagnostics": _diagnostics_record(sampling.diagnostics),
         "posterior": next(name for name, kind in _KINDS.items() if type(posterior) is kind),
-        "layout": labelled.columns,
+        "layout": _layout_record(labelled.columns),
         "features": schema.width,
         "feature_names": schema.column_names,
         "words": schema.words,
-        "examples": schema.examples,
+        "examples": [
+            {"row": each.row, "name": each.name, "digest": each.digest} for each in schema.examples
+        ],
         "vectorizer": None if schema.vectorizer is None else stored.describe(schema.vectorizer),
     }
     arrays = {
@@ -111,24 +113,26 @@ def pack_classifier(schema: ClassSchema, posterior: ClassPosterior) -> Contents:
         "rows_indptr": labelled.X.indptr,
         **_prefixed("model_", posterior.arrays),
         **_prefixed("sampler_", sampling.statistics),
-        **_prefixed("pool_", {} if schema.derived is None else schema.derived.as_arrays()),
+        **_prefixed("pool_", {} if schema.derived is None else schema.derived.to_record()),
     }
     return Contents(description, arrays)
 
 
 def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
-    description, arrays = _upgraded(contents)
+    description, arrays = contents
     names, vectorizer = description["feature_names"], description["vectorizer"]
-    derived, layout = _under("pool_", arrays), _layout(description)
+    derived, layout = _under("pool_", arrays), _layout(description["layout"])
     schema = ClassSchema(
         np.array(description["classes"]),
         _domains(description),
         None if vectorizer is None else stored.restore(vectorizer),
         description["features"],
         None if names is None else np.array(names, dtype=object),
-        Derived.from_arrays(derived) if derived else None,
+        Derived.from_record(derived) if derived else None,
         tuple(description["words"]),
-        tuple(Example(*each) for each in description["examples"]),
+        tuple(
+            Example(each["row"], each["name"], each["digest"]) for each in description["examples"]
+        ),
     )
     matrix = arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]
     y = arrays["labels"]
@@ -141,10 +145,10 @@ def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
         description["seed"],
         layout=layout,
     )
-    statistics, checks = _under("sampler_", arrays), description["diagnostics"]
+    statistics = _under("sampler_", arrays)
     if "diverging" in statistics:
         statistics["diverging"] = statistics["diverging"].astype(bool)
-    diagnostics = Diagnostics(**checks | {"problems": tuple(checks["problems"])})
+    diagnostics = _diagnostics(description["diagnostics"])
     sampling = Sampling(tuple(description["chains"]), statistics, diagnostics)
     kind, own = _KINDS[description["posterior"]], _under("model_", arrays)
     return schema, kind.restored(labelled, own, sampling, schema.domains.names)
@@ -152,39 +156,53 @@ def unpack_classifier(contents: Contents) -> tuple[ClassSchema, ClassPosterior]:
 
 def pack_tagger(schema: TagSchema, posterior: ChainPosterior) -> Contents:
     """Draws of all the weights would be far larger, so a loaded model makes them from the seed."""
-    training, mode = posterior.training, posterior.mode
-    description = {
+    training, mode, calibration = posterior.training, posterior.mode, posterior.span_calibration
+    prior, allowed, rows = training.prior, training.rules, training.sentences.rows
+    description: Json = {
         "scheme": schema.scheme,
         "dicts": schema.dicts,
         "tokenizer": schema.tokenizer,
         "row_domains": training.sentences.domains,
-        "rules": training.rules,
-        "prior": training.prior,
+        "rules": {"follow": allowed.follow, "open": allowed.open, "close": allowed.close},
+        "prior": {
+            "pooling": prior.pooling,
+            "scale": prior.scale,
+            "domain_share": prior.domain_share,
+            "vector_scale": prior.vector_scale,
+        },
         "seed": training.seed,
         "sampler": posterior.sampler,
         "objective": mode.objective,
         "converged": mode.converged,
+        "span_calibration": calibration
+        and {"slope": calibration.slope, "intercept": calibration.intercept},
     }
-    features, index = np.unique(training.sentences.rows.keys, return_inverse=True)
-    rows = training.sentences.rows._replace(keys=index)  # hashes would not compress
+    features, index = np.unique(rows.keys, return_inverse=True)  # hashes would not compress
     arrays = {
         "labels": training.tags,
         "features": features,
         "weights": mode.weights,
-        **_prefixed("rows_", rows._asdict()),
-        **_prefixed("columns_", mode.columns._asdict()),
+        "rows_lengths": rows.lengths,
+        "rows_counts": rows.counts,
+        "rows_keys": index,
+        "rows_values": rows.values,
+        "columns_keys": mode.columns.keys,
+        "columns_merged": mode.columns.merged,
+        "columns_part": mode.columns.part,
+        "columns_terms": mode.columns.terms,
     }
-    if schema.vectors is not None:
-        description["encoder"], arrays["vector_centre"], arrays["vector_axes"] = schema.vectors
+    if (encoder := schema.vectors) is not None:
+        description["encoder"] = encoder.encoder
+        arrays |= {"vector_centre": encoder.centre, "vector_axes": encoder.axes}
         arrays["vectors"] = training.sentences.vectors
     return Contents(description, arrays)
 
 
 def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
     description, arrays = contents
-    classes, scheme = description["classes"], description["scheme"]
-    rows = TokenRows(**_under("rows_", arrays))
-    rows = rows._replace(keys=arrays["features"][rows.keys])
+    classes, scheme, prior = description["classes"], description["scheme"], description["prior"]
+    keys = arrays["features"][arrays["rows_keys"]]
+    rows = TokenRows(arrays["rows_lengths"], arrays["rows_counts"], keys, arrays["rows_values"])
     encoder, vectors = None, arrays.get("vectors", np.zeros((len(rows.counts), 0), np.int16))
     if "encoder" in description:
         encoder = TokenVectors(
@@ -193,41 +211,53 @@ def unpack_tagger(contents: Contents) -> tuple[TagSchema, ChainPosterior]:
     training = TaggedTraining(
         Sentences(rows, _row_domains(description), vectors),
         arrays["labels"],
-        Rules(*map(np.array, description["rules"])),
+        Rules(*(np.array(description["rules"][name]) for name in ("follow", "open", "close"))),
         rules(classes, scheme),
-        Prior(*description["prior"]),
+        Prior(prior["pooling"], prior["scale"], prior["domain_share"], prior["vector_scale"]),
         description["seed"],
     )
-    columns = Columns(**_under("columns_", arrays))
+    columns = Columns(*(arrays[f"columns_{name}"] for name in ("keys", "merged", "part", "terms")))
     mode = Mode(columns, arrays["weights"], description["objective"], description["converged"])
-    dicts = description["dicts"]
-    tokenizer = description.get("tokenizer", 2 if description.get("letters") else 1)
+    dicts, tokenizer = description["dicts"], description["tokenizer"]
     schema = TagSchema(np.array(classes), _domains(description), scheme, dicts, tokenizer, encoder)
-    return schema, ChainPosterior(training, mode, description["sampler"])
+    factors = description["span_calibration"]
+    calibration = factors and SpanCalibration(factors["slope"], factors["intercept"])
+    return schema, ChainPosterior(training, mode, description["sampler"], calibration)
 
 
-def _upgraded(contents: Contents) -> Contents:
-    """A classifier, with what format 1 left unsaid."""
-    description, arrays = contents
-    signs = {  # each kind has an array that no other has
-        "model_mean_pulls": "approximate logistic",
-        "model_weight_coefficients": "sampled logistic",
-        "model_label_draws": "transductive",
-        "model_exponent": "contrast",
+def _layout_record(layout: Layout) -> Json:
+    def records(blocks: tuple[Block, ...]) -> list[Json]:
+        return [{"name": each.name, "start": each.start, "stop": each.stop} for each in blocks]
+
+    return {
+        "blocks": records(layout.blocks),
+        "hints": records(layout.hints),
+        "promise": layout.promise,
+        "described": layout.described,
     }
-    kind = next((kind for name, kind in signs.items() if name in arrays), "words")
-    width = description["features"]
-    unsaid = {"posterior": kind, "layout": Layout.plain(width), "words": (), "examples": ()}
-    if "model_psi_mean" in arrays and "model_word_prior" not in arrays:  # for `log_likelihood`
-        word_prior = np.full(width, description["settings"]["word_prior"] or 1.0)
-        arrays = {**arrays, "model_word_prior": word_prior}
-    return Contents(unsaid | description, arrays)
 
 
-def _layout(description: Json) -> Layout:
-    blocks, hints, promise, described = description["layout"]
-    blocks, hints = (tuple(Block(*each) for each in part) for part in (blocks, hints))
-    return Layout(blocks, hints, tuple(promise), tuple(described))
+def _layout(record: Json) -> Layout:
+    blocks, hints = (
+        tuple(Block(each["name"], each["start"], each["stop"]) for each in record[part])
+        for part in ("blocks", "hints")
+    )
+    return Layout(blocks, hints, tuple(record["promise"]), tuple(record["described"]))
+
+
+def _diagnostics_record(checks: Diagnostics) -> Json:
+    return {
+        "rhat": checks.rhat,
+        "ess": checks.ess,
+        "divergences": checks.divergences,
+        "problems": checks.problems,
+        "approximate": checks.approximate,
+    }
+
+
+def _diagnostics(record: Json) -> Diagnostics:
+    figures = record["rhat"], record["ess"], record["divergences"]
+    return Diagnostics(*figures, tuple(record["problems"]), record["approximate"])
 
 
 def _domains(description: Json) -> Domains:

@@ -6,11 +6,11 @@ import os
 import shutil
 import sqlite3
 import sys
-import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import diskcache
 import numpy as np
@@ -20,36 +20,90 @@ from scipy import sparse
 
 from stanal.arrays import Arrays
 from stanal.errors import InputError
-from stanal.folders import cache_folder
+from stanal.folders import private_folder
 
 _FEWEST_ROWS = 250  # of a pool whose features are worth keeping
-_POOLS_GB, _VECTORS_GB = 1, 4  # past these, the oldest entries go
+Entries = dict[bytes, bytes]
 
 
-class _BytesOnly(diskcache.Disk):
+class Store(NamedTuple):
+    """A part of the cache, which only its owner can read."""
+
+    folder: str
+    gigabytes: float  # past which the oldest entries go
+    subfolder: str = ""
+
+    def remembered(
+        self, keys: Sequence[bytes], make: Callable[[list[bytes]], Iterable[Entries]]
+    ) -> Entries:
+        """Give the entry of each key. `make` gives those that are missing, a few at a time."""
+        entries = {}
+        with self._tolerantly(), self._open() as store:
+            for key in keys:
+                with suppress(TypeError, zlib.error):  # it is absent, or fails zlib's checksum
+                    entries[key] = zlib.decompress(store.get(key))
+        missing = [key for key in keys if key not in entries]
+        for fresh in make(missing) if missing else ():
+            entries |= fresh
+            with self._tolerantly(), self._open() as store:
+                with store.transact():
+                    for key, content in fresh.items():
+                        if len(content) < store.size_limit:
+                            store[key] = zlib.compress(content, level=0)
+                store.cull()
+        return entries
+
+    def _open(self) -> diskcache.Cache:
+        setting = os.environ.get("STANAL_CACHE_GB") or str(self.gigabytes)
+        if not setting.replace(".", "", 1).isdecimal():
+            raise InputError(f"STANAL_CACHE_GB must be a number such as 2 or 0.5, not {setting!r}.")
+        bound = {
+            "size_limit": int(float(setting) * 1e9),
+            "eviction_policy": "least-recently-stored",
+        }
+        folder = private_folder(self.folder) / self.subfolder
+        folder.mkdir(0o700, exist_ok=True)
+        if not (database := folder / diskcache.core.DBNAME).exists():
+            database.touch(0o600)  # SQLite gives its other files the mode of this one
+        return diskcache.Cache(folder, 30, _PrivateBytes, disk_min_file_size=1 << 20, **bound)
+
+    @contextmanager
+    def _tolerantly(self) -> Iterator[None]:
+        try:
+            with suppress(OSError, sqlite3.OperationalError, diskcache.Timeout):
+                yield
+        except sqlite3.DatabaseError:  # damaged
+            shutil.rmtree(private_folder(self.folder) / self.subfolder, ignore_errors=True)
+
+
+class _PrivateBytes(diskcache.Disk):
+    def store(self, *arguments: Any, **options: Any) -> tuple:
+        stored = _, _, filename, _ = super().store(*arguments, **options)
+        for part in [Path(filename), *Path(filename).parents] if filename else ():
+            path = Path(self._directory, part)
+            path.chmod(path.stat().st_mode & 0o700)
+        return stored
+
     def fetch(self, mode: int, filename: str | None, value: object, read: bool) -> object:
         """Nothing in a cache is ever unpickled."""
         is_file = mode == diskcache.core.MODE_BINARY
         return super().fetch(mode, filename, value, read) if is_file else value
 
 
-def remembered(
+def pool_features(
     rows: int, inputs: Iterable[bytes | np.ndarray], make: Callable[[], Arrays]
 ) -> Arrays:
-    """What `make` gives for a pool of so many rows. It must depend on nothing but `inputs`."""
+    """Give what `make` does for a pool of so many rows. It must depend on nothing but `inputs`."""
     if rows < _FEWEST_ROWS:
         return make()
-    folder, key = cache_folder() / "pools", _digest([_VERSION, _digest(inputs)])
-    # An archive has checksums of its own.
-    with _tolerantly(folder), _open(folder, _POOLS_GB) as store:
-        entry = store.get(key)
-        with suppress(zipfile.BadZipFile, ValueError, EOFError, KeyError, NotImplementedError):
-            if isinstance(entry, bytes):
-                return dict(np.load(io.BytesIO(entry)))
-    arrays, archive = make(), io.BytesIO()
-    np.savez(archive, **arrays)  # type: ignore[arg-type]
-    _store(folder, _POOLS_GB, {key: archive.getvalue()})
-    return arrays
+
+    def archive(keys: list[bytes]) -> Iterator[Entries]:
+        content = io.BytesIO()
+        np.savez(content, **make())  # type: ignore[arg-type]
+        yield {keys[0]: content.getvalue()}
+
+    key = _digest([_VERSION, _digest(inputs)])
+    return dict(np.load(io.BytesIO(Store("pools", 1).remembered([key], archive)[key])))
 
 
 def sparse_parts(X: sparse.csr_array) -> dict[str, np.ndarray]:
@@ -59,52 +113,6 @@ def sparse_parts(X: sparse.csr_array) -> dict[str, np.ndarray]:
 def sparse_from(parts: Arrays) -> sparse.csr_array:
     rows, columns = parts["shape"]
     return sparse.csr_array((parts["data"], parts["indices"], parts["indptr"]), (rows, columns))
-
-
-def recall(folder: Path, keys: list[bytes], dtype: str) -> dict[bytes, np.ndarray]:
-    """Those of an encoder's vectors that were kept."""
-    found = {}
-    with _tolerantly(folder), _open(folder, _VECTORS_GB) as store:
-        for key in keys:
-            entry = store.get(key)
-            if isinstance(entry, bytes) and entry == _with_checksum(entry[4:]):
-                found[key] = np.frombuffer(entry[4:], dtype)
-    return found
-
-
-def keep(folder: Path, vectors: dict[bytes, np.ndarray]) -> None:
-    entries = {key: _with_checksum(vector.tobytes()) for key, vector in vectors.items()}
-    _store(folder, _VECTORS_GB, entries)
-
-
-def _store(folder: Path, gigabytes: float, entries: dict[bytes, bytes]) -> None:
-    with _tolerantly(folder), _open(folder, gigabytes) as store:
-        with store.transact():
-            for key, content in entries.items():
-                if len(content) < store.size_limit:
-                    store[key] = content
-        store.cull()
-
-
-def _open(folder: Path, gigabytes: float) -> diskcache.Cache:
-    setting = os.environ.get("STANAL_CACHE_GB") or str(gigabytes)
-    if not setting.replace(".", "", 1).isdecimal():
-        raise InputError(f"STANAL_CACHE_GB must be a number such as 2 or 0.5, not {setting!r}.")
-    bound = {"size_limit": int(float(setting) * 1e9), "eviction_policy": "least-recently-stored"}
-    return diskcache.Cache(folder, 30, _BytesOnly, disk_min_file_size=1 << 20, **bound)
-
-
-@contextmanager
-def _tolerantly(folder: Path) -> Iterator[None]:
-    try:
-        with suppress(OSError, sqlite3.OperationalError, diskcache.Timeout):
-            yield
-    except sqlite3.DatabaseError:  # damaged
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _with_checksum(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4, "little") + content
 
 
 def _digest(parts: Iterable[bytes | np.ndarray]) -> bytes:

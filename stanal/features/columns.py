@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -52,6 +53,15 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
             else:
                 names += [name, f"{name}=(missing)"][: 1 + column["gaps"]]
         return np.array(names, dtype=object)
+
+    def keep_features(self, kept: np.ndarray) -> None:
+        """Forget the categories that are not in this mask. Columns of numbers stay."""
+        start = 0
+        for column in self.columns_:
+            width = len(column["levels"]) if "levels" in column else 1 + column["gaps"]
+            if "levels" in column:
+                column["levels"] = list(compress(column["levels"], kept[start : start + width]))
+            start += width
 
     def _describe(self, cells: pd.Series) -> Json:
         text = _text(cells)

@@ -1,8 +1,7 @@
 """Columns that follow a row's features: its place in the pool, and what descriptions say of it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from numbers import Integral
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +11,7 @@ from stanal.arrays import Arrays, Settings, chunks, unit
 from stanal.cores import one_thread, side_by_side
 from stanal.errors import InputError
 from stanal.features.blocks import EMBEDDINGS, POOL, Block, Layout, text_blocks
-from stanal.features.cache import remembered, sparse_parts
+from stanal.features.cache import pool_features, sparse_parts
 from stanal.features.hints import PLAIN, REFINED, Refinement, plain_hint
 from stanal.features.matrices import beside, row_hashes, rows_of
 from stanal.features.neighbours import Graph
@@ -24,7 +23,6 @@ _NEIGHBOURS, _FEWEST_ROWS = 10, 200  # for neighbours="auto"
 _WIDE = 64  # columns, from which a bare matrix is taken for the features of texts
 _BESIDE_EMBEDDINGS = 0.3  # what words count for in the likeness of two rows, where those count 1
 _AT_ONCE = 2000  # rows
-Part = TypeVar("Part", Topics, Graph, Refinement)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,26 +81,34 @@ class Derived:
         parts = chunks(X.shape[0], _AT_ONCE)
         return np.vstack(side_by_side(lambda part: self._columns(rows_of(X, part)), parts))
 
-    def as_arrays(self) -> dict[str, np.ndarray]:
-        parts = {f"topics{n}": each for n, each in enumerate(self.topics)}
-        arrays = {"weights": self.weights, "meanings": self.meanings}
-        for name, part in (parts | {"graph": self.graph, "refinement": self.refinement}).items():
-            if part is not None:
-                arrays |= {f"{name}_{f.name}": getattr(part, f.name) for f in fields(part)}
-        return arrays
+    def to_record(self) -> dict[str, np.ndarray]:
+        """Give its arrays by the names that a model file and the cache have for them."""
+        record = {"weights": self.weights, "meanings": self.meanings}
+        for number, topics in enumerate(self.topics):
+            record[f"topics{number}_columns"] = topics.columns
+            record[f"topics{number}_directions"] = topics.directions
+            record[f"topics{number}_centre"] = topics.centre
+        if graph := self.graph:
+            record |= {"graph_anchors": graph.anchors, "graph_neighbours": graph.neighbours}
+            record |= {"graph_axes": graph.axes, "graph_places": graph.places}
+        if refinement := self.refinement:
+            record["refinement_centres"] = refinement.centres
+            record["refinement_beliefs"] = refinement.beliefs
+            record["refinement_promise"] = refinement.promise
+        return record
 
     @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Derived":
-        def read(kind: type[Part], name: str) -> Part:
-            return kind(*(arrays[f"{name}_{field.name}"] for field in fields(kind)))
+    def from_record(cls, record: Arrays) -> "Derived":
+        def read(part: str, *names: str) -> list[np.ndarray]:
+            return [record[f"{part}_{name}"] for name in names]
 
-        return cls(
-            [read(Topics, f"topics{n}") for n in range(len(arrays["weights"]))],
-            arrays["weights"],
-            read(Graph, "graph") if "graph_anchors" in arrays else None,
-            arrays["meanings"],
-            read(Refinement, "refinement") if "refinement_centres" in arrays else None,
-        )
+        numbers, graph, refinement = range(len(record["weights"])), None, None
+        topics = [Topics(*read(f"topics{n}", "columns", "directions", "centre")) for n in numbers]
+        if "graph_anchors" in record:
+            graph = Graph(*read("graph", "anchors", "neighbours", "axes", "places"))
+        if "refinement_centres" in record:
+            refinement = Refinement(*read("refinement", "centres", "beliefs", "promise"))
+        return cls(topics, record["weights"], graph, record["meanings"], refinement)
 
     def _columns(self, X: sparse.csr_array) -> np.ndarray:
         vectors = [each.centred(X) for each in self.topics]
@@ -152,12 +158,12 @@ def derive(
     def make() -> Arrays:
         with one_thread():
             derived = Derived.fit(X[order[drawn]], kinds, int(neighbours), descriptions)
-        return derived.as_arrays() | {"columns": derived.columns(X)}
+        return derived.to_record() | {"columns": derived.columns(X)}
 
     matrices = (part for each in (X, *descriptions) for part in sparse_parts(each).values())
     recipe = repr((kinds, int(neighbours))).encode()
-    found = remembered(X.shape[0], [recipe, order[drawn], *matrices], make)
-    derived = Derived.from_arrays(found)
+    found = pool_features(X.shape[0], [recipe, order[drawn], *matrices], make)
+    derived = Derived.from_record(found)
     return beside(X, found["columns"]), derived.layout(blocks), derived
 
 

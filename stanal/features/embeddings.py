@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self, TypeVar
 
 import numpy as np
@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from stanal.arrays import Json, chunks
 from stanal.errors import InputError
-from stanal.features.cache import keep, recall
+from stanal.features.cache import Entries, Store
 from stanal.features.encoder import Encoder, open_encoder, open_first_format
+from stanal.features.encoder_files import DEFAULT
 from stanal.features.reading import LONGEST, Reading
-from stanal.folders import cache_folder
 from stanal.messages import log, progress
 
-DEFAULT = "Xenova/all-MiniLM-L6-v2"
+_GIGABYTES = 4  # in the cache, for each encoder
 _STEP = 256  # texts encoded between writes to the cache
 Text = TypeVar("Text", str, list[str])  # whole, or as tokens
 
@@ -54,15 +54,15 @@ def identity(encoder: Encoder) -> Json:
     return {
         "source": encoder.home.source,
         "revision": encoder.home.revision,
-        "reading": encoder.reading._asdict(),
+        "reading": encoder.reading.to_record(),
         "sum": encoder.digest,
     }
 
 
 def fitted_encoder(learned: Json) -> Encoder:
     source, revision, digest = learned["source"], learned["revision"], learned["sum"]
-    if "reading" in learned:
-        encoder = open_encoder(source, revision, Reading(**learned["reading"]))
+    if learned["reading"] is not None:
+        encoder = open_encoder(source, revision, Reading.from_record(learned["reading"]))
         if encoder.digest == digest:
             return encoder
     elif earlier := open_first_format(source, revision, digest):
@@ -83,23 +83,21 @@ def encoded_once(
     """A flat array for each text, from the cache's folder for this `kind` where it can be."""
     wanted = [hashlib.sha256(json.dumps(text).encode()).digest()[:16] for text in X]
     texts = dict(zip(wanted, X, strict=True))
-    folder = cache_folder() / kind / encoder.digest[:24]
-    vectors = recall(folder, list(texts), dtype)
-    missing = sorted((key for key in texts if key not in vectors), key=lambda key: len(texts[key]))
-    if len(missing) > _STEP:
-        source = encoder.home.source
-        log.info(f"Encoding {len(missing):,} texts that are new to {source}...")
-    if cut := sum(len(texts[key]) > LONGEST for key in missing if isinstance(texts[key], str)):
-        log.info(f"The encoder reads {LONGEST:,} characters of a text, and {cut:,} have more.")
-    with progress(len(missing), "texts encoded") as advance:
-        for part in chunks(len(missing), _STEP) if missing else ():
-            keys = missing[part]
-            found = (each.astype(dtype).ravel() for each in encode([texts[key] for key in keys]))
-            fresh = dict(zip(keys, found, strict=True))
-            keep(folder, fresh)
-            vectors |= fresh
-            advance(len(keys))
-    return [vectors[key] for key in wanted]
+
+    def entries(keys: list[bytes]) -> Iterator[Entries]:
+        missing = sorted(keys, key=lambda key: len(texts[key]))
+        if len(missing) > _STEP:
+            log.info(f"Encoding {len(missing):,} texts that are new to {encoder.home.source}...")
+        if cut := sum(len(texts[key]) > LONGEST for key in missing if isinstance(texts[key], str)):
+            log.info(f"The encoder reads {LONGEST:,} characters of a text, and {cut:,} have more.")
+        with progress(len(missing), "texts encoded") as advance:
+            for some in (missing[part] for part in chunks(len(missing), _STEP)):
+                pairs = zip(some, encode([texts[key] for key in some]), strict=True)
+                yield {key: vector.astype(dtype).tobytes() for key, vector in pairs}
+                advance(len(some))
+
+    vectors = Store(kind, _GIGABYTES, encoder.digest[:24]).remembered(list(texts), entries)
+    return [np.frombuffer(vectors[key], dtype) for key in wanted]
 
 
 def _vectors(encoder: Encoder, X: Sequence[str]) -> list[np.ndarray]:

@@ -49,7 +49,8 @@ class Encoder(ABC):
     @cached_property
     def digest(self) -> str:
         """Equal for encoders that give the same vectors."""
-        return hashlib.sha256(b"".join([json.dumps(self.reading).encode(), *self.sums])).hexdigest()
+        reading = json.dumps(list(self.reading.to_record().values())).encode()
+        return hashlib.sha256(b"".join([reading, *self.sums])).hexdigest()
 
     @property
     @abstractmethod

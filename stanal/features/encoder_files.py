@@ -19,6 +19,8 @@ from stanal.messages import log
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
+DEFAULT = "Xenova/all-MiniLM-L6-v2"
+_PINNED = {DEFAULT: "751bff37182d3f1213fa05d7196b954e230abad9"}  # whatever its owner uploads next
 _NETWORKS = ("onnx/model.onnx", "model.onnx")
 _WEIGHTS = (".safetensors", ".bin")  # the library's, in its order of preference
 _TOKENIZERS = (".txt", ".model")
@@ -58,7 +60,7 @@ def find_home(name: str, revision: str | None = None, runner: str | None = None)
         return Home(str(folder.resolve()), None, folder.resolve())
     if folder.is_absolute() or name.startswith("."):
         raise InputError(f"There is no encoder folder {name}. Check the path, or restore it.")
-    folder = _from_hub(name, revision, runner)
+    folder = _from_hub(name, revision or _PINNED.get(name), runner)
     return Home(name, folder.name, folder)
 
 

@@ -7,7 +7,7 @@ are counted as integers, and each distinct word is cut into runs only once.
 import json
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,8 +17,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.feature_extraction.text import CountVectorizer
 
 from stanal.arrays import Arrays, Json
-from stanal.features.cache import remembered, sparse_from, sparse_parts
-from stanal.features.text import FIRST_TOKEN, TOKEN, fewest_texts, split_tokens
+from stanal.features.cache import pool_features, sparse_from, sparse_parts
+from stanal.features.text import TOKEN, fewest_texts, split_tokens
 
 SHORT = 300  # characters in the median text; in longer texts, runs cost much and add little
 _runs_in = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), lowercase=False).build_analyzer()
@@ -72,7 +72,7 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
             return parts | {"learned": np.frombuffer(json.dumps(learned).encode(), np.uint8)}
 
         contents = (t if isinstance(t, bytes) else t.encode(errors="surrogatepass") for t in X)
-        found = remembered(len(X), contents, make)
+        found = pool_features(len(X), contents, make)
         self.adopt(json.loads(found["learned"].tobytes()))
         return sparse_from(found)
 
@@ -84,9 +84,23 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
         self._runs = _Runs(learned["runs"]) if learned["runs"] else None
         self._idf = _idf(learned)
 
+    def keep_features(self, kept: np.ndarray) -> None:
+        """Forget the features that are not in this mask. A pair that is kept has both its words."""
+        old = self.learned_
+        words, pairs, runs = np.split(kept, np.cumsum([len(old["words"]), len(old["pairs"])]))
+        halves = np.divmod(np.array(old["pairs"], dtype=np.int64)[pairs], max(len(words), 1))
+        first, second = np.searchsorted(np.flatnonzero(words), halves)
+        vocabulary = {
+            "words": list(compress(old["words"], words)),
+            "pairs": (first * words.sum() + second).tolist(),
+            "runs": list(compress(old["runs"], runs)),
+            "frequencies": list(compress(old["frequencies"], kept)),
+        }
+        self.adopt(old | vocabulary)
+
     def transform(self, X: Sequence[str]) -> sparse.csr_array:
         texts, width = _lowered(X), len(self._words)
-        token, most = self.learned_.get("token", FIRST_TOKEN), self.learned_.get("most_in_runs")
+        token, most = self.learned_["token"], self.learned_["most_in_runs"]
         tokens = _tokens(split_tokens(texts, token))
         codes = self._words.get_indexer(tokens.distinct)[tokens.codes]
         rows, pairs = _pairs(tokens.rows, codes, width)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from stanal.arrays import Json
 from stanal.errors import InputError
 
 LONGEST = 50_000  # characters of a text that are read
@@ -42,6 +43,28 @@ class Reading(NamedTuple):
     window: int = USUAL_WINDOW
     lower_case: bool = False
     whole: bool = True  # if not, only the first window of a text is read
+
+    def to_record(self) -> Json:
+        """Give the fields as a model file holds them. An encoder's digest is of these, in order."""
+        return {
+            "runner": self.runner,
+            "prompt": self.prompt,
+            "pooling": self.pooling,
+            "window": self.window,
+            "lower_case": self.lower_case,
+            "whole": self.whole,
+        }
+
+    @classmethod
+    def from_record(cls, record: Json) -> "Reading":
+        return cls(
+            runner=record["runner"],
+            prompt=record["prompt"],
+            pooling=record["pooling"],
+            window=record["window"],
+            lower_case=record["lower_case"],
+            whole=record["whole"],
+        )
 
 
 def onnx_reading(folder: Path, name: str) -> Reading:

@@ -20,11 +20,7 @@ TOKEN = (
     rf"[{_UNSPACED}]|{_LETTER}+(?:(?![{THAI}])[{MARKS}]{_LETTER}*)*"
     rf"|(?=\w)[{LAO_BURMESE_KHMER}][{MARKS}]*|{_SIGN}"
 )
-# That of format 1's models, which knew the marks of only some scripts.
-FIRST_TOKEN = (
-    rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
-    rf"(?:[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff]+[^\W{_UNSPACED}]*)*|{_SIGN}"
-)
+MADE_ID = re.compile(r"t[0-9a-f]{12}(-\d+)?")  # what `content_id` gives, and a repeat's number
 _ASCII_TOKEN = re.compile(r"[0-9A-Z_a-z]+|[!?$]")
 _WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)(?:[.,]0*)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},000")
@@ -33,7 +29,7 @@ _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a comm
 
 
 def split_tokens(texts: Iterable[str], pattern: str) -> Iterator[list[str]]:
-    """By TOKEN or FIRST_TOKEN. On ASCII both come down to a pattern that is twice as fast."""
+    """Split by TOKEN or an earlier form of it. On ASCII all come down to one quicker pattern."""
     full = re.compile(pattern)
     return ((_ASCII_TOKEN if text.isascii() else full).findall(text) for text in texts)
 
@@ -57,10 +53,15 @@ def name_key(name: str) -> str:
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:
     """Equal numbers for texts that differ only in letter case and spacing."""
+    return pd.factorize(text_hashes(texts))[0]
+
+
+def text_hashes(texts: Iterable[str]) -> np.ndarray:
+    """Hash each text, case and spacing aside. Stored audits depend on this very recipe."""
     digests = (
         hashlib.blake2b(folded(text).encode(errors="replace"), digest_size=8) for text in texts
     )
-    return pd.factorize(np.frombuffer(b"".join(d.digest() for d in digests), np.uint64))[0]
+    return np.frombuffer(b"".join(digest.digest() for digest in digests), "<u8")
 
 
 def content_id(domains: Iterable[str], text: str) -> str:

@@ -1,6 +1,7 @@
 """The `vectorizer=` argument: a recipe's name, or any scikit-learn transformer."""
 
-from typing import TypeAlias
+from copy import deepcopy
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ RawRows: TypeAlias = np.ndarray | pd.DataFrame  # texts, or a table
 ENCODED = ("embeddings", "embeddings+tfidf")
 COUNTED = ("counts", "plain-counts")
 RECIPES = ("tfidf", *COUNTED, *ENCODED, "columns")
+_NO_WORDS = "The texts share no words to learn from. Check that the right column holds them."
 _TEXTS_READ, _WORDS_TRIED = 2000, 1000
 
 
@@ -54,10 +56,20 @@ def fit_vectorizer(
         return vectorizer, checked_matrix(vectorizer.fit_transform(raw_rows(vectorizer, X)), False)
     except ValueError as error:
         if "empty vocabulary" in str(error) or "no terms remain" in str(error):
-            raise InputError(
-                "The texts share no words to learn from. Check that the right column holds them."
-            ) from error
+            raise InputError(_NO_WORDS) from error
         raise
+
+
+def with_features(vectorizer: TransformerMixin, kept: np.ndarray) -> TransformerMixin | None:
+    """Give a copy that knows only the features in this mask, or None if it is a user's own."""
+    if not hasattr(parts_of(vectorizer)[-1], "keep_features"):
+        return None
+    if not kept.any():
+        raise InputError(_NO_WORDS)
+    smaller = deepcopy(vectorizer)
+    words = parts_of(smaller)[-1]
+    words.keep_features(kept[-len(words.get_feature_names_out()) :])
+    return smaller
 
 
 def with_encoder(recipe: str, encoder: TransformerMixin) -> TransformerMixin:
@@ -67,7 +79,7 @@ def with_encoder(recipe: str, encoder: TransformerMixin) -> TransformerMixin:
     return FeatureUnion(parts, verbose_feature_names_out=False)
 
 
-def parts_of(recipe: Recipe | None) -> list[Recipe | None]:
+def parts_of(recipe: Recipe | None) -> list[Any]:
     """Those of a FeatureUnion, or else the recipe alone."""
     return [part for _, part in getattr(recipe, "transformer_list", [("", recipe)])]
 

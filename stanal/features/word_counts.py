@@ -25,6 +25,11 @@ class Words(CountVectorizer):
         lowered = super().build_preprocessor()
         return lambda text: lowered(unicodedata.normalize("NFC", text))
 
+    def keep_features(self, kept: np.ndarray) -> None:
+        """Forget the words that are not in this mask."""
+        words = self.get_feature_names_out()[kept]
+        self.vocabulary_ = {word: column for column, word in enumerate(words)}
+
 
 class WordsOnce(Words):
     """Each word counts once, and only the first `most` different words of a text do."""

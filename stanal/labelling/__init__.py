@@ -1,1 +1,1 @@
-"""The user's pool, its labels, and the rounds in which they grow."""
+"""The rounds of labelling: every answer, what to ask next, and how good the model is."""

@@ -1,6 +1,8 @@
 """The round: fit, shortlist and pick. Commands, studies and notebooks all go through it."""
 
 from collections.abc import Iterable, Sized
+from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +13,29 @@ from stanal.arrays import Column, Inputs, Seed
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, draw_seed
 from stanal.estimators.classifier import Classifier
-from stanal.features.text import holds_texts
+from stanal.features.text import holds_texts, name_key
 from stanal.features.vectorizers import default_recipe
-from stanal.labelling.candidates import audit_sample, query_candidates
-from stanal.labelling.judges import Judge, judge_for
-from stanal.labelling.labels import Labels
-from stanal.labelling.status import Fits, Status, assess
-from stanal.messages import warn_of
+from stanal.labelling.audit import (
+    Frame,
+    HeldOut,
+    Request,
+    Sample,
+    current_sample,
+    draw_rows,
+    held_out,
+    refuse_wrong_labels,
+)
+from stanal.labelling.copies import NearCopies
+from stanal.labelling.kinds import LabelKind, kind_for
+from stanal.labelling.log import Answer, LabelLog, Role
+from stanal.labelling.status import Job, Status, assess
+from stanal.messages import listed, warn_of
+from stanal.models.domains import question_keys, read_domains
 from stanal.models.posterior import Posterior
 from stanal.models.settings import FULL, Effort, flag, whole
 from stanal.selection.shortlist import filled_up
+
+_MOST_SPARE = 2000  # further rows that are picked in search of some that are no near-copies
 
 
 class Suggestions(NamedTuple):
@@ -45,28 +60,26 @@ class Learner:
         self,
         estimator: StanEstimator,
         X: Inputs,
-        y: "Column | Labels" = None,
+        y: Column = None,
         domains: Column = None,
         random_state: Seed = 0,
     ) -> None:
         is_number = isinstance(random_state, int | np.integer)
         self.seed = whole("random_state", random_state, 0) if is_number else draw_seed(random_state)
         self.estimator = _prepared(estimator, X, self.seed)
-        values = y.values if isinstance(y, Labels) else y  # the commands resume from label files
-        self.dataset = self.estimator.read(X, values, domains, by_content=True)
-        self.labels = y if isinstance(y, Labels) else Labels.of(self.dataset.labels)
+        self.dataset = self.estimator.read(X, y, domains, by_content=True)
+        self.frame, self.log = Frame(self.dataset), LabelLog.of(self.dataset.labels)
         self.effort = Effort(quick=True)
-        self._withheld = np.zeros(len(self.labels.values), dtype=bool)
-        self._models: dict[Effort, StanEstimator] = {}  # fitted on the labels as they now stand
-        self._posteriors: dict[str, Posterior] = {}  # by the strategy that each is ready for
+        self._near = NearCopies(self.dataset)
+        self._withheld = np.zeros(self.log.size, dtype=bool)
 
     def next_batch(
         self, size: int = 10, strategy: str = "maxgec", target: object = None
     ) -> np.ndarray:
         """The numbers of the rows to label next, best first.
 
-        No text is asked about twice in a domain, or at all under complete pooling. Skipped rows
-        come back only when no others are left.
+        No text is asked about twice in a domain, or at all under complete pooling. Skipped rows,
+        and near-copies of the rows that are labelled or picked, come only when no others are left.
 
         Parameters
         ----------
@@ -75,13 +88,15 @@ class Learner:
         target : the name of the one domain to pick from. By default it picks from all.
         """
         size, strategy = whole("size", size, 0), self.dataset.strategy(strategy)
-        rng = np.random.default_rng([self.seed, int(self.labels.known.sum())])
+        rng = np.random.default_rng([self.seed, int(self.log.known.sum())])
         fresh, skipped = self.candidates(target)
-        picks = self._pick(fresh, size, strategy, rng)
-        return np.concatenate([picks, self._pick(skipped, size - len(picks), strategy, rng)])
+        picks = self.pick(fresh, size, strategy, rng)
+        return np.concatenate([picks, self.pick(skipped, size - len(picks), strategy, rng)])
 
     def audit(self, size: int, per_domain: bool = False) -> np.ndarray:
         """The numbers of more random rows. Their labels judge the fits, and shape none.
+
+        Rows of the sample that have no answer yet, or one that is older than a class, come first.
 
         Parameters
         ----------
@@ -90,32 +105,39 @@ class Learner:
         """
         if not whole("size", size, 0):
             return np.zeros(0, dtype=int)
-        rows = audit_sample(self.dataset, self.labels, size, self.seed, per_domain)
-        self.withhold(rows)
-        self._update(self.labels.with_audit(rows, flag("per_domain", per_domain)))
-        return rows
+        return self.draw_audit(size, flag("per_domain", per_domain)).rows
 
-    def teach(self, rows: Iterable[int], labels: Column) -> None:
+    def teach(self, rows: Iterable[int], labels: Column, coder: str | None = None) -> None:
         """Give some rows their labels, or correct them.
 
         Parameters
         ----------
         rows : row numbers, as `next_batch` and `audit` give them.
         labels : a label for each of those rows. None skips a row.
+        coder : who gave the labels. A coder's later label replaces their earlier one, and where
+            several coders label a row, the majority counts. By default all are one person's.
         """
         rows = self._checked_rows(rows)
         if isinstance(labels, str) or not isinstance(labels, Sized) or len(labels) != len(rows):
             raise InputError(
                 f"labels must be a list with an entry for each of the {len(rows)} rows."
             )
-        answers = self.dataset.read_labels(labels, rows)
-        values, given = self.labels.values.copy(), pd.notna(answers)
-        values[rows[given]] = answers[given]
-        for row, answer in zip(rows[given], answers[given], strict=True):
-            if values[row] != answer:
+        read = self.dataset.read_labels(labels, rows)
+        values, given = self.log.labels.copy(), pd.notna(read)
+        values[rows[given]] = read[given]
+        for row, label in zip(rows[given], read[given], strict=True):
+            if values[row] != label:
                 raise InputError(f"Row {row} is given two labels. Keep one of them.")
         self.dataset = self.dataset.relabelled(values)
-        self._update(self.labels.after_round(values, rows, rows[given]))
+        classes = frozenset(kind_for(self.estimator, self.dataset, values).classes)
+        sources = {row: draw.source for draw in self.log.draws for row in draw.rows.tolist()}
+        name = "" if coder is None else str(coder)
+        self.log = self.log.extended(
+            Answer(row, label, name, Role.AUDIT, sources[row], classes)
+            if row in sources
+            else Answer(row, label, name, Role.QUERY, "teach")
+            for row, label in zip(rows.tolist(), read, strict=True)
+        )
 
     def status(self, goal: float | None = None) -> Status:
         """Progress, accuracy or entity F1 on the audit sample, advice, and doubtful labels.
@@ -130,9 +152,10 @@ class Learner:
         def without(hidden: np.ndarray) -> StanEstimator:
             return self.refit(self.effort._replace(steady=True), hidden=hidden)
 
-        fits = Fits(lambda: self.quick_model, without)
-        left = sum(map(len, query_candidates(self.dataset, self.labels, self.estimator.pooling)))
-        return assess(self.dataset, self.labels, self.judge(), left, fits, self.seed, goal)
+        refuse_wrong_labels(self.log, self.kind)
+        left = sum(map(len, self._open_questions()))
+        parts = self.dataset, self.log, self.kind, self.sample, self.held_out
+        return assess(Job(*parts, left, lambda: self.quick_model, without), self.seed, goal)
 
     @property
     def model(self) -> StanEstimator:
@@ -142,39 +165,106 @@ class Learner:
     # What follows is for the rest of stanal, and is no part of the public interface.
 
     @property
+    def log(self) -> LabelLog:
+        return self._log
+
+    @log.setter
+    def log(self, log: LabelLog) -> None:
+        """Everything that follows from the answers is made again when it is next needed."""
+        self._log = log
+        self._models: dict[Effort, StanEstimator] = {}
+        self._posteriors: dict[str, Posterior] = {}  # by the strategy that each is ready for
+        for name in ("kind", "sample", "held_out"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def kind(self) -> LabelKind:
+        return kind_for(self.estimator, self.dataset, self.log.labels)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return current_sample(self.frame, self.log, self.kind)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return held_out(self.frame, self.log, self.sample, self._near)
+
+    @property
     def quick_model(self) -> StanEstimator:
         """The fit that picks. It is made when first needed, and again after new labels."""
         return self._model_at(self.effort)
 
-    def refit(
-        self, effort: Effort, values: np.ndarray | None = None, hidden: np.ndarray | None = None
-    ) -> StanEstimator:
-        """A new fit on the labels, or on other `values`, without audit rows or `hidden` ones."""
-        left_out = self.dataset.copies(self.labels.audit)
+    def fork(self) -> "Learner":
+        """Give a learner with the same rows and answers, on which another thread can fit."""
+        other = copy(self)
+        other.log = self.log
+        return other
+
+    def draw_audit(self, size: int, per_domain: bool, distinct: bool = False) -> Request:
+        """Extend the audit sample. With `distinct`, no text is asked about twice in a domain."""
+        request = draw_rows(self.frame, self.log, self.kind, size, self.seed, per_domain, distinct)
+        if len(request.rows):
+            self.withhold(request.rows)
+            self.log = self.log.extended(draws=[request.draw])
+        return request
+
+    def refit(self, effort: Effort, hidden: np.ndarray | None = None) -> StanEstimator:
+        """Make a new fit, without the labels that the audit holds out or those of `hidden` rows."""
+        left_out, model = self.held_out.rows, clone(self.estimator)
         if hidden is not None:
-            left_out |= self.dataset.copies(hidden)
-        values = self.labels.values if values is None else values
-        return clone(self.estimator).learn(self.dataset, values, effort, left_out)
+            left_out = left_out | self.dataset.copies(hidden)
+        if effort == FULL:
+            return model.learn_in_full(self.dataset, self.log.labels, left_out)
+        return model.learn(self.dataset, self.log.labels, effort, left_out)
 
-    def judge(self) -> Judge:
-        return judge_for(self.estimator, self.dataset, self.labels.values)
-
-    def can_learn(self, values: np.ndarray | None = None) -> bool:
-        """Whether such a fit would be worth picking by."""
-        values = self.labels.values if values is None else values
-        return self.dataset.can_learn(values[~self.dataset.copies(self.labels.audit)])
+    def can_learn(self) -> bool:
+        """Whether a fit would be worth picking by."""
+        return self.dataset.can_learn(self.log.labels[~self.held_out.rows])
 
     def candidates(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that may be picked: those never asked about, and those that were skipped."""
-        fresh, skipped = query_candidates(self.dataset, self.labels, self.estimator.pooling, target)
+        """Give the rows that may be picked: those never asked about, and the skipped."""
+        fresh, skipped = self._open_questions(target)
         return fresh[~self._withheld[fresh]], skipped[~self._withheld[skipped]]
+
+    def in_domain(self, given: object) -> np.ndarray:
+        """Give a mask of the rows of a domain, in whichever grouping that is."""
+        target, domains = read_domains([given], 1).cells[0], self.dataset.domains
+        if not domains.groupings:
+            raise InputError(
+                f"The target {target!r} is not a domain, since the data have none. Name their "
+                "column with --domain, or use --domain-per-file; in Python, pass domains."
+            )
+        names = np.column_stack([domains.names, domains.cells])
+        known = sorted(set(names.ravel()))
+        alike = [name for name in known if name_key(name) == name_key(target)]
+        if not alike:
+            raise InputError(
+                f"The target {target!r} is not a domain. The data have {listed(known, 20)}."
+            )
+        return np.isin(names, [target] if target in known else alike).sum(axis=1) > 0
 
     def withhold(self, rows: np.ndarray) -> None:
         """Never pick these rows, or copies of them."""
         self._withheld |= self.dataset.copies(rows)
 
+    def pick(
+        self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Pick by the strategy. Where that gives near-copies, further picks take their place."""
+        size = wanted = min(size, len(candidates))
+        settled = np.flatnonzero(self.log.known | self.log.audited)
+        offered = self._by_strategy(candidates, size, strategy, rng)
+        most = min(len(candidates), size + _MOST_SPARE)
+        while len(picks := self._near.distinct(offered, settled)) < size and wanted < most:
+            wanted = min(
+                max(wanted * size // max(len(picks), 1) + size // 4, 3 * wanted // 2) + 1, most
+            )
+            more = self._by_strategy(candidates, wanted, strategy, rng)
+            offered = pd.unique(np.concatenate([offered, more]))
+        return filled_up(picks, offered, size)
+
     def suggest(self, rows: np.ndarray, strategy: str) -> Suggestions | None:
-        """What the posterior that a strategy picks by says of these rows, if there is one."""
+        """Give what the posterior that a strategy picks by says of these rows, if there is one."""
         if not (len(rows) and (self.can_learn() or getattr(self.estimator, "descriptions", None))):
             return None
         posterior = self._fit_for(self.dataset.strategy(strategy))
@@ -183,10 +273,22 @@ class Learner:
             classes, posterior.predict(items), posterior.gibbs_error(items), posterior
         )
 
-    def _pick(
+    def _open_questions(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
+        """Give one row for each question without an answer: those never asked, and the skipped."""
+        dataset, log = self.dataset, self.log
+        questions = question_keys(dataset.keys, dataset.domains.names, self.estimator.pooling)
+        wanted = ~questions.isin(questions[log.known]) & dataset.readable
+        wanted &= ~dataset.copies(log.audited & log.known)  # no fit would learn from those texts
+        if target is not None:
+            wanted &= self.in_domain(target)
+        rows = dataset.in_order(wanted)
+        rows = rows[~questions[rows].duplicated()]
+        skipped = questions[rows].isin(questions[log.skipped])
+        return rows[~skipped], rows[skipped]
+
+    def _by_strategy(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
-        size = min(size, len(candidates))
         if not size or strategy == "random":
             return rng.permutation(candidates)[:size]
         if not self.can_learn():
@@ -209,9 +311,6 @@ class Learner:
                 warn_of(ready.trouble(self.effort))
         return self._posteriors[strategy]
 
-    def _update(self, labels: Labels) -> None:
-        self.labels, self._models, self._posteriors = labels, {}, {}
-
     def _checked_rows(self, rows: Iterable[int]) -> np.ndarray:
         numbers, count = np.array(list(rows) if np.iterable(rows) else rows), len(self._withheld)
         if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
@@ -229,9 +328,9 @@ def _prepared(estimator: StanEstimator, X: Inputs, seed: int) -> StanEstimator:
             "A Learner needs one of stanal's estimators, such as HierarchicalLogistic(), not "
             f"{estimator!r}. Give it a transformer as its vectorizer, in place of a Pipeline."
         )
-    copy = clone(estimator)
-    if copy.random_state is None:
-        copy.set_params(random_state=seed)
-    if isinstance(copy, Classifier) and copy.vectorizer is None and holds_texts(X):
-        copy.set_params(vectorizer=default_recipe(copy.needs_counts))
-    return copy
+    own = clone(estimator)
+    if own.random_state is None:
+        own.set_params(random_state=seed)
+    if isinstance(own, Classifier) and own.vectorizer is None and holds_texts(X):
+        own.set_params(vectorizer=default_recipe(own.needs_counts))
+    return own

@@ -3,59 +3,53 @@
 from collections import Counter
 
 import numpy as np
-import pandas as pd
 
 from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.estimators.class_labels import members
 from stanal.evaluation.agreement import confusions, krippendorff_alpha
 from stanal.features.text import name_key
-from stanal.files.cells import NO_CLASS, label_cell
-from stanal.labelling.pool import Pool
-from stanal.labelling.votes import Votes
+from stanal.formats.cells import NO_CLASS, label_cell
+from stanal.labelling.log import LabelLog
 from stanal.messages import listed
 
 _SHOWN = 5  # pairs of classes
 
 
-def rows_of_class(pool: Pool, name: str) -> np.ndarray:
+def rows_of_class(log: LabelLog, name: str, classes: tuple[str, ...]) -> np.ndarray:
     """With those that are tied and have a vote for it. Rows that were reviewed before come last."""
-    key, ballots = name_key(name), pool.votes.current
-    if key not in map(name_key, [*pool.classes, *pool.votes.names()]):
+    key, rows = name_key(name), []
+    for row, ballot in log.ballots.items():
+        labels = [log.labels[row]] if log.known[row] else [a.label for a in ballot.values()]
+        rows += [row] * any(key in map(name_key, members(label)) for label in labels)
+    if not rows and key not in map(name_key, classes):
         raise InputError(
-            f"--relabel {name}: there is no such class. There are {listed(pool.classes, 30)}."
+            f"--relabel {name}: there is no such class. There are {listed(classes, 30)}."
         )
-    held = (
-        ballots.get(own, {}).values() if label is None else [label]
-        for own, label in zip(pool.ids, pool.labels.values, strict=True)
-    )
-    rows = np.flatnonzero([any(key in map(name_key, members(v)) for v in some) for some in held])
-    return rows[np.argsort([own in pool.votes.reviewed for own in pool.ids[rows]], kind="stable")]
+    return np.array(sorted(rows, key=lambda row: (row in log.reviews, row)), dtype=int)
 
 
-def rows_in_conflict(pool: Pool) -> np.ndarray:
+def rows_in_conflict(log: LabelLog) -> np.ndarray:
     """Ties come first, since they have no label at all."""
-    rows = np.flatnonzero(pd.Index(pool.ids, dtype=object).isin(pool.votes.conflicts()))
-    return rows[np.argsort(pool.labels.known[rows], kind="stable")]
+    rows = np.flatnonzero(log.conflicts)
+    return rows[np.argsort(log.known[rows], kind="stable")]
 
 
-def earlier_labels(pool: Pool) -> np.ndarray:
-    """For each row, its label, or what each coder gave it."""
-    ballots = pool.votes.current
+def earlier_labels(log: LabelLog, rows: np.ndarray) -> np.ndarray:
+    """Write out each row's label, or what each coder gave it."""
 
-    def written(name: str, label: object) -> str:
-        own = sorted(ballots.get(name, {}).items())
-        each = (f"{coder}: {label_cell(vote)}" for coder, vote in own)
-        return "; ".join(each) if len(own) > 1 else label_cell(label)
+    def written(row: int) -> str:
+        votes = [f"{coder}: {label_cell(each.label)}" for coder, each in log.ballots[row].items()]
+        return "; ".join(sorted(votes)) if len(votes) > 1 else label_cell(log.labels[row])
 
-    return objects(map(written, pool.ids, pool.labels.values))
+    return objects(map(written, rows.tolist()))
 
 
-def agreement_report(votes: Votes) -> str:
+def agreement_report(log: LabelLog) -> str:
     """Reviews do not count in it: they are given with the coders' labels in view."""
-    coders = Counter(coder for own in votes.given.values() for coder in own)
-    ballots = (own.values() for own in votes.given.values() if len(own) > 1)
-    items = [[frozenset(members(label)) for label in labels] for labels in ballots]
+    coders = Counter(coder for ballot in log.votes.values() for coder in ballot)
+    ballots = (ballot.values() for ballot in log.votes.values() if len(ballot) > 1)
+    items = [[frozenset(members(answer.label)) for answer in ballot] for ballot in ballots]
     each = [f"{coder} {count:,}" for coder, count in sorted(coders.items())]
     lines = [f"Labels by coder: {', '.join(each[:20]) or 'none'}{', ...' * bool(each[20:])}."]
     if not items:
@@ -68,10 +62,9 @@ def agreement_report(votes: Votes) -> str:
     for pair, count in pairs[:_SHOWN]:
         names = [name for name in pair if name != NO_CLASS]
         lines.append(f"  {' and '.join(names) if names[1:] else f'{names[0]} or not'}: {count:,}")
-    if conflicts := votes.conflicts():
-        ties = sum(label is None for label in votes.winners().values())
+    if conflicts := log.conflicts.sum():
         lines.append(
-            f"They differ on {len(conflicts):,} rows that are not settled, of which {ties:,} are "
-            "ties. `stanal select --conflicts` writes a batch of them."
+            f"They differ on {conflicts:,} rows that are not settled, of which {log.tied.sum():,} "
+            "are ties. `stanal select --conflicts` writes a batch of them."
         )
     return "\n".join(lines)

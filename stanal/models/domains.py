@@ -46,17 +46,6 @@ class Domains(NamedTuple):
             return names[:, [given.index(name) for name in self.groupings]]
         return names
 
-    def seem_weights(self, domains: Column) -> bool:
-        """Whether they are numbers where these are names, or fractions where these are not."""
-        given = np.asarray(domains)
-        if given.dtype.kind not in "fiu":
-            return False
-        known = pd.to_numeric(self.cells, errors="coerce")
-        return bool(
-            self.names.shape[1] < 2
-            and (np.isnan(known).all() or (given % 1).any() > (known % 1).any())
-        )
-
 
 def read_domains(domains: Column, rows: int) -> Domains:
     if domains is None:

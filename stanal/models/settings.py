@@ -17,9 +17,19 @@ class Effort(NamedTuple):
     quick: bool = False  # the fit is only to select by
     steady: bool = False  # it is one of many to compare, so should be quick and free of noise
     insisted: frozenset[str] = frozenset()  # settings that no shortcut may change
+    longer: bool = False  # it follows a fit that failed the sampler's checks
 
 
 FULL = Effort()
+RUN_SETTINGS = ("iter_warmup", "iter_sampling", "adapt_delta")
+LONGER = 4  # how many times as long a second run is
+_CAUTIOUS_DELTA = 0.95
+
+
+def longer_run(given: Settings, usual: Settings) -> dict[str, float]:
+    """Give the settings of a second run: longer than both the first and the usual one."""
+    lengths = {name: LONGER * max(given[name], usual[name]) for name in RUN_SETTINGS[:2]}
+    return lengths | {"adapt_delta": max(given["adapt_delta"], _CAUTIOUS_DELTA)}
 
 
 def sampler_settings(settings: Settings) -> RunOptions:

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stanal.arrays import chunks, flat
-from stanal.engine.diagnostics import Diagnostics, diagnose
+from stanal.engine.diagnostics import diagnose
 from stanal.engine.runs import StanData, read_draws, sample
+from stanal.errors import StanError
 from stanal.models.items import is_labelled
 from stanal.models.outcomes import ClassSet, Outcome
+from stanal.models.settings import longer_run
 
 PRIORS = {
     "tails": 4,
@@ -25,37 +27,87 @@ _MOST_NUMBERS = 200_000  # in the draws that are worked on at once
 
 
 class Population(NamedTuple):
-    """All the rows whose shares are wanted."""
+    """All the rows whose shares are wanted. The copies of a row stand here once."""
 
     outcome: Outcome
     proba: np.ndarray  # (rows, classes), by a classifier that has not seen the audit labels
     domains: np.ndarray  # numbered from 0, with none left out
     y: np.ndarray  # coded as in Training: every label that is known
-    audit: np.ndarray  # a mask of those that are a random sample of their domain
+    drawn: np.ndarray  # how many of its copies are in a random sample of their domain
+    copies: np.ndarray
+
+    @property
+    def answered(self) -> np.ndarray:
+        return (self.drawn > 0) & is_labelled(self.y)
 
 
-def count_draws(rows: Population, seed: int) -> tuple[np.ndarray, Diagnostics]:
-    """Shaped (draws, domains, classes). Rows with a label count as what they are."""
+class Counts(NamedTuple):
+    """Draws of each class's number of rows, shaped (draws, domains, classes)."""
+
+    likely: np.ndarray  # if the audit's unanswered rows are like the answered ones
+    least: np.ndarray  # if neither they nor the rows that they stand for have the class
+    most: np.ndarray  # if all of those have it
+
+
+def count_draws(rows: Population, seed: int) -> Counts:
+    """Rows with a label count as what they are, and each other row gets a label at random."""
     outcome, known, rng = rows.outcome, is_labelled(rows.y), np.random.default_rng(seed)
     members = [rows.domains == domain for domain in range(rows.domains.max() + 1)]
-    labelled = np.array([outcome.targets(rows.y[own & known]).sum(axis=0) for own in members])
+    labelled = [rows.copies[own & known] @ outcome.targets(rows.y[own & known]) for own in members]
     if known.all():
-        return labelled[None], Diagnostics(1.0, np.inf, 0, ())
+        return Counts(*[np.array(labelled)[None]] * 3)
     data, within = stan_data(rows)
-    draws = read_draws(sample("shares", data, SAMPLER | {"seed": seed}))
-    intercept, slope = flat(draws.variables["intercept"]), flat(draws.variables["slope"])
-    counts = np.tile(labelled, (len(slope), 1, 1))
+    intercept, slope = _checked_draws(data, seed)
+
+    def corrected(some: np.ndarray) -> np.ndarray:
+        # Classes come first in memory, where sums over them are several times as fast.
+        by_class = slope[:, None] * within[some].T.copy()[:, None]
+        by_class += intercept.transpose(2, 0, 1)[:, :, rows.domains[some]]
+        return outcome.proba(np.moveaxis(by_class, 0, 2))
+
+    counts = np.tile(np.array(labelled, dtype=float), (len(slope), 1, 1))
+    least, most = np.zeros_like(counts), np.zeros_like(counts)
     for domain, own in enumerate(members):
-        rest = within[own & ~known]
-        for part in chunks(len(rest), _MOST_NUMBERS // counts[:, 0].size):
-            # Classes come first in memory, where sums over them are several times as fast.
-            by_class = (
-                slope[:, None] * rest[part].T.copy()[:, None] + intercept.T[:, domain, :, None]
-            )
-            logits = np.moveaxis(by_class, 0, 2)
-            counts[:, domain] += outcome.targets(outcome.drawn(outcome.proba(logits), rng)).sum(1)
-    checked = {name: draws.variables[name] for name in ("level", "slope", "log_scale")}
-    return counts, diagnose(checked, int(draws.statistics["diverging"].sum()))
+        rest = np.flatnonzero(own & ~known)
+        for some in (rest[part] for part in chunks(len(rest), _MOST_NUMBERS // counts[:, 0].size)):
+            targets = outcome.targets(outcome.drawn(corrected(some), rng))
+            counts[:, domain] += np.einsum("r,drk->dk", rows.copies[some], targets)
+        unanswered, weights = _unanswered(rows, own, len(slope), rng)
+        expected = np.einsum("dr,drk->dk", weights, corrected(unanswered))
+        least[:, domain], most[:, domain] = -expected, weights.sum(axis=1)[:, None] - expected
+    unknown = np.bincount(rows.domains, rows.copies * ~known)[:, None]
+    bounded = (np.clip(counts + shift, labelled, labelled + unknown) for shift in (least, most))
+    return Counts(counts, *bounded)
+
+
+def _unanswered(
+    rows: Population, domain: np.ndarray, draws: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the audit rows with no label, and draws of how many of the domain's each stands for.
+
+    Those are by a Bayesian bootstrap of its audit rows or, if it has none, of all the audit rows.
+    """
+    own = rows.drawn * domain
+    audit = np.flatnonzero(own if own.any() else rows.drawn)
+    parts = rng.dirichlet(rows.drawn[audit], draws)
+    weights = own[audit] + parts * (rows.copies[domain].sum() - own.sum())
+    blank = ~rows.answered[audit]
+    return audit[blank], weights[:, blank]
+
+
+def _checked_draws(data: StanData, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw the intercepts and the slope, in a longer run if the first fails its checks."""
+    for options in (SAMPLER, SAMPLER | longer_run(SAMPLER, SAMPLER) | {"adapt_delta": 0.99}):
+        draws = read_draws(sample("shares", data, options | {"seed": seed}))
+        checked = {name: draws.variables[name] for name in ("level", "slope", "log_scale")}
+        checks = diagnose(checked, int(draws.statistics["diverging"].sum()))
+        if checks.trusted:
+            return flat(draws.variables["intercept"]), flat(draws.variables["slope"])
+    raise StanError(
+        "The sampler of the shares failed its checks in a longer run too (R-hat "
+        f"{checks.rhat:.2f}, {checks.ess:.0f} effective draws, {checks.divergences} divergences). "
+        "Label a larger audit sample, or try another seed."
+    )
 
 
 def stan_data(rows: Population) -> tuple[StanData, np.ndarray]:
@@ -63,7 +115,7 @@ def stan_data(rows: Population) -> tuple[StanData, np.ndarray]:
     outcome, domains = rows.outcome, range(rows.domains.max() + 1)
     logits = outcome.logits((1 - _FLOOR) * rows.proba + _FLOOR / outcome.classes)
     means = np.array([logits[rows.domains == domain].mean(axis=0) for domain in domains])
-    within, audit = logits - means[rows.domains], np.flatnonzero(rows.audit)
+    within, audit = logits - means[rows.domains], np.flatnonzero(rows.answered)
     audit = audit[np.argsort(rows.domains[audit], kind="stable")]
     data = {
         "N": len(audit),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -11,8 +12,8 @@ from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.evaluation.table import domain_groups
 from stanal.features.vectorizers import Recipe
-from stanal.files.output import write_table
-from stanal.files.overwrite import Kind
+from stanal.formats.output import write_table
+from stanal.formats.overwrite import Kind
 from stanal.messages import listed
 from stanal.models.domains import POOLINGS
 from stanal.models.settings import FULL, Effort, whole
@@ -37,8 +38,9 @@ _STEADY = Effort(steady=True)
 TABLES = ("by_domain", "transfer")  # beside those of every study
 
 
+@dataclass(frozen=True)
 class DomainStudy(Study):
-    """It unpacks as any Study does, and has two more summaries."""
+    """The domain study has two more summaries."""
 
     by_domain: pd.DataFrame
     transfer: pd.DataFrame
@@ -125,8 +127,10 @@ def study_domains(
     verdicts = domains_summary.answer(summaries, corpus.metric, repeats)
     answer = "\n".join([*verdicts, *cautions(outcomes)])
     compared = results[results["design"] != TRANSFER].drop(columns="source").reset_index(drop=True)
-    study = DomainStudy(answer, compared, summaries.overall, failures_of(outcomes))
-    study.by_domain, study.transfer = summaries.by_domain, summaries.transfer
+    failures = failures_of(outcomes)
+    study = DomainStudy(
+        answer, compared, summaries.overall, failures, summaries.by_domain, summaries.transfer
+    )
     if folder is not None:
         sections = domains_report.sections(corpus, splits, outcomes, summaries, source)
         write_study(study, "Does sharing across domains help?", sections, folder)

@@ -3,6 +3,7 @@
 import base64
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -11,8 +12,8 @@ import pandas as pd
 
 from stanal import __version__
 from stanal.estimators.base import StanEstimator
-from stanal.files.output import write_table
-from stanal.files.overwrite import Kind, protect, write_file
+from stanal.formats.output import write_table
+from stanal.formats.overwrite import Kind, protect, write_file
 from stanal.messages import printable
 from stanal.plots import drawing
 from stanal.plots.drawing import rendered
@@ -38,7 +39,8 @@ _PORTRAITS = {
 }
 
 
-class Study(NamedTuple):
+@dataclass(frozen=True)
+class Study:
     answer: str  # in words
     results: pd.DataFrame  # one score a row
     summary: pd.DataFrame  # means, paired differences and their intervals

@@ -17,7 +17,7 @@ import sklearn
 from stanal.arrays import Json
 from stanal.cores import one_core
 from stanal.errors import InputError, StanError
-from stanal.files.atomic import write_bytes
+from stanal.formats.atomic import write_bytes
 from stanal.messages import log, progress, quietly
 from stanal.studies.corpus import Corpus
 from stanal.studies.fingerprint import code_fingerprint, fingerprint

@@ -56,7 +56,7 @@ def test_the_files_labels_go_with_its_own_data_only(cli, project):
     assert (pd.read_csv("own.csv").source == "given").sum() == 31
     Path("new.csv").write_text(f"id,domain,body\n{project.id[50]},books,Another text\n")
     assert "source" not in cli("predict", "m.nc", "new.csv").out
-    assert "accuracy" in cli("evaluate", "m.nc").out
+    assert "fitted on all 31" in cli("evaluate", "m.nc", status=1).err
 
 
 def test_a_study_takes_the_options_that_mean_the_same_there(cli, project):

@@ -10,7 +10,7 @@ from stanal.features.derived import Derived
 
 @pytest.fixture
 def pools(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr("stanal.folders.cache_folder", lambda: tmp_path)
     monkeypatch.setattr(cache, "_FEWEST_ROWS", 1)
     monkeypatch.delenv("STANAL_CACHE_GB", raising=False)
     return tmp_path / "pools"
@@ -50,7 +50,7 @@ def test_nothing_is_taken_from_another_pool_or_other_settings(pools, proba, revi
 @pytest.mark.parametrize("fault", ["deleted", "flipped", "cut", "database", "a file"])
 def test_a_damaged_cache_changes_nothing(pools, fault):
     values = np.random.default_rng(0).random(300_000)
-    cache.remembered(1, [b"key"], lambda: {"values": values})
+    cache.pool_features(1, [b"key"], lambda: {"values": values})
     [entry] = pools.rglob("*.val")
     content = entry.read_bytes()
     if fault == "flipped":
@@ -63,7 +63,7 @@ def test_a_damaged_cache_changes_nothing(pools, fault):
         shutil.rmtree(pools)
     if fault == "a file":
         pools.touch()
-    found = cache.remembered(1, [b"key"], lambda: {"values": values})
+    found = cache.pool_features(1, [b"key"], lambda: {"values": values})
     assert np.array_equal(found["values"], values)
 
 
@@ -71,13 +71,13 @@ def test_a_damaged_cache_changes_nothing(pools, fault):
 def test_it_stays_within_its_bound(pools, monkeypatch, gigabytes, most):
     monkeypatch.setenv("STANAL_CACHE_GB", gigabytes)
     for key in range(12):
-        cache.remembered(1, [bytes([key])], lambda: {"values": np.zeros(300_000)})
+        cache.pool_features(1, [bytes([key])], lambda: {"values": np.zeros(300_000)})
         assert sum(entry.stat().st_size for entry in pools.rglob("*.val")) <= most
     if most:  # the latest is never the one to go
-        assert len(cache.remembered(1, [bytes([key])], None)["values"]) == 300_000
+        assert len(cache.pool_features(1, [bytes([key])], None)["values"]) == 300_000
 
 
 def test_a_bound_that_is_no_number_is_named(pools, monkeypatch):
     monkeypatch.setenv("STANAL_CACHE_GB", "2GB")
     with pytest.raises(InputError, match="STANAL_CACHE_GB must be a number"):
-        cache.remembered(1, [b"key"], dict)
+        cache.pool_features(1, [b"key"], dict)

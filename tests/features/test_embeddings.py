@@ -62,7 +62,7 @@ def vector_of(folder, text):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("stanal.features.embeddings.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("stanal.folders.cache_folder", lambda: tmp_path / "cache")
     return write_encoder(tmp_path / "an encoder")
 
 
@@ -151,7 +151,15 @@ def test_a_model_of_format_1_keeps_its_vectors(folder):
     files = [(folder / name).read_bytes() for name in ("tokenizer.json", "model.onnx")]
     checksum = hashlib.sha256(b"\0" + b"".join(hashlib.sha256(f).digest() for f in files))
     stored = Embeddings(folder)
-    stored.adopt({"source": str(folder), "revision": None, "sum": checksum.hexdigest(), "width": 3})
+    stored.adopt(
+        {
+            "source": str(folder),
+            "revision": None,
+            "reading": None,
+            "sum": checksum.hexdigest(),
+            "width": 3,
+        }
+    )
     assert stored.transform(["good " * 192 + "bad " * 999])[0] == unit([3, 1, 0])
 
 
@@ -271,6 +279,7 @@ import huggingface_hub
 """
     others = {key: value for key, value in os.environ.items() if key not in names.values()}
     own = {} if given is None else dict.fromkeys(names.values(), given)
+    own["STANAL_CACHE"] = str(folder.parent / "cache")  # empty, so that the encoder has to run
     seen = subprocess.check_output([sys.executable, "-c", watched], env=others | own, text=True)
     first = dict(line.split() for line in reversed(seen.splitlines()))
     assert first == dict.fromkeys(names, expected)

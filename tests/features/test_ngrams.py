@@ -6,8 +6,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from stanal import HierarchicalLogistic, InputError
+from stanal.estimators import migrations
 from stanal.features.ngrams import NgramVectorizer
-from stanal.features.text import FIRST_TOKEN, TOKEN, split_tokens
+from stanal.features.text import TOKEN, split_tokens
 
 ODD = ["", "  ", "Été, ÉTÉ!! 价格很好 😀", "a", "tab\tand\nline", "zebra zebra zebra"]
 
@@ -51,7 +52,7 @@ def test_texts_without_words_are_refused(recipe):
         HierarchicalLogistic(vectorizer=recipe).fit(["", " "], [0, 1])
 
 
-@pytest.mark.parametrize("pattern", [TOKEN, FIRST_TOKEN], ids=["today", "format 1"])
+@pytest.mark.parametrize("pattern", [TOKEN, migrations._FIRST_TOKEN], ids=["today", "format 1"])
 def test_ascii_is_split_as_any_other_text(pattern):
     texts = [
         "".join(map(chr, row)) for row in np.random.default_rng(0).integers(128, size=(50, 99))

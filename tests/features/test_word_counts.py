@@ -5,6 +5,7 @@ import pytest
 
 from analysis.corpora import load
 from analysis.labels.naive_bayes_pairs import KNOWN, scores
+from stanal.estimators import migrations
 from stanal.features import stored
 from stanal.features.vectorizers import fit_vectorizer
 
@@ -40,7 +41,9 @@ def test_a_vectorizer_of_format_1_cuts_words_as_it_did():
         "frequencies": [1, 1],
         "texts": 2,
     }
-    vectorizer = stored.restore({"kind": "NgramVectorizer", "settings": {}, "learned": learned})
+    record = {"kind": "NgramVectorizer", "settings": {}, "learned": learned}
+    migrations._complete_vectorizer(record)
+    vectorizer = stored.restore(record)
     assert vectorizer.transform(["סֵפֶר"]).toarray().tolist() == [[1, 0]]
 
 

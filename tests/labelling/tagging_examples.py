@@ -1,12 +1,12 @@
 """The example sentences, and ways to tag them as a person would."""
 
+import re
 from pathlib import Path
 
 from stanal import read_conll
-from stanal.files.splitting import tokenize
-from stanal.labelling.pool import Source
-from stanal.labelling.tasks.tags import Tags
-from stanal.labelling.tasks.task import read_labelled
+from stanal.formats.splitting import tokenize
+from stanal.project.options import Source
+from stanal.project.tags import TagProject
 from stanal.tags import spans
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -24,7 +24,12 @@ def correct(name):
     tags = iter([tag for tokens in read_conll(name)[0] for tag in TRUTH[" ".join(tokens)]])
     lines = [line.split("\t") for line in Path(name).read_text("utf-8").splitlines()]
     text = "".join(f"{c[0]}\t{next(tags)}\n" if c[1:] else f"{c[0]}\n" for c in lines)
-    Path(name).write_text(text, "utf-8")
+    Path(name).write_text(text.replace("# checked = no", "# checked = yes"), "utf-8")
+
+
+def unmarked(predictions):
+    """Without the comments that mark them as nobody's work."""
+    return re.sub("# (suggested|checked) = .*\n", "", predictions)
 
 
 def ids(name):
@@ -38,5 +43,5 @@ def true_spans(text):
 
 
 def learned(data, *labels, **options):
-    pool = read_labelled(Tags(), Source((Path(data),), tuple(map(Path, labels)), **options))
-    return pool.labels.values.tolist()
+    pool = TagProject(Source((Path(data),), tuple(map(Path, labels)), **options)).as_written
+    return pool.log.labels.tolist()

@@ -11,10 +11,9 @@ import pandas as pd
 import pytest
 
 from stanal.evaluation.agreement import confusions, krippendorff_alpha
-from stanal.labelling.pool import Source
 from stanal.labelling.review import agreement_report
-from stanal.labelling.tasks.classes import Classes
-from stanal.labelling.tasks.task import read_labelled
+from stanal.project.classes import ClassProject
+from stanal.project.options import Source
 
 QUICK = ("--set=method=approximate", "--set=neighbours=0")
 VOTES = {"ana": "aaab-", "ben": "abbb-", "cy": "-b-bc"}  # on the rows 0 to 4
@@ -34,8 +33,8 @@ def coded(cli):
 
 
 def labels(*files, data="data.csv", **options):
-    pool = read_labelled(Classes(), Source((Path(data),), tuple(map(Path, files)), **options))
-    return Classes().sorted_by_id(pool).labels.values.tolist()[:5]
+    source = Source((Path(data),), tuple(map(Path, files)), **options)
+    return ClassProject(source).labelled.log.labels.tolist()[:5]
 
 
 def library_alpha(frame):
@@ -92,8 +91,7 @@ def test_a_label_that_does_not_count_is_mentioned(cli, coded, capsys):
     assert labels("review.csv", "ana.csv")[0] == "b"
     assert "ana.csv has other labels for '0' than a review" in capsys.readouterr().err
     coded.to_csv("long.csv", index=False)
-    labels(data="long.csv")
-    assert "the rows of '1', '2' differ in their labels" in capsys.readouterr().err
+    assert "name their column with --coder" in cli("status", "long.csv", status=1).err
 
 
 def test_mistakes_are_named(cli, coded):
@@ -171,6 +169,6 @@ def test_confusions_of_sets_leave_out_what_both_have():
 def test_alpha_on_convabuse_equals_the_librarys(corpora):
     path = corpora / "convabuse/convabuse.csv"
     frame = pd.read_csv(path).rename(columns={"item": "id", "domain": "who"})
-    pool = read_labelled(Classes(), Source((path,), id="item", coder="domain"))
-    [alpha] = re.findall(r"alpha is ([\d.]+)", agreement_report(pool.votes))
+    pool = ClassProject(Source((path,), id="item", coder="domain")).as_written
+    [alpha] = re.findall(r"alpha is ([\d.]+)", agreement_report(pool.log))
     assert alpha == f"{library_alpha(frame):.3f}"

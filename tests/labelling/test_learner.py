@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from stanal import (
@@ -20,7 +21,7 @@ from stanal import (
     read_conll,
 )
 from stanal.engine.scratch import cancelled_by
-from stanal.labelling.picker import Picker
+from stanal.labelling.live import LiveSession
 from stanal.messages import log, quietly
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -215,10 +216,13 @@ def test_a_fit_is_cancelled_by_itself(word_counts):
 def test_a_background_fit_silences_no_other(reviews, capsys):
     filters, log_filters = list(warnings.filters), list(log.filters)
     short = HierarchicalLogistic(vectorizer="counts", iter_sampling=4)
-    picker = Picker(Learner(short, reviews.text), ["neg", "pos"], None)
-    picker.learn({0: "pos", 1: "neg"})
+    session = LiveSession(
+        Learner(clone(short).set_params(classes=["neg", "pos"]), reviews.text), []
+    )
+    for label in ("pos", "neg"):
+        session.answer(session.next().row, label)
     assert (warnings.filters, log.filters) == (filters, log_filters)
-    picker.close()
+    session.close()
 
     def speak():
         log.info("Heard.")

@@ -2,6 +2,8 @@
 
 import resource
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +13,12 @@ import psutil
 import pytest
 from prompt_toolkit.keys import Keys
 
-from stanal import HierarchicalLogistic, Learner
-from stanal.cli.terminal import Menu, ask, class_keys
-from stanal.labelling.picker import Picker, reweighted
-from stanal.labelling.session import Question
+from stanal import HierarchicalLogistic, InputError, Learner
+from stanal.cli.terminal import Menu, Screen, ask, class_keys
+from stanal.labelling.live import LiveSession, reweighted
+from stanal.project.classes import ClassProject
+from stanal.project.journal import CsvJournal
+from stanal.project.options import ModelOptions, Source
 
 
 @pytest.fixture
@@ -138,19 +142,51 @@ def test_reweighting_is_bayes_rule():
 
 def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(reviews):
     y, model = reviews.label.where(reviews.index < 10), HierarchicalLogistic(method="approximate")
-    picker = Picker(Learner(model, reviews.text, y, reviews.domain), ["neg", "pos"], None)
-    followers = [
-        {picker.next({row: label})[0] for label in ("pos", "neg", None)}
-        for row in picker.snapshot.rows[:10]
-    ]
-    assert sum(len(rows) > 1 for rows in followers) > 5  # an answer need not change the next pick
-    row, _ = picker.next({})
-    picker.learn({row: "pos"})
-    while not picker.snapshot.answers and picker.trouble is None:
-        picker._worker.join(0.05)
-    picker.close()
-    assert picker.snapshot.answers == {row: "pos"}
-    assert row not in picker.snapshot.rows
+    session, differing = LiveSession(Learner(model, reviews.text, y, reviews.domain), []), 0
+    session.close()  # so that no refit changes the draws
+    for _ in range(10):
+        row, followers = session.next().row, set()
+        for label in ("pos", "neg", None):
+            session.answer(row, label)
+            followers.add(session.next().row)
+            session.undo()
+        differing += len(followers) > 1
+        session.answer(row, None)
+    assert differing > 5  # an answer need not change the next pick
+
+    with closing(LiveSession(Learner(model, reviews.text, y, reviews.domain), [])) as session:
+        session.answer(row := session.next().row, "pos")
+        while not session.snapshot.log.known[row] and session.trouble is None:
+            session._worker.join(0.05)
+    assert session.snapshot.log.labels[row] == "pos"
+    assert row not in session.snapshot.rows
+
+
+def test_several_people_label_at_once_and_each_undoes_their_own(pool):
+    truth = pool(6).set_index("id").label
+    source = Source((Path("pool.csv"),), coder="Who")
+    project = ClassProject(source, ModelOptions(settings={"method": "approximate"}))
+    learner, rows = project.learner(), project.labelled.pool
+    journal = CsvJournal(Path("all.csv"), rows, project.stamp(learner), source.coder)
+
+    def work(coder):
+        done = []
+        for _ in range(15):
+            done.append(session.next(coder).row)
+            session.answer(done[-1], truth[rows.ids[done[-1]]], coder)
+        assert session.undo(coder)
+        assert session.next(coder).row == done.pop()
+        return done
+
+    with closing(LiveSession(learner, journal)) as session, ThreadPoolExecutor(3) as people:
+        done = dict(zip(("ana", "ben", "cy"), people.map(work, ("ana", "ben", "cy")), strict=True))
+        assert not session.undo("dee")
+        with pytest.raises(InputError, match="not the one being asked about"):
+            session.answer(session.next("ana").row, "pos", "ben")
+    resumed = ClassProject(Source(source.data, (Path("all.csv"),), coder="Who")).labelled.log
+    assert resumed.known.sum() == 6 + 3 * 14
+    assert resumed.labels.tolist() == learner.log.labels.tolist()
+    assert all([*resumed.votes[row]] == [coder] for coder, own in done.items() for row in own)
 
 
 def test_keys_are_initials_or_digits():
@@ -174,7 +210,7 @@ def test_several_classes_are_ticked_under_their_definitions(pool, start):
 
 def test_several_of_many_classes_are_found_by_typing(capsys):
     names = [f"topic {letter}" for letter in "abcdefghijkl"]
-    menu, question = Menu(names, {"topic a": "the first"}, True), Question("", "A text", names)
+    menu, question = Menu(names, {"topic a": "the first"}, True), Screen("", "A text", names)
     keys = ["?", Keys.Enter, Keys.Right, "k", Keys.Enter, Keys.Enter]
     assert ask(question, menu, iter(keys)) == {"topic a", "topic k"}
     assert "topic a: the first" in capsys.readouterr().out

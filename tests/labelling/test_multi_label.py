@@ -10,9 +10,8 @@ from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from stanal import InputError
-from stanal.labelling.pool import Source
-from stanal.labelling.tasks.classes import Classes
-from stanal.labelling.tasks.task import read_labelled
+from stanal.project.classes import ClassProject
+from stanal.project.options import Source
 
 OPTIONS = ("pool.csv", "--multi-label", "--set=method=approximate", "--set=neighbours=0")
 
@@ -29,7 +28,7 @@ def read(name, content, **options):
     Path("data.csv").write_text("id,text\n1,one\n2,two\n3,three\n")
     Path(name).write_text(content)
     source = Source((Path("data.csv"),), (Path(name),), multi_label=True, **options)
-    return read_labelled(Classes(), source).labels.values.tolist()
+    return ClassProject(source).as_written.log.labels.tolist()
 
 
 def studio(*tasks):
@@ -113,7 +112,8 @@ def test_the_whole_job(cli, truth, topics):
     scores = cli("evaluate", "m.nc", "pool.csv", "--labels=all.csv", "--against=m.nc").out
     scores = pd.read_csv(io.StringIO(scores)).query("domain == 'all'").set_index("metric")
     y, chosen = (c.str.get_dummies().drop(columns="-") for c in (noisy, predicted.prediction))
-    proba = predicted.filter(like="p_")
+    unseen = ~topics.id.isin(batch.id).to_numpy() & pd.read_csv("pool.csv").label.isna().to_numpy()
+    y, chosen, proba = y[unseen], chosen[unseen], predicted.filter(like="p_")[unseen]
     expected = {
         "micro_f1": metrics.f1_score(y, chosen, average="micro"),
         "macro_f1": metrics.f1_score(y, chosen, average="macro"),

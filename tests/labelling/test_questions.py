@@ -41,7 +41,8 @@ def test_the_text_of_an_audit_row_is_asked_about_in_no_domain(twice):
     learner = Learner(HierarchicalLogistic(method="approximate"), twice.text, None, twice.domain)
     rows = learner.audit(2)
     learner.teach(rows, ["pos", "neg"])
-    resumed = Learner(learner.estimator, twice.text, learner.labels, twice.domain)
+    resumed = Learner(learner.estimator, twice.text, learner.log.labels, twice.domain)
+    resumed.log = learner.log
     assert set(twice.text[resumed.next_batch(99)]) == set(twice.text) - set(twice.text[rows])
 
 

@@ -10,7 +10,6 @@ from scipy import special, stats
 from analysis.calibration.logistic_calibration import uniformity
 from analysis.calibration.share_calibration import WRONG, ranks
 from stanal import HierarchicalLogistic, InputError, Learner, class_shares
-from stanal.labelling.audits import audit_weights
 from stanal.plots import plot_shares
 
 QUICK = ("--set=method=approximate", "--set=neighbours=0")
@@ -139,10 +138,3 @@ def test_rows_that_all_have_labels_are_counted(cli, reviews):
     assert f",neg,{share},{share},{share}" in cli("shares", "all.csv").out.splitlines()
     with pytest.raises(InputError, match="stands for all the rows"):
         class_shares([[0.5, 0.5]] * 2, ["a", "b"], ["", "x"])
-
-
-def test_a_sample_without_its_stamps_is_weighed_only_if_it_is_out_of_proportion():
-    pool = np.repeat(["a", "b"], [900, 100])
-    assert audit_weights(pool, np.repeat(["a", "b"], [52, 8]), False) is None
-    weights = audit_weights(pool, np.repeat(["a", "b"], 30), False)
-    assert weights[[0, -1]] == pytest.approx([1.8, 0.2])

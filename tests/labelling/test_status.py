@@ -1,15 +1,18 @@
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import precision_recall_fscore_support
 
 from stanal import HierarchicalLogistic, Learner
-from stanal.files.stamp import has_new_rows, pool_mark
-from stanal.labelling.audits import still_current
-from stanal.labelling.judges import ClassJudge
-from stanal.labelling.stopping import Evidence, advice
+from stanal.labelling.audit import Frame
+from stanal.labelling.kinds import ClassKind
+from stanal.labelling.scores import AuditRows, audit_score
+from stanal.labelling.stopping import Evidence, advice, change_between
+from stanal.project.audits import has_new_rows, pool_mark
 
 QUICK = ["--set", "method=approximate"]
 
@@ -22,42 +25,39 @@ def test_the_audit_sample_is_uniform_over_all_rows(reviews):
     assert stats.chisquare(hits).pvalue > 0.01
 
 
-@pytest.mark.parametrize("stamped", [True, False])
-def test_an_audit_of_a_smaller_pool_is_no_reason_to_stop(cli, pool, answer, reviews, stamped):
-    """A batch with no stamp, as older ones are, gives itself away by the domains that it lacks."""
-    first = reviews[:150] if stamped else reviews[reviews.domain == "books"]
-    pool(rows=first)
+@pytest.mark.parametrize("fault", ["drawn before the data grew", "has no stamp"])
+def test_an_audit_that_does_not_hold_gives_no_figure_until_it_is_mended(
+    cli, pool, answer, reviews, fault
+):
+    pool(rows=reviews[:200])
     cli("select", "pool.csv", "--batch=40", "--audit=40", "--out=a.csv")
-    answer("a.csv").drop(columns=[] if stamped else "stanal_stamp").to_csv("a.csv", index=False)
-    options = ["pool.csv", "--labels=a.csv", *QUICK]
-    pool(rows=first[::-1])
+    options, first = ["pool.csv", "--labels=a.csv", *QUICK], answer("a.csv")
+    pool(rows=reviews[:200][::-1])
     assert "you can stop" in cli("status", *options, "--goal=0.6").out
-    pool()
+    if fault == "has no stamp":
+        first.drop(columns="stanal_stamp").to_csv("a.csv", index=False)
+    else:
+        pool()
     report = cli("status", *options, "--goal=0.6").out
-    assert "drawn before the data grew" in report
-    assert "go on. Label a new audit sample" in report
-    cli("select", *options, "--batch=0", "--audit=100", "--out=b.csv")
-    assert {*answer("b.csv").id} & {*pd.read_csv("a.csv").query("role == 'audit'").id}
+    assert re.search(f"Accuracy: unknown.*{fault}.*--batch 0 --audit 40.*\n\nAdvice: go on", report)
+    assert fault in cli("shares", *options, status=1).err
+    cli("select", *options, "--batch=0", "--audit=40", "--out=b.csv")
+    assert answer("b.csv").suggestion.notna().sum() > 20  # most of them are labelled already
     report = cli("status", *options, "--labels=b.csv", "--goal=0.6").out
-    assert "on 100 audit rows that were kept out of the fit.\n\nAdvice: you can stop" in report
+    assert "on 40 audit rows that were kept out of the fit.\n\nAdvice: you can stop" in report
 
 
-def test_a_pool_that_only_lost_rows_has_no_new_ones():
+def test_new_rows_are_noticed_even_where_more_were_removed():
     def mark(numbers):
-        return pool_mark(map(str, numbers))
+        return pool_mark(
+            Frame(HierarchicalLogistic(vectorizer="tfidf").read([*map(str, numbers)], None, None))
+        )
 
-    for start in range(0, 6000, 300):
+    for start in range(0, 30_000, 300):
         before = mark(range(start, start + 300))
         assert not has_new_rows(before, mark(range(start + 100, start + 300)))
-        assert has_new_rows(before, mark(range(start + 200, start + 490)))
-
-
-def test_a_fair_audit_sample_with_no_stamp_is_never_doubted():
-    rng = np.random.default_rng(0)
-    for _ in range(300):
-        domains = rng.choice(40, 500, p=rng.dirichlet(np.ones(40)))
-        rows = rng.permutation(500)[: rng.integers(1, 60)]
-        assert still_current(rows, [""] * len(rows), domains, domains).all()
+        assert has_new_rows(before, mark(range(start + 31, start + 330)))
+        assert has_new_rows(before, mark(range(start + 1, start + 301)))
 
 
 def test_audit_labels_judge_the_fit_and_never_shape_it(cli, pool, answer):
@@ -75,9 +75,13 @@ def test_audit_labels_judge_the_fit_and_never_shape_it(cli, pool, answer):
         figures = re.search(
             r"Accuracy: (.*)% \(90% interval (.*)% to (.*)%\), on 80", cli("status", *options).out
         )
-        found.append((*map(float, figures.groups()), cli("select", *options).out))
+        found.append(
+            (*map(float, figures.groups()), re.sub(r"round=\d+", "", cli("select", *options).out))
+        )
         swapped = batch.label.map({"pos": "neg", "neg": "pos"})
         batch.assign(label=batch.label.where(batch.role == "query", swapped)).to_csv("a.csv")
+        rows = pd.read_csv("pool.csv")  # or the audit would show the data's labels to be wrong
+        rows.assign(label=rows.label.mask(rows.id.isin(audit.id))).to_csv("pool.csv", index=False)
     (right, low, high, picks), (wrong, _, _, same_picks) = found
     assert 70 < low < right <= high
     assert right + wrong == pytest.approx(100, abs=0.11)
@@ -105,33 +109,88 @@ def test_with_next_to_no_labels(cli, pool, labels):
 
 
 BOTH = np.arange(100) % 2
-JUDGE = ClassJudge(None, BOTH.astype(object), None)
+KIND = ClassKind(None, BOTH.astype(object), None)
 
 
-def audit_of(right, truth=BOTH):
-    predicted = np.where(np.arange(len(truth)) < right, truth, 1 - truth)
-    return JUDGE.audit(truth, predicted, np.ones(len(truth)))
+def audit_of(right, truth=BOTH, unanswered=0):
+    rows = np.arange(len(truth))
+    predicted, answered = np.where(rows < right, truth, 1 - truth), rows >= unanswered
+    tallies = KIND.tallies(np.where(answered, truth, None), predicted)
+    return audit_score(KIND, AuditRows(tallies, answered, np.ones(len(rows)), rows))
 
 
-SETTLED = Evidence({"a": 50, "b": 50}, 900, JUDGE.change(BOTH, BOTH), 20, audit_of(90))
+UNSETTLED, RARE = change_between(KIND, BOTH, BOTH * (np.arange(100) < 70)), np.arange(400) // 388
+SETTLED = Evidence({"a": 50, "b": 50}, 900, recent=20, score=audit_of(90), shares=(0.5, 0.5))
+SETTLED = SETTLED._replace(change=change_between(KIND, BOTH, BOTH))
 
 
 @pytest.mark.parametrize(
     ("change", "goal", "words"),
     [
         ({}, None, "you can stop.*changed 0.0%"),
-        ({"change": JUDGE.change(BOTH, np.arange(100) % 3)}, None, "go on.*still learning"),
-        ({"change": JUDGE.change(BOTH, np.arange(100) % 3)}, 0.8, "you can stop.*goal of 80%"),
+        ({"change": UNSETTLED}, None, "go on.*still learning"),
+        ({"change": UNSETTLED}, 0.8, "you can stop.*goal of 80%"),
         ({}, 0.9, "go on.*larger audit"),
         ({}, 0.99, "you can stop.*out of reach"),
-        ({"audit": None}, None, "go on.*audit sample"),
-        ({"audit": audit_of(95, np.arange(100) // 95)}, 0.5, "go on.*no better than"),
-        ({"stuck": JUDGE.stuck(np.zeros(100))}, 0.5, "go on.*predicts one class"),
+        ({"score": None}, None, "go on.*audit sample"),
+        ({"score": audit_of(95, np.arange(100) // 95)}, 0.5, "go on.*no better than"),
+        ({"stuck": KIND.stuck(np.zeros(100))}, 0.5, "go on.*predicts one class"),
         ({"counts": {"a": 98, "b": 2}}, 0.5, "go on.*fewer than 5 labels of 'b'"),
+        ({"audit_fault": "It is old."}, 0.5, "go on.*Mend the audit"),
+        ({"unanswered": 0.3}, None, "go on.*rest of the audit"),
+        ({"score": audit_of(397, RARE), "shares": (0.98, 0.02)}, 0.95, "go on.*little of '1'"),
+        ({"score": audit_of(400, RARE), "shares": (0.97, 0.03)}, 0.7, "you can stop"),
     ],
 )
 def test_advice(change, goal, words):
-    assert re.search(words, advice(SETTLED._replace(**change), goal))
+    stop, text = advice(SETTLED._replace(**change), goal)
+    assert re.search(words, text)
+    assert stop == ("you can stop" in words)
+
+
+def test_a_rare_class_has_not_settled_because_the_common_ones_have():
+    kind, now = ClassKind(None, np.arange(3).astype(object), None), np.arange(1000) % 2
+    now[:10], before = 2, now.copy()
+    assert change_between(kind, now, now).agreement == 1
+    assert change_between(kind, now, before).agreement < 0.5
+
+
+def test_precision_and_recall_are_scikit_learns_with_exact_intervals():
+    rng, rows = np.random.default_rng(0), np.arange(200)
+    truth, noise = rng.integers(3, size=(2, 200))
+    predicted, kind = (
+        np.where(rng.random(200) < 0.7, truth, noise),
+        ClassKind(None, truth.astype(object), None),
+    )
+    found = audit_score(
+        kind, AuditRows(kind.tallies(truth, predicted), rows >= 0, np.ones(200), rows)
+    )
+    precision, recall, _, support = precision_recall_fscore_support(truth, predicted)
+    np.testing.assert_allclose(
+        found.by_class[["precision", "recall", "audited"]].T, [precision, recall, support]
+    )
+    exact = stats.binomtest(round(recall[0] * support[0]), support[0]).proportion_ci(0.9)
+    assert found.by_class.loc[0, ["recall_low", "recall_high"]].tolist() == pytest.approx(
+        list(exact)
+    )
+
+
+def test_unanswered_rows_widen_each_interval_to_all_that_they_could_have_been():
+    """Every way to answer them is tried, and the widest of those intervals is the one given."""
+    kind, rows = ClassKind(None, np.arange(3).astype(object), None), np.arange(30)
+    truth, predicted = (rows % 3).astype(object), np.where(rows < 24, rows % 3, 0)
+
+    def ends(labels):
+        audit = AuditRows(kind.tallies(labels, predicted), pd.notna(labels), np.ones(30), rows)
+        score = audit_score(kind, audit)
+        lows, highs = (
+            score.by_class.filter(like=end).to_numpy().ravel() for end in ("low", "high")
+        )
+        return np.array([[score.interval[0], *lows], [score.interval[1], *highs]])
+
+    every = np.array([ends(np.append(way, truth[4:])) for way in product(range(3), repeat=4)])
+    widest = [every[:, 0].min(axis=0), every[:, 1].max(axis=0)]
+    np.testing.assert_allclose(ends(np.append([None] * 4, truth[4:])), widest)
 
 
 def test_the_interval_covers_at_every_true_accuracy():

@@ -24,6 +24,7 @@ from tests.labelling.tagging_examples import (
     correct,
     ids,
     learned,
+    unmarked,
 )
 
 
@@ -41,7 +42,10 @@ def test_from_raw_sentences_to_a_tagger(cli, first):
     table = pd.read_csv(io.StringIO(cli("evaluate", "m.nc", TEST).out))
     assert table.value[0] == round(stanal.load("m.nc").score(*read_conll(TEST)[:2]), 4) > 0.8
     assert predicted == stanal.load("m.nc").predict(X)
-    assert "fitted on 20 of these 120" in cli("evaluate", "m.nc", ANSWERS).err
+    assert (
+        "fitted on 20 of these sentences, which are left out"
+        in cli("evaluate", "m.nc", ANSWERS).err
+    )
 
 
 def test_the_order_of_the_data_and_copies_change_no_pick(cli, first):
@@ -60,13 +64,13 @@ def test_per_token_picks_shorter_sentences(cli, first):
 def test_predictions_keep_the_columns_and_end_in_iob2(cli, model_file):
     text = "-DOCSTART- -X- O\n\n# note\nAna NNP x\nRuiz NNP x\nleft VBD x\nKöln NNP x\n"
     Path("a.conll").write_bytes(text.encode("latin-1"))
-    assert cli("predict", model_file, "a.conll").out == (
+    assert unmarked(cli("predict", model_file, "a.conll").out) == (
         "-DOCSTART- -X- O O\n\n# note\n"
         "Ana NNP x B-PER\nRuiz NNP x I-PER\nleft VBD x O\nKöln NNP x B-LOC\n\n"
     )
     Path("a.csv").write_text("id,text\n007,to Oslo\n8,\n")
     done = cli("predict", model_file, "a.csv")
-    assert done.out == "# sent_id = 007\nto\tO\nOslo\tB-LOC\n\n"
+    assert unmarked(done.out) == "# sent_id = 007\nto\tO\nOslo\tB-LOC\n\n"
     assert "a.csv, line 3: the text is empty" in done.err
 
 
@@ -79,9 +83,10 @@ def test_domains_by_file_and_a_target(cli):
     given = (*data, "--model", "crf", "--domain-per-file")
     cli("select", *given, "--target", "chat", *BY_MODE, "--out", "1.conll")
     assert [notes["domain"] for notes in read_conll("1.conll")[2]] == ["chat"] * 2
+    Path("1.conll").write_text(Path("1.conll").read_text().replace("= no", "= Yes"))
     said = cli("fit", *given, "--labels", "1.conll", *QUICK, "--out", "m.nc").err
-    assert "no tag in 1.conll differs" in said
     assert "shared weights' part in each domain's scores: chat" in said
+    Path("news.conll").write_text("\n\n".join(blocks[6:12]), "utf-8")
     assert "news,entity_f1" in cli("evaluate", "m.nc", *data).out
     assert "not seen the domain 'sentences_test'" in cli("predict", "m.nc", TEST).err
 
@@ -91,7 +96,7 @@ def test_a_batch_survives_a_spreadsheet(cli):
     cli("select", "a.txt", *START[2:], "--out", "1.tsv")
     with open("1.tsv", newline="") as file:
         rows = list(csv.reader(file, delimiter="\t"))
-    assert [row[0] for row in rows[4:-1]] == [
+    assert [row[0] for row in rows[5:-1]] == [
         "Ana",
         "paid",
         '"',
@@ -101,7 +106,7 @@ def test_a_batch_survives_a_spreadsheet(cli):
         "'=1+1",
         "'@Oslo",
     ]
-    rows[4][1], rows[7][0] = "b-per", "7"
+    rows[5][1], rows[8][0] = "b-per", "7"
     with open("1.tsv", "w", newline="", encoding="utf-16") as file:
         csv.writer(file, delimiter="\t").writerows([*row, "", ""][:2] for row in rows)
     said = cli("fit", "a.txt", *START[2:], "--labels", "1.tsv", *QUICK, "--out", "m.nc").err
@@ -111,7 +116,11 @@ def test_a_batch_survives_a_spreadsheet(cli):
 
 
 def test_slips_in_a_batch_are_named(cli, first):
-    lines = [n for n in first.read_text("utf-8").splitlines(True) if "stanal_stamp" not in n]
+    lines = [
+        n
+        for n in first.read_text("utf-8").splitlines(True)
+        if not n.startswith(("# stanal", "# checked"))
+    ]
 
     def run(changed, status):
         Path("x.conll").write_text("".join(changed), "utf-8")
@@ -119,7 +128,9 @@ def test_slips_in_a_batch_are_named(cli, first):
 
     assert "x.conll, line 4: these are not the tokens" in run([*lines[:5], *lines[6:]], 1)
     assert "x.conll, line 4: these are not the tokens" in run([*lines[:6], "\n", *lines[6:]], 1)
-    assert "line 4: 'PRE' may be a typo for 'PER'" in run([*lines[:3], "A\tB-PRE\n", *lines[4:]], 0)
+    assert "line 4: 'PRE' is not among the classes, and may be a typo for 'PER'" in run(
+        [*lines[:3], "A\tB-PRE\n", *lines[4:]], 1
+    )
     for second, warns in [("I-ORG", True), ("I-LOC", False), ("B-ORG", False)]:
         found = run([*lines[:3], "A\tB-LOC\n", f"B\t{second}\n", *lines[5:]], 0)
         assert (f"line 5: '{second}' follows 'B-LOC'" in found) == warns
@@ -172,7 +183,7 @@ def test_a_domain_has_one_spelling_and_all_is_not_the_total(cli):
     blocks = [f"# domain = {name}\nAna\tB-PER\n{n}\tO\n\n" for n, name in enumerate(names)]
     Path("a.conll").write_text("".join(blocks))
     cli("fit", "a.conll", *QUICK, "--out", "m.nc")
-    Path("b.conll").write_text("".join(blocks).replace("books", "BOOKS"))
+    Path("b.conll").write_text("".join(blocks).replace("books", "BOOKS").replace("Ana", "Tom"))
     table = pd.read_csv(io.StringIO(cli("evaluate", "m.nc", "b.conll").out))
     assert table.n.groupby(table.domain).max().to_dict() == {
         "all": 4,
@@ -187,7 +198,7 @@ def test_predictions_in_conllu_keep_its_lines_and_its_ten_columns(cli, model_fil
     lines = ["\t".join([*row, *"_" * 7, "SpaceAfter=No"]) for row in rows]
     Path("a.conllu").write_text("\n".join(["# sent_id = 1", *lines, "", ""]))
     cli("predict", model_file, "a.conllu", "--out", "b.conllu")
-    written = Path("b.conllu").read_text()
+    written = unmarked(Path("b.conllu").read_text())
     assert written.replace("|Tag=O", "").replace("|Tag=B-LOC", "") == Path("a.conllu").read_text()
     assert read_conll("b.conllu")[1] == [["O", "B-LOC"]]
     cli("predict", model_file, RAW, "--out", "c.conllu")
@@ -199,7 +210,7 @@ def test_a_stored_tagger_keeps_its_tokens_and_still_finds_spans(cli, model_file)
     Path("a.txt").write_text(text, "utf-8")
     assert "\nOslo\tB-LOC\n.\t" in cli("predict", model_file, "a.txt").out
     old = cli("predict", stored, "a.txt", "--domain-per-file").out
-    assert [line.split("\t")[0] for line in old.strip().splitlines()] == text.split()
+    assert [line.split("\t")[0] for line in unmarked(old).strip().splitlines()] == text.split()
     [found] = stanal.load(stored).predict_spans([text], ["new"])
     assert (11, 15) in [(span["start"], span["end"]) for span in found]
 

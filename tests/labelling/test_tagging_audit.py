@@ -53,20 +53,22 @@ def test_an_audit_keeps_its_tagged_sentences_and_takes_copies_once(cli):
         sizes = (f"--batch={queries}", f"--audit={audit}")
         cli("select", *given, *sizes, "--format=doccano", "--out", name)
         rows = list(map(json.loads, Path(name).read_bytes().splitlines()))
-        answers = (json.dumps(row | {"label": true_spans(row["text"])}) for row in rows)
+        answers = (
+            json.dumps(row | {"label": true_spans(row["text"]), "checked": "yes"}) for row in rows
+        )
         Path(name).write_text("\n".join(answers))
         given.append(f"--labels={name}")
         audited += [row["text"] for row in rows if "stanal_role" in row]
         if name == "2.jsonl":
-            assert (
-                "on 9 audit sentences that were kept out of the fit.\n" in cli("status", *given).out
-            )
+            assert "are copies of a few texts that fill much" in cli("status", *given).out
     assert sorted(audited) == sorted(lines)
 
 
-def test_an_audit_sample_that_nobody_tagged_is_named(cli):
+def test_an_audit_sample_that_nobody_tagged_has_no_tags(cli):
     cli(*START, "--audit=3", "--out=1.conll")
     Path("1.conll").write_text(
         Path("1.conll").read_text("utf-8").replace("\tO", "\tB-PER", 1), "utf-8"
     )
-    assert "has been tagged, so this" in cli(*START, "--labels=1.conll").err
+    status = cli("status", *START[1:], "--labels=1.conll")
+    assert "it does not count (12 such)" in status.err
+    assert "120 sentences, 1 labelled" in status.out

@@ -76,6 +76,8 @@ def test_spans_point_into_the_unchanged_text(cli, model_file):
             assert row["spans"] == [pytest.approx(span, abs=1e-4) for span in own]
     names = [TEXTS[0][span["start"] : span["end"]] for span in found["a.csv"][0]["spans"]]
     assert {"Köln", "Oslo"} < set(names)
+    assert learned("a.txt", "a.txt.jsonl") == learned("a.conll", "a.conll.jsonl") == [None] * 2
+    Path("a.txt.jsonl").write_text(Path("a.txt.jsonl").read_text().replace('"no"', '"yes"'))
     assert learned("a.txt", "a.txt.jsonl")[0][:2] == ["O", "B-LOC"]
 
 
@@ -105,4 +107,4 @@ def test_corrected_spans_go_back_to_their_own_rows(cli, model_file):
     Path("a.csv").write_text("id,domain,text\n1,news,to Oslo\n2,chat,to Oslo\n")
     cli("predict", model_file, "a.csv", "--out=a.jsonl")
     Path("a.jsonl").write_text(Path("a.jsonl").read_text().replace("LOC", "ORG", 1))
-    assert learned("a.csv", "a.jsonl") == [["O", "B-ORG"], ["O", "B-LOC"]]
+    assert learned("a.csv", "a.jsonl") == [["O", "B-ORG"], None]

@@ -61,14 +61,6 @@ def test_a_forked_worker_fits_though_polars_is_installed():
     np.testing.assert_allclose(results.get(timeout=120), here)
 
 
-def test_weights_in_the_place_of_domains_are_noticed(capsys):
-    model = quick().fit(X, Y, [1, 1, 2, 2])
-    model.score(X, Y, [3, 3, 3, 3])
-    assert "sample_weight" not in capsys.readouterr().err
-    model.score(X, Y, [0.5, 1, 1, 2])
-    assert "sample_weight" in capsys.readouterr().err
-
-
 def test_an_xarrays_dimensions_are_followed():
     import xarray
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from tests.labelling.tagging_examples import unmarked
+
 STORED = Path(__file__).parent / "stored"
 MODELS = sorted(STORED.glob("format-*/*.nc"))
 
@@ -23,7 +25,7 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
         pd.testing.assert_frame_equal(found, expected, atol=1e-3)
     elif model.stem == "crf":
         found = cli("predict", model, STORED / "sentences.txt").out
-        assert found == model.with_suffix(".conll").read_text()
+        assert unmarked(found) == model.with_suffix(".conll").read_text()
     else:
         vectors = ["--vectors", model.with_suffix(".npy")] if model.stem == "vectors" else []
         printed = cli("predict", model, STORED / "reviews.csv", *vectors).out

@@ -1,19 +1,53 @@
-"""The entities of the best tagging, each with the probability of that very entity."""
+"""The entities of the best tagging, each with the calibrated probability of that very entity."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize, special
 
 from stanal.models.crf.design import Sentences
 from stanal.models.crf.weights import Weights, best_tags, chains_by_domain
 from stanal.selection.sequences import given_the_next, marginals
 from stanal.tags import Span, Tag, continuing, of_kind, spans
 
+_SUREST = 1e-4  # no probability counts as nearer than this to zero or one
+_PRIOR_DEVIATIONS = np.array([0.5, 1.0])  # of the slope's logarithm and the intercept, about zero
+
+
+class SpanCalibration(NamedTuple):
+    """Platt's scaling: an entity with the probability p is right with `expit(a logit(p) + b)`."""
+
+    slope: float
+    intercept: float
+
+    @classmethod
+    def fit(cls, proba: np.ndarray, right: np.ndarray) -> "SpanCalibration":
+        """Find the posterior mode, from entities that were predicted in held-out sentences."""
+        logits, signs = _logits(proba), np.where(right, 1, -1)
+
+        def loss(point: np.ndarray) -> float:
+            misfit = -special.log_expit(signs * (np.exp(point[0]) * logits + point[1])).sum()
+            return misfit + ((point / _PRIOR_DEVIATIONS) ** 2).sum() / 2
+
+        log_slope, intercept = optimize.minimize(loss, np.zeros(2)).x
+        return cls(float(np.exp(log_slope)), float(intercept))
+
+    def applied(self, probability: float) -> float:
+        return float(special.expit(self.slope * _logits(np.array(probability)) + self.intercept))
+
+
+def _logits(proba: np.ndarray) -> np.ndarray:
+    return special.logit(proba.clip(_SUREST, 1 - _SUREST))
+
 
 def entities(
-    sentences: Sentences, mode: Weights, tags: Sequence[Tag]
+    sentences: Sentences,
+    mode: Weights,
+    tags: Sequence[Tag],
+    calibration: SpanCalibration | None = None,
 ) -> list[list[tuple[Span, float]]]:
-    """For each sentence. The probability is the sum over all taggings that have the entity."""
+    """Find those of each sentence, with the summed probability of all taggings that have them."""
     best, joined = sentences.split(best_tags(sentences, mode)), continuing(tags)
     found: list[list[tuple[Span, float]]] = [[] for _ in best]
     for part in chains_by_domain(sentences, mode):
@@ -21,10 +55,9 @@ def entities(
         by_token = marginals(part.chains)[0], given_the_next(part.chains)
         each = zip(part.sentences, *(np.split(values, cuts) for values in by_token), strict=True)
         for row, proba, backward in each:
-            found[row] = [
-                (span, _probability(span, proba, backward, of_kind(tags, span.kind), joined))
-                for span in spans([tags[code] for code in best[row]])
-            ]
+            for span in spans([tags[code] for code in best[row]]):
+                raw = _probability(span, proba, backward, of_kind(tags, span.kind), joined)
+                found[row].append((span, calibration.applied(raw) if calibration else raw))
     return found
 
 

@@ -15,6 +15,7 @@ from stanal.engine.runs import Draws, StanFit
 from stanal.errors import InputError
 from stanal.features.tokens import feature_key
 from stanal.models.crf.design import Columns, Sentences, TaggedTraining
+from stanal.models.crf.entities import SpanCalibration
 from stanal.models.crf.influential import TagBeliefs, most_influential
 from stanal.models.crf.stan_data import ChainData, for_draws, starting_points
 from stanal.models.crf.strategies import Strategy
@@ -54,6 +55,7 @@ class ChainPosterior:
     training: TaggedTraining
     mode: Mode
     sampler: Settings  # chains, iter_warmup and the like
+    span_calibration: SpanCalibration | None = None  # a fit that is only to select by has none
     draws: WeightDraws | None = None
     diagnostics: Diagnostics | None = None  # only a whole run is long enough to check
     stanfit: StanFit | None = None

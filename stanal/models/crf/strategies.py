@@ -30,12 +30,6 @@ _SPARE = {"maxgec": 0.1, "influence": 0.0}  # what influence offers beyond a bat
 STRATEGIES = (*_SPARE, "maxgec-plain", *_SCORES)
 _NEED_DRAWS = ("maxgec-plain", "gibbs")  # the others are given the mode
 _NEED_NO_MODEL = ("longest", "random")
-_PAPER = {
-    "passive": "random",
-    "segent": "entropy",
-    "leastconf": "least-confidence",
-    "maxgec-50": "gibbs",
-}
 
 
 class Strategy(NamedTuple):
@@ -44,14 +38,12 @@ class Strategy(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "Strategy":
-        """The paper's names will do too."""
-        given = name.lower().removesuffix(PER_TOKEN)
-        rule = _PAPER.get(given, given)
+        rule = name.removesuffix(PER_TOKEN)
         if rule not in STRATEGIES:
             raise InputError(
                 f"For tagging, a strategy is one of {', '.join(STRATEGIES)}, not {name!r}."
             )
-        return cls(rule, given != name.lower() and rule not in _NEED_NO_MODEL)
+        return cls(rule, rule != name and rule not in _NEED_NO_MODEL)
 
     def __str__(self) -> str:
         return self.rule + (PER_TOKEN if self.per_token else "")

@@ -20,7 +20,7 @@ from stanal.models.naive_bayes.transductive import (
     membership,
     weighted_counts,
 )
-from stanal.models.settings import whole
+from stanal.models.settings import LONGER, longer_run, whole
 from stanal.models.stan_problem import StanProblem
 
 # Long rows freeze a chain, so many short chains see more of the posterior than a few long ones.
@@ -136,7 +136,7 @@ def _run(training: Training, variant: Variant) -> tuple[dict[str, int], int]:
     thinning = 1
     if not variant.hierarchical:
         run = _FIXED_RUN
-    elif variant.quick:
+    elif variant.effort.quick:
         run = _SHORT_RUN
     else:
         rows, features = training.X.shape
@@ -146,6 +146,9 @@ def _run(training: Training, variant: Variant) -> tuple[dict[str, int], int]:
             n: size * (1 if n == "chains" else thinning) for n, size in _HIERARCHICAL_RUN.items()
         }
     checked = {name: whole(name, value, 1) for name, value in (run | variant.run).items()}
+    if variant.effort.longer:
+        longer = longer_run(variant.options | checked, run)
+        return {name: int(longer.get(name, checked[name])) for name in run}, LONGER * thinning
     return checked, 1 if "iter_sampling" in variant.run else thinning
 
 

@@ -30,7 +30,7 @@ def infer(training: Training, settings: Settings, effort: Effort) -> ClassPoster
 def pose(
     training: Training, settings: Settings, effort: Effort = FULL
 ) -> StanProblem[ClassPosterior]:
-    variant = read_variant(settings, training, effort.quick)
+    variant = read_variant(settings, training, effort)
     training, described = with_descriptions(training)
     problem: StanProblem[ClassPosterior] = _POSES[variant.program](training, variant)
 

@@ -9,7 +9,15 @@ from stanal.arrays import Settings
 from stanal.engine.runs import RunOptions
 from stanal.errors import InputError
 from stanal.models.items import Training
-from stanal.models.settings import flag, nuts_options, one_of, positive, positives
+from stanal.models.settings import (
+    Effort,
+    flag,
+    longer_run,
+    nuts_options,
+    one_of,
+    positive,
+    positives,
+)
 
 SHARINGS = ("auto", "contrast", "words")
 _NUTS_RUN = {"chains": 2, "iter_warmup": 100, "iter_sampling": 300}
@@ -30,10 +38,10 @@ class Variant(NamedTuple):
     scale_priors: np.ndarray  # the shared one's and the domains', as rows
     run: dict[str, int]  # those of chains, iter_warmup and iter_sampling that were given
     options: RunOptions  # for NUTS, with defaults for the others
-    quick: bool  # whether the fit is only to select by
+    effort: Effort
 
 
-def read_variant(given: Settings, everything: Training, quick: bool) -> Variant:
+def read_variant(given: Settings, everything: Training, effort: Effort) -> Variant:
     hierarchical = everything.pooling == "partial" and everything.domains.shape[1] > 0
     program = choose_program(given, hierarchical)
     weight = _share(given, "unlabelled_weight")
@@ -55,6 +63,7 @@ def read_variant(given: Settings, everything: Training, quick: bool) -> Variant:
     else:
         prevalence_prior = positives(given, "prevalence_prior", everything.classes)
     run = {name: given[name] for name in _NUTS_RUN if given[name] is not None}
+    options = nuts_options({**given, **_NUTS_RUN, **run})
     return Variant(
         program,
         hierarchical,
@@ -66,8 +75,8 @@ def read_variant(given: Settings, everything: Training, quick: bool) -> Variant:
         positives(given, "strength_prior", 2),
         np.array([positives(given, f"{name}_scale_prior", 2) for name in ("shared", "domain")]),
         run,
-        nuts_options({**given, **_NUTS_RUN, **run}),
-        quick,
+        options | longer_run(options, _NUTS_RUN) if effort.longer else options,
+        effort,
     )
 
 

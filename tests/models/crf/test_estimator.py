@@ -102,10 +102,10 @@ def test_a_pool_too_large_to_hold_is_screened_by_the_mode(tagger, tagged, monkey
 def test_the_baselines_rank_by_their_definitions(tagger):
     proba = [every_tagging(tagger, sentence, "mode")[1] for sentence in SHORT]
     scores = {
-        "SegEnt": [entr(p).sum() for p in proba],
-        "LeastConf": [-p.max() for p in proba],
-        "maxGEC-MAP": [-(p**2).sum() for p in proba],
-        "maxGEC-50": tagger.gibbs_error(SHORT, "news"),
+        "entropy": [entr(p).sum() for p in proba],
+        "least-confidence": [-p.max() for p in proba],
+        "maxgec-map": [-(p**2).sum() for p in proba],
+        "gibbs": tagger.gibbs_error(SHORT, "news"),
     }
 
     def pick(name):
@@ -114,7 +114,7 @@ def test_the_baselines_rank_by_their_definitions(tagger):
 
     for name, values in scores.items():
         assert pick(name).tolist() == np.argsort(values)[::-1].tolist()
-    assert pick("Longest")[-1] == 1
+    assert pick("longest")[-1] == 1
     assert all(sorted(pick(name)) == [0, 1, 2, 3] for name in STRATEGIES)
 
 

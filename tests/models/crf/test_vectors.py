@@ -66,7 +66,7 @@ def write_encoder(folder, window=6):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("stanal.features.embeddings.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("stanal.folders.cache_folder", lambda: tmp_path / "cache")
     return write_encoder(tmp_path / "an encoder")
 
 

@@ -88,7 +88,7 @@ def test_descriptions_predict_with_no_label_and_help_with_few(topics):
 def test_every_strategy_picks_and_an_empty_set_is_a_label(topics):
     learner = Learner(HierarchicalLogistic(**QUICK, neighbours=0), topics.text)
     learner.teach([0, 1], [[], None])
-    assert learner.labels.known.sum() == 1
+    assert learner.log.known.sum() == 1
     assert len(learner.next_batch(3)) == 3
     learner.teach(range(40), topics.label[:40])
     for strategy in STRATEGIES:

@@ -1,0 +1,20 @@
+from . import evaluation as evaluation
+from . import plots as plots
+from . import selection as selection
+from . import studies as studies
+from .engine.build import compile_stan as compile_stan
+from .errors import FitWarning as FitWarning
+from .errors import InputError as InputError
+from .errors import StanError as StanError
+from .estimators.catalogue import load as load
+from .estimators.crf import ChainCRF as ChainCRF
+from .estimators.logistic import HierarchicalLogistic as HierarchicalLogistic
+from .estimators.naive_bayes import HierarchicalNaiveBayes as HierarchicalNaiveBayes
+from .estimators.own_program import StanClassifier as StanClassifier
+from .estimators.shares import class_shares as class_shares
+from .features.embeddings import Embeddings as Embeddings
+from .features.tokens import token_features as token_features
+from .formats.sentences import read_conll as read_conll
+from .labelling.learner import Learner as Learner
+
+__version__: str

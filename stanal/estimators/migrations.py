@@ -1,0 +1,104 @@
+"""Bring the contents of a model file from an earlier format version to the present one.
+
+Each step knows two neighbouring versions and nothing of today's classes, so it never changes once
+it is released. Only storage.py reads the result.
+"""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+
+from stanal.arrays import Json
+from stanal.formats.model_file import FORMAT, Contents
+
+# What format 1 took for a word. It knew the combining marks of only some scripts.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_FIRST_TOKEN = (
+    rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
+    rf"(?:[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff]+[^\W{_UNSPACED}]*)*"
+    r"|[!?$£€\u2600-\u27bf\U0001f300-\U0001faff]"
+)
+_FIRST_POSTERIORS = {  # in format 1, each kind has an array that no other has
+    "model_mean_pulls": "approximate logistic",
+    "model_weight_coefficients": "sampled logistic",
+    "model_label_draws": "transductive",
+    "model_exponent": "contrast",
+}
+
+
+def migrated(contents: Contents, version: int) -> Contents:
+    """Give the contents of a file of this format version as the present version has them."""
+    for step in range(version, FORMAT):
+        contents = _STEPS[step](contents)
+    return contents
+
+
+def _from_1(contents: Contents) -> Contents:
+    """Format 2 states what was fixed in format 1, or was told by the arrays that were there."""
+    description, arrays = dict(contents.description), dict(contents.arrays)
+    table, settings = description["table"], description["settings"]
+    if table and isinstance(table.get("text"), str):
+        description["table"] = table | {"text": [table["text"]]}
+    if description["model"] == "ChainCRF":
+        description.setdefault("tokenizer", 2 if description.get("letters") else 1)
+        description["prior"] = [*description["prior"], 0.0][:4]  # it had no token vectors
+        return Contents(description, arrays)
+    if description["model"] == "HierarchicalLogistic":  # so that a new fit gives the same model
+        description["settings"] = {"neighbours": 0, "block_prior": None} | settings
+    width = description["features"]
+    if "model_psi_mean" in arrays and "model_word_prior" not in arrays:
+        arrays["model_word_prior"] = np.full(width, settings["word_prior"] or 1.0)
+    _complete_vectorizer(description["vectorizer"])
+    unsaid = {
+        "posterior": next((k for name, k in _FIRST_POSTERIORS.items() if name in arrays), "words"),
+        "layout": [[["features", 0, width]], [], [], []],
+        "words": [],
+        "examples": [],
+    }
+    return Contents(unsaid | description, arrays)
+
+
+def _complete_vectorizer(vectorizer: Json | None) -> None:
+    if vectorizer is None:
+        return
+    for _, part in vectorizer.get("parts", ()):
+        _complete_vectorizer(part)
+    unsaid: dict[str, Json] = {
+        "NgramVectorizer": {"token": _FIRST_TOKEN, "most_in_runs": None},
+        "Embeddings": {"reading": None},  # the encoder's checksum tells how it was read
+    }
+    if "learned" in vectorizer:
+        vectorizer["learned"] = unsaid.get(vectorizer["kind"], {}) | vectorizer["learned"]
+
+
+def _from_2(contents: Contents) -> Contents:
+    """Format 3 names the fields that format 2 listed in order, and quotes no text."""
+    contents = _from_1(contents)  # the earliest files of format 2 leave some of that unsaid too
+    description = contents.description
+    if description["model"] == "ChainCRF":
+        prior = ("pooling", "scale", "domain_share", "vector_scale")
+        description["prior"] = dict(zip(prior, description["prior"], strict=True))
+        rules = ("follow", "open", "close")
+        description["rules"] = dict(zip(rules, description["rules"], strict=True))
+        description["span_calibration"] = None
+        return Contents(description, contents.arrays)
+    blocks, hints, promise, described = description["layout"]
+    description["layout"] = {
+        "blocks": [{"name": name, "start": start, "stop": stop} for name, start, stop in blocks],
+        "hints": [{"name": name, "start": start, "stop": stop} for name, start, stop in hints],
+        "promise": promise,
+        "described": described,
+    }
+    description["examples"] = [
+        {"row": row, "name": name, "digest": _digest(start)}
+        for row, name, start in description["examples"]
+    ]
+    return Contents(description, contents.arrays)
+
+
+def _digest(start: str) -> str:
+    return start and hashlib.sha256(start.encode(errors="replace")).hexdigest()[:8]
+
+
+_STEPS: dict[int, Callable[[Contents], Contents]] = {1: _from_1, 2: _from_2}

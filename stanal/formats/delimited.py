@@ -1,0 +1,203 @@
+"""Comma, semicolon and tab separated text. No line is ever dropped or merged without a word."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from stanal.errors import InputError
+from stanal.formats.header import TITLE_ROWS, Names, Record, find_header
+
+_DELIMITERS = ",\t;|"
+_LONGEST_CELL = 2**31 - 1
+_SERIAL = re.compile(r"\D{0,20}(\d{1,18})")
+
+
+def parse_delimited(
+    text: str,
+    path: Path,
+    names: Names,
+    columns: Sequence[str] | None,
+    tabs: bool,
+    exact: bool = False,
+) -> tuple[list[str], list[Record], list[str]]:
+    """The header, the rows, and doubts about what is valid as it was read but may be a slip.
+
+    If `exact`, cells keep their leading spaces and their own line ends, for offsets to count.
+    """
+    csv.field_size_limit(_LONGEST_CELL)
+    # Unlike splitlines, this splits only at \r and \n. Files that were joined keep their marks.
+    lines = [line.removeprefix("\ufeff") for line in io.StringIO(text, newline=None)]
+    delimiters, doubts = sorted(_DELIMITERS, key=lambda d: (d == "\t") != tabs), []
+    if columns:
+        header, start = list(columns), 0
+        delimiter = max(delimiters, key=lambda d: _lines_of_width(lines[:200], d, len(columns)))
+    else:
+        tops = {d: list(_top_rows(lines, d)) for d in delimiters}
+        found = {d: find_header([cells for _, cells in tops[d]], names) for d in delimiters}
+        delimiter = max(delimiters, key=lambda d: found[d][0])
+        top, index = tops[delimiter] or [(0, [])], found[delimiter][1]
+        start, header = top[index]
+        if any(cell.strip() for _, cells in top[:index] for cell in cells):
+            doubts.append(
+                f"line {top[index - 1][0] + 1}: this is taken as the header, and the lines above "
+                "it as a title."
+            )
+    if len(header) == 1:
+        delimiter = "\x1f"  # in a file of one column, a comma is text
+    rows, more = _rows(lines, start, delimiter, len(header), path)
+    if exact:
+        written = list(io.StringIO(text, newline=""))
+        rows = [(n, _as_written(cells, written, n - 1, delimiter)) for n, cells in rows]
+    return header, rows, doubts + more
+
+
+def _as_written(cells: list[str], lines: list[str], first: int, delimiter: str) -> list[str]:
+    own = lines[first : first + 1 + "".join(cells).count("\n")]
+    written = next(csv.reader(own, delimiter=delimiter), [])
+    return written if list(map(str.split, written)) == list(map(str.split, cells)) else cells
+
+
+def _top_rows(lines: list[str], delimiter: str) -> Iterator[Record]:
+    """The rows among which the header may be, each with the number of its last line."""
+    position = 0
+    for _ in range(TITLE_ROWS):
+        if position == len(lines):
+            return
+        reader = csv.reader(
+            _from(lines, position), delimiter=delimiter, strict=True, skipinitialspace=True
+        )
+        try:
+            cells, position = next(reader), position + reader.line_num
+        except csv.Error:
+            cells, position = _cells(lines[position], delimiter), position + 1
+        yield position, cells
+
+
+def _from(lines: list[str], first: int) -> Iterator[str]:
+    return (lines[index] for index in range(first, len(lines)))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line.rstrip("\n")], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _lines_of_width(lines: list[str], delimiter: str, width: int) -> int:
+    return sum(width in (line.count(delimiter) + 1, len(_cells(line, delimiter))) for line in lines)
+
+
+def _rows(
+    lines: list[str], start: int, delimiter: str, width: int, path: Path
+) -> tuple[list[Record], list[str]]:
+    """Quotes mean what they do in CSV, unless lines with tabs only make sense without them."""
+    rows, strays = _quoted_rows(lines, start, delimiter, width, path)
+    joined, doubts = _joined_rows(lines, start, delimiter, width, rows), []
+    if delimiter == "\t" and (strays or joined):
+        plain = [
+            (number, line.rstrip("\n").split("\t"))
+            for number, line in enumerate(lines[start:], start + 1)
+            if line.strip()
+        ]
+        if all(len(cells) == width for _, cells in plain):
+            return plain, []
+    if joined:
+        doubts.append(
+            f"lines {joined[0][0]} to {joined[0][1]}: quotes make these one row, though each could "
+            f"be a row itself ({len(joined)} such). If a quote there is part of a text, remove it."
+        )
+    short = [number for number, cells in rows if len(cells) < width and "".join(cells).strip()]
+    if 0 < len(short) <= len(rows) / 2:
+        doubts.append(
+            f"line {short[0]}: the last cell is missing, and counts as empty ({len(short)} such). "
+            "If a text goes on in the next line, put double quotes around it."
+        )
+    return rows, doubts
+
+
+def _joined_rows(
+    lines: list[str], start: int, delimiter: str, width: int, rows: list[Record]
+) -> list[tuple[int, int]]:
+    """The first and last lines of the rows that two stray quotes may have made out of several.
+
+    Each line must have the cells of a row. That happens by chance in sound files too, so the file
+    must also have quotes that no CSV writer leaves, or the lines must go on with some column.
+    """
+    column = cache(lambda place: {cells[place] for _, cells in rows if place < len(cells)})
+    loose, joined = cache(lambda: _has_loose_quotes("".join(lines[start:]), delimiter)), []
+    for first, cells in rows:
+        if not (breaks := "".join(cells).count("\n")):
+            continue
+        own = (line for line in lines[first - 1 : first + breaks] if line.strip())
+        split = [line.rstrip("\n").split(delimiter) for line in own]
+        if (
+            len(split) > 1
+            and all(len(each) == width for each in split)
+            and (
+                loose()
+                or any(
+                    _goes_on([each[place] for each in split], column(place), len(rows))
+                    for place in range(width)
+                )
+            )
+        ):
+            joined.append((first, first + breaks))
+    return joined
+
+
+def _has_loose_quotes(text: str, delimiter: str) -> bool:
+    inside = f"[^{re.escape(delimiter)}\n]"
+    return '"' in re.sub(f'(?<!{inside}) *+"(?:[^"]++|"")*+"(?!{inside})', "", text)
+
+
+def _goes_on(cells: list[str], column: set[str], rows: int) -> bool:
+    """Whether these cells fill a gap in a column of serial numbers, or are among its classes."""
+    if len(column) < rows:
+        return all(cells) and column.issuperset(cells)
+    numbers = [int(found[1]) for cell in cells if (found := _SERIAL.fullmatch(cell))]
+    counted = len(numbers) == len(cells) and numbers == [
+        *range(numbers[0], numbers[0] + len(cells))
+    ]
+    return counted and len(column.intersection(cells)) == 1
+
+
+def _quoted_rows(
+    lines: list[str], position: int, delimiter: str, width: int, path: Path
+) -> tuple[list[Record], int]:
+    """Also count the lines whose quotes had to be taken as text."""
+    rows, strays = [], 0
+    while position < len(lines):
+        first = position
+        reader = csv.reader(
+            _from(lines, first),
+            delimiter=delimiter,
+            strict=True,
+            skipinitialspace=delimiter != "\t",
+        )
+        try:
+            for cells in reader:
+                if lines[position].strip():
+                    if not _fits(cells, width):
+                        break
+                    rows.append((position + 1, cells))
+                position = first + reader.line_num
+        except csv.Error:
+            pass
+        if position < len(lines):
+            cells = lines[position].rstrip("\n").split(delimiter)
+            if len(cells) < width or not _fits(cells, width):
+                raise InputError(
+                    f"{path}, line {position + 1}: expected {width} cells but found {len(cells)}. "
+                    f"Put double quotes around any text that holds {delimiter!r} or a line break, "
+                    "and double the quotes inside it."
+                )
+            rows.append((position + 1, cells))
+            position, strays = position + 1, strays + 1
+    return rows, strays
+
+
+def _fits(cells: list[str], width: int) -> bool:
+    """People leave out a last empty cell, and spreadsheets add empty ones."""
+    filled = any(cell.strip() for cell in cells)
+    return not filled or (len(cells) >= width - 1 and not "".join(cells[width:]).strip())

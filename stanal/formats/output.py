@@ -1,0 +1,108 @@
+"""Write results, in the format that a name asks for. Text stays text wherever it is opened."""
+
+import gzip
+import json
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.formats.cells import Typed, as_text, value_of
+from stanal.formats.overwrite import Kind, write_file
+from stanal.formats.records import JSON_LINES
+from stanal.formats.tables import TABLES
+from stanal.formats.text import extension
+from stanal.messages import printable
+
+# Some readers end a line at these, even within a JSON string.
+_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def check_table_path(path: Path | None) -> None:
+    if path is not None and extension(path) not in (*TABLES, ".txt", ""):
+        raise InputError(
+            f"Cannot tell a format from the name {path}. End it in {', '.join(TABLES)}."
+        )
+
+
+def write_table(
+    table: pd.DataFrame,
+    path: Path | None,
+    choices: Mapping[str, str] | None = None,
+    kind: Kind = Kind.ROWS,
+) -> None:
+    """With no path, CSV goes to standard output. A workbook offers `choices` for each label."""
+    ending = extension(path) if path else ".csv"
+    if ending == ".xlsx":
+        from stanal.formats.workbook import format_workbook  # openpyxl is slow to import
+
+        content = format_workbook(table, choices or {})
+    elif ending == ".parquet":
+        try:
+            content = pd.DataFrame(
+                {name: _of_one_type(cells) for name, cells in table.items()}
+            ).to_parquet(index=False)
+        except ImportError as error:
+            raise InputError(f"Writing {path} needs pyarrow: pip install pyarrow.") from error
+    elif ending in (*JSON_LINES, ".json"):
+        records = table.astype(object).where(table.notna(), None).to_dict("records")
+        values = ({name: value_of(cell) for name, cell in each.items()} for each in records)
+        lines = [json.dumps(v, ensure_ascii=False, default=str).translate(_BREAKS) for v in values]
+        array = "[" + ",\n".join(lines) + "]\n"
+        content = (array if ending == ".json" else "".join(f"{n}\n" for n in lines)).encode()
+    else:
+        safe = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+        separator = "\t" if ending in (".tsv", ".tab") else ","
+        # Without \r in the line end, Python's writer leaves a cell that holds one unquoted.
+        text = safe.rename(columns=as_text).to_csv(
+            sep=separator, index=False, lineterminator="\r\n"
+        )
+        content = text.encode()
+    emit(content, path, kind)
+
+
+def show(report: str) -> None:
+    """Print a text that is for people to read."""
+    emit(f"{printable(report)}\n".encode(), None)
+
+
+def emit(content: bytes, path: Path | None, kind: Kind = Kind.ROWS) -> None:
+    """With no path it goes to standard output, as UTF-8 unless that is a terminal."""
+    if path is not None:
+        zipped = path.suffix.lower() == ".gz"
+        write_file(path, gzip.compress(content, mtime=0) if zipped else content, kind)
+    elif sys.stdout is None:
+        raise InputError("Standard output is closed. Name a file with --out.")
+    elif sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+        sys.stdout.write(printable(content.decode().replace("\r\n", "\n")))
+    else:
+        _redirected(memoryview(content))
+
+
+def _of_one_type(cells: pd.Series) -> pd.Series:
+    """With the values that they came with, unless those are of several types."""
+    if not any(isinstance(cell, Typed) for cell in cells):
+        return cells
+    values = pd.Series(list(map(value_of, cells)), cells.index, dtype=object)
+    if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
+        return cells
+    return values.convert_dtypes()
+
+
+def _redirected(rest: memoryview) -> None:
+    try:
+        while rest:  # without a buffer, as under PYTHONUNBUFFERED, a write may take only a part
+            rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        with suppress(OSError):  # Python would try the rest again at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise InputError(
+            f"The output is cut off: {error.strerror}. Free some disk space, or send it elsewhere."
+        ) from error

@@ -1,0 +1,72 @@
+"""What each row of a batch says about itself, in a form that spreadsheets and tools hand back.
+
+docs/files.md describes the fields. Layout 1 had no stamp, and layout 2 had only `classes`, `pool`
+and `stratum`.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode
+
+from stanal.errors import InputError
+
+STAMP = "stanal_stamp"  # the name of its column, or of its comment
+LAYOUT = 3
+COPIED = "copied"  # the role of a person's label in a table of predictions
+
+
+class Stamp(NamedTuple):
+    version: int = 0  # of the layout; 0 if there is no stamp, or a damaged one
+    role: str = ""
+    round: int = -1  # how many answers there were when the batch was made
+    was: str = ""  # a digest of the label that the row had then
+    under: tuple[str, ...] = ()  # a digest of each class that there was
+    classes: tuple[str, ...] = ()  # those that were declared
+
+    # Only an audit row has the rest.
+    seed: int = 0
+    size: int = 0  # how many rows were asked for, in all or from each domain
+    cut: int = -1  # every row of its stratum with a lot up to this one was drawn
+    by: tuple[str, ...] = ()  # the groupings whose domains are the strata
+    stratum: str = ""  # a digest of its own
+    pool: str = ""  # a summary of the rows that it was drawn from
+
+    @classmethod
+    def read(cls, text: str, place: str) -> "Stamp":
+        pairs = parse_qsl(text)
+        fields = dict(pairs)
+        try:
+            stamp = cls(
+                version=int(fields.get("v", 0)),
+                role=fields.get("role", ""),
+                round=int(fields.get("round", -1)),
+                was=fields.get("was", ""),
+                under=tuple(fields.get("under", "").replace(".", " ").split()),
+                classes=tuple(value for name, value in pairs if name == "classes"),
+                seed=int(fields.get("seed", 0)),
+                size=int(fields.get("size", 0)),
+                cut=int(fields.get("cut", "-1"), 16),
+                by=tuple(value for name, value in pairs if name == "by"),
+                stratum=fields.get("stratum", ""),
+                pool=fields.get("pool", ""),
+            )
+        except ValueError:
+            return cls()
+        if stamp.version > LAYOUT:
+            raise InputError(f"{place}: this batch is from a newer stanal. Upgrade stanal.")
+        return stamp
+
+    def __str__(self) -> str:
+        fields = {"v": LAYOUT, "role": self.role, "round": self.round, "was": self.was}
+        fields["under"] = ".".join(self.under)
+        if self.pool:
+            fields |= {"seed": self.seed, "size": self.size, "cut": f"{self.cut:x}", "by": self.by}
+            fields |= {"stratum": self.stratum, "pool": self.pool}
+        given = {name: value for name, value in fields.items() if value not in ("", -1)}
+        return urlencode(given | {"classes": self.classes}, doseq=True)
+
+
+def digest(texts: Iterable[str], length: int = 8) -> str:
+    """Stamps hold these, so the recipe must never change."""
+    return hashlib.sha256("\n".join(texts).encode(errors="replace")).hexdigest()[:length]

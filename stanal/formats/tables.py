@@ -1,0 +1,197 @@
+"""Read a table as text cells, so that `007`, `NA` and `1.0` arrive as they were written."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.formats.cells import as_cell, typed_cell
+from stanal.formats.delimited import parse_delimited
+from stanal.formats.header import (
+    TITLE_ROWS,
+    Names,
+    Record,
+    column_key,
+    find_header,
+    further_headers,
+    reordered_header,
+)
+from stanal.formats.records import RECORDS, Records, by_rows, field, json_records, parquet_records
+from stanal.formats.text import Encodings, extension, only_member, read_text
+from stanal.messages import listed, log
+
+TABLES = (".csv", ".tsv", ".tab", ".xlsx", *RECORDS)
+UNREAD = (".xls", ".ods", ".numbers")
+
+
+class Table(NamedTuple):
+    path: Path
+    cells: pd.DataFrame  # strings, indexed by line number
+    nameless: bool = False  # whether a column with no name, which is left out, holds anything
+
+    def find(self, *names: str | None) -> str | None:
+        """The column called by the first of these names that there is, in any letter case."""
+        for name in filter(None, names):
+            matches = [c for c in self.cells.columns if column_key(c) == column_key(name)]
+            exact = [c for c in matches if c == name.strip()]
+            if len(exact or matches) > 1:
+                raise InputError(
+                    f"{self.path} has several columns named {name!r}. Rename all but one."
+                )
+            if matches:
+                return (exact or matches)[0]
+        return None
+
+    def require(self, *names: str | None, cure: str) -> str:
+        if column := self.find(*names):
+            return column
+        wanted = next(filter(None, names))
+        raise InputError(
+            f"{self.path} has no column {wanted!r}; its columns are "
+            f"{listed(name[:40] for name in self.cells.columns)}. {cure}"
+        )
+
+    def places(self) -> list[str]:
+        """Where each row is, for messages."""
+        unit = row_unit(self.path)
+        return [f"{self.path}, {unit} {line}" for line in self.cells.index]
+
+
+def read_table(
+    path: Path,
+    wanted: Iterable[str | None] = (),
+    columns: Sequence[str] | None = None,
+    encoding: Encodings = None,
+    needed: str = "",
+    exact: bool = False,
+) -> Table:
+    """`wanted` column names tell the header from title rows, and most of all the one `needed`.
+
+    `columns` stands for no header, and with `exact` cells keep their spaces and their types.
+    """
+    path = only_member(path)
+    names = Names(frozenset(map(column_key, filter(None, (*wanted, needed)))), column_key(needed))
+    header, rows = _header_and_rows(path, names, columns, encoding, exact)
+    if not any(name.strip() for name in header):
+        raise InputError(f"{path} is empty. It needs a header and a row for each text.")
+    width = len(header)
+    rows = [(n, cells) for n, cells in rows if len(cells) == width == 1 or "".join(cells).strip()]
+    rows = _without_headers(header, rows, path)
+    frame = pd.DataFrame(
+        [cells[:width] + [""] * (width - len(cells)) for _, cells in rows],
+        index=[number for number, _ in rows],
+        columns=[name.strip() for name in header],
+        dtype=object,
+    )
+    named = frame.columns != ""
+    beyond = (cell for _, cells in rows for cell in cells[width:])
+    nameless = any(map(str.strip, chain(frame.loc[:, ~named].values.flat, beyond)))
+    return Table(path, frame.loc[:, named], nameless)
+
+
+def row_unit(path: Path) -> str:
+    return "row" if extension(path) in (".xlsx", ".parquet", ".json") else "line"
+
+
+def _header_and_rows(
+    path: Path, names: Names, columns: Sequence[str] | None, encoding: Encodings, exact: bool
+) -> tuple[list[str], list[Record]]:
+    kind = extension(path)
+    if kind == ".xlsx":
+        return _worksheet(path, names, columns, exact)
+    if kind == ".parquet":
+        header, records = parquet_records(path)
+        return _objects(records, names, path, exact) if records else (header, [])
+    if kind in UNREAD:
+        raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
+    text = read_text(path, encoding)
+    if kind in RECORDS or (kind not in TABLES and text.startswith('{"')):
+        return _objects(_row_by_row(json_records(text, path), names, path), names, path, exact)
+    tabs = kind not in (".csv", "")
+    header, rows, doubts = parse_delimited(text, path, names, columns, tabs, exact)
+    for doubt in doubts:
+        log.warning(f"Warning: {path}, {doubt}")
+    return header, rows
+
+
+def _without_headers(header: list[str], rows: list[Record], path: Path) -> list[Record]:
+    if number := reordered_header(header, rows):
+        raise InputError(
+            f"{path}, {row_unit(path)} {number}: this is the header again, with its columns in "
+            "another order. Pass the files that were joined here one by one."
+        )
+    if not (numbers := further_headers(header, rows)):
+        return rows
+    log.info(
+        f"{path}, {row_unit(path)} {numbers[0]}: this is a header too, and is passed over "
+        f"({len(numbers)} such)."
+    )
+    skipped = set(numbers)
+    return [row for row in rows if row[0] not in skipped]
+
+
+def _row_by_row(records: Records, names: Names, path: Path) -> Records:
+    """One object of nothing but lists or objects is a whole table, unless a name reaches inside."""
+    if len(records) != 1 or not isinstance(whole := records[0][1], dict):
+        return records
+    values = [field(whole, name) for name in names.usual]
+    if any(isinstance(value, str | int) for value in values):
+        return records
+    if any(value is not None for value in values) and (rows := by_rows(whole)) is not None:
+        return rows
+    if any(isinstance(value, list | dict) for value in whole.values()):
+        raise InputError(
+            f"{path} is one JSON object, with the keys {listed(whole)}. Write an array of objects "
+            "or an object on each line; in pandas, that is to_json(orient='records')."
+        )
+    return records
+
+
+def _objects(
+    records: Records, names: Names, path: Path, exact: bool
+) -> tuple[list[str], list[Record]]:
+    for number, record in records:
+        if not isinstance(record, dict):
+            raise InputError(f'{path}, line {number}: expected an object like {{"text": "..."}}.')
+    # A key that some records spell in another case is one column.
+    spellings: dict[str, str] = {}
+    for key in dict.fromkeys(key for _, record in records for key in record):
+        spellings.setdefault(key.casefold(), key)
+    inner = [
+        name
+        for name in sorted(names.usual - set(map(column_key, spellings)))
+        if "." in name and any(field(record, name) is not None for _, record in records)
+    ]
+    rows, cell = [], typed_cell if exact else as_cell
+    for number, record in records:
+        folded = {key.casefold(): value for key, value in record.items()}
+        values = [record.get(key, folded.get(fold)) for fold, key in spellings.items()]
+        rows.append((number, list(map(cell, values + [field(record, name) for name in inner]))))
+    return [*map(as_cell, spellings.values()), *inner], rows
+
+
+def _worksheet(
+    path: Path, names: Names, columns: Sequence[str] | None, exact: bool
+) -> tuple[list[str], list[Record]]:
+    from stanal.formats.workbook import CLASSES, read_sheets  # openpyxl is slow to import
+
+    sheets = read_sheets(path, typed_cell if exact else as_cell)
+    fitting = {
+        title: rows for title, rows in sheets.items() if any(map(names.among, rows[:TITLE_ROWS]))
+    } or sheets
+    if len(fitting) > 1 and names.needed != "class":  # a batch lists its classes on a second sheet
+        fitting.pop(CLASSES, None)
+    if len(fitting) > 1:
+        raise InputError(
+            f"{path} has data on the sheets {listed(fitting)}. Save each as its own file."
+        )
+    rows: list[list[str]] = next(iter(fitting.values()), [[]])
+    if columns:
+        return list(columns), list(enumerate(rows, 1))
+    _, top = find_header(rows[:TITLE_ROWS], names)
+    if any(map(any, rows[:top])):
+        log.info(f"{path}: the header is row {top + 1}, and the rows above it count as a title.")
+    return rows[top], list(enumerate(rows[top + 1 :], top + 2))

@@ -1,0 +1,112 @@
+"""From a path to bytes and to text, whatever saved it."""
+
+import gzip
+import io
+import logging
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from bs4 import UnicodeDammit
+
+from stanal.errors import InputError, unreadable
+from stanal.formats.foreign import refuse_foreign
+from stanal.messages import listed, log
+
+Encodings: TypeAlias = str | Sequence[str] | None  # of several, the first that fits
+MOST_BYTES = 2 << 30
+_ZIP_FAULTS = (zipfile.BadZipFile, OSError, EOFError, RuntimeError, ValueError, zlib.error)
+_USUAL = ("utf-8", "windows-1252")
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it warns of an empty file
+
+
+def extension(path: Path) -> str:
+    """The lower-case extension that names the format, under any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def members(path: Path) -> list[Path]:
+    """The files in a zip, named as if it were a folder; or else the path itself."""
+    if extension(path) != ".zip":
+        return [path]
+    with _opened_zip(path) as archive:
+        names = sorted(Path(each.filename) for each in archive.infolist() if each.file_size)
+    return [path / name for name in names if not (name.is_absolute() or _is_aside(name))]
+
+
+def only_member(path: Path) -> Path:
+    if len(found := members(path)) != 1:
+        raise InputError(
+            f"{path} holds {len(found)} files, such as {listed(found, 3)}. Name one of them like "
+            "that, or unzip it."
+        )
+    return found[0]
+
+
+def check_size(size: int, path: Path) -> None:
+    if size > MOST_BYTES:
+        raise InputError(f"{path} holds over {MOST_BYTES >> 30} GiB. Split it into smaller files.")
+
+
+def read_bytes(path: Path) -> bytes:
+    """Unpacked, if it is gzip or lies in a zip."""
+    content = _stored_bytes(path)
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    unpacked = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            while chunk := file.read(1 << 24):
+                unpacked.write(chunk)
+                check_size(unpacked.tell(), path)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a cut-off or damaged gzip file. Copy it again.") from error
+    return unpacked.getvalue()
+
+
+def read_text(path: Path, encoding: Encodings = None) -> str:
+    """Decode by a byte-order mark, or else by `encoding`, or else as UTF-8 or Windows-1252."""
+    content, named = read_bytes(path), [encoding] if isinstance(encoding, str) else encoding
+    refuse_foreign(content, path)
+    decoded = UnicodeDammit(content, user_encodings=named or _USUAL)
+    if decoded.contains_replacement_characters:
+        raise InputError(f"{path} is in no encoding that was tried. Name it with --encoding.")
+    used = str(decoded.original_encoding)
+    if content and not used.startswith("utf") and used not in (named or ()):
+        log.info(f"{path} is not UTF-8, and is read as {used}. --encoding names another.")
+    return (decoded.unicode_markup or "").replace("\0", "")  # the padding of some database exports
+
+
+def _stored_bytes(path: Path) -> bytes:
+    for parent in path.parents:
+        if parent.suffix.lower() == ".zip" and parent.is_file():
+            with _opened_zip(parent) as archive:
+                name = path.relative_to(parent).as_posix()
+                if name not in archive.namelist():
+                    raise InputError(f"Cannot read {path}: the zip has no such file.")
+                check_size(archive.getinfo(name).file_size, path)
+                return archive.read(name)
+    try:
+        check_size(path.stat().st_size, path)
+        return path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+@contextmanager
+def _opened_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    content = io.BytesIO(read_bytes(path))
+    try:
+        yield zipfile.ZipFile(content)
+    except InputError:
+        raise
+    except _ZIP_FAULTS as error:
+        raise InputError(f"{path} is a damaged or locked zip file. Copy or unzip it.") from error
+
+
+def _is_aside(name: Path) -> bool:
+    """Such as the hidden files that macOS adds."""
+    return any(part.startswith((".", "__MACOSX", "README")) for part in name.parts)

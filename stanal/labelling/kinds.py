@@ -1,0 +1,189 @@
+"""What differs between the kinds of label: one class, a set of classes, and tags."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from stanal.arrays import Column, chunks, objects
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.class_labels import UNSEEN, class_codes, find_classes, members, set_codes
+from stanal.estimators.classifier import Classifier
+from stanal.estimators.crf import ChainCRF
+from stanal.estimators.dataset import Dataset
+from stanal.estimators.descriptions import declared_classes
+from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
+from stanal.formats.cells import label_cell
+from stanal.models.crf.weights import marginals
+from stanal.tags import marks_entities, spans
+
+ModelT = TypeVar("ModelT", bound=StanEstimator)
+
+
+class Dispute(NamedTuple):
+    """A label, and what a fit that has not seen it says."""
+
+    row: int
+    label: Hashable
+    suggestion: Hashable
+    probability: float  # of the suggestion
+    support: float  # the probability of the label
+    token: int = 0
+
+
+class Tallies(NamedTuple):
+    """Counts of claims, shaped (rows, classes). Every score is a ratio of their sums."""
+
+    right: np.ndarray
+    true: np.ndarray
+    found: np.ndarray
+
+
+class LabelKind(ABC, Generic[ModelT]):
+    """A label is a set of claims, each about one class: the class itself, or an entity of it."""
+
+    score: str  # what an audit measures
+    rows_are = "rows"
+    claims_are = ""  # if a row may have more than one, or none
+    dispute_columns: tuple[str, ...] = Dispute._fields[:4]
+    classes: list  # all that are declared or seen; for entities, their types
+
+    @abstractmethod
+    def claims(self, label: Any) -> set[tuple]:
+        """Give each claim as its class, followed by its place in the row if it has one."""
+
+    @abstractmethod
+    def predict(self, model: ModelT, rows: np.ndarray) -> np.ndarray:
+        """Give a label for each row."""
+
+    @abstractmethod
+    def stuck(self, predicted: np.ndarray) -> str:
+        """Say what is plainly wrong with these predictions for the pool, if anything is."""
+
+    @abstractmethod
+    def disputes(self, model: ModelT, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        """Give the least probable part of each row's label."""
+
+    @abstractmethod
+    def context(self, row: int, token: int) -> tuple[str, str]:
+        """Give what exactly is disputed, if not the whole row, and the text around it."""
+
+    def is_learnable(self, labels: np.ndarray) -> bool:
+        return len(set(labels)) > 1
+
+    def counts(self, labels: Iterable) -> Counter:
+        """Count the claims of each class."""
+        return Counter(claim[0] for label in labels for claim in self.claims(label))
+
+    def tallies(self, truth: Iterable, predicted: np.ndarray) -> Tallies:
+        """A row whose truth is None has only what was found."""
+        tallies = np.zeros((3, len(predicted), len(self.classes)))
+        column = {name: number for number, name in enumerate(self.classes)}
+        for row, (label, guess) in enumerate(zip(truth, predicted, strict=True)):
+            true, found = set() if label is None else self.claims(label), self.claims(guess)
+            for tally, claims in zip(tallies, (true & found, true, found), strict=True):
+                np.add.at(tally[row], [column[c[0]] for c in claims if c[0] in column], 1)
+        return Tallies(*tallies)
+
+
+def kind_for(estimator: StanEstimator, dataset: Dataset, labels: np.ndarray) -> LabelKind:
+    if isinstance(dataset, SentenceDataset):
+        return TagKind(dataset, labels, estimator.classes)
+    kind = SetKind if getattr(estimator, "multilabel", False) else ClassKind
+    return kind(dataset, labels, declared_classes(vars(estimator)))
+
+
+class ClassKind(LabelKind[Classifier]):
+    score = "accuracy"
+
+    def __init__(self, dataset: Dataset, labels: np.ndarray, declared: Column) -> None:
+        self.dataset = dataset
+        self.classes = [c for c in find_classes(labels, declared, True).tolist() if c not in UNSEEN]
+
+    def claims(self, label: object) -> set[tuple]:
+        return {(name,) for name in members(label)}
+
+    def predict(self, model: Classifier, rows: np.ndarray) -> np.ndarray:
+        return model.labels_from(self.proba(model, rows)).astype(object)
+
+    def proba(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+        parts = (self.dataset.items(rows[part]) for part in chunks(len(rows)))
+        return np.vstack(list(map(model.posterior_.predict, parts)))
+
+    def stuck(self, predicted: np.ndarray) -> str:
+        [(label, count)] = Counter(predicted).most_common(1)
+        said = f"The model predicts one class, {label_cell(label)!r}, for nearly every row."
+        return said if count > 0.999 * len(predicted) else ""
+
+    def disputes(self, model: Classifier, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        proba, names = self.proba(model, rows), np.array(self.classes)
+        support = proba[np.arange(len(rows)), class_codes(labels, names)]
+        each = zip(rows, labels, names[proba.argmax(1)], proba.max(1), support, strict=True)
+        return [Dispute(*values) for values in each]
+
+    def context(self, row: int, token: int) -> tuple[str, str]:
+        return "", self.dataset.wording(row)
+
+
+class SetKind(ClassKind):
+    score, claims_are = "micro F1", "classes given"
+
+    def disputes(self, model: Classifier, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        """For each row, give the class whose presence or absence is the least probable."""
+        proba, names, disputes = self.proba(model, rows), model.classes_.tolist(), []
+        supports = np.where(set_codes(labels, names), proba, 1 - proba)
+        for row, label, support in zip(rows, labels, supports, strict=True):
+            name, least = names[support.argmin()], support.min()
+            change = f"{'dropping' if name in label else 'adding'} {name}"
+            disputes.append(Dispute(row, label_cell(label), change, 1 - least, least))
+        return disputes
+
+
+class TagKind(LabelKind[ChainCRF]):
+    """Where the tags mark no entities, each token's tag is a claim."""
+
+    rows_are = "sentences"
+    dispute_columns = (*Dispute._fields[:4], "token")
+
+    def __init__(self, dataset: SentenceDataset, labels: np.ndarray, declared: Column) -> None:
+        tags = {*(() if declared is None else declared), *(t for own in labels for t in own or ())}
+        self.dataset, self.entities = dataset, marks_entities(tags)
+        self.score = "entity F1" if self.entities else "token accuracy"
+        self.claims_are = "entities" if self.entities else "tokens"
+        self.classes = sorted(self.counts([tag] for tag in tags))
+
+    def claims(self, label: list) -> set[tuple]:
+        if self.entities:
+            return {(kind or "entity", start, stop) for start, stop, kind in spans(label)}
+        return {(tag, place) for place, tag in enumerate(label)}
+
+    def is_learnable(self, labels: np.ndarray) -> bool:
+        return self.dataset.can_learn(labels)
+
+    def predict(self, model: ChainCRF, rows: np.ndarray) -> np.ndarray:
+        taggings = model.posterior_.predict(self.dataset.items(rows))
+        return objects(model.classes_[codes].tolist() for codes in taggings)
+
+    def stuck(self, predicted: np.ndarray) -> str:
+        return "" if any(map(self.claims, predicted)) else "The model finds no entity in the pool."
+
+    def disputes(self, model: ChainCRF, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        """For each sentence, give the token whose tag has the least probability."""
+        tags, disputes = model.classes_.tolist(), []
+        taggings = find_tags(labels, tags).taggings
+        drawn = marginals(self.dataset.items(rows), model.posterior_.at_mode)
+        for row, tagging, [proba] in zip(rows, taggings, drawn, strict=True):
+            support = proba[np.arange(len(proba)), [tags.index(tag) for tag in tagging]]
+            at = int(support.argmin())
+            best = tags[proba[at].argmax()]
+            disputes.append(Dispute(row, tagging[at], best, proba[at].max(), support[at], at))
+        return disputes
+
+    def context(self, row: int, token: int) -> tuple[str, str]:
+        tokens = self.dataset.sentences[row]
+        if self.dataset.dicts:
+            return f"token {token}", ""
+        start = max(token - 7, 0)
+        return repr(tokens[token]), ("... " if start else "") + " ".join(tokens[start:])

@@ -1,0 +1,196 @@
+"""The one record of every answer and every audit. Labels, skips and votes are views of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from stanal.estimators.class_labels import class_counts
+from stanal.labelling.kinds import LabelKind
+
+Label: TypeAlias = str | frozenset[str] | list[str]  # a class, a set of classes, or tags
+
+
+class Role(StrEnum):
+    """Why a row was labelled."""
+
+    UNASKED = ""  # its label came with the data, or in a file that is no batch
+    QUERY = "query"
+    AUDIT = "audit"
+    REVIEW = "review"  # it had a label, and was to be looked at again
+
+
+class Answer(NamedTuple):
+    """What one person said of one row."""
+
+    row: int
+    label: Label | None  # None is a skip, which changes no label
+    coder: str = ""  # empty where the coders are not told apart
+    role: Role = Role.UNASKED
+    source: str = ""  # the file that holds it
+    classes: frozenset | None = None  # those that there were to choose from, if that is known
+
+
+class Draw(NamedTuple):
+    """The rows that were drawn for an audit, whether or not their answers came back."""
+
+    rows: np.ndarray
+    groupings: tuple[str, ...] = ()  # of the domains from each of which they were drawn apart
+    seed: int | None = None
+    source: str = ""
+    classes: frozenset | None = None  # as in Answer
+    fault: str = ""  # why they are not known to be a random sample of the pool as it now is
+
+
+Ballots: TypeAlias = dict[int, dict[str, Answer]]  # by row, and then by coder
+
+
+class LabelLog:
+    """Answers in the order in which they count. Nothing is ever changed or taken out.
+
+    A coder's later answer replaces their earlier one, and the majority of the coders gives the
+    label. A review outranks every other answer, and a later review replaces an earlier one.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        answers: Iterable[Answer] = (),
+        draws: Iterable[Draw] = (),
+        withdrawn: Iterable[int] = (),
+    ) -> None:
+        """`withdrawn` has the positions of the answers that were taken back."""
+        self.size, self.draws = size, tuple(draws)
+        self._entries, self._withdrawn = tuple(answers), frozenset(withdrawn)
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "LabelLog":
+        """Start from the labels that came with the data."""
+        rows = np.flatnonzero(pd.notna(labels)).tolist()
+        return cls(len(labels), (Answer(row, labels[row]) for row in rows))
+
+    def extended(self, answers: Iterable[Answer] = (), draws: Iterable[Draw] = ()) -> "LabelLog":
+        """Give a longer log. This one stays as it is, so another thread may go on reading it."""
+        return LabelLog(
+            self.size, (*self._entries, *answers), (*self.draws, *draws), self._withdrawn
+        )
+
+    def withdrawing(self, answer: Answer) -> "LabelLog":
+        """Give a log in which this very answer no longer counts."""
+        places = (n for n, entry in enumerate(self._entries) if entry is answer)
+        return LabelLog(self.size, self._entries, self.draws, self._withdrawn.union(places))
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        return [each for n, each in enumerate(self._entries) if n not in self._withdrawn]
+
+    @cached_property
+    def votes(self) -> Ballots:
+        """Each coder's latest label of each row, reviews aside."""
+        votes: Ballots = defaultdict(dict)
+        for answer in self.answers:
+            if answer.label is not None and answer.role != Role.REVIEW:
+                votes[answer.row][answer.coder] = answer
+        return dict(votes)
+
+    @cached_property
+    def reviews(self) -> Ballots:
+        reviews: Ballots = {}
+        for answer in self.answers:
+            if answer.label is not None and answer.role == Role.REVIEW:
+                earlier = reviews.get(answer.row, {}).items()
+                same = {coder: each for coder, each in earlier if each.source == answer.source}
+                reviews[answer.row] = same | {answer.coder: answer}
+        return reviews
+
+    @cached_property
+    def ballots(self) -> Ballots:
+        """The answers that decide each row's label."""
+        return self.votes | self.reviews
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's label, or None if it has none or its coders are tied."""
+        labels = np.full(self.size, None)
+        for row, ballot in self.ballots.items():
+            labels[row] = majority([answer.label for answer in ballot.values()])
+        return labels
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return pd.notna(self.labels)
+
+    @property
+    def tied(self) -> np.ndarray:
+        return self.mask(self.ballots) & ~self.known
+
+    @property
+    def conflicts(self) -> np.ndarray:
+        """A mask of the rows on which coders differ, and which no review has settled."""
+        labels = ((row, [each.label for each in own.values()]) for row, own in self.ballots.items())
+        return self.mask(row for row, (first, *others) in labels if any(first != o for o in others))
+
+    @cached_property
+    def audited(self) -> np.ndarray:
+        """A mask of the rows that any audit has drawn, even one that no longer holds."""
+        return self.mask(row for draw in self.draws for row in draw.rows.tolist())
+
+    @cached_property
+    def skipped(self) -> np.ndarray:
+        """A mask of the rows that were asked about, and have no label all the same."""
+        asked = self.mask(answer.row for answer in self.answers if answer.role)
+        return (asked | self.audited | self.tied) & ~self.known
+
+    @property
+    def order(self) -> np.ndarray:
+        """Numbers that rise with when each row was first labelled. The data's own labels have 0."""
+        order = np.zeros(self.size, dtype=int)
+        for number, answer in reversed(list(enumerate(self.answers, 1))):
+            if answer.label is not None and (answer.source or answer.role):
+                order[answer.row] = number
+        return order
+
+    def newer_classes(self, kind: LabelKind) -> dict[int, frozenset]:
+        """Find the labelled rows that nobody has looked at since some of these classes came.
+
+        A class counts as known to all of a file's answers if any of them has it.
+        """
+        used: dict[str, set] = defaultdict(set)
+        for answer in self.answers:
+            if answer.classes is not None and answer.label is not None:
+                used[answer.source].update(kind.counts([answer.label]))
+        unseen: dict[int, frozenset] = {}
+        classes = frozenset(kind.classes)
+        for draw in (each for each in self.draws if each.classes is not None):
+            if newer := classes.difference(draw.classes or (), used[draw.source]):
+                unseen |= {row: newer | unseen.get(row, newer) for row in draw.rows.tolist()}
+        for row, ballot in self.ballots.items():
+            if stated := [each for each in ballot.values() if each.classes is not None]:
+                seen = (names for each in stated for names in (each.classes, used[each.source]))
+                unseen[row] = classes.difference(*filter(None, seen))
+        return {row: names for row, names in unseen.items() if names and self.known[row]}
+
+    def labels_at(self, rows: np.ndarray) -> np.ndarray:
+        """Give the labels of these rows, and None for each -1."""
+        return np.append(self.labels, np.array([None]))[rows]
+
+    def mask(self, rows: Iterable[int]) -> np.ndarray:
+        mask = np.zeros(self.size, dtype=bool)
+        mask[list(rows)] = True
+        return mask
+
+
+def majority(labels: list) -> Label | None:
+    """Give the commonest label or, of sets, the classes that most have. A tie gives None."""
+    if len(labels) == 1:
+        return labels[0]
+    if isinstance(labels[0], frozenset):
+        counts = class_counts(labels)
+        tied = any(2 * count == len(labels) for count in counts.values())
+        return None if tied else frozenset(n for n in counts if 2 * counts[n] > len(labels))
+    (first, most), *others = Counter(map(labels.index, labels)).most_common(2)
+    return None if others and others[0][1] == most else labels[first]

@@ -1,1 +1,0 @@
-"""What differs, in the user's files, between one kind of label and another."""

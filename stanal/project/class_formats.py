@@ -1,0 +1,264 @@
+"""The formats of batches of texts to classify: a table, Label Studio and doccano."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stanal.arrays import Json, objects
+from stanal.errors import InputError
+from stanal.estimators.class_labels import UNSEEN, sets_from
+from stanal.features.text import folded
+from stanal.formats import doccano, label_studio
+from stanal.formats.cells import JOINER, NO_CLASS, as_cell, from_text, label_cell
+from stanal.formats.header import column_key
+from stanal.formats.output import emit, write_table
+from stanal.formats.records import field, read_records
+from stanal.formats.spans import ID
+from stanal.formats.stamp import COPIED, LAYOUT, STAMP, Stamp
+from stanal.formats.tables import Table, read_table
+from stanal.formats.text import extension, members
+from stanal.labelling.log import Label, Role
+from stanal.messages import listed, log, quietly
+from stanal.models.class_posterior import ClassPosterior
+from stanal.project.batches import DOCCANO, LABEL_STUDIO, Batch, Format, write_tasks
+from stanal.project.label_columns import (
+    class_set,
+    copied_rows,
+    read_classes,
+    read_coders,
+    unless_missing,
+)
+from stanal.project.matching import RowFinder
+from stanal.project.options import Source
+from stanal.project.pool import Entry, Pool, role_of
+from stanal.project.spelling import label_digest, respelled
+
+_SETTLED = "(labelled already; leave it blank)"
+_GUESS = {"suggestion": "", "probability": np.nan, "gibbs_error": np.nan}
+_CURE = (
+    "A label file needs the columns id and label, as `stanal select` writes them. --id and --label "
+    "name others."
+)
+
+
+def _write_table(batch: Batch, path: Path | None, source: Source) -> None:
+    table = _batch_table(batch, source)
+    if source.coder and column_key(source.coder) not in map(column_key, table):
+        table.insert(table.columns.get_loc("label") + 1, source.coder, "")
+    choices = {name: source.definitions.get(name, "") for name in batch.rows.classes}
+    write_table(table, path, choices | ({NO_CLASS: ""} if source.multi_label else {}))
+
+
+def _write_label_studio(batch: Batch, path: Path | None, source: Source) -> None:
+    def classes(cell: str) -> list[str]:
+        return [name for name in cell.split(JOINER) if name != NO_CLASS] if several else [cell]
+
+    table, several = _batch_table(batch, source), source.multi_label
+    pairs = zip(table["suggestion"], table["probability"], strict=True)
+    guesses = [([] if np.isnan(chance) else classes(cell), chance) for cell, chance in pairs]
+    configuration = label_studio.configuration(batch.rows.classes, False, several)
+    write_tasks(label_studio.class_tasks(_for_a_tool(table), guesses), configuration, path)
+
+
+def _write_doccano(batch: Batch, path: Path | None, source: Source) -> None:
+    emit(doccano.class_lines(_for_a_tool(_batch_table(batch, source))), path)
+
+
+def _batch_table(batch: Batch, source: Source) -> pd.DataFrame:
+    """No column shows the data's own labels, which would sway the answers or pass for them.
+
+    Nor do audit rows have suggestions, since their answers are to judge those.
+    """
+    table = batch.rows.described().assign(label="", **_GUESS)
+    table["role"] = objects(str(stamp.role) for stamp in batch.stamps)
+    table.loc[batch.settled, "suggestion"] = _SETTLED
+    if (reviewed := batch.having(Role.REVIEW)).any():
+        earlier = np.where(reviewed, batch.earlier, "")
+        table.insert(table.columns.get_loc("label") + 1, "earlier", earlier)
+    for name, values in _guesses(batch, source.multi_label).items():
+        table.loc[batch.having(Role.QUERY), name] = values
+    table = table.round(4)
+    if batch.rows.table is not None:
+        kept = batch.rows.table.copy()
+        hidden = {column_key(name) for name in (source.label, source.coder) if name}
+        hidden |= {"label"} if source.label is None else set()
+        kept.loc[:, kept.columns.map(column_key).isin(hidden)] = ""
+        table = with_kept(table, kept, first=False)
+    return table.assign(**{STAMP: objects(map(str, batch.stamps))})
+
+
+def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:
+    if batch.suggestions is None:  # every label is as likely as any other
+        count = max(len(batch.rows.classes), 2)
+        return {"gibbs_error": 1 - (0.5**count if several else 1 / count)}
+    classes, proba, gibbs_errors, posterior = batch.suggestions
+    if not (isinstance(posterior, ClassPosterior) and np.ptp(proba, axis=1).any()):
+        return {"gibbs_error": gibbs_errors}
+    chosen = posterior.decided(np.where(np.isin(classes, UNSEEN), -1, proba))  # no stand-in
+    return {
+        "suggestion": objects(map(label_cell, sets_from(chosen, classes))),
+        "probability": posterior.outcome.chance(proba, chosen),
+        "gibbs_error": gibbs_errors,
+    }
+
+
+def _for_a_tool(table: pd.DataFrame) -> list[Json]:
+    """Give what it is to show of each row, and to hand back."""
+    shown = table[["text", *table.columns.drop(["text", "label", *_GUESS])]].map(as_cell)
+    return shown.rename(columns={"id": ID}).to_dict("records")
+
+
+def with_kept(ours: pd.DataFrame, theirs: pd.DataFrame, first: bool) -> pd.DataFrame:
+    """Their columns come `first`, or last. Ours keep their names, and none of their cells is lost.
+
+    Two columns of one name become one if theirs has nothing that ours lacks.
+    """
+    ours, theirs = ours.reset_index(drop=True), theirs.reset_index(drop=True)
+    for name in theirs.columns.intersection(ours.columns):
+        cells = theirs[name].map(str.strip)
+        if ((cells == "") | (cells == ours[name].map(lambda cell: str(cell).strip()))).all():
+            ours[name] = theirs[name] = theirs[name].where(cells != "", ours[name])
+            continue
+        other = f"input_{name}"
+        while other in theirs:
+            other = f"input_{other}"
+        log.info(f"The data's column {name!r} is kept as {other!r}, since stanal writes that name.")
+        theirs = theirs.rename(columns={name: other})
+    both = pd.concat([theirs, ours] if first else [ours, theirs], axis=1)
+    return both.loc[:, ~both.columns.duplicated()]
+
+
+def _read_label_studio(path: Path, pool: Pool, source: Source) -> list[Entry] | None:
+    if (tasks := _tasks(path, source)) is None:
+        return None
+    lines = []
+    for place, data, annotations in label_studio.chosen_classes(tasks, path, source.label):
+        names = [as_cell(field(data, key)).strip() for key in (ID, source.id, "id") if key]
+        if not any(names):
+            raise InputError(
+                f"{place}: not a task from `stanal select --format label-studio`. Export the "
+                f"project as JSON, with {ID} in the data of each task."
+            )
+        name, stamp = next(filter(None, names)), Stamp.read(as_cell(field(data, STAMP)), place)
+        texts = _text_columns(partial(_key_in, data), source)
+        text = "\n".join(as_cell(field(data, key)) for key in texts)
+        blank = Entry(place, None, role=role_of(as_cell(field(data, "role")), stamp), stamp=stamp)
+        entries = list(_annotated(blank, name, annotations, source)) or [blank]
+        lines += [(entry, name, text) for entry in entries]
+    return RowFinder(pool).matched(lines)
+
+
+def _annotated(
+    blank: Entry, name: str, annotations: list[label_studio.Annotation], source: Source
+) -> Iterator[Entry]:
+    """With several classes a text, to submit no choice means none."""
+    for annotator, choices, created, updated in annotations:
+        names = sorted({as_cell(choice).strip() for choice in choices})
+        if len(names) > 1 and not source.multi_label:
+            raise InputError(
+                f"{blank.place}: the id {name!r} is labelled {listed(names)}. Add "
+                "--multi-label, or keep one label in Label Studio and export again; if the project "
+                "asks several questions, name one with --label."
+            )
+        label = class_set(names, blank.place) if source.multi_label else "".join(names)
+        entry = blank._replace(label=unless_missing(label, source.missing))
+        yield entry._replace(annotator=folded(annotator), created=created, updated=updated)
+
+
+def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
+    """Read a batch that was filled in, a table of ids and labels, or a tool's flat export."""
+    table = _table(path, source)
+    if is_flat := bool(table.find("annotation_id")):
+        log.info(
+            f"{table.path} is a flat export, which leaves out tasks that were skipped, so they "
+            "may be offered again. Label Studio's export as JSON has them."
+        )
+        if table.cells.empty:
+            return []
+
+    def cells(columns: Sequence[str | None]) -> list[str]:
+        rows = table.cells[list(filter(None, columns))].itertuples()
+        return ["\n".join(from_text(cell.strip()) for cell in row[1:]).strip() for row in rows]
+
+    ids = cells([table.find(ID) or table.require(source.id, "id", cure=_CURE)])
+    labels, places, copied = _labels(table, source), table.places(), copied_rows(table)
+    coders, annotators = read_coders(table, source, [label is not None for label in labels])
+    roles, stamps, notes = (cells([table.find(name)]) for name in ("role", STAMP, "suggestion"))
+    times = (
+        cells([table.find(name) if is_flat else None]) for name in ("created_at", "updated_at")
+    )
+    entries = []
+    for row, (created, updated) in enumerate(zip(*times, strict=True)):
+        stamp, label = Stamp.read(stamps[row], places[row]), labels[row]
+        is_corrected = stamp.role == COPIED and stamp.was != label_digest(label)
+        entry = Entry(places[row], label, role=role_of(roles[row], stamp), stamp=stamp)
+        entry = entry._replace(coder=coders[row], annotator=annotators[row])
+        entry = entry._replace(created=created, updated=updated)
+        is_second = stamp.version < LAYOUT and notes[row] == _SETTLED
+        entries.append(
+            entry._replace(is_second=is_second, is_echo=row in copied and not is_corrected)
+        )
+    texts = cells(_text_columns(table.find, source))
+    return RowFinder(pool).matched(list(zip(entries, ids, texts, strict=True)))
+
+
+def label_files_name_it(paths: Sequence[Path], source: Source) -> bool:
+    """Whether --label names a column or a control of some label file, if not of the data."""
+    for path in (part for whole in paths for part in members(whole)):
+        if tasks := _tasks(path, source):
+            if label_studio.has_control(tasks, source.label):
+                return True
+        elif tasks is None:
+            with quietly(silent=True):
+                if _table(path, source).find(source.label):
+                    return True
+    return False
+
+
+def _text_columns(find: Callable[[str], str | None], source: Source) -> list[str]:
+    """Those that the data have their texts in, or else that of a batch."""
+    for names in (source.text or ["text"], ["text"]):
+        if all(found := list(map(find, names))):
+            return list(filter(None, found))
+    return []
+
+
+def _key_in(data: dict, key: str) -> str | None:
+    return key if field(data, key) else None
+
+
+def _tasks(path: Path, source: Source) -> list | None:
+    """Those of Label Studio's full export, or None if the file is not one."""
+    if extension(path) != ".json":
+        return None
+    records = read_records(path, source.label_encodings)
+    return records if all(label_studio.is_task(record) for _, record in records) else None
+
+
+def _table(path: Path, source: Source) -> Table:
+    wanted: tuple = (ID, "id", "label", "annotation_id", source.id, source.label, source.coder)
+    wanted += source.text or ()
+    return read_table(path, wanted, None, source.label_encodings, exact=source.multi_label)
+
+
+def _labels(table: Table, source: Source) -> list[Label | None]:
+    """With --keep our tables have the data's column of labels too. Either may be filled in."""
+    columns = [table.require(source.label, "label", cure=_CURE)]
+    if table.find(STAMP, "gibbs_error") and "label" in table.cells:
+        keys = {"label", column_key(source.label or "label")}
+        alike = (name for name in table.cells if column_key(name) in keys)
+        columns = list(dict.fromkeys(["label", *alike]))
+    read = zip(*(read_classes(table, column, source) for column in columns), strict=True)
+    given = (next((label for label in own if label is not None), None) for own in read)
+    return [None if label is None else respelled(label, from_text) for label in given]
+
+
+# In the order in which they try a label file. doccano's export of classes is a plain table.
+FORMATS = {
+    LABEL_STUDIO: Format(_write_label_studio, _read_label_studio, "Label them in Label Studio"),
+    DOCCANO: Format(_write_doccano, _read_table, "Label them in doccano"),
+    None: Format(_write_table, _read_table, "Fill in its label column"),
+}

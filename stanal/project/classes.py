@@ -1,0 +1,186 @@
+"""A job of classifying the rows of tables, each of which has one class or a set of them."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.estimators.class_labels import class_counts, members
+from stanal.estimators.classifier import Classifier
+from stanal.formats import label_studio
+from stanal.formats.cells import JOINER, NO_CLASS
+from stanal.formats.output import check_table_path, write_table
+from stanal.formats.overwrite import Kind, protect
+from stanal.labelling.log import Role
+from stanal.labelling.status import in_brackets
+from stanal.messages import listed, log, warn_of
+from stanal.models.settings import FULL
+from stanal.project import predictions, tables
+from stanal.project.batches import LABEL_STUDIO, BatchOptions
+from stanal.project.class_formats import FORMATS, label_files_name_it
+from stanal.project.pool import Entry, Pool, refuse_one_a_row
+from stanal.project.project import Labelled, Project, Scoring, log_of
+from stanal.project.spelling import (
+    SEVERAL,
+    class_key,
+    likely_slips,
+    one_spelling,
+    refuse_typos,
+    respelled,
+)
+from stanal.selection.strategies import STRATEGIES
+
+_MOST_CLASSES = 1000
+_TYPO_LIKENESS = 0.85
+_OFTEN_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
+
+
+class ClassProject(Project[Classifier]):
+    formats, rows_are = FORMATS, "texts"
+
+    def estimator(self) -> Classifier:
+        recipe = self.options.recipe(self.source, counts=self.options.model == "naive-bayes")
+        return cast(Classifier, self.options.estimator(self.source, vectorizer=recipe))
+
+    def progress(self) -> str:
+        pool, _, answers, _ = self.labelled
+        counts = class_counts(answers.labels[answers.known])
+        by_class = in_brackets({name: counts[name] for name in pool.classes})
+        return f"{answers.size:,} rows, {answers.known.sum():,} labelled{by_class}."
+
+    def predict(self, model: Classifier, explain: bool = False) -> None:
+        check_table_path(self.source.out)
+        protect(self.source.out, Kind.ROWS)
+        source = predictions.as_fitted(model, self.source)
+        if source.labels:
+            pool, _, answers, _ = ClassProject(source, self.options, self.files).as_written
+        else:
+            (pool, _), answers = tables.read_pool(replace(source, labelled=False)), None
+        write_table(predictions.table(model, source, pool, answers, explain), source.out)
+
+    def evaluate(self, model: Classifier, scoring: Scoring) -> pd.DataFrame:
+        source = predictions.as_fitted(model, self.source)
+        pool, _, answers, _ = ClassProject(source, self.options, self.files).as_written
+        return predictions.scores(model, self.source, pool, answers.labels, scoring)
+
+    def _read_data(self) -> tuple[Pool, list[Entry]]:
+        source, paths = self.source, [file.path for file in self.files]
+        _check_declared(source.classes, source.multi_label)
+        return tables.read_pool(source, partial(label_files_name_it, paths, source))
+
+    def _spelled(self, labelled: Labelled) -> Labelled:
+        """The declared spelling wins, or else the commonest, and of those the shortest."""
+        pool, entries, answers, declared = labelled
+        written = class_counts(a.label for own in answers.ballots.values() for a in own.values())
+        ranked = sorted(written, key=lambda name: (-written[name], len(name), name.swapcase()))
+        others = class_counts(entry.label for entry in entries)
+        spelling = one_spelling([*declared, *ranked, *others], class_key(declared))
+        if merged := [f"{n!r} as {spelling[n]!r}" for n in ranked if spelling[n] != n]:
+            more = f" and {len(merged) - 3} more" if merged[3:] else ""
+            log.info(f"Some labels count under another spelling: {', '.join(merged[:3])}{more}.")
+        if any(name != spelled for name, spelled in spelling.items()):
+            entries = [e._replace(label=respelled(e.label, spelling.__getitem__)) for e in entries]
+            answers = log_of(entries, answers.size)
+        votes = class_counts(a.label for own in answers.ballots.values() for a in own.values())
+        _check_names(votes, declared, entries, answers.size)
+        classes = {
+            *map(spelling.__getitem__, declared),
+            *class_counts(answers.labels[answers.known]),
+        }
+        return Labelled(replace(pool, classes=tuple(sorted(classes))), entries, answers, declared)
+
+    def _sorting(self, labelled: Labelled) -> np.ndarray:
+        order = np.argsort(labelled.pool.ids, kind="stable")
+        if (again := pd.Index(labelled.pool.ids[order], dtype=object).duplicated()).any():
+            log.info(f"{again.sum()} rows repeat the id and text of another, and count once.")
+        return order[~again]
+
+    def _check_round(self, asked: BatchOptions) -> str:
+        check_table_path(self.source.out)
+        if asked.strategy not in STRATEGIES or asked.per_token:
+            raise InputError(
+                f"For a table, --strategy is one of {', '.join(STRATEGIES)}, and --per-token does "
+                "not apply. For token files, add --model crf."
+            )
+        return asked.strategy
+
+    def _start_round(self, asked: BatchOptions, strategy: str, can_learn: bool) -> None:
+        classes = self.labelled.pool.classes
+        if asked.format == LABEL_STUDIO and len(classes) < 2:
+            raise InputError("Label Studio needs to know the classes. Name them with --classes.")
+        if asked.format == LABEL_STUDIO:
+            label_studio.configuration(classes, spans=False)
+        log.info(self.progress())
+        if self.source.multi_label and self.source.out and asked.format != LABEL_STUDIO:
+            joining = "" if asked.format else f"Join a text's classes with {JOINER}. "
+            log.info(f"{joining}For a text with no class, give the label {NO_CLASS}.")
+
+    def _fit(self, model: Classifier) -> None:
+        pool, entries, answers, _ = self.labelled
+        if not len(pool.ids):
+            raise InputError("The data have no rows to fit on. Check the file.")
+        if len(pool.classes) < 2:
+            seen = f"only the class {listed(pool.classes)}" if pool.classes else "no labels"
+            raise InputError(
+                f"Found {seen}. Pass label files with --labels, name the data's label column with "
+                "--label, or name the classes with --classes or --codebook."
+            )
+        log.info(f"{self.progress()} Fitting...")
+        if audited := {e.row for e in entries if e.role == Role.AUDIT and answers.known[e.row]}:
+            log.info(
+                f"This fit learns from the {len(audited)} audit labels too. For its accuracy, go "
+                "by `stanal status`, which leaves them out."
+            )
+        dataset = model.read(pool.inputs, answers.labels, pool.domains_if_any)
+        model.learn_in_full(dataset, dataset.labels, always=True).name_examples(pool.ids)
+        warn_of("" if model.gave_up_ else model.posterior_.trouble(FULL))
+
+
+def _check_declared(classes: tuple[str, ...], multi_label: bool) -> None:
+    if len(classes) > _MOST_CLASSES:
+        raise InputError(
+            f"{len(classes):,} classes are declared, such as {listed(classes, 3)}; "
+            f"{_MOST_CLASSES:,} is the limit. Check --codebook and --classes."
+        )
+    if multi_label and (odd := [name for name in classes if JOINER in name or name == NO_CLASS]):
+        raise InputError(
+            f"With --multi-label, {JOINER} joins classes and {NO_CLASS} means none, so no "
+            f"class can be called {odd[0]!r}. Rename it."
+        )
+
+
+def _check_names(
+    counts: Counter[str], declared: tuple[str, ...], entries: list[Entry], rows: int
+) -> None:
+    """Refuse what cannot be classes, and warn of what may not be."""
+
+    def entry_with(name: str) -> Entry:
+        return next(entry for entry in entries[::-1] if name in members(entry.label))
+
+    cure = "Check --label; for several classes a text, add --multi-label."
+    if len(counts) > _MOST_CLASSES:
+        raise InputError(
+            f"The labels hold {len(counts):,} different classes, such as {listed(counts, 3)}; "
+            f"{_MOST_CLASSES:,} is the limit. {cure}"
+        )
+    undeclared = [name for name in counts if name not in declared]
+    refuse_one_a_row(undeclared, rows, "classes", f"{cure} If they are meant, use --codebook.")
+    refuse_typos(counts, declared, lambda name: entry_with(name).place)
+    slips = likely_slips(counts, declared, _TYPO_LIKENESS)
+    several = [
+        name for name, slip in slips.items() if slip == SEVERAL
+    ]  # of these only one is named
+    for name in (name for name in slips if name not in several[1:]):
+        entry = entry_with(name)
+        text = f"Warning: {entry.place}: {name!r} {slips[name]}. It counts as a class of its own."
+        if name in several:
+            text += f" So do {len(several) - 1} more like it." if several[1:] else ""
+            option = "" if isinstance(entry.label, frozenset) else "add --multi-label and "
+            text += f" For several classes, {option}join them with {JOINER}."
+        log.warning(text)
+    for name in (name for name in undeclared if name.lower() in _OFTEN_MISSING):
+        log.info(f"{name!r} is a class. If it means no label, add --set missing_label={name}.")

@@ -1,0 +1,176 @@
+"""Which rows of a pool an entry of a label file is about, after a spreadsheet has had its way."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.features.text import MADE_ID, folded, name_key
+from stanal.messages import listed
+from stanal.project.pool import Entry, Pool
+from stanal.project.spelling import is_one_edit, shared_start
+
+_SHORTEST_CUT, _SHORTEST_WITH_TYPO = 30, 12  # characters
+_ERROR_CELL = re.compile(r"#[A-Z/0]+[?!]")  # what a spreadsheet makes of a text that starts with =
+_SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)
+_KEPT_DIGITS = 15  # of a number in a spreadsheet
+
+
+class Line(NamedTuple):
+    """How a label file names a row."""
+
+    place: str
+    id: str
+    text: str
+    has_label: bool
+
+
+class RowFinder:
+    def __init__(self, pool: Pool) -> None:
+        self.pool, self.ids = pool, pd.Index(pool.ids, dtype=object)
+        self.numbers = np.arange(len(pool.ids))
+
+    def matched(self, lines: list[tuple[Entry, str, str]]) -> list[Entry]:
+        """Give each entry its row, from the id and the text beside it. Blanks may have none."""
+        entries = []
+        for entry, name, text in lines:
+            line = Line(entry.place, name, text, entry.label is not None)
+            if (row := self._row(line)) is not None:
+                self._check_text(line, row)
+                entries.append(entry._replace(row=row))
+        return entries
+
+    def _row(self, line: Line) -> int | None:
+        """Find the first row with the id, even if `007` has become `7`, or it has been rounded."""
+        alike = [line.id]
+        if line.id not in self.ids:
+            rounded = self._rounded_to(line.id)
+            alike = sorted(self._loose.get(name_key(line.id), ())) or rounded
+            if line.text and (rounded or len(alike) > 1):
+                alike = self._with_text(alike, line.text)
+            if len(alike) != 1:
+                if line.has_label:
+                    raise InputError(f"{line.place}: {self._fault(line, alike, rounded)}")
+                return None
+        return int(self.numbers[self.ids.get_loc(alike[0])].ravel()[0])
+
+    def _check_text(self, line: Line, row: int) -> None:
+        """A text that was cut or garbled does no harm, but another text shows a mix-up."""
+        text, own = folded(line.text), self.pool.texts[row]
+        if not (line.has_label and text) or text == folded(own):
+            return
+        cure = "If the ids are right all the same, delete the label file's column of texts."
+        if text in self._ids_by_text:
+            raise InputError(
+                f"{line.place}: the id is {line.id!r}, but the text is that of "
+                f"{self._ids_by_text[text][0]!r}. If one column was sorted alone, or the data's "
+                f"ids have changed, restore the ids. {cure}"
+            )
+        if not _is_same_text(line.text, own):
+            start = max(shared_start(line.text, own) - 20, 0)
+            given, found = (
+                "..." * bool(start) + each[start : start + 60] for each in (line.text, own)
+            )
+            raise InputError(
+                f"{line.place}: this label is for the text {given!r}, but at "
+                f"{self.pool.places[row]} the id {line.id!r} has {found!r}. Use the data that were "
+                "labelled, or if these are other data that are numbered alike, leave this label "
+                f"file out. {cure}"
+            )
+
+    @cached_property
+    def _loose(self) -> dict[str, set[str]]:
+        spellings = defaultdict(set)
+        for name in self.ids:
+            if name[0].isdigit():
+                spellings[name_key(name)].add(name)
+        return spellings
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        return pd.to_numeric(self.ids, errors="coerce").to_numpy(float)
+
+    @cached_property
+    def _ids_by_text(self) -> dict[str, list[str]]:
+        ids = defaultdict(list)
+        for text, name in zip(self.pool.texts, self.ids, strict=True):
+            ids[folded(text)].append(name)
+        return dict(ids)
+
+    def _rounded_to(self, name: str) -> list[str]:
+        """The ids that a spreadsheet could have turned into this one."""
+        if short := _SCIENTIFIC.fullmatch(name):
+            decimals = len(short[1] or "")
+            reach = 10.0 ** int(short[2]) * max(0.5 * 10.0**-decimals, 10.0 ** (1 - _KEPT_DIGITS))
+        elif name.isdecimal() and _KEPT_DIGITS < len(name) < 300:
+            reach = 10.0 ** (len(name) - _KEPT_DIGITS)
+            if name[_KEPT_DIGITS:].strip("0") and int(name) != float(name):
+                return []
+        else:
+            return []
+        near = np.isclose(self._values, float(name.replace(",", ".")), rtol=1e-15, atol=reach)
+        return sorted(set(self.ids[near]))
+
+    def _with_text(self, ids: list[str], text: str) -> list[str]:
+        if same := set(ids).intersection(self._ids_by_text.get(folded(text), ())):
+            return sorted(same)
+        rows = np.flatnonzero(self.ids.isin(ids))
+        return sorted({self.ids[row] for row in rows if _is_same_text(text, self.pool.texts[row])})
+
+    def _fault(self, line: Line, alike: list[str], rounded: list[str]) -> str:
+        if rounded:
+            return (
+                f"a spreadsheet has rounded the id {line.id!r}, which could be "
+                f"{listed(alike or rounded, 3)}. Restore it; batches in .xlsx keep long ids whole."
+            )
+        if alike:
+            return f"the id {line.id!r} could be {listed(alike)}. Restore it."
+        absent = f"the id {line.id!r} is not in the data."
+        if line.text and MADE_ID.fullmatch(line.id) and folded(line.text) not in self._ids_by_text:
+            for row, text in enumerate(self.pool.texts):
+                if abs(len(text) - len(line.text)) < 10 and _is_same_text(line.text, text):
+                    return (
+                        f"{absent} It was made from the text, which seems to have changed at "
+                        f"{self.pool.places[row]}. Undo that, or put the new id {self.ids[row]} "
+                        "here."
+                    )
+        return (
+            f"{absent} If its row is gone for good, delete this line to drop its label. If not, "
+            "use the data files, and the --id, --text and --domain options, that the batch was "
+            "selected with: an id that was made from a text changes if that is edited."
+        )
+
+
+def _is_same_text(given: str, own: str) -> bool:
+    """Whether it is the row's text, but for punctuation, one typo, a cut or a wrong encoding.
+
+    A text that was joined from several columns, or has predictors after it, may come in part.
+    """
+    if _ERROR_CELL.fullmatch(given.strip()) or given.startswith(f"{own.strip()} ["):
+        return True
+    if folded(given) in map(folded, own.splitlines()):
+        return True
+    may_be_cut = given.rstrip().endswith(("...", "\u2026")) or len(given) >= _SHORTEST_CUT
+    for text, whole in _comparable(given.lower(), own.lower()):
+        if text == whole or (may_be_cut and whole.startswith(text)):
+            return True
+        if len(whole) >= _SHORTEST_WITH_TYPO and is_one_edit(text, whole):
+            return True
+    return False
+
+
+def _comparable(given: str, own: str) -> Iterator[list[str]]:
+    """A wrong encoding leaves only ASCII whole, unless the two texts share some other script."""
+    yield [re.sub(r"\W", "", unicodedata.normalize("NFKD", text)) for text in (given, own)]
+    if not (own + given).isascii() and _scripts(given) & _scripts(own) <= {"LATIN"}:
+        yield [re.sub(r"[^a-z0-9]", "", text) for text in (given, own)]
+
+
+def _scripts(text: str) -> set[str]:
+    return {unicodedata.name(char, "").partition(" ")[0] for char in set(text) if char.isalpha()}

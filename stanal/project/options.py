@@ -1,0 +1,156 @@
+"""What the options of a job say: how to read its files, and which model to fit.
+
+The fields have the names of the command line's options. None stands for one that was not given.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.catalogue import is_program, kind_of, setting_names
+from stanal.estimators.own_program import StanClassifier
+from stanal.features.embeddings import Embeddings
+from stanal.features.given_vectors import GivenVectors
+from stanal.features.text import name_key
+from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, default_recipe, with_encoder
+from stanal.formats.codebook import read_codebook
+from stanal.formats.splitting import TOKENIZER
+from stanal.formats.text import Encodings
+from stanal.messages import listed
+
+_NOT_SETTABLE = {
+    "vectorizer",
+    "domain_column",
+    "classes",
+    "descriptions",
+    "stan_file",
+    "encoder",
+    "multilabel",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """The user's files, and how they are to be read."""
+
+    data: tuple[Path, ...]
+    labels: tuple[Path, ...] = ()  # files and folders
+    codebook: Path | None = None
+    vectors: Path | None = None  # the user's own embeddings of the data's rows
+    out: Path | None = None  # is no label file, even if it lies in their folder
+    classes: tuple[str, ...] = ()  # declared, in the spelling that wins
+    formerly: Mapping[str, str] = field(default_factory=dict)  # classes by their old names' keys
+    descriptions: Mapping[str, list[str]] = field(default_factory=dict)
+    multi_label: bool = False
+    coder: str | None = None  # the column that says who gave each label
+    coder_per_file: bool = False
+    keep: bool = False  # whether the pool holds all the data's columns
+
+    # The names of columns. None stands for the default name, and "" for no such column.
+    text: tuple[str, ...] | None = None  # several are joined
+    id: str | None = None
+    label: str | None = None
+    domain: tuple[str, ...] = ()
+    inherited: frozenset[str] = frozenset()  # those named by a model file, which data may lack
+
+    columns: tuple[str, ...] = ()  # of files with no header
+    domain_per_file: bool = False
+    encoding: str | None = None
+    tag_column: int | None = None  # counted from 1
+    predictors: bool = False  # whether the other columns are the features, and not the text
+    missing: str | None = None  # a label that means unlabelled
+    labelled: bool = True  # if not, the data's own labels are not read
+    exact: bool = False  # whether a table's cells keep all their spaces and line ends
+    blanks: bool = False  # whether a table's empty texts count as sentences
+
+    # How a model's data were read, so that new rows are read alike.
+    decimal_marks: Mapping[str, str] = field(default_factory=dict)  # by predictor
+    tokenizer: int = TOKENIZER
+
+    def with_codebook(self) -> "Source":
+        """Read the codebook, if there is one, into the classes, descriptions and former names."""
+        if self.codebook is None or self.descriptions:
+            return self
+        descriptions, formerly = read_codebook(self.codebook, name_key, self.label_encodings)
+        classes = (*descriptions, *self.classes)
+        return replace(self, descriptions=descriptions, formerly=formerly, classes=classes)
+
+    @property
+    def definitions(self) -> dict[str, str]:
+        """What the codebook says of the classes, beyond their names."""
+        described = self.descriptions.items()
+        return {name: "; ".join(texts) for name, texts in described if texts != [name]}
+
+    @property
+    def label_encodings(self) -> Encodings:
+        """What stanal writes is UTF-8, but it may have been saved again as the data are."""
+        return ("utf-8", self.encoding) if self.encoding else None
+
+    @property
+    def has_coders(self) -> bool:
+        return bool(self.coder or self.coder_per_file)
+
+    def current_name(self, name: str) -> str:
+        """Give the name that a class has now, if it was renamed."""
+        return self.formerly.get(name_key(name), name)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: str | None = None
+    features: str | None = None
+    encoder: str | None = None
+    pooling: str | None = None
+    transductive: bool = False
+    seed: int = 0
+    settings: Mapping[str, object] = field(default_factory=dict)  # from --set
+
+    def estimator(self, source: Source, **given: object) -> StanEstimator:
+        """Make the estimator that the options and `--set` ask for, but for its features."""
+        name = self.model or "logistic"
+        kind = kind_of(name)
+        arguments, known = {"random_state": self.seed, **given}, setting_names(kind)
+        if self.pooling:
+            arguments["pooling"] = self.pooling
+        if self.transductive:
+            if "transductive" not in known:
+                raise InputError("--transductive is for naive Bayes. Add --model naive-bayes.")
+            arguments["transductive"] = True
+        if source.multi_label:
+            if "multilabel" not in known:
+                raise InputError("--multi-label is for the logistic model. Drop --model.")
+            arguments["multilabel"] = True
+        # For a table of predictors, or a user's program, a codebook only declares the classes.
+        if source.descriptions and "descriptions" in known and not source.predictors:
+            arguments["descriptions"] = source.descriptions
+        settable = sorted(known - _NOT_SETTABLE)
+        if unknown := [setting for setting in self.settings if setting not in settable]:
+            raise InputError(
+                f"--set {unknown[0]}: this model has no such setting. "
+                f"It has {listed(settable, 30)}."
+            )
+        every: dict[str, Any] = {**arguments, **self.settings}
+        return StanClassifier(name, **every).checked() if is_program(name) else kind(**every)
+
+    def recipe(self, source: Source, counts: bool) -> Recipe:
+        """Give a classifier's features. `counts` says whether it needs whole counts."""
+        vectors = source.vectors
+        name = self.features or ("embeddings" if self.encoder or vectors else None)
+        if counts and name not in (None, *COUNTED, "columns"):
+            raise InputError(
+                f"Naive Bayes needs whole counts, which --features {name} does not give. "
+                "Use --features counts, or --model logistic."
+            )
+        if self.encoder and vectors:
+            raise InputError("--vectors takes the place of --encoder. Drop one.")
+        if self.encoder or vectors:
+            option = "--encoder" if self.encoder else "--vectors"
+            if name not in ENCODED:
+                raise InputError(
+                    f"{option} is for --features embeddings, and not {name}. Drop one."
+                )
+            return with_encoder(name, Embeddings(self.encoder) if self.encoder else GivenVectors())
+        return name or default_recipe(counts)

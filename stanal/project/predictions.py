@@ -1,0 +1,195 @@
+"""A fitted classifier on a table: its predictions, and its scores."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stanal import evaluation
+from stanal.arrays import Inputs, Json, objects
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.catalogue import load
+from stanal.estimators.class_labels import set_codes, sets_from
+from stanal.estimators.classifier import Classifier
+from stanal.evaluation.class_sets import Decided, set_scores
+from stanal.features.columns import ColumnVectorizer, numeric_columns
+from stanal.features.given_vectors import GivenVectors
+from stanal.features.text import MADE_ID
+from stanal.features.vectorizers import parts_of
+from stanal.formats.cells import label_cell
+from stanal.formats.stamp import COPIED, LAYOUT, STAMP, Stamp
+from stanal.labelling.log import LabelLog
+from stanal.messages import listed, log
+from stanal.models.items import Items
+from stanal.project.class_formats import with_kept
+from stanal.project.options import Source
+from stanal.project.pool import Pool
+from stanal.project.project import Scoring, domains_for, unseen_rows
+from stanal.project.spelling import class_key, label_digest
+from stanal.project.tables import read_pool
+
+
+def table(
+    model: Classifier, source: Source, pool: Pool, answers: LabelLog | None, explain: bool
+) -> pd.DataFrame:
+    """Give a prediction for each row and, if there are `answers`, its label and who gave that."""
+    classes, (X, domains) = list(source.classes), _inputs(model, pool)
+    own = np.vstack([model.posterior_.predict(items) for items in _items(model, X, domains)])
+    proba, chosen = _as_classes(model, source, own, classes)
+    if model.multilabel:
+        predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
+    else:
+        predicted = objects(classes)[proba.argmax(axis=1)]
+    columns = {
+        "id": pool.ids,
+        "prediction": predicted if model.multilabel or source.formerly else model.labels_from(own),
+        **{f"p_{name}": column for name, column in zip(classes, proba.T, strict=True)},
+        "gibbs_error": model.posterior_.outcome.gibbs_error(proba),
+    }
+    if answers is not None:
+        labels = answers.labels[np.unique(codes := pd.factorize(pool.ids)[0], True)[1][codes]]
+        known = pd.notna(labels)
+        columns["label"] = np.where(known, objects(map(label_cell, labels)), predicted)
+        columns["source"] = np.where(known, "given", "model")
+    if explain:
+        log.info(f"Explaining {len(pool.ids):,} predictions...")
+        columns["because"] = model.explain(X, domains)["because"].to_numpy()
+    if answers is not None:  # by these, a label that was corrected is told from one that is old
+        stamp = Stamp(LAYOUT, COPIED, len(answers.answers))
+        stamps = (
+            "" if own is None else str(stamp._replace(was=label_digest(own))) for own in labels
+        )
+        columns[STAMP] = objects(stamps)
+    result = pd.DataFrame(columns).round(10)
+    return result if pool.table is None else with_kept(result, pool.table, first=True)
+
+
+def scores(
+    model: Classifier, given: Source, pool: Pool, labels: np.ndarray, scoring: Scoring
+) -> pd.DataFrame:
+    """Score the model on the labelled rows that neither it nor its rival was fitted on."""
+    source, rows = as_fitted(model, given), np.flatnonzero(pd.notna(labels))
+    if not len(rows):
+        raise InputError(
+            "Found no labels to score against. Pass --labels, or name their column with --label."
+        )
+    classes = [*source.classes, *sorted(set(pool.classes) - set(source.classes))]
+    rivals = [] if scoring.against is None else [_rival(scoring.against, given, source, classes)]
+    scored = [(each, *_scored(each, own, rows)) for each, own in [(model, pool), *rivals]]
+    kept = unseen_rows(np.any([seen for _, _, seen in scored], axis=0), "rows")
+    ours, *others = (_as_classes(each, source, proba[kept], classes) for each, proba, _ in scored)
+    truth, cells = labels[rows[kept]], pool.take(rows[kept]).cells
+    if not model.multilabel:
+        rival = others[0].proba if others else None
+        return evaluation.scores(
+            truth,
+            ours.proba,
+            classes,
+            cells,
+            sigma=scoring.sigma,
+            rival=rival,
+            random_state=scoring.seed,
+        )
+    if scoring.sigma:
+        raise InputError("--sigma is for models with one class a text. Drop it.")
+    targets = set_codes(truth, classes) == 1
+    return set_scores(targets, ours, classes, cells, next(iter(others), None), scoring.seed)
+
+
+def as_fitted(model: Classifier, source: Source) -> Source:
+    """Fill in the column names and the other options that the model was fitted with."""
+    stored, groupings = model.read_options_ or {}, model.known_domains_.groupings
+    if model.vectorizer_ is None and model.schema_.column_names is None:
+        raise InputError(
+            "This model was fitted on a bare matrix, so it cannot read a table. Use it from "
+            "Python, or fit it with vectorizer= or on a data frame."
+        )
+    if source.vectors and not any(isinstance(p, GivenVectors) for p in parts_of(model.vectorizer_)):
+        log.warning("Warning: the model was not fitted with --vectors, and does not use them.")
+        source = replace(source, vectors=None)
+    if not (source.domain or source.domain_per_file):
+        domain = tuple(stored.get("domain", () if groupings == ["domain"] else groupings))
+        source = replace(
+            source, domain=domain, domain_per_file=stored.get("domain_per_file", False)
+        )
+    names: Json = {n: stored.get(n) for n in ("id", "text", "label") if getattr(source, n) is None}
+    if source.multi_label and not model.multilabel:
+        raise InputError("The model was fitted without --multi-label. Drop it, or fit again.")
+    if not source.has_coders:
+        names |= {name: stored[name] for name in ("coder", "coder_per_file") if name in stored}
+    earlier = {key: source.current_name(name) for key, name in stored.get("formerly", {}).items()}
+    mark = model.missing_label
+    source = replace(
+        source,
+        multi_label=model.multilabel,
+        classes=tuple(dict.fromkeys(source.current_name(str(name)) for name in model.classes_)),
+        formerly=earlier | dict(source.formerly),
+        decimal_marks=stored.get("decimal_marks", {}),
+        missing=source.missing or (None if mark is None else str(mark)),
+    )
+    predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
+    return replace(source, predictors=predictors, inherited=frozenset(names), **names)
+
+
+def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]:
+    """The model's X and domains."""
+    if not model.diagnostics_.trusted:
+        log.warning(f"Warning: {model.diagnostics_}")
+    X, domains = pool.inputs, domains_for(model, pool, "Add a domain column")
+    if model.set_params(domain_column=None).vectorizer_ is None:
+        X = numeric_columns(X, model.feature_names_in_.tolist())
+    return X, domains
+
+
+def _items(model: Classifier, X: Inputs, domains: pd.DataFrame | None) -> Iterator[Items]:
+    return map(model.posterior_.recognised, model.in_chunks(X, domains))
+
+
+def _scored(model: Classifier, pool: Pool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the probabilities of these rows, and a mask of those that the model was fitted on."""
+    fitted, proba, hashes = model.posterior_.observed.items.hashes(), [], []
+    for items in _items(model, *_inputs(model, pool.take(rows))):
+        proba.append(model.posterior_.predict(items))
+        hashes.append(items.hashes().isin(fitted))
+    seen = np.concatenate(hashes)
+    if isinstance(pool.inputs, pd.DataFrame) and fitted.has_duplicates:
+        # Equal predictors are different cases, so only ids tell. Made ones recur in other files.
+        names = {example.name for example in model.schema_.examples}
+        are_telling = names <= set(pool.ids) or not all(map(MADE_ID.fullmatch, names))
+        seen &= pd.Index(pool.ids[rows], dtype=object).isin(names) & are_telling
+    return np.vstack(proba), seen
+
+
+def _rival(
+    path: Path, given: Source, source: Source, classes: list[str]
+) -> tuple[Classifier, Pool]:
+    """Give another model, and the data as it reads them. `source` is as the first one does."""
+    rival = load(path)
+    if (
+        not isinstance(rival, Classifier)
+        or rival.multilabel != source.multi_label
+        or not _places(rival, source, classes).any(axis=1).all()
+    ):
+        raise InputError(f"--against needs a classifier of the same classes: {listed(classes)}.")
+    return rival, read_pool(replace(as_fitted(rival, given), labelled=False))[0]
+
+
+def _as_classes(model: Classifier, source: Source, own: np.ndarray, classes: list[str]) -> Decided:
+    """From the model's own probabilities. Some of its classes may have been merged since."""
+    places = _places(model, source, classes)
+    if not model.multilabel:
+        proba = own @ places
+        return Decided(proba, np.eye(len(classes), dtype=bool)[proba.argmax(axis=1)])
+    proba = -np.expm1(np.log1p(-own.clip(max=1 - 1e-16)) @ places)  # of having any of them
+    return Decided(proba, model.posterior_.decided(proba))
+
+
+def _places(model: StanEstimator, source: Source, classes: list[str]) -> np.ndarray:
+    """A mask of which of these classes each of the model's is, now that some may be renamed."""
+    names = [source.current_name(str(name)) for name in model.classes_]
+    key = class_key(names)
+    keys, wanted = map(key, names), pd.Index(list(map(key, classes)))
+    return np.equal.outer(objects(keys), objects(wanted)) & ~wanted.duplicated()

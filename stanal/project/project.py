@@ -1,0 +1,329 @@
+"""A job as its files hold it. The commands, the terminal and a web page are equal clients of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator
+from stanal.estimators.catalogue import is_program
+from stanal.features.text import folded
+from stanal.formats.overwrite import Kind, protect
+from stanal.formats.stamp import LAYOUT, Stamp
+from stanal.formats.text import members
+from stanal.labelling.audit import Frame, refuse_wrong_labels
+from stanal.labelling.learner import Learner
+from stanal.labelling.log import Answer, LabelLog, Role
+from stanal.labelling.review import earlier_labels, rows_in_conflict, rows_of_class
+from stanal.messages import listed, log
+from stanal.project.audits import ClassesOffered, audit_stamps, class_digests, read_draws
+from stanal.project.batches import Batch, BatchOptions, Format, check_name
+from stanal.project.label_files import in_order_of_counting, label_files, with_coders
+from stanal.project.options import ModelOptions, Source
+from stanal.project.pool import Entry, LabelFile, Pool, file_names, refuse_one_a_row
+from stanal.project.spelling import domains_spelled_alike, label_digest, respelled
+
+ModelT = TypeVar("ModelT", bound=StanEstimator)
+_NAMED_IN_EVERY_ROW = 200  # characters of the classes' names. More stand only in the first stamp.
+# A model file keeps these, to read new data as it read its own.
+_READ_OPTIONS = (
+    "id",
+    "text",
+    "label",
+    "domain",
+    "domain_per_file",
+    "coder",
+    "coder_per_file",
+    "formerly",
+)
+
+
+class Labelled(NamedTuple):
+    """A pool, and all that its files say of it, in the order in which that counts."""
+
+    pool: Pool
+    entries: list[Entry]
+    log: LabelLog
+    declared: tuple[str, ...]  # the classes that the options or the latest batch name
+
+    def take(self, rows: np.ndarray) -> "Labelled":
+        place = np.full(len(self.pool.ids), -1)
+        place[rows] = np.arange(len(rows))
+        moved = (entry._replace(row=int(place[entry.row])) for entry in self.entries)
+        entries = [entry for entry in moved if entry.row >= 0]
+        return Labelled(self.pool.take(rows), entries, log_of(entries, len(rows)), self.declared)
+
+
+class Scoring(NamedTuple):
+    """What `evaluate` is asked for."""
+
+    seed: int = 0
+    sigma: float = 0.0
+    against: Path | None = None  # a model file to compare with
+
+
+class Project(ABC, Generic[ModelT]):
+    """Files are read when first needed. There is a subclass for classes, and one for tags."""
+
+    formats: ClassVar[Mapping[str | None, Format]]
+    rows_are: ClassVar[str]
+
+    def __init__(
+        self,
+        source: Source,
+        options: ModelOptions | None = None,
+        files: list[LabelFile] | None = None,
+    ) -> None:
+        self.source, self.options = source.with_codebook(), options or ModelOptions()
+        self.files = label_files(source) if files is None else files
+
+    @abstractmethod
+    def estimator(self) -> ModelT:
+        """Make the estimator that the options ask for."""
+
+    @abstractmethod
+    def progress(self) -> str: ...
+
+    @abstractmethod
+    def predict(self, model: ModelT, explain: bool = False) -> None:
+        """Write the predictions of a fitted model for the data."""
+
+    @abstractmethod
+    def evaluate(self, model: ModelT, scoring: Scoring) -> pd.DataFrame:
+        """Score a fitted model on the labelled rows that it was not fitted on."""
+
+    @abstractmethod
+    def _read_data(self) -> tuple[Pool, list[Entry]]:
+        """Give the data's rows in their order, and their own labels as they are written."""
+
+    @abstractmethod
+    def _spelled(self, labelled: Labelled) -> Labelled:
+        """Give each class one spelling in all the labels, and the pool its classes."""
+
+    @abstractmethod
+    def _sorting(self, labelled: Labelled) -> np.ndarray:
+        """Order the rows so that the order of the files changes no fit, and breaks no tie."""
+
+    @abstractmethod
+    def _check_round(self, asked: BatchOptions) -> str:
+        """Refuse what cannot be done before any work is, and give the strategy's name."""
+
+    @abstractmethod
+    def _start_round(self, asked: BatchOptions, strategy: str, can_learn: bool) -> None:
+        """Refuse what these classes rule out, and say what is about to happen."""
+
+    @abstractmethod
+    def _fit(self, model: ModelT) -> None: ...
+
+    def _matched(self, pool: Pool, entries: list[Entry]) -> tuple[Pool, list[Entry]]:
+        """Find the rows of entries that have none yet, and add any that are new to the pool."""
+        return pool, entries
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The files that are read, and so are never to be written."""
+        source, model = self.source, self.options.model
+        program = Path(model) if model and is_program(model) else None
+        others = filter(None, (source.codebook, source.vectors, program))
+        return [*source.data, *(file.path for file in self.files), *others]
+
+    @cached_property
+    def as_written(self) -> Labelled:
+        """The data's rows in their own order, with the labels of all the files."""
+        source, (pool, entries) = self.source, self._read_data()
+        given = [entry for file in self.files for entry in self._read_labels(file, pool)]
+        pool, given = self._matched(pool, given)
+        entries = (
+            with_coders([*entries, *given], source) if source.has_coders else [*entries, *given]
+        )
+        if source.formerly:
+            entries = [e._replace(label=respelled(e.label, source.current_name)) for e in entries]
+        entries = in_order_of_counting(entries, pool.ids, source)
+        stamps = [entry.stamp for entry in given if entry.stamp.classes]
+        latest = max(stamps[::-1], key=lambda stamp: stamp.round, default=Stamp())
+        declared = source.classes or tuple(map(source.current_name, latest.classes))
+        labelled = self._spelled(Labelled(pool, entries, log_of(entries, len(pool.ids)), declared))
+        if ties := pool.ids[labelled.log.tied].tolist():
+            log.info(
+                f"The coders are tied on {len(ties):,} rows, which are left out: "
+                f"{listed(sorted(ties), 3)}. Settle them with `stanal select --conflicts`."
+            )
+        return labelled
+
+    @cached_property
+    def labelled(self) -> Labelled:
+        """The same as every fit has them: each row once, and sorted."""
+        pool = self.as_written.pool
+        for grouping, names in pool.domains.items():
+            cure = f"Check that {grouping!r} is the column for --domain."
+            refuse_one_a_row(names.unique(), len(names), "domains", cure)
+        return self.as_written.take(self._sorting(self.as_written))
+
+    def learner(self) -> Learner:
+        """Resume the labelling as the files now stand. Its rows are those of `labelled`."""
+        estimator, (pool, entries, answers, declared) = self.estimator(), self.labelled
+        estimator.set_params(classes=list(pool.classes))
+        learner = Learner(
+            estimator, pool.inputs, answers.labels, pool.domains_if_any, self.options.seed
+        )
+        # A setting that is given at its default value must not be shortened either.
+        learner.effort = learner.effort._replace(insisted=frozenset(self.options.settings))
+        learner.frame = Frame(learner.dataset, pool.added)
+        offered = ClassesOffered(entries, learner.kind, declared, self.source)
+        draws = read_draws(entries, learner.frame, pool, learner.seed, offered)
+        learner.log = log_of(entries, len(pool.ids), offered).extended(draws=draws)
+        refuse_wrong_labels(learner.log, learner.kind)
+        return learner
+
+    def stamp(self, learner: Learner) -> Stamp:
+        """Give what every row of a batch that is made now says of it."""
+        under = class_digests(learner.kind.classes)
+        answers = len(learner.log.answers)
+        return Stamp(LAYOUT, Role.QUERY, answers, under=under, classes=self.labelled.declared)
+
+    def write_batch(self, asked: BatchOptions) -> None:
+        """Write the next batch to label."""
+        source, out, form = self.source, self.source.out, self.formats[asked.format]
+        protect(out, Kind.ROWS, self.inputs)
+        self.estimator()  # so that a mistake in the options shows before any work is done
+        strategy = self._check_round(asked)
+        if asked.format:
+            check_name(asked.format, out)
+        batch = self._next_batch(asked, strategy)
+        form.write(batch, out, source)
+        if out and batch.stamps:
+            if audited := batch.having(Role.AUDIT).sum():
+                log.info(
+                    f"The last {audited} {self.rows_are} are the audit sample, which is drawn at "
+                    "random. Label them all, since each that is left out widens the intervals."
+                )
+            folders = (path.resolve() for path in source.labels if path.is_dir())
+            is_in_place = not asked.format and out.resolve().parent in folders
+            way_back = "save it where it is" if is_in_place else "pass it back with --labels"
+            said = f"Wrote {len(batch.stamps)} {self.rows_are} to {out}."
+            log.info(f"{said} {form.next_step}, and {way_back}.")
+
+    def fit(self) -> ModelT:
+        """Fit on every label, and save the model unless it fails its checks in a longer run too."""
+        source = self.source
+        assert source.out is not None
+        protect(source.out, Kind.MODEL, self.inputs)
+        model = self.estimator()
+        if any(entry.role == Role.AUDIT for entry in self.labelled.entries):
+            self.learner()  # it refuses labels that the audit has shown to be wrong
+        self._fit(model.set_params(classes=list(self.labelled.pool.classes)))
+        model.read_options_ = {name: getattr(source, name) for name in _READ_OPTIONS}
+        model.read_options_["decimal_marks"] = self.labelled.pool.decimal_marks
+        model.save(source.out)
+        return model
+
+    def _read_labels(self, file: LabelFile, pool: Pool) -> Iterator[Entry]:
+        """In a zip from doccano each member has a file, under the same name in every export."""
+        for part in members(file.path):
+            readings = (form.read(part, pool, self.source) for form in self.formats.values())
+            member = "" if part == file.path else folded(file_names([part])[0])
+            for entry in next(entries for entries in readings if entries is not None):
+                yield entry._replace(file=file, annotator=entry.annotator or member)
+
+    def _next_batch(self, asked: BatchOptions, strategy: str) -> Batch:
+        learner, pool = self.learner(), self.labelled.pool
+        if asked.per_domain and pool.cells is None:
+            raise InputError(
+                "--per-domain needs domains. Name their column with --domain, or drop it."
+            )
+        stamp, answers, audit = self.stamp(learner), learner.log, None
+        if asked.audit:
+            audit = learner.draw_audit(asked.audit, asked.per_domain, distinct=True)
+        self._start_round(asked, strategy, learner.can_learn())
+        if asked.relabel is not None or asked.conflicts:
+            rows, suggestions = self._to_review(learner, asked), None
+            stamps, earlier = (
+                [stamp._replace(role=Role.REVIEW)] * len(rows),
+                earlier_labels(answers, rows),
+            )
+        else:
+            rows = learner.next_batch(asked.batch, strategy, asked.target)
+            suggestions, stamps, earlier = (
+                learner.suggest(rows, strategy),
+                [stamp] * len(rows),
+                answers.labels[rows],
+            )
+            if len(rows) < asked.batch:
+                left = f"Only {len(rows)} {self.rows_are} are" if len(rows) else "Nothing is"
+                log.info(f"{left} left to label.")
+        settled = np.zeros(len(rows), dtype=bool)
+        if audit is not None:
+            rows, stamps = (
+                np.append(rows, audit.rows),
+                stamps + audit_stamps(audit, learner.frame, stamp),
+            )
+            settled = np.append(settled, audit.answered_by >= 0)
+            serving = np.where(audit.answered_by >= 0, audit.answered_by, audit.rows)
+            earlier = np.append(earlier, answers.labels[serving])
+        is_short = sum(map(len, stamp.classes)) <= _NAMED_IN_EVERY_ROW
+        stamps = [
+            each._replace(was=label_digest(label), classes=each.classes * (is_short or not number))
+            for number, (each, label) in enumerate(
+                zip(stamps, np.where(settled, earlier, answers.labels[rows]), strict=True)
+            )
+        ]
+        return Batch(pool.take(rows), stamps, suggestions, earlier, settled)
+
+    def _to_review(self, learner: Learner, asked: BatchOptions) -> np.ndarray:
+        if asked.relabel is not None:
+            name = self.source.current_name(asked.relabel)
+            rows = rows_of_class(learner.log, name, self.labelled.pool.classes)
+        elif self.source.has_coders:
+            rows = rows_in_conflict(learner.log)
+        else:
+            raise InputError(
+                "--conflicts needs to know the coders. Add --coder or --coder-per-file."
+            )
+        if asked.target is not None:
+            rows = rows[learner.in_domain(asked.target)[rows]]
+        log.info(
+            f"{len(rows):,} rows are to be looked at again. One that is left blank stays as it is."
+        )
+        return rows[: asked.batch]
+
+
+def log_of(
+    entries: list[Entry], size: int, offered: Callable[[Entry], frozenset | None] = lambda _: None
+) -> LabelLog:
+    return LabelLog(
+        size, (Answer(e.row, e.label, e.coder, e.role, e.file.source, offered(e)) for e in entries)
+    )
+
+
+def domains_for(model: StanEstimator, pool: Pool, cure: str) -> pd.DataFrame | None:
+    """Give the domains of rows that the model is to predict, spelled as its own are."""
+    known = model.known_domains_.names.ravel()
+    pool = replace(pool, domains=domains_spelled_alike(pool.domains, known))
+    if pool.cells is None and len(model.domains_) > 1:
+        raise InputError(
+            f"The model has the domains {listed(model.domains_)}, but the data name none. {cure}, "
+            "or use --domain or --domain-per-file."
+        )
+    given = pool.cells if model.known_domains_.groupings else None
+    if given is not None and (new := sorted(set(given) - set(model.domains_))):
+        log.info(f"The model has not seen the domain {listed(new)}, and predicts it as a new one.")
+    return pool.domains_if_any
+
+
+def unseen_rows(seen: np.ndarray, rows_are: str) -> np.ndarray:
+    """Give the rows to be scored, from a mask of those that a model was fitted on."""
+    if seen.all():
+        raise InputError(
+            f"The model was fitted on all {len(seen)} of the labelled {rows_are}, so they cannot "
+            "score it. Give it other labelled data, or ask `stanal status`, which keeps an audit "
+            "sample out of its fit."
+        )
+    if seen.any():
+        log.info(f"The model was fitted on {seen.sum()} of these {rows_are}, which are left out.")
+    return np.flatnonzero(~seen)

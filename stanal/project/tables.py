@@ -1,0 +1,238 @@
+"""A pool from tables: each row with an id, a domain and perhaps a label."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from stanal.arrays import objects
+from stanal.errors import InputError
+from stanal.features.columns import decimal_mark, with_decimal_points
+from stanal.features.given_vectors import with_vectors
+from stanal.features.text import content_id, folded, overlong_word
+from stanal.formats.cells import Nested, typed_cell
+from stanal.formats.tables import Table, read_table
+from stanal.formats.vectors import read_vectors
+from stanal.messages import listed, log
+from stanal.project.label_columns import copied_rows, read_classes, read_coders
+from stanal.project.options import Source
+from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
+from stanal.project.spelling import domains_spelled_alike
+
+
+def read_pool(
+    source: Source, is_labelled_elsewhere: Callable[[], bool] = lambda: False
+) -> tuple[Pool, list[Entry]]:
+    """Give the rows in order, and their own labels. Rows with one id have them on the first.
+
+    `is_labelled_elsewhere` tells whether some label file has the column that --label names.
+    """
+    if len({path.resolve() for path in source.data}) < len(source.data):
+        raise InputError("A data file is named twice. Name each once.")
+    parts: list[Pool] = []
+    entries: list[Entry] = []
+    for path, name in zip(source.data, file_names(source.data), strict=True):
+        part, own = _read_file(path, name, source, is_labelled_elsewhere)
+        before = sum(len(each.ids) for each in parts)
+        entries += [entry._replace(row=before + entry.row) for entry in own] if before else own
+        parts.append(part)
+    _check_alike(source.data, parts)
+    inputs = texts = np.concatenate([part.texts for part in parts])
+    if source.predictors:
+        inputs = pd.concat([part.inputs for part in parts])
+    elif source.vectors:
+        inputs = with_vectors(texts, read_vectors(source.vectors, len(texts)))
+    pool = Pool(
+        np.concatenate([part.ids for part in parts]),
+        texts,
+        inputs,
+        pd.concat([part.domains for part in parts], ignore_index=True),
+        np.concatenate([part.places for part in parts]),
+        decimal_marks={name: mark for part in parts for name, mark in part.decimal_marks.items()},
+        table=_joined([part.table for part in parts]) if source.keep else None,
+    )
+    if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
+        log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
+    ids, first = _complete_ids(pool, {entry.row: entry.coder for entry in entries})
+    if len(first) < len(ids):
+        entries = [entry._replace(row=first[ids[entry.row]]) for entry in entries]
+    return replace(pool, ids=ids, domains=domains_spelled_alike(pool.domains)), entries
+
+
+def _read_file(
+    path: Path, name: str, source: Source, is_labelled_elsewhere: Callable[[], bool]
+) -> tuple[Pool, list[Entry]]:
+    texts_in = source.text or (None,)
+    wanted = ("id", "text", "label", "domain", source.id, source.label, *texts_in, *source.domain)
+    needed = "" if source.predictors else texts_in[0] or "text"
+    exact = source.exact or source.keep or source.multi_label
+    table = read_table(path, wanted, source.columns, source.encoding, needed, exact)
+    cells = table.cells
+    places = objects(table.places())
+
+    def column(given: str | None, default: str) -> str | None:
+        if given and default not in source.inherited:
+            return table.require(given, cure=f"Check --{default}.")
+        return None if given == "" else table.find(given, default)
+
+    def stripped(name: str | None) -> np.ndarray:
+        return np.array(
+            [c.strip() for c in cells[name]] if name else [""] * len(cells), dtype=object
+        )
+
+    id_column = column(source.id, "id")
+    elsewhere = source.label and not table.find(source.label) and is_labelled_elsewhere()
+    label_column = None if elsewhere else column(source.label, "label")
+    if elsewhere and table.find("label"):
+        log.info(f"{path} has no column {source.label!r}. Its column 'label' does not count.")
+    coder_column = table.find(source.coder)
+    is_taken = coder_column and coder_column == table.find("domain")
+    default = () if source.domain_per_file or is_taken else (None,)
+    found = {given or "domain": column(given, "domain") for given in source.domain or default}
+    domains = {key: stripped(each) for key, each in found.items() if each}
+    if source.domain_per_file:
+        domains["file" if domains else "domain"] = np.full(len(cells), name, dtype=object)
+    text_columns, marks = [column(given, "text") for given in texts_in], {}
+    if source.predictors:
+        taken = {id_column, label_column, coder_column, *text_columns, *found.values()}
+        ignored = {"id": source.id, "text": texts_in[0], "label": source.label}
+        taken |= {table.find(name) for name, given in ignored.items() if given == ""}
+        inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
+        known = {key.casefold(): mark for key, mark in source.decimal_marks.items()}
+        marks = {n: decimal_mark(each, known.get(n.casefold())) for n, each in inputs.items()}
+        inputs = inputs.apply(lambda each: with_decimal_points(each, marks[each.name]))
+        texts = _summaries(inputs, _texts(table, list(filter(None, text_columns))))
+    else:
+        cure = (
+            "Name the column of texts with --text, or a nested field as in --text a.b; if the file "
+            "has no header, name its columns with --columns; to predict from other columns, use "
+            "--features columns; for tokens and tags, add --model crf."
+        )
+        pairs = zip(text_columns, texts_in, strict=True)
+        named = [each or table.require(given, "text", cure=cure) for each, given in pairs]
+        inputs = texts = _texts(table, list(dict.fromkeys(named)))
+    ids = stripped(id_column)
+    if id_column and (ids == "").any():
+        raise InputError(
+            f"{places[(ids == '').argmax()]}: the id is empty. Fill it in, or pass --id '' to "
+            "have ids made from the texts."
+        )
+    frame = pd.DataFrame(domains, index=range(len(cells)), dtype=object).replace("", NO_DOMAIN)
+    shown = {name: mark for name, mark in marks.items() if mark is not None}
+    kept = _kept(table) if source.keep else None
+    pool = Pool(ids, texts, inputs, frame, places, decimal_marks=shown, table=kept)
+    return pool, _entries(
+        table, label_column, name, source
+    ) if label_column and source.labelled else []
+
+
+def _entries(table: Table, column: str, file_name: str, source: Source) -> list[Entry]:
+    labels, copied = read_classes(table, column, source, is_data=True), copied_rows(table)
+    coders, annotators = read_coders(table, source, [label is not None for label in labels])
+    otherwise = folded(file_name) if source.has_coders else ""
+    return [
+        Entry(
+            place,
+            label,
+            row,
+            coder=coders[row] or annotators[row] or otherwise,
+            is_echo=row in copied,
+        )
+        for row, (place, label) in enumerate(zip(table.places(), labels, strict=True))
+        if label is not None
+    ]
+
+
+def _kept(table: Table) -> pd.DataFrame:
+    if table.nameless:
+        log.warning(f"Warning: {table.path} has a column with no name, which cannot be kept.")
+    if (repeated := table.cells.columns.duplicated()).any():
+        name = table.cells.columns[repeated][0]
+        raise InputError(f"{table.path} has several columns named {name!r}. Rename all but one.")
+    return table.cells
+
+
+def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """A column that a file lacks is empty in its rows."""
+    joined = pd.concat(tables, ignore_index=True)
+    return joined.where(joined.notna(), typed_cell(None))
+
+
+def _texts(table: Table, columns: list[str]) -> np.ndarray:
+    """The cells of these columns, with a line break between those of a row."""
+    texts = []
+    for row, *cells in table.cells[columns].reset_index(drop=True).itertuples():
+        for name, cell in zip(columns, cells, strict=True):
+            if isinstance(cell, Nested) and isinstance(cell.value, dict):
+                raise InputError(
+                    f"{table.places()[row]}: {name!r} holds an object, and not a text. Name a "
+                    f"field inside it, as in --text {name}.{next(iter(cell.value), 'body')}."
+                )
+            if fault := overlong_word(cell):
+                raise InputError(f"{table.places()[row]}: {fault}")
+        texts.append("\n".join(filter(None, cells)))
+    return objects(texts)
+
+
+def _predictors(table: Table, names: list[str], places: np.ndarray) -> pd.DataFrame:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{table.path} has several columns named {repeated[0]!r}. Rename them.")
+    if not names:
+        raise InputError(
+            f"{table.path} has no columns to predict from, besides its id, text, domain and "
+            "label. Leave out --features columns to use the texts."
+        )
+    return table.cells[sorted(names)].set_axis(places)
+
+
+def _summaries(predictors: pd.DataFrame, texts: np.ndarray) -> np.ndarray:
+    rows = (
+        "; ".join(
+            f"{name}={cell.strip()}" for name, cell in zip(predictors.columns, row, strict=True)
+        )
+        for row in predictors.itertuples(index=False)
+    )
+    pairs = zip(map(str.strip, texts), rows, strict=True)
+    joined = [f"{text} [{row}]" if text else row for text, row in pairs]
+    return np.array(joined, dtype=object)
+
+
+def _check_alike(paths: Sequence[Path], parts: list[Pool]) -> None:
+    def columns(part: Pool) -> set[str]:
+        return {*part.domains.columns, *getattr(part.inputs, "columns", ())}
+
+    for path, part in zip(paths, parts, strict=True):
+        if odd := columns(part) ^ columns(parts[0]):
+            raise InputError(
+                f"Only one of {paths[0]} and {path} has the column {listed(sorted(odd))}. "
+                "Give the files the same columns, or use --domain-per-file."
+            )
+
+
+def _complete_ids(pool: Pool, coders: dict[int, str]) -> tuple[np.ndarray, dict[str, int]]:
+    """Make the missing ids, and find the first row of each. No id may stand for two texts.
+
+    A text that several coders have labelled is one row, and gets one id.
+    """
+    ids = pool.ids.copy()
+    copies: Counter[tuple[str, str]] = Counter()
+    first: dict[str, int] = {}
+    domains = pool.domains.to_numpy()
+    for row, given in enumerate(pool.ids):
+        if not given:
+            stem = content_id(domains[row], pool.texts[row])
+            key = stem, coders.get(row, "")
+            copy = copies[key] = copies[key] + 1
+            ids[row] = stem if copy == 1 else f"{stem}-{copy}"
+        other = first.setdefault(ids[row], row)
+        if other == row:
+            continue
+        if (pool.texts[other], *domains[other]) != (pool.texts[row], *domains[row]):
+            raise InputError(
+                f"{pool.places[row]}: the id {given!r} is also that of {pool.places[other]}. "
+                "Make the ids unique, or pass --id '' to have ids made from the texts."
+            )
+    return ids, first

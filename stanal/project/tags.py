@@ -1,0 +1,229 @@
+"""A job of tagging sentences."""
+
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from stanal.arrays import objects
+from stanal.errors import InputError
+from stanal.estimators.crf import ChainCRF
+from stanal.estimators.sentence_dataset import as_items
+from stanal.evaluation import tagging_scores
+from stanal.formats.conll import Sentence
+from stanal.formats.output import emit, write_table
+from stanal.formats.predicted import format_predictions
+from stanal.formats.records import JSON_LINES
+from stanal.formats.sentences import SPREADSHEETS
+from stanal.formats.spans import CHECKED, SUGGESTED, spans_checksum
+from stanal.formats.splitting import WITH_SENTENCES, Pieces, split_text
+from stanal.formats.tables import TABLES
+from stanal.formats.text import extension
+from stanal.messages import log
+from stanal.models.crf.strategies import PER_TOKEN, Strategy
+from stanal.project import sentences
+from stanal.project.batches import BatchOptions
+from stanal.project.pool import Entry, Pool
+from stanal.project.project import Labelled, Project, Scoring, domains_for, log_of, unseen_rows
+from stanal.project.sentences import own_names, sentences_of
+from stanal.project.spelling import domains_spelled_alike
+from stanal.project.tag_formats import FORMATS, entity_types
+from stanal.tags import Span, to_iob2
+
+_MOST_SAMPLED = 2_000  # tagged tokens; beyond them, a run that can be checked takes over a minute
+_SLOW_DRAWS = 20_000  # and beyond these, so do the draws for one batch
+_WITH_VECTORS = 5  # times as long
+_NAME_DOMAINS = "Put a comment '# domain = ...' above each sentence"
+
+
+class TagProject(Project[ChainCRF]):
+    formats, rows_are = FORMATS, "sentences"
+
+    def estimator(self) -> ChainCRF:
+        source, options = self.source, replace(self.options, model="crf")
+        self._refuse_for_classes()
+        if source.descriptions:
+            raise InputError("--codebook is for classes. For tags, use --classes.")
+        if source.vectors or options.features not in (None, "embeddings"):
+            given = "--vectors" if source.vectors else f"--features {options.features}"
+            raise InputError(
+                f"{given} is for classes. Tokens have their own features, to which "
+                "--features embeddings adds an encoder's vectors."
+            )
+        encoder = options.encoder or (True if options.features else None)
+        return cast(ChainCRF, options.estimator(source, encoder=encoder))
+
+    def progress(self) -> str:
+        answers = self.labelled.log
+        return f"{answers.size:,} sentences, {answers.known.sum():,} tagged."
+
+    def predict(self, model: ChainCRF, explain: bool = False) -> None:
+        """Write spans in JSON, or else the input's own lines with the tags added."""
+        self._refuse_for_classes(explain=explain)
+        if self.files:
+            log.info("Every sentence gets the tagger's own tags, even if --labels has some for it.")
+        out = self.source.out
+        as_spans = out is not None and extension(out) in (*JSON_LINES, ".json")
+        if not as_spans:
+            _check_columns_name(out, "Predicted spans can go to a .jsonl file.")
+        source = replace(self._as_fitted(model).source, label="", blanks=as_spans)
+        pool, _ = sentences.read_pool(source)
+        if as_spans:
+            write_table(_span_table(model, pool), out)
+        else:
+            emit(format_predictions(list(sentences_of(pool)), _predicted(model, pool), out), out)
+
+    def evaluate(self, model: ChainCRF, scoring: Scoring) -> pd.DataFrame:
+        self._refuse_for_classes(sigma=scoring.sigma, against=scoring.against)
+        pool, _, answers, _ = self._as_fitted(model).as_written
+        if not len(rows := np.flatnonzero(answers.known)):
+            raise InputError(
+                "Found no tags to score against. Pass --labels, or name their column with "
+                "--tag-column."
+            )
+        hashes = as_items(pool.inputs[rows].tolist(), pool.domains.to_numpy()[rows], None).hashes()
+        fitted = model.posterior_.training.sentences.hashes()
+        rows = rows[unseen_rows(hashes.isin(fitted), self.rows_are)]
+        pool, truth = pool.take(rows), answers.labels[rows].tolist()
+        return tagging_scores(truth, _predicted(model, pool), pool.cells, random_state=scoring.seed)
+
+    def _read_data(self) -> tuple[Pool, list[Entry]]:
+        return sentences.read_pool(self.source)
+
+    def _matched(self, pool: Pool, entries: list[Entry]) -> tuple[Pool, list[Entry]]:
+        return sentences.matched(pool, entries)
+
+    def _spelled(self, labelled: Labelled) -> Labelled:
+        """Each sentence also takes the tokens of the entry whose tags count for it."""
+        pool, entries, _, declared = labelled
+        last = {entry.row: entry for entry in entries if entry.label is not None}
+        own = [each._replace(tags=None) for each in sentences_of(pool)]
+        for row, entry in last.items():
+            assert entry.sentence is not None
+            own[row] = entry.sentence._replace(raw=own[row].raw or entry.sentence.raw)
+        own, classes = sentences.spelled_alike(own, declared)
+        entries = [
+            e._replace(label=own[e.row].tags) if e is last.get(e.row) else e for e in entries
+        ]
+        pool = replace(
+            pool,
+            inputs=objects(each.tokens for each in own),
+            domains=domains_spelled_alike(pool.domains),
+            classes=tuple(classes),
+            sentences=objects(own),
+        )
+        return Labelled(pool, entries, log_of(entries, len(own)), declared)
+
+    def _sorting(self, labelled: Labelled) -> np.ndarray:
+        pool, taggings = labelled.pool, (tags or [] for tags in labelled.log.labels)
+        keys = list(zip(pool.ids, pool.inputs, taggings, strict=True))
+        return np.array(sorted(range(len(keys)), key=keys.__getitem__))
+
+    def _check_round(self, asked: BatchOptions) -> str:
+        self._refuse_for_classes(relabel=asked.relabel, conflicts=asked.conflicts)
+        strategy = Strategy.named(asked.strategy + PER_TOKEN * asked.per_token)
+        if asked.format is None:
+            _check_columns_name(self.source.out, "A batch can also go out with --format.")
+        return str(strategy)
+
+    def _start_round(self, asked: BatchOptions, strategy: str, can_learn: bool) -> None:
+        if asked.format and not entity_types(self.labelled.pool):
+            raise InputError(
+                f"--format {asked.format} needs entity types. Name them, as in --classes PER,LOC; "
+                "other kinds of tags go out as columns, without --format."
+            )
+        chosen = Strategy.named(strategy)
+        if can_learn:
+            log.info(f"{self.progress()} Fitting...")
+            if chosen.needs_draws and self._tagged_tokens() > _SLOW_DRAWS:
+                log.info("Sampling will take minutes. The default strategy needs only this fit.")
+        elif chosen.by_influence:
+            log.info(f"{self.progress()} With no tags yet, the batch is a varied sample.")
+        elif chosen.rule not in ("random", "longest"):
+            log.info(f"{self.progress()} With nothing to learn from yet, the batch is random.")
+
+    def _fit(self, model: ChainCRF) -> None:
+        pool, _, answers, _ = self.labelled
+        if len(pool.classes) < 2:
+            seen = f"only the tag {pool.classes[0]!r}" if answers.known.any() else "no tags"
+            raise InputError(
+                f"Found {seen}. Pass tagged files with --labels, name the data's column of tags "
+                "with --tag-column, or name the entity types with --classes."
+            )
+        log.info(f"{self.progress()} Fitting...")
+        dataset = model.read(pool.inputs, answers.labels, pool.domains_if_any)
+        if model.learn_in_full(dataset, dataset.labels, always=True).gave_up_:
+            return
+        log.info(f"Found the best weights. Their penalised log loss is {model.objective_:,.1f}.")
+        load = self._tagged_tokens() * (_WITH_VECTORS if model.encoder else 1)
+        if load <= _MOST_SAMPLED or "iter_sampling" in self.options.settings:
+            model.sample_in_full(always=True)
+        else:
+            log.info(
+                "The posterior was not sampled: it would take minutes, and tagging needs only the "
+                f"mode. For draws in the model file, add --set iter_sampling={model.iter_sampling}."
+            )
+
+    def _tagged_tokens(self) -> int:
+        answers = self.labelled.log
+        return sum(map(len, answers.labels[answers.known]))
+
+    def _refuse_for_classes(self, **options: object) -> None:
+        names = ("multi_label", "coder", "coder_per_file", "keep")
+        for name, value in ({name: getattr(self.source, name) for name in names} | options).items():
+            if value:
+                option = name.replace("_", "-")
+                raise InputError(f"--{option} is for classes, and not for tags. Drop it.")
+
+    def _as_fitted(self, model: ChainCRF) -> "TagProject":
+        """Fill in the options that the model was fitted with."""
+        if model.schema_.dicts:
+            raise InputError(
+                "This model was fitted on feature dicts, so it cannot read a file of tokens. "
+                "Use it from Python."
+            )
+        source, stored = (
+            replace(self.source, tokenizer=model.schema_.tokenizer),
+            model.read_options_,
+        )
+        if stored and not (source.domain or source.domain_per_file):
+            domain, per_file = tuple(stored["domain"]), stored["domain_per_file"]
+            source = replace(source, domain=domain, domain_per_file=per_file)
+        return TagProject(source, self.options, self.files)
+
+
+def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
+    """The tags of the pool's tokens. A model with an earlier tokenizer reads each text as one."""
+    version, pieces = model.schema_.tokenizer, []
+    for sentence in sentences_of(pool):
+        own = _pieces(sentence, version) if version >= WITH_SENTENCES else []
+        pieces.append(own if list(chain(*own)) == sentence.tokens else [sentence.tokens])
+    taggings = model.tags_in(pieces, domains_for(model, pool, _NAME_DOMAINS))
+    return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
+
+
+def _span_table(model: ChainCRF, pool: Pool) -> pd.DataFrame:
+    texts = [sentence.text for sentence in sentences_of(pool)]
+    pieces = [_pieces(sentence, model.schema_.tokenizer) for sentence in sentences_of(pool)]
+    found = model.spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
+    rounded = [[s | {"probability": round(s["probability"], 4)} for s in own] for own in found]
+    marked = ([Span(s["start"], s["end"], s["label"]) for s in own] for own in found)
+    marks = {SUGGESTED: list(map(spans_checksum, texts, marked)), CHECKED: "no"}
+    return pd.DataFrame(
+        {"id": own_names(pool), "text": texts, "spans": rounded} | marks, dtype=object
+    )
+
+
+def _pieces(sentence: Sentence, version: int) -> Pieces:
+    return [sentence.tokens] if sentence.raw is None else split_text(sentence.text, version)
+
+
+def _check_columns_name(out: Path | None, otherwise: str) -> None:
+    if out and extension(out) in TABLES and extension(out) not in SPREADSHEETS:
+        raise InputError(
+            f"Tags are written as CoNLL columns, which {out} would not be taken for. End the name "
+            f"in .conll, or in .tsv for a spreadsheet. {otherwise}"
+        )

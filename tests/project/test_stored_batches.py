@@ -1,0 +1,43 @@
+"""A batch in the second layout keeps its meaning. Never write it again."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from stanal.project.classes import ClassProject
+from stanal.project.options import Source
+from stanal.project.tags import TagProject
+
+STORED = Path(__file__).parent / "stored"
+QUICK = "--set=method=approximate"
+
+
+def test_its_stamp_is_understood(cli):
+    pool, batch = (pd.read_csv(STORED / name) for name in ("pool.csv", "batch-2.csv"))
+    batch.assign(label="neg").to_csv("filled.csv", index=False)
+    same = cli("status", STORED / "pool.csv", "--labels=filled.csv", QUICK)
+    assert "on 3 audit rows that were kept out of the fit.\n" in same.out
+    assert "mixed 0" in same.out
+    pd.concat([pool, pool[:1].assign(id="new")]).to_csv("grown.csv", index=False)
+    assert "before the data grew" in cli("status", "grown.csv", "--labels=filled.csv", QUICK).out
+
+
+def test_a_tools_batch_keeps_its_tokens_and_its_audit_sample():
+    """Its texts are as they were written, and one span has been added to each row."""
+    learner = TagProject(Source((STORED / "texts.txt",), (STORED / "spans-2.jsonl",))).learner()
+    assert sorted(map(" ".join, learner.log.labels)) == ["B-PER O O", "O O B-LOC O O O"]
+    assert learner.sample.answered.tolist() == [True]
+
+
+def test_a_review_outranks_later_files_and_an_audit_says_how_it_was_drawn(cli):
+    batch = pd.read_csv(STORED / "review-2.csv")
+    batch.assign(label="new").to_csv("filled.csv", index=False)
+    source = Source((STORED / "pool.csv",), (Path("filled.csv"), STORED / "pool.csv"))
+    project, review = ClassProject(source), batch.id[batch.role == "review"]
+    pool, _, answers, _ = project.labelled
+    assert set(answers.labels[pd.Index(pool.ids).isin(review)]) == {"new"}
+    [draw] = project.learner().log.draws
+    assert (sorted(pool.ids[draw.rows]), draw.groupings) == (
+        sorted(batch.id[batch.role == "audit"]),
+        ("domain",),
+    )
