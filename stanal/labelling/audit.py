@@ -145,6 +145,16 @@ def held_out(frame: Frame, log: LabelLog, sample: Sample, near: NearCopies) -> H
     return HeldOut(rows, clusters, frequent)
 
 
+class Wanted(NamedTuple):
+    """What an audit is to be extended by."""
+
+    size: int  # rows, of the pool or of each domain
+    seed: int  # unless an earlier draw has one
+    per_domain: bool
+    distinct: bool  # whether the copies of a text in its domain are asked about once
+    awaited: np.ndarray  # a mask of rows whose answers are on their way
+
+
 class Request(NamedTuple):
     """The rows to ask about for an audit."""
 
@@ -155,24 +165,14 @@ class Request(NamedTuple):
     cuts: dict[str, int]  # by stratum, the highest lot up to which every row is drawn
 
 
-def draw_rows(
-    frame: Frame,
-    log: LabelLog,
-    kind: LabelKind,
-    size: int,
-    seed: int,
-    per_domain: bool,
-    distinct: bool,
-) -> Request:
-    """Ask about `size` rows, or so many of each domain: first the sample's unanswered, then new.
-
-    With `distinct`, the copies of a text in its domain are asked about once, and count as one.
-    """
+def draw_rows(frame: Frame, log: LabelLog, kind: LabelKind, wanted: Wanted) -> Request:
+    """Ask first about the sample's unanswered rows, and then about new ones."""
+    size, seed, per_domain, distinct, awaited = wanted
     seed = next((each.seed for each in log.draws[::-1] if each.seed is not None), seed)
     groupings = tuple(frame.dataset.domains.groupings) if per_domain else ()
     sample, lots = current_sample(frame, log, kind), frame.lots(seed)
     order, drawn, strata = lots.index.to_numpy(), log.mask(sample.rows), frame.strata(groupings)
-    unanswered = log.mask(sample.rows[~sample.answered])
+    unanswered = log.mask(sample.rows[~sample.answered]) & ~awaited
     queue = np.concatenate([order[unanswered[order]], order[~drawn[order]]])
     if distinct:
         settled = frame.questions[sample.rows[sample.answered]]

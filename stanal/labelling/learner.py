@@ -20,6 +20,7 @@ from stanal.labelling.audit import (
     HeldOut,
     Request,
     Sample,
+    Wanted,
     current_sample,
     draw_rows,
     held_out,
@@ -71,7 +72,8 @@ class Learner:
         self.frame, self.log = Frame(self.dataset), LabelLog.of(self.dataset.labels)
         self.effort = Effort(quick=True)
         self._near = NearCopies(self.dataset)
-        self._withheld = np.zeros(self.log.size, dtype=bool)
+        self._withheld = self.log.mask([])
+        self._awaited = self.log.mask([])  # rows from `audit`, of which none has come back yet
 
     def next_batch(
         self, size: int = 10, strategy: str = "maxgec", target: object = None
@@ -96,7 +98,7 @@ class Learner:
     def audit(self, size: int, per_domain: bool = False) -> np.ndarray:
         """The numbers of more random rows. Their labels judge the fits, and shape none.
 
-        Rows of the sample that have no answer yet, or one that is older than a class, come first.
+        Rows of the sample that were skipped, or whose labels are older than a class, come first.
 
         Parameters
         ----------
@@ -105,7 +107,9 @@ class Learner:
         """
         if not whole("size", size, 0):
             return np.zeros(0, dtype=int)
-        return self.draw_audit(size, flag("per_domain", per_domain)).rows
+        rows = self.draw_audit(size, flag("per_domain", per_domain)).rows
+        self._awaited |= self.log.mask(rows)
+        return rows
 
     def teach(self, rows: Iterable[int], labels: Column, coder: str | None = None) -> None:
         """Give some rows their labels, or correct them.
@@ -131,6 +135,7 @@ class Learner:
         self.dataset = self.dataset.relabelled(values)
         classes = frozenset(kind_for(self.estimator, self.dataset, values).classes)
         sources = {row: draw.source for draw in self.log.draws for row in draw.rows.tolist()}
+        self._awaited &= not self._awaited[rows].any()
         name = "" if coder is None else str(coder)
         self.log = self.log.extended(
             Answer(row, label, name, Role.AUDIT, sources[row], classes)
@@ -202,7 +207,8 @@ class Learner:
 
     def draw_audit(self, size: int, per_domain: bool, distinct: bool = False) -> Request:
         """Extend the audit sample. With `distinct`, no text is asked about twice in a domain."""
-        request = draw_rows(self.frame, self.log, self.kind, size, self.seed, per_domain, distinct)
+        wanted = Wanted(size, self.seed, per_domain, distinct, self._awaited)
+        request = draw_rows(self.frame, self.log, self.kind, wanted)
         if len(request.rows):
             self.withhold(request.rows)
             self.log = self.log.extended(draws=[request.draw])

@@ -13,9 +13,7 @@ from stanal.labelling.learner import Learner
 from stanal.labelling.log import LabelLog, Role
 from stanal.messages import log
 
-_BELIEF = (
-    0.9  # the weight of a doubtful label beside the classifier, before the audit corrects both
-)
+_BELIEF = 0.9  # in a doubtful label, before the audit corrects it
 
 
 def pool_shares(learner: Learner) -> pd.DataFrame:
@@ -46,7 +44,9 @@ def pool_shares(learner: Learner) -> pd.DataFrame:
     rows, proba = rows[first], np.zeros((len(first), len(kind.classes)))
     if not is_whole:
         proba, said = kind.proba(learner.quick_model, rows), pd.notna(doubtful[rows])
-        proba[said] += _BELIEF * (set_codes(doubtful[rows][said], kind.classes) - proba[said])
+        # The classifier has learned these labels, except in the audit, which so could not check it.
+        codes = set_codes(doubtful[rows][said], kind.classes)
+        proba[said] = _BELIEF * codes + (1 - _BELIEF) * proba.mean(axis=0)
     domains = frame.dataset.domains
     cells, classes = domains.cells[rows] if domains.groupings else None, objects(kind.classes)
     return share_table(proba, labels[first], drawn, cells, classes, learner.seed, copies)
@@ -55,7 +55,7 @@ def pool_shares(learner: Learner) -> pd.DataFrame:
 def _doubtful_labels(answers: LabelLog, kind: ClassKind) -> np.ndarray:
     """Give the labels of each file that the audit has contradicted at all, and None for the rest.
 
-    They help to predict a row, as the classifier does, but do not count as its truth.
+    They predict a row in the place of the classifier, but do not count as its truth.
     """
     labels, confirmed = np.full(answers.size, None), np.zeros(answers.size, dtype=bool)
     sources = checked_sources(answers, kind)

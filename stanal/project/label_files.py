@@ -194,7 +194,7 @@ def _winner(rivals: list[Entry], name: str, source: Source) -> Entry:
     pairs = permutations(rivals, 2)
     corrected = {id(b) for a, b in pairs if _differ(a, b) and _corrects(a, b, source)}
     standing = [entry for entry in rivals if id(entry) not in corrected] or rivals
-    winner = standing[-1]
+    winner = max(standing[::-1], key=lambda entry: entry.stamp.round)
     for entry in standing:
         if entry.file != winner.file and _differ(entry, winner):
             raise InputError(_undecided(entry, winner, name))

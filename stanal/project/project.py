@@ -198,7 +198,7 @@ class Project(ABC, Generic[ModelT]):
         batch = self._next_batch(asked, strategy)
         form.write(batch, out, source)
         if out and batch.stamps:
-            if audited := batch.having(Role.AUDIT).sum():
+            if audited := np.maximum.accumulate(batch.having(Role.AUDIT)).sum():
                 log.info(
                     f"The last {audited} {self.rows_are} are the audit sample, which is drawn at "
                     "random. Label them all, since each that is left out widens the intervals."
@@ -259,13 +259,14 @@ class Project(ABC, Generic[ModelT]):
                 log.info(f"{left} left to label.")
         settled = np.zeros(len(rows), dtype=bool)
         if audit is not None:
-            rows, stamps = (
-                np.append(rows, audit.rows),
-                stamps + audit_stamps(audit, learner.frame, stamp),
-            )
-            settled = np.append(settled, audit.answered_by >= 0)
+            rows, settled = np.append(rows, audit.rows), np.append(settled, audit.answered_by >= 0)
             serving = np.where(audit.answered_by >= 0, audit.answered_by, audit.rows)
             earlier = np.append(earlier, answers.labels[serving])
+            stamps = stamps + audit_stamps(audit, learner.frame, stamp)
+            # One more vote by the same coder would leave a tie as it is, so those are reviewed.
+            for place in np.flatnonzero(answers.tied[rows] & np.isin(rows, audit.rows)):
+                stamps[place] = stamp._replace(role=Role.REVIEW)
+                earlier[place] = earlier_labels(answers, rows[[place]])[0]
         is_short = sum(map(len, stamp.classes)) <= _NAMED_IN_EVERY_ROW
         stamps = [
             each._replace(was=label_digest(label), classes=each.classes * (is_short or not number))

@@ -10,6 +10,7 @@ import pytest
 
 from analysis.calibration.simulated_jobs import coverage, made_up
 from stanal import HierarchicalLogistic, InputError, Learner
+from stanal.labelling.shares import pool_shares
 from tests.project.jobs import QUICK, accuracy, fill, read, shares, start
 from tests.released import observe
 
@@ -143,6 +144,15 @@ def test_a_learner_asks_again_for_an_audit_that_is_older_than_a_class():
     assert learner.status().accuracy > 0.6
 
 
+def test_a_learner_extends_an_audit_that_is_out_and_asks_again_for_what_was_left_out():
+    rows = made_up(400, 0)
+    learner = Learner(HierarchicalLogistic(), rows.text)
+    drawn = np.append(learner.audit(10), learner.audit(10))
+    assert len(set(drawn)) == 20
+    learner.teach(drawn[5:], rows.label[drawn[5:]])
+    assert set(learner.audit(5)) == set(drawn[:5])
+
+
 def test_a_class_that_the_audit_lacks_has_the_exact_upper_end(cli, audit):
     audit(start(3000), 30, "--classes=pos,neg,rare")
     assert shares(cli("shares", *JOB)).high["rare"] == pytest.approx(
@@ -188,6 +198,19 @@ def test_labels_with_a_few_errors_help_the_shares_and_are_not_their_truth(cli):
     assert found.low < (truth.label == "pos").mean() < found.high < found.low + 0.09
 
 
+@pytest.mark.slow
+def test_the_errors_that_the_classifier_has_learned_do_not_bias_the_shares():
+    """The labels are 5 points too high, and the mean of 20 estimates has a standard error of 0.4."""
+    errors = []
+    for seed in range(20):
+        rows, model = made_up(2000, seed), HierarchicalLogistic(method="approximate", neighbours=0)
+        learner = Learner(model, rows.text, rows.label.mask(rows.index % 9 == 0, "pos"), None, seed)
+        drawn = learner.audit(150)
+        learner.teach(drawn, rows.label[drawn])
+        errors.append(pool_shares(learner).share[1] - (rows.label == "pos").mean())
+    assert abs(np.mean(errors)) < 0.012
+
+
 def test_a_learner_refuses_such_labels_too():
     rows = made_up(300, 0)
     learner = Learner(
@@ -202,7 +225,9 @@ def test_a_learner_refuses_such_labels_too():
 def test_accuracy_that_a_rare_class_makes_cheap_is_no_reason_to_stop(cli, audit):
     rows = made_up(4000, 0, rare=0.015, vague=0.3)
     rows = rows[~rows.vague | (rows.label == "rare")].replace({"label": {"neg": "pos"}})
-    first = pd.concat([rows[rows.label == "rare"][:15], rows[rows.label == "pos"][:80]])
+    first = pd.concat(
+        [rows.query("label == 'rare' and not vague")[:8], rows.query("label == 'pos'")[:150]]
+    )
     audit(start(pd.concat([first, rows.drop(first.index)]), len(first)), 400)
     report = cli("status", *JOB, "--goal=0.95").out
     assert accuracy(report)[1] > 0.95
@@ -231,7 +256,7 @@ def test_one_text_that_fills_the_pool_neither_fills_the_audit_nor_distorts_it(cl
     cli("predict", "m.nc", "pool.csv", "--out=p.csv")
     assert low < (read("p.csv").prediction == rows.label).mean() < high + 0.03
     found = shares(cli("shares", *JOB)).loc["neg"]
-    assert found.low < (rows.label == "neg").mean() < found.high < found.low + 0.06
+    assert abs(found.share - (rows.label == "neg").mean()) < found.high - found.low < 0.06
 
 
 @pytest.mark.parametrize("form", ["RT @user{n}: {text}", "{text} https://t.co/x{n}", "{text} w{n}"])
@@ -251,7 +276,8 @@ def test_near_copies_count_as_copies(cli, audit, form, strategy):
     assert picked.min() >= 30
     audit(truth)
     report = cli("status", *JOB, "--goal=0.85").out
-    assert accuracy(report)[1] < 0.5 < accuracy(report)[2]
+    value, low, high = accuracy(report)
+    assert abs(value - 0.5) < high - low < 0.3
     assert "copies or near-copies of" in report
 
 

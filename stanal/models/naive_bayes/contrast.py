@@ -57,7 +57,7 @@ def pose(training: Training, variant: Variant) -> StanProblem["ContrastPosterior
         kept = rows_as_arrays(texts) | {"background": np.array([variant.background])}
         domains = texts.domains
     posterior_from = partial(_posterior, labelled, domains, data, kept)
-    return StanProblem("contrast", data, variant.options | _RUN | variant.run, posterior_from)
+    return StanProblem("contrast", data, variant.nuts(_RUN), posterior_from)
 
 
 def _posterior(

@@ -40,6 +40,11 @@ class Variant(NamedTuple):
     options: RunOptions  # for NUTS, with defaults for the others
     effort: Effort
 
+    def nuts(self, usual: dict[str, int]) -> RunOptions:
+        """Give the options of a program whose run has these lengths unless others were given."""
+        options = self.options | usual | self.run
+        return options | longer_run(options, _NUTS_RUN | usual) if self.effort.longer else options
+
 
 def read_variant(given: Settings, everything: Training, effort: Effort) -> Variant:
     hierarchical = everything.pooling == "partial" and everything.domains.shape[1] > 0
@@ -63,7 +68,6 @@ def read_variant(given: Settings, everything: Training, effort: Effort) -> Varia
     else:
         prevalence_prior = positives(given, "prevalence_prior", everything.classes)
     run = {name: given[name] for name in _NUTS_RUN if given[name] is not None}
-    options = nuts_options({**given, **_NUTS_RUN, **run})
     return Variant(
         program,
         hierarchical,
@@ -75,7 +79,7 @@ def read_variant(given: Settings, everything: Training, effort: Effort) -> Varia
         positives(given, "strength_prior", 2),
         np.array([positives(given, f"{name}_scale_prior", 2) for name in ("shared", "domain")]),
         run,
-        options | longer_run(options, _NUTS_RUN) if effort.longer else options,
+        nuts_options({**given, **_NUTS_RUN, **run}),
         effort,
     )
 

@@ -62,9 +62,7 @@ def pose(training: Training, variant: Variant) -> StanProblem["WordsPosterior"]:
         return StanProblem(
             "naive_bayes", data, options, partial(_conjugate, labelled, data, word_prior)
         )
-    options = (
-        variant.options | _SHORT_RUN | variant.run if variant.effort.quick else variant.options
-    )
+    options = variant.nuts(_SHORT_RUN if variant.effort.quick else {})
     assert word_prior is not None
     posterior_from = partial(_hierarchical, labelled, data, word_prior, parts, guesses)
     return StanProblem("naive_bayes", data, options, posterior_from)
