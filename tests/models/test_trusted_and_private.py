@@ -145,7 +145,7 @@ def test_shares_get_a_full_fits_checks(monkeypatch):
 def test_spans_probabilities_are_calibrated_after_noisy_tags(tmp_path):
     """A quarter of the names have the wrong type, in the new sentences too."""
     rng, X, y = np.random.default_rng(0), [], []
-    for kind in rng.integers(2, size=1000):
+    for kind in rng.integers(2, size=2400):
         name, *others = ("".join(rng.choice([*"abcdefghij"], 6)) for _ in range(4))
         X.append([others[0], ["met", "near"][kind], name.title(), *others[1:]])
         y.append(["O", "O", ["B-PER", "B-LOC"][kind ^ (rng.random() < 0.25)], "O", "O"])

@@ -200,7 +200,7 @@ def test_labels_with_a_few_errors_help_the_shares_and_are_not_their_truth(cli):
 
 @pytest.mark.slow
 def test_the_errors_that_the_classifier_has_learned_do_not_bias_the_shares():
-    """The labels are 5 points too high, and the mean of 20 estimates has a standard error of 0.4."""
+    """The labels are 5 points too high, and the mean of 20 jobs has an error of 0.4."""
     errors = []
     for seed in range(20):
         rows, model = made_up(2000, seed), HierarchicalLogistic(method="approximate", neighbours=0)

@@ -12,7 +12,9 @@ from stanal.selection.sequences import given_the_next, marginals
 from stanal.tags import Span, Tag, continuing, of_kind, spans
 
 _SUREST = 1e-4  # no probability counts as nearer than this to zero or one
-_PRIOR_DEVIATIONS = np.array([0.5, 1.0])  # of the slope's logarithm and the intercept, about zero
+# Student's t priors on the slope's logarithm and the intercept hold a few entities to the model's
+# own probabilities, and give way to many.
+_TAILS, _PRIOR_SCALES = 3, np.array([0.3, 0.5])
 
 
 class SpanCalibration(NamedTuple):
@@ -28,7 +30,7 @@ class SpanCalibration(NamedTuple):
 
         def loss(point: np.ndarray) -> float:
             misfit = -special.log_expit(signs * (np.exp(point[0]) * logits + point[1])).sum()
-            return misfit + ((point / _PRIOR_DEVIATIONS) ** 2).sum() / 2
+            return misfit + (_TAILS + 1) / 2 * np.log1p((point / _PRIOR_SCALES) ** 2 / _TAILS).sum()
 
         log_slope, intercept = optimize.minimize(loss, np.zeros(2)).x
         return cls(float(np.exp(log_slope)), float(intercept))
