@@ -18,7 +18,7 @@ from analysis.walkthrough import notebook
 from stanal.cli.commands import stanal
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -36,7 +36,8 @@ def test_the_examples_run(page, cli):
             program, *words = shlex.split(line, comments=True) or [""]
             if program == "stanal":
                 cli(*words)
-            elif program == "python" and words[0].startswith("examples/"):
+            elif program:
+                assert program == "python", f"No test runs this line: {line}"
                 subprocess.run([sys.executable, *words], check=True)
     if page.name == "tutorial.md":
         check_the_tutorials_results()

@@ -34,7 +34,7 @@ def compare(model, frame, labels: int = LABELS) -> dict[str, float]:
     for fold in range(FOLDS):
         hidden = (rows < labels) & (rows % FOLDS == fold)
         fit = without(hidden)
-        proba = fit.posterior_.predict(dataset.items(rows[hidden]))
+        proba = fit.predict_proba(frame["text"][hidden], frame["domain"][hidden])
         refitted += np.log(proba[frame["label"].to_numpy()[hidden, None] == fit.classes_]).sum()
     elpd = loo["elpd_loo"] if az.__version__.startswith("0.") else loo.elpd
     return {

@@ -19,7 +19,6 @@ from stanal.models.outcomes import ClassSet, OneClass
 
 DOMAINS, ROWS, AUDITED = 4, 150, [12, 12, 5, 0]
 WRONG = {"least_error": 0.01, "error_prior": (0.05, 0.1)}
-_SHORT = {"chains": 1, "iter_warmup": 150, "iter_sampling": 5 * DRAWS}
 
 
 def ranks(seed: int, priors: dict | None = None) -> dict[str, int]:
@@ -47,7 +46,7 @@ def ranks(seed: int, priors: dict | None = None) -> dict[str, int]:
     audit = np.tile(np.arange(ROWS), DOMAINS) < np.array(AUDITED)[domains]
     shown, outcome = y.copy(), (ClassSet if several else OneClass)(classes)
     shown[~audit] = -1
-    with mock.patch.dict(shares.SAMPLER, _SHORT), mock.patch.dict(shares.PRIORS, priors or {}):
+    with mock.patch.dict(shares.PRIORS, priors or {}):
         rows = shares.Population(outcome, proba, domains, shown, audit * 1.0, np.ones(len(y)))
         draws = shares.count_draws(rows, seed).likely
     truth, draws = (

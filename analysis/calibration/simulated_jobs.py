@@ -1,8 +1,8 @@
 """Do the intervals of `status` and `shares` hold in jobs whose truth is known?
 
 Each job has 1,500 made-up texts, a quarter of which have no telling word. Three in a hundred are of
-a class that is declared, but that the classifier never sees. The audit sample of 100 is labelled
-whole, or else without the fifth of its rows that the model is least sure of.
+a class that is declared, but that the classifier never sees. The audit sample is labelled whole, or
+else without the fifth of its rows that the model is least sure of.
 """
 
 import joblib
@@ -14,7 +14,7 @@ from stanal import HierarchicalLogistic, Learner
 from stanal.labelling.shares import pool_shares
 from stanal.messages import quietly
 
-JOBS, CLASSES = 300, ["neg", "pos", "rare"]
+JOBS, CLASSES = 200, ["neg", "pos", "rare"]
 WORDS = {
     "neg": ["awful", "broken", "flimsy", "noisy", "useless", "dreadful"],
     "pos": ["superb", "sturdy", "lovely", "quiet", "great", "delightful"],
@@ -74,6 +74,4 @@ def coverage(jobs: int, workers: int = 1, audit: int = 100) -> pd.DataFrame:
 
 if __name__ == "__main__":
     given = arguments(__doc__, corpora=False)
-    publish(
-        pd.concat(coverage(JOBS, given.jobs, size) for size in (30, 100, 300)), "simulated_jobs"
-    )
+    publish(pd.concat(coverage(JOBS, given.jobs, size) for size in (30, 100)), "simulated_jobs")

@@ -72,7 +72,7 @@ def read_text(path: Path, encoding: Encodings = None) -> str:
     content, named = read_bytes(path), [encoding] if isinstance(encoding, str) else encoding
     refuse_foreign(content, path)
     decoded = UnicodeDammit(content, user_encodings=named or _USUAL)
-    if decoded.contains_replacement_characters:
+    if content and decoded.contains_replacement_characters:
         raise InputError(f"{path} is in no encoding that was tried. Name it with --encoding.")
     used = str(decoded.original_encoding)
     if content and not used.startswith("utf") and used not in (named or ()):

@@ -108,6 +108,7 @@ def test_the_command(cli, reviews):
     right = (reviews.label[150:] == predicted.to_numpy()).groupby(reviews.domain).mean()
     assert table.value["books", "accuracy"] == pytest.approx(right["books"], abs=1e-4)
     assert table.beats_rival["all", "log_loss"] > 0.99
-    finished = cli("evaluate", "many.nc", "few.csv", "--sigma=0.2")
-    assert "flatter" in finished.err
-    assert "noisy_roc_area" in finished.out
+    assert "noisy_roc_area" in cli("evaluate", "many.nc", "test.csv", "--sigma=0.2").out
+    assert "fitted on all 8" in cli("evaluate", "many.nc", "few.csv", status=1).err
+    reviews.to_csv("all.csv")
+    assert cli("evaluate", "many.nc", "all.csv", "--against=few.nc").out == out

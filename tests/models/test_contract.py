@@ -97,7 +97,12 @@ def test_a_cold_start(make, word_counts, pooling, labels):
     model = make(classes=["c", "a", "b"], pooling=pooling).fit(X, y, domains)
     assert model.classes_.tolist() == ["a", "b", "c"]
     mean = model.predict_proba(X, domains).mean(axis=0)
-    assert mean[1] > 1 / 3 if labels == 6 else abs(mean - 1 / 3).max() < (0.6 if labels else 0.1)
+    if labels:
+        assert mean.argmax() == 1
+        assert mean[0] == pytest.approx(mean[2], abs=0.1)
+        assert labels > 1 or mean.min() > 0.05  # one label rules out no class
+    else:
+        assert mean == pytest.approx(1 / 3, abs=0.1)
     assert len(set(model.select(X, 10, domains))) == 10
 
 

@@ -34,8 +34,9 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
 
 
 def test_every_kind_of_model_is_stored():
-    """Those of format 2 have what it added, such as the pool, descriptions and vectors."""
+    """Those of later formats have what each added, such as the pool or spans' calibration."""
     first = {"logistic", "approximate", "columns", "contrast", "words", "transductive", "crf"}
     second = {"logistic", "vectors", "contrast", "transductive", "spans", "sets"}
-    for version, kinds in enumerate([first, second], 1):
+    third = {"logistic", "contrast", "words", "transductive", "columns", "sets", "spans"}
+    for version, kinds in enumerate([first, second, third], 1):
         assert {path.stem for path in MODELS if path.parent.name == f"format-{version}"} == kinds

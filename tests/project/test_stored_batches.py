@@ -1,8 +1,9 @@
-"""A batch in the second layout keeps its meaning. Never write it again."""
+"""Batches in a released layout keep their meaning. Never write them again."""
 
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from stanal.project.classes import ClassProject
 from stanal.project.options import Source
@@ -10,6 +11,7 @@ from stanal.project.tags import TagProject
 
 STORED = Path(__file__).parent / "stored"
 QUICK = "--set=method=approximate"
+pytestmark = pytest.mark.usefixtures("cli")  # for its working folder
 
 
 def test_its_stamp_is_understood(cli):
@@ -41,3 +43,28 @@ def test_a_review_outranks_later_files_and_an_audit_says_how_it_was_drawn(cli):
         sorted(batch.id[batch.role == "audit"]),
         ("domain",),
     )
+
+
+def test_one_row_of_layout_3_gives_back_the_whole_audit():
+    batch = pd.read_csv(STORED / "batch-3.csv")
+    batch[-1:].assign(label="neg").to_csv("filled.csv", index=False)
+    project = ClassProject(Source((STORED / "pool.csv",), (Path("filled.csv"),)))
+    sample, pool = project.learner().sample, project.labelled.pool
+    assert sorted(pool.ids[sample.rows]) == sorted(batch.id[batch.role == "audit"])
+    assert (sample.fault, sample.open_questions) == ("", 4)
+    assert pool.classes == ("mixed", "neg", "pos")
+
+
+def test_reviews_and_predictions_of_layout_3_keep_their_meaning():
+    pd.read_csv(STORED / "review-3.csv").assign(label="neg").to_csv("review.csv", index=False)
+    files = (Path("review.csv"), STORED / "predictions-3.csv")
+    _, _, answers, _ = ClassProject(Source((STORED / "pool.csv",), files)).labelled
+    assert answers.labels.tolist() == [*["neg"] * 4, "pos", *[None] * 7]
+
+
+def test_only_the_checked_sentences_of_layout_3_count():
+    start, _, end = (STORED / "tags-3.conll").read_text().rpartition("checked = no")
+    Path("tags.conll").write_text(f"{start}checked = yes{end}")
+    learner = TagProject(Source((STORED / "texts.txt",), (Path("tags.conll"),))).learner()
+    assert learner.log.labels[learner.log.known].tolist() == [["O", "O", "O"]]
+    assert learner.sample.answered.tolist() == [True]

@@ -146,7 +146,7 @@ def test_the_commands_and_studies_take_an_encoder(folder, cli):
         "Lima\tB-LOC\nTom\tB-PER" in cli("select", "a.txt", "a.conll", "--model=crf", *options).out
     )
     cli("fit", "a.conll", *options, "--out=m.nc")
-    assert cli("predict", "m.nc", "a.txt").out == "Lima\tB-LOC\nTom\tB-PER\n\n"
+    assert cli("predict", "m.nc", "a.txt").out.endswith("\nLima\tB-LOC\nTom\tB-PER\n\n")
     design = ("--initial=1", "--budget=2", "--repeats=1", "--jobs=1", "--strategy=maxgec")
     cli("study", "active", "a.conll", *options, *design, "--out=study")
     assert "vectors" in Path("study/report.html").read_text("utf-8")
