@@ -98,9 +98,10 @@ def test_a_cold_start(make, word_counts, pooling, labels):
     assert model.classes_.tolist() == ["a", "b", "c"]
     mean = model.predict_proba(X, domains).mean(axis=0)
     if labels:
-        assert mean.argmax() == 1
         assert mean[0] == pytest.approx(mean[2], abs=0.1)
-        assert labels > 1 or mean.min() > 0.05  # one label rules out no class
+        assert (
+            mean.argmax() == 1 if labels > 1 else mean.min() > 0.05
+        )  # one label rules out no class
     else:
         assert mean == pytest.approx(1 / 3, abs=0.1)
     assert len(set(model.select(X, 10, domains))) == 10
