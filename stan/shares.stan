@@ -39,11 +39,11 @@ parameters {
   real<offset=slope, multiplier=slope_gap> slope_between;
   real<offset=log(error_prior[1]), multiplier=error_prior[2]> log_scale;
   vector<offset=log_scale, multiplier=class_spread>[K] log_class_scale;
-  matrix[D, K] z;
+  // With `least_error` there is no funnel for these to fall into, so they are centred.
+  matrix[D, K] error;
 }
 transformed parameters {
   // The errors are taken from their mean, so that `level` alone says where all the domains lie.
-  matrix[D, K] error = diag_post_multiply(z, hypot(least_error, exp(log_class_scale)));
   matrix[D, K] intercept = rep_matrix(level - rep_row_vector(1.0 / D, D) * error, D)
                            + slope_between * between + error;
 }
@@ -53,7 +53,9 @@ model {
   slope_between ~ normal(slope, slope_gap);
   log_scale ~ normal(log(error_prior[1]), error_prior[2]);
   log_class_scale ~ normal(log_scale, class_spread);
-  to_vector(z) ~ student_t(tails, 0, 1);
+  for (k in 1 : K) {
+    error[ : , k] ~ student_t(tails, 0, hypot(least_error, exp(log_class_scale[k])));
+  }
 
   int last = 0;
   for (d in 1 : D) {

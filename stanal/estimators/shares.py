@@ -133,9 +133,17 @@ def _summary(rows: Population, counts: Counts, domains: np.ndarray) -> pd.DataFr
     low = np.minimum(np.quantile(least, (1 - _LEVEL) / 2, axis=0), share)
     high = np.maximum(np.quantile(most, (1 + _LEVEL) / 2, axis=0), share)
     seen = rows.outcome.targets(rows.y[rows.answered]).sum(axis=0)
+    unseen = np.zeros(len(share))  # how much more of a class there may be than the model allows
     for k in np.flatnonzero(np.minimum(seen, rows.answered.sum() - seen) < _FEWEST_SEEN).tolist():
         exact_low, exact_high = _by_the_audit_alone(rows, members, k)
+        unseen[k] = max(exact_high - high[k], 0)
         low[k], high[k] = min(low[k], exact_low), max(high[k], exact_high)
+    if isinstance(rows.outcome, OneClass):  # those rows would be taken from the other classes
+        labelled = members & is_labelled(rows.y)
+        known = rows.copies[labelled] @ rows.outcome.targets(rows.y[labelled])
+        known = np.minimum(known / rows.copies[members].sum(), low)
+        taken = (share - known) * unseen.max() * (unseen < unseen.max())
+        low = np.maximum(share - np.hypot(share - low, taken), known)
     return pd.DataFrame({"share": share, "low": low, "high": high})
 
 

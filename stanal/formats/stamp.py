@@ -13,7 +13,7 @@ from stanal.errors import InputError
 
 STAMP = "stanal_stamp"  # the name of its column, or of its comment
 LAYOUT = 3
-COPIED = "copied"  # the role of a person's label in a table of predictions
+COPIED, PREDICTED = "copied", "predicted"  # a person's label among predictions, and a model's
 
 
 class Stamp(NamedTuple):
@@ -21,6 +21,7 @@ class Stamp(NamedTuple):
     role: str = ""
     round: int = -1  # how many answers there were when the batch was made
     was: str = ""  # a digest of the label that the row had then
+    guess: str = ""  # a digest of the cell that the model suggested or predicted for it
     under: tuple[str, ...] = ()  # a digest of each class that there was
     classes: tuple[str, ...] = ()  # those that were declared
 
@@ -28,6 +29,8 @@ class Stamp(NamedTuple):
     seed: int = 0
     size: int = 0  # how many rows were asked for, in all or from each domain
     cut: int = -1  # every row of its stratum with a lot up to this one was drawn
+    drawn: int = 0  # how many rows that was,
+    among: int = 0  # and of how many
     by: tuple[str, ...] = ()  # the groupings whose domains are the strata
     stratum: str = ""  # a digest of its own
     pool: str = ""  # a summary of the rows that it was drawn from
@@ -42,11 +45,14 @@ class Stamp(NamedTuple):
                 role=fields.get("role", ""),
                 round=int(fields.get("round", -1)),
                 was=fields.get("was", ""),
+                guess=fields.get("guess", ""),
                 under=tuple(fields.get("under", "").replace(".", " ").split()),
                 classes=tuple(value for name, value in pairs if name == "classes"),
                 seed=int(fields.get("seed", 0)),
                 size=int(fields.get("size", 0)),
                 cut=int(fields.get("cut", "-1"), 16),
+                drawn=int(fields.get("drawn", 0)),
+                among=int(fields.get("among", 0)),
                 by=tuple(value for name, value in pairs if name == "by"),
                 stratum=fields.get("stratum", ""),
                 pool=fields.get("pool", ""),
@@ -59,9 +65,10 @@ class Stamp(NamedTuple):
 
     def __str__(self) -> str:
         fields = {"v": LAYOUT, "role": self.role, "round": self.round, "was": self.was}
-        fields["under"] = ".".join(self.under)
+        fields |= {"guess": self.guess, "under": ".".join(self.under)}
         if self.pool:
             fields |= {"seed": self.seed, "size": self.size, "cut": f"{self.cut:x}", "by": self.by}
+            fields |= {"drawn": self.drawn, "among": self.among}
             fields |= {"stratum": self.stratum, "pool": self.pool}
         given = {name: value for name, value in fields.items() if value not in ("", -1)}
         return urlencode(given | {"classes": self.classes}, doseq=True)

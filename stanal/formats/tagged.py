@@ -270,6 +270,6 @@ def _span(item: list | Json, key: str) -> Iterator[Marked]:
 
 def _notes(data: Json) -> dict[str, str]:
     plain = {
-        as_cell(key): as_cell(value) for key, value in data.items() if type(value) in (str, int)
+        as_cell(key): as_cell(value) for key, value in data.items() if isinstance(value, str | int)
     }
     return {"sent_id": plain.get("id", "")} | plain | {"id": plain.get(ID, "")}

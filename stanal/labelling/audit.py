@@ -168,7 +168,7 @@ class Request(NamedTuple):
 def draw_rows(frame: Frame, log: LabelLog, kind: LabelKind, wanted: Wanted) -> Request:
     """Ask first about the sample's unanswered rows, and then about new ones."""
     size, seed, per_domain, distinct, awaited = wanted
-    seed = next((each.seed for each in log.draws[::-1] if each.seed is not None), seed)
+    seed = max((each.seed for each in log.draws if each.seed is not None), default=seed)
     groupings = tuple(frame.dataset.domains.groupings) if per_domain else ()
     sample, lots = current_sample(frame, log, kind), frame.lots(seed)
     order, drawn, strata = lots.index.to_numpy(), log.mask(sample.rows), frame.strata(groupings)
@@ -195,14 +195,14 @@ class Checked(NamedTuple):
     """What the audit's answers say of the other labels in one file."""
 
     answers: list[Answer]  # all of the file's
-    wrong: int
     checked: int
+    contradictions: list  # the audit's labels where they differ
 
 
 def checked_sources(log: LabelLog, kind: LabelKind) -> dict[str, Checked]:
-    """Find the files with labels that an audit's own answers have contradicted."""
+    """Compare each file that is no audit or review with the audit's own answers."""
     audit = {
-        a.row: (n, a)
+        a.row: (n, a.label)
         for n, a in enumerate(log.answers)
         if a.role == Role.AUDIT and a.label is not None
     }
@@ -217,33 +217,42 @@ def checked_sources(log: LabelLog, kind: LabelKind) -> dict[str, Checked]:
         ]
         # A later file that is mostly about the audit's rows corrects it, and is not checked by it.
         is_correction = 2 * len(drawn) > len(numbered)
-        agree = [
-            answer.label == audit[answer.row][1].label
+        pairs = [
+            (answer.label, audit[answer.row][1])
             for number, answer in drawn
             if answer.row in audit and not (is_correction and number > audit[answer.row][0])
         ]
-        if wrong := agree.count(False):
-            # One who writes down only their corrections has let the other labels stand.
-            checked = len(agree) if any(agree) else len(drawn)
-            found[source] = Checked([answer for _, answer in numbered], wrong, checked)
+        others = [second for first, second in pairs if first != second]
+        # One who writes down only their corrections has let the other labels stand.
+        checked = len(drawn) if others and len(others) == len(pairs) else len(pairs)
+        found[source] = Checked([answer for _, answer in numbered], checked, others)
     return found
 
 
 def refuse_wrong_labels(log: LabelLog, kind: LabelKind) -> None:
-    """Refuse labels that are no answers to a batch, if an audit shows them to be often wrong."""
-    for source, (answers, wrong, checked) in checked_sources(log, kind).items():
-        if wrong >= max(_FEWEST_WRONG, _OFTEN * checked) and answers[0].role == Role.UNASKED:
-            cure = "Take that file out of --labels, or out of its folder"
-            if not source:
-                source, cure = (
-                    "the data",
-                    "Leave them out with --label '', or in Python with y=None",
-                )
+    """Refuse labels that are no answers to a batch, if an audit shows them to be often wrong.
+
+    Each file is judged, and then all of them together, since each may be a small part of one lot.
+    A class that they never use may have come after them, and so shows no mistake.
+    """
+    files = {
+        source: checked
+        for source, checked in checked_sources(log, kind).items()
+        if checked.answers[0].role == Role.UNASKED
+    }
+    used = set(kind.counts([a.label for each in files.values() for a in each.answers]))
+    for sources in (*([source] for source in files), list(files)):
+        labels = (label for source in sources for label in files[source].contradictions)
+        wrong = sum(len(used) < 2 or used.issuperset(kind.counts([label])) for label in labels)
+        checked = sum(files[source].checked for source in sources)
+        if wrong >= max(_FEWEST_WRONG, _OFTEN * checked):
+            cures = ["take their files out of --labels, or out of the folder"] * any(sources)
+            cures += ["leave out the data's with --label '', or in Python y=None"] * ("" in sources)
             raise InputError(
-                f"The audit contradicts {wrong} of the {checked} labels from {source} that it "
-                f"drew, so those labels cannot count as the truth. {cure}, and then label any "
-                "audit rows that were left blank. If it is the audit that is wrong, correct its "
-                "answers."
+                f"The audit contradicts {wrong} of the {checked} labels that it drew from "
+                f"{listed(source or 'the data' for source in sources)}, so those labels cannot "
+                f"count as the truth. To go on, {' and '.join(cures)}. Then label any audit rows "
+                "that were left blank. If it is the audit that is wrong, correct its answers."
             )
 
 

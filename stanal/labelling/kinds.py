@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from stanal.models.crf.weights import marginals
 from stanal.tags import marks_entities, spans
 
 ModelT = TypeVar("ModelT", bound=StanEstimator)
+_UNTYPED = "entity"  # the class of the tags B and I
 
 
 class Dispute(NamedTuple):
@@ -141,6 +142,13 @@ class SetKind(ClassKind):
         return disputes
 
 
+def classes_of_tags(tags: Collection[str]) -> dict[str, str]:
+    """Give each tag's type of entity or, if the tags mark no entities, the tag itself."""
+    if not marks_entities(tags):
+        return {tag: tag for tag in tags}
+    return {tag: span.kind or _UNTYPED for tag in tags for span in spans([tag])}
+
+
 class TagKind(LabelKind[ChainCRF]):
     """Where the tags mark no entities, each token's tag is a claim."""
 
@@ -152,11 +160,11 @@ class TagKind(LabelKind[ChainCRF]):
         self.dataset, self.entities = dataset, marks_entities(tags)
         self.score = "entity F1" if self.entities else "token accuracy"
         self.claims_are = "entities" if self.entities else "tokens"
-        self.classes = sorted(self.counts([tag] for tag in tags))
+        self.classes = sorted(set(classes_of_tags(tags).values()))
 
     def claims(self, label: list) -> set[tuple]:
         if self.entities:
-            return {(kind or "entity", start, stop) for start, stop, kind in spans(label)}
+            return {(kind or _UNTYPED, start, stop) for start, stop, kind in spans(label)}
         return {(tag, place) for place, tag in enumerate(label)}
 
     def is_learnable(self, labels: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from stanal.estimators.class_labels import class_counts
+from stanal.estimators.class_labels import class_counts, members
 from stanal.labelling.kinds import LabelKind
 
 Label: TypeAlias = str | frozenset[str] | list[str]  # a class, a set of classes, or tags
@@ -53,7 +53,8 @@ class LabelLog:
     """Answers in the order in which they count. Nothing is ever changed or taken out.
 
     A coder's later answer replaces their earlier one, and the majority of the coders gives the
-    label. A review outranks every other answer, and a later review replaces an earlier one.
+    label. A review outranks every other answer, and a later review replaces an earlier one. But no
+    answer counts against one with a class that came after it.
     """
 
     def __init__(
@@ -110,7 +111,19 @@ class LabelLog:
     @cached_property
     def ballots(self) -> Ballots:
         """The answers that decide each row's label."""
-        return self.votes | self.reviews
+        ballots = self.votes | self.reviews
+        for row, votes in self.votes.items():
+            if len(answers := [*votes.values(), *self.reviews.get(row, {}).values()]) > 1:
+                current = [a for a in answers if not any(self._predates(a, b) for b in answers)]
+                reviews = [answer for answer in current if answer.role == Role.REVIEW]
+                ballots[row] = {answer.coder: answer for answer in reviews or current or answers}
+        return ballots
+
+    def _predates(self, answer: Answer, other: Answer) -> bool:
+        if answer.classes is None or other.classes is None or isinstance(other.label, list):
+            return False
+        newer = other.classes.difference(answer.classes, members(answer.label))
+        return not newer.isdisjoint(members(other.label))
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -168,8 +181,9 @@ class LabelLog:
         for draw in (each for each in self.draws if each.classes is not None):
             if newer := classes.difference(draw.classes or (), used[draw.source]):
                 unseen |= {row: newer | unseen.get(row, newer) for row in draw.rows.tolist()}
-        for row, ballot in self.ballots.items():
-            if stated := [each for each in ballot.values() if each.classes is not None]:
+        for row in self.ballots:
+            answers = (*self.votes.get(row, {}).values(), *self.reviews.get(row, {}).values())
+            if stated := [each for each in answers if each.classes is not None]:
                 seen = (names for each in stated for names in (each.classes, used[each.source]))
                 unseen[row] = classes.difference(*filter(None, seen))
         return {row: names for row, names in unseen.items() if names and self.known[row]}

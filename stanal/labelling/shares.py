@@ -53,12 +53,15 @@ def pool_shares(learner: Learner) -> pd.DataFrame:
 
 
 def _doubtful_labels(answers: LabelLog, kind: ClassKind) -> np.ndarray:
-    """Give the labels of each file that the audit has contradicted at all, and None for the rest.
+    """Give the labels of a kind that the audit has contradicted at all, and None for the rest.
 
-    They predict a row in the place of the classifier, but do not count as its truth.
+    The answers to batches are one kind, and all other labels another, however they are split into
+    files. They predict a row in the place of the classifier, but do not count as its truth.
     """
     labels, confirmed = np.full(answers.size, None), np.zeros(answers.size, dtype=bool)
-    sources = checked_sources(answers, kind)
+    files = checked_sources(answers, kind)
+    roles = {each.answers[0].role for each in files.values() if each.contradictions}
+    sources = {source: each for source, each in files.items() if each.answers[0].role in roles}
     for answer in (each for checked in sources.values() for each in checked.answers):
         labels[answer.row] = (
             answer.label if set(members(answer.label)) <= set(kind.classes) else None

@@ -1,17 +1,18 @@
 """Audits in files: the stamps that record a draw, and the draws that stamps give back."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from stanal.estimators.class_labels import members
 from stanal.features.text import name_key
 from stanal.formats.header import column_key
 from stanal.formats.stamp import LAYOUT, Stamp, digest
 from stanal.labelling.audit import Frame, Request, how_to_draw
-from stanal.labelling.kinds import LabelKind
 from stanal.labelling.log import Draw, Role
 from stanal.messages import listed
 from stanal.project.options import Source
@@ -20,18 +21,24 @@ from stanal.tags import parse
 
 _BUCKETS = 32
 _SEEDS_TRIED = 100  # for a batch of layout 2, which does not give its seed
-_NO_CHANCE = 1e-5
+_NO_CHANCE, _SMALL_CHANCE = 1e-5, 0.01
 
 
 def audit_stamps(request: Request, frame: Frame, stamp: Stamp) -> list[Stamp]:
     """Give each row's stamp, from what those of the whole batch have in common."""
-    draw, strata = request.draw, frame.strata(request.draw.groupings)[request.rows]
+    draw, strata = request.draw, frame.strata(request.draw.groupings)
     common = stamp._replace(role=Role.AUDIT, seed=draw.seed or 0, size=request.size)
     common = common._replace(by=draw.groupings, pool=pool_mark(frame))
-    return [
-        common._replace(cut=request.cuts.get(name, -1), stratum=digest([name]) * bool(common.by))
-        for name in strata
-    ]
+    lots, stamps = frame.lots(common.seed), {}
+    for name, own in lots.groupby(strata[lots.index]):
+        cut, stratum = request.cuts.get(str(name), -1), digest([str(name)]) * bool(common.by)
+        drawn = len(_up_to(own, cut))
+        stamps[name] = common._replace(cut=cut, drawn=drawn, among=len(own), stratum=stratum)
+    return [stamps[name] for name in strata[request.rows]]
+
+
+def _up_to(lots: pd.Series, cut: int) -> pd.Series:
+    return lots[[lot <= cut for lot in lots.tolist()]]
 
 
 def pool_mark(frame: Frame) -> str:
@@ -54,22 +61,16 @@ def has_new_rows(before: str, now: str) -> bool:
     return old != new and (changes.max() > 0 or not changes.any())
 
 
-def read_draws(
-    entries: Sequence[Entry],
-    frame: Frame,
-    pool: Pool,
-    seed: int,
-    classes_of: Callable[[Entry], frozenset | None],
-) -> Iterator[Draw]:
+def read_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -> Iterator[Draw]:
     """Give each draw that the label files tell of, with the rows that they no longer list."""
     batches: dict[tuple[LabelFile, Stamp], list[Entry]] = defaultdict(list)
     audit = [entry for entry in entries if entry.role == Role.AUDIT and entry.row >= 0]
     for entry in audit:
-        shared = entry.stamp._replace(was="", classes=(), cut=-1, stratum="")
+        shared = entry.stamp._replace(was="", classes=(), cut=-1, drawn=0, among=0, stratum="")
         batches[entry.file, shared].append(entry)
     for (file, stamp), own in batches.items():
         present = np.array([entry.row for entry in own])
-        draw = Draw(present, source=file.source, classes=classes_of(own[0]))
+        draw = Draw(present, source=file.source, classes=own[0].classes)
         if not stamp.pool:
             yield _faulty(draw, "has no stamp to say which rows were drawn, and from what")
         elif stamp.version == LAYOUT:
@@ -78,16 +79,20 @@ def read_draws(
             yield _of_layout_2(draw, own, frame, pool, seed, np.array([each.row for each in audit]))
 
 
-def _faulty(draw: Draw, fault: str, other_cure: str = "") -> Draw:
+def _faulty(draw: Draw, fault: str, other_cure: str = "", per_domain: int = 0) -> Draw:
+    """`per_domain` is how many rows were asked for from each domain, if it was drawn so."""
     cure = f"{other_cure} or label" if other_cure else "Label"
-    size = max(len(set(draw.rows.tolist())), 30)
-    said = f"The audit sample in {draw.source} {fault}. {cure} a new one: {how_to_draw(size)}."
-    return draw._replace(fault=f"{said} Keep the old file, since its labels still count.")
+    size = per_domain or max(len(set(draw.rows.tolist())), 30)
+    return draw._replace(
+        fault=f"The audit sample in {draw.source} {fault}. {cure} a new one: "
+        f"{how_to_draw(size, bool(per_domain))}. Keep the old file, since its labels still count."
+    )
 
 
 def _by_its_cuts(draw: Draw, stamp: Stamp, entries: list[Entry], frame: Frame) -> Draw:
+    per_domain = stamp.size * bool(stamp.by)
     if has_new_rows(stamp.pool, pool_mark(frame)):
-        return _faulty(draw, "was drawn before the data grew or changed")
+        return _faulty(draw, "was drawn before the data grew or changed", per_domain=per_domain)
     known = {column_key(name): name for name in frame.dataset.domains.groupings}
     groupings = tuple(known.get(column_key(name), "") for name in stamp.by)
     if not all(groupings):
@@ -95,12 +100,21 @@ def _by_its_cuts(draw: Draw, stamp: Stamp, entries: list[Entry], frame: Frame) -
         return _faulty(draw, "was drawn from each of other domains than these", cure)
     lots = frame.lots(stamp.seed)
     strata = pd.Series(frame.strata(groupings)[lots.index], lots.index)
-    cuts, rows = {entry.stamp.stratum: entry.stamp.cut for entry in entries}, []
+    stamps, rows, lost, expected = {each.stamp.stratum: each.stamp for each in entries}, [], 0, 0.0
     for name, own in lots.groupby(strata):
-        cut = cuts.get(digest([str(name)]) * bool(groupings))
-        # A domain whose rows were all deleted has lost its cut, but had this many rows at least.
-        drawn = own[: stamp.size] if cut is None else own[[lot <= cut for lot in own.tolist()]]
+        if then := stamps.get(digest([str(name)]) * bool(groupings)):
+            drawn = _up_to(own, then.cut)
+            lost += max(then.drawn - len(drawn), 0)
+            expected += then.drawn * max(1 - len(own) / max(then.among, 1), 0)
+        else:  # its rows were all deleted, and its cut with them, but it had this many at least
+            drawn = own[: stamp.size]
         rows += drawn.index.tolist()
+    if special.pdtr(lost, expected) < _SMALL_CHANCE:
+        # The rows were kept for being in it, so its lots are no longer random ones.
+        fault = (
+            "was spared when other rows were removed from the data, so it no longer stands for them"
+        )
+        return _faulty(draw._replace(seed=stamp.seed + 1), fault, per_domain=per_domain)
     return draw._replace(rows=np.array(rows, dtype=int), groupings=groupings)
 
 
@@ -145,20 +159,26 @@ class ClassesOffered:
     """
 
     def __init__(
-        self, entries: Sequence[Entry], kind: LabelKind, declared: Sequence[str], source: Source
+        self,
+        entries: Sequence[Entry],
+        classes: dict[str, str],
+        declared: Sequence[str],
+        source: Source,
     ) -> None:
+        """`classes` has the class of each name, or each tag, that a label may hold."""
         self._digests = {
             name: set(
                 class_digests([name, *(k for k, now in source.formerly.items() if now == name)])
             )
-            for name in kind.classes
+            for name in classes.values()
         }
-        self._undeclared = frozenset(kind.classes) - self._named(declared)
+        self._undeclared = frozenset(classes.values()) - self._named(declared)
         # Layout 2 has only the declared classes, on its first row. Any others were in the labels.
         self._of_layout_2: dict[LabelFile, frozenset] = {}
         used = {entry.file: set[str]() for entry in entries}
         for entry in (each for each in entries if each.label is not None):
-            used[entry.file].update(kind.counts([entry.label]))
+            parts = entry.label if isinstance(entry.label, list) else members(entry.label)
+            used[entry.file].update(classes[part] for part in parts if part in classes)
         self._seen = frozenset().union(*used.values())
         for entry in (
             each for each in entries if each.stamp.classes and each.stamp.version < LAYOUT

@@ -26,7 +26,6 @@ from stanal.models.class_posterior import ClassPosterior
 from stanal.project.batches import DOCCANO, LABEL_STUDIO, Batch, Format, write_tasks
 from stanal.project.label_columns import (
     class_set,
-    copied_rows,
     read_classes,
     read_coders,
     unless_missing,
@@ -34,6 +33,7 @@ from stanal.project.label_columns import (
 from stanal.project.matching import RowFinder
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool, role_of
+from stanal.project.predicted_labels import copied_rows, guess_digest
 from stanal.project.spelling import label_digest, respelled
 
 _SETTLED = "(labelled already; leave it blank)"
@@ -80,14 +80,16 @@ def _batch_table(batch: Batch, source: Source) -> pd.DataFrame:
         table.insert(table.columns.get_loc("label") + 1, "earlier", earlier)
     for name, values in _guesses(batch, source.multi_label).items():
         table.loc[batch.having(Role.QUERY), name] = values
-    table = table.round(4)
+    table, guesses = table.round(4), table["suggestion"].where(batch.having(Role.QUERY), "")
+    pairs = zip(batch.stamps, guesses, strict=True)
+    stamps = (stamp._replace(guess=guess_digest(guess)) for stamp, guess in pairs)
     if batch.rows.table is not None:
         kept = batch.rows.table.copy()
         hidden = {column_key(name) for name in (source.label, source.coder) if name}
         hidden |= {"label"} if source.label is None else set()
         kept.loc[:, kept.columns.map(column_key).isin(hidden)] = ""
         table = with_kept(table, kept, first=False)
-    return table.assign(**{STAMP: objects(map(str, batch.stamps))})
+    return table.assign(**{STAMP: objects(map(str, stamps))})
 
 
 def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:

@@ -5,20 +5,16 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-import numpy as np
-import pandas as pd
-
 from stanal.errors import InputError
 from stanal.features.text import folded, name_key
-from stanal.formats.cells import JOINER, NO_CLASS, Nested, as_cell, from_text, label_cell, value_of
-from stanal.formats.header import column_key
+from stanal.formats.cells import JOINER, NO_CLASS, Nested, as_cell, label_cell, value_of
 from stanal.formats.records import NOT_ACCEPTED
 from stanal.formats.spans import ID
-from stanal.formats.stamp import COPIED, STAMP
 from stanal.formats.tables import Table
 from stanal.labelling.log import Label
 from stanal.messages import listed, log
 from stanal.project.options import Source
+from stanal.project.predicted_labels import predicted_rows
 
 _NONE = frozenset([NO_CLASS, f"'{NO_CLASS}", "\u2013", "\u2014"])  # as it may be typed or corrected
 # A list or an object as pandas or Label Studio writes it in CSV. "[0, 5]" may well be a class.
@@ -39,7 +35,7 @@ def read_classes(
             f"{table.path}: the answer is reject or ignore in {len(rejected)} rows, whose labels "
             "do not count. To learn the answers themselves, use --label answer."
         )
-    if predicted := _predicted(table, column, source, is_data):
+    if predicted := predicted_rows(table, column, source.multi_label, is_data):
         log.info(
             f"{table.path}: {len(predicted)} labels are a model's, and do not count. If you have "
             "checked one, write given as its source."
@@ -120,57 +116,6 @@ def _set_reader(table: Table, source: Source) -> Callable[[str, str], Label | No
         return class_set(names, place) if cell.strip(f"{JOINER} \t\r\n\xa0") or submitted else None
 
     return read
-
-
-def copied_rows(table: Table) -> set[int]:
-    """Find the rows into which `predict --labels` copied a person's label."""
-    sources = _sources(table)
-    return set() if sources is None else set(np.flatnonzero(sources == "given").tolist())
-
-
-def _predicted(table: Table, column: str, source: Source, is_data: bool) -> set[int]:
-    """Find the labels that a model gave and nobody corrected, by whichever columns are left."""
-    cells, sources = table.cells, _sources(table)
-    is_batch = {"suggestion", "gibbs_error"} <= set(cells)
-    guesses = None if is_batch else _guesses(table, column, source)
-    labels = cells[column].map(lambda cell: name_key(from_text(cell)))
-    agree = labels != "" if guesses is None else labels == guesses
-    is_ours = "gibbs_error" in cells or cells.columns.str.startswith("p_").sum() > 1
-    if sources is not None and (not is_data or is_ours or (sources == "given").any()):
-        return set(np.flatnonzero((sources == "model") & agree).tolist())
-    is_filled_in = guesses is not None and (labels != "").all() and agree.mean() >= 0.5
-    if (is_filled_in and (is_ours or not is_data)) or (is_batch and column == "suggestion"):
-        raise InputError(
-            f"{table.path}: the column {column!r} seems to hold a model's predictions, and nothing "
-            "says which of them a person gave. Pass the files that people labelled. If a person "
-            "has checked every row, keep only the columns of ids and labels."
-        )
-    return set()
-
-
-def _sources(table: Table) -> pd.Series | None:
-    """Give `given` or `model` for each row, if the table says so as `predict --labels` does."""
-    for name, cells in table.cells.items():
-        if {cell.strip().lower() for cell in cells[:20]} <= {"given", "model", ""}:
-            values = cells.map(lambda cell: cell.strip().lower())
-            kinds = set(values) - {""}
-            if kinds == {"given", "model"} or (
-                kinds in ({"given"}, {"model"}) and column_key(name) == "source"
-            ):
-                return values
-    if (stamps := table.find(STAMP)) and (copied := table.cells[stamps].str.contains(COPIED)).any():
-        return copied.map({True: "given", False: "model"})
-    return None
-
-
-def _guesses(table: Table, column: str, source: Source) -> pd.Series | None:
-    """Give the key of each row's prediction, from its own column or from the probabilities."""
-    if (own := table.find("prediction")) and own != column:
-        return table.cells[own].map(lambda cell: name_key(from_text(cell)))
-    proba = table.cells.filter(regex="^p_").apply(pd.to_numeric, errors="coerce")
-    if source.multi_label or proba.shape[1] < 2 or not np.allclose(proba.sum(axis=1), 1, atol=0.05):
-        return None
-    return proba.idxmax(axis=1).map(lambda name: name_key(name.removeprefix("p_")))
 
 
 def _rejected(table: Table, column: str) -> set[int]:

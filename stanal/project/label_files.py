@@ -26,10 +26,12 @@ from stanal.project.spelling import label_digest
 
 _READ = (*TABLES, *COLUMN_FILES, *UNREAD, ".txt", ".zip")  # UNREAD get a message, and no silence
 _OURS = (".xml", ".toml", ".nc")
-_DATE = r"\d{4}-?\d\d-?\d\d(?:[-_ t]?\d\d){0,3}"
-_ROUND = re.compile(rf"(?<![a-z])(?:round|batch|part|wave|v)[-_ ]?\d+|{_DATE}")
-_BACKUP = re.compile(r"(?<![a-z])(?:copy|backup|bak|old)(?![a-z])")
-_NO_SEQUENCE = re.compile(rf"{_BACKUP.pattern}|\(\d+\)|coder|annotator|rater")
+_DATE = r"(?<!\d)20\d\d[-_]?[01]\d[-_]?[0-3]\d(?:[-_ t]?\d\d){0,3}"  # with the year first
+_STEP = r"(?<![a-z])(?:round|batch|part|wave|week|day|session|version|v)[-_ ]?"
+_BACKUP = re.compile(r"(?<![a-z])(?:copy|backup|bak|old|orig|original)(?![a-z])|\(\d+\)")
+_NO_NAME = re.compile(rf"{_STEP}\d+|{_DATE}|{_BACKUP.pattern}|(?<![a-z])(?:final|new)(?![a-z])")
+# A number or a date that tells when a file was made, and not whose it is.
+_SEQUENCE = re.compile(rf"({_DATE})|(?:{_STEP}|^|(?:labels?|tags|export)[-_ ]?)(\d{{1,3}})(?!\d)")
 _FEWEST_ALIKE = 20  # labels that all agree with another coder's, and so are taken for a copy
 
 
@@ -80,7 +82,7 @@ def with_coders(entries: list[Entry], source: Source) -> list[Entry]:
 def _coders_by_name(files: list[LabelFile]) -> dict[LabelFile, str]:
     """Give `ana.csv`, `ana-round2.csv`, `ana - Copy.csv` and `ana/round3.csv` one coder."""
     whole = dict(zip(files, map(folded, file_names([file.path for file in files])), strict=True))
-    names = {file: " ".join(_words(_ROUND.sub(" ", name))) for file, name in whole.items()}
+    names = {file: " ".join(_words(_NO_NAME.sub(" ", name))) for file, name in whole.items()}
     names = {
         file: name if name and name != " ".join(_words(whole[file])) else whole[file]
         for file, name in names.items()
@@ -145,19 +147,23 @@ def in_order_of_counting(entries: list[Entry], ids: np.ndarray, source: Source) 
             rivals[is_review, "" if is_review else entries[number].coder].append(number)
         for number in numbers:
             ordered[number] = None
+        corrections = []
         for places in rivals.values():
             own = [entries[number] for number in places]
             winner = _winner(own, ids[row], source)
             for number, entry in zip(places, sorted(own, key=lambda e: e is winner), strict=True):
                 ordered[number] = entry
             if any(_differ(entry, winner) for entry in own if entry.file != winner.file):
-                changed[winner.file, True].append(ids[row])
+                corrections.append(winner)
         reviews = [entries[number] for number in rivals.get((True, ""), ())]
-        for entry in (entries[number] for number in numbers if reviews):
-            is_later = entry.file.rank > reviews[-1].file.rank and entry.role != Role.REVIEW
-            if is_later and all(_differ(entry, review) for review in reviews):
-                changed[entry.file, False].append(ids[row])
-    for (file, counts), names in changed.items():
+        for entry in (entries[number] for number in numbers):
+            is_correction = any(entry is each for each in corrections)
+            if not reviews or entry.role == Role.REVIEW:
+                changed[entry.file, True] += [ids[row]] * is_correction
+            elif entry.role != Role.AUDIT and all(_differ(entry, review) for review in reviews):
+                is_later = is_correction or entry.file.rank > reviews[-1].file.rank
+                changed[entry.file, False] += [ids[row]] * is_later
+    for (file, counts), names in (each for each in changed.items() if each[1]):
         some = listed(dict.fromkeys(names), 3)
         log.info(
             f"{file.path} changes the earlier labels of {some}."
@@ -209,9 +215,10 @@ def _corrects(entry: Entry, other: Entry, source: Source) -> bool:
         return _was_made_over(entry, other)
     name, other_name = (folded(each.file.path.stem) for each in (entry, other))
     if entry.file.rank != other.file.rank:
-        is_version = other.file != DATA and {*_words(other_name)} < {*_words(name)}
-        is_backup = is_version and (source.coder_per_file or _BACKUP.search(name))
-        return entry.file.rank > other.file.rank and not is_backup
+        is_backup = _BACKUP.search(name) and not _BACKUP.search(other_name)
+        is_version = source.coder_per_file and {*_words(other_name)} < {*_words(name)}
+        is_doubtful = other.file != DATA and (is_backup or is_version)
+        return entry.file.rank > other.file.rank and not is_doubtful
     if entry.is_second != other.is_second:
         return entry.is_second
     of_one_batch = entry.stamp.round == other.stamp.round >= 0
@@ -223,12 +230,15 @@ def _was_made_over(entry: Entry, other: Entry) -> bool:
 
 
 def _comes_after(name: str, other: str) -> bool:
-    """Whether the names differ only in a number or a date, and this one has the later."""
+    """Whether the names differ only in one round's number or date, and this one has the later."""
     (words, numbers), (other_words, other_numbers) = (
-        (parts[::2], [int(re.sub(r"\D", "", number)) for number in parts[1::2]])
-        for parts in (re.split(rf"({_DATE}|\d+)", each) for each in (name, other))
+        (
+            _SEQUENCE.sub(lambda found: re.sub(r"\d", "", found[0]), each),
+            [int(re.sub(r"\D", "", date or number)) for date, number in _SEQUENCE.findall(each)],
+        )
+        for each in (name, other)
     )
-    if words != other_words or _NO_SEQUENCE.search(name):
+    if words != other_words or len(numbers) != len(other_numbers) or _BACKUP.search(name):
         return False
     differences = [a - b for a, b in zip(numbers, other_numbers, strict=True) if a != b]
     return len(differences) == 1 and differences[0] > 0

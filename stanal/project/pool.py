@@ -84,6 +84,7 @@ class Entry(NamedTuple):
     file: LabelFile = DATA
     role: Role = Role.UNASKED
     stamp: Stamp = Stamp()
+    classes: frozenset | None = None  # as in Answer
     coder: str = ""
     annotator: str = ""  # the number or name that an annotation tool has for the coder
     created: str = ""  # when, if such a tool says so

@@ -20,13 +20,14 @@ from stanal.features.given_vectors import GivenVectors
 from stanal.features.text import MADE_ID
 from stanal.features.vectorizers import parts_of
 from stanal.formats.cells import label_cell
-from stanal.formats.stamp import COPIED, LAYOUT, STAMP, Stamp
+from stanal.formats.stamp import COPIED, LAYOUT, PREDICTED, STAMP, Stamp
 from stanal.labelling.log import LabelLog
 from stanal.messages import listed, log
 from stanal.models.items import Items
 from stanal.project.class_formats import with_kept
 from stanal.project.options import Source
 from stanal.project.pool import Pool
+from stanal.project.predicted_labels import guess_digest
 from stanal.project.project import Scoring, domains_for, unseen_rows
 from stanal.project.spelling import class_key, label_digest
 from stanal.project.tables import read_pool
@@ -58,11 +59,13 @@ def table(
         log.info(f"Explaining {len(pool.ids):,} predictions...")
         columns["because"] = model.explain(X, domains)["because"].to_numpy()
     if answers is not None:  # by these, a label that was corrected is told from one that is old
-        stamp = Stamp(LAYOUT, COPIED, len(answers.answers))
         stamps = (
-            "" if own is None else str(stamp._replace(was=label_digest(own))) for own in labels
+            Stamp(LAYOUT, PREDICTED, guess=guess_digest(guess))
+            if own is None
+            else Stamp(LAYOUT, COPIED, len(answers.answers), label_digest(own))
+            for own, guess in zip(labels, predicted, strict=True)
         )
-        columns[STAMP] = objects(stamps)
+        columns[STAMP] = objects(map(str, stamps))
     result = pd.DataFrame(columns).round(10)
     return result if pool.table is None else with_kept(result, pool.table, first=True)
 

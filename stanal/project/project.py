@@ -1,7 +1,7 @@
 """A job as its files hold it. The commands, the terminal and a web page are equal clients of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -121,6 +121,10 @@ class Project(ABC, Generic[ModelT]):
     @abstractmethod
     def _fit(self, model: ModelT) -> None: ...
 
+    def _classes_by_name(self, pool: Pool) -> dict[str, str]:
+        """Give the class of each name that a label may hold."""
+        return {name: name for name in pool.classes}
+
     def _matched(self, pool: Pool, entries: list[Entry]) -> tuple[Pool, list[Entry]]:
         """Find the rows of entries that have none yet, and add any that are new to the pool."""
         return pool, entries
@@ -149,6 +153,11 @@ class Project(ABC, Generic[ModelT]):
         latest = max(stamps[::-1], key=lambda stamp: stamp.round, default=Stamp())
         declared = source.classes or tuple(map(source.current_name, latest.classes))
         labelled = self._spelled(Labelled(pool, entries, log_of(entries, len(pool.ids)), declared))
+        if any(entry.stamp.version for entry in given):
+            classes = self._classes_by_name(labelled.pool)
+            offered = ClassesOffered(labelled.entries, classes, declared, source)
+            entries = [entry._replace(classes=offered(entry)) for entry in labelled.entries]
+            labelled = labelled._replace(entries=entries, log=log_of(entries, labelled.log.size))
         if ties := pool.ids[labelled.log.tied].tolist():
             log.info(
                 f"The coders are tied on {len(ties):,} rows, which are left out: "
@@ -167,7 +176,7 @@ class Project(ABC, Generic[ModelT]):
 
     def learner(self) -> Learner:
         """Resume the labelling as the files now stand. Its rows are those of `labelled`."""
-        estimator, (pool, entries, answers, declared) = self.estimator(), self.labelled
+        estimator, (pool, entries, answers, _) = self.estimator(), self.labelled
         estimator.set_params(classes=list(pool.classes))
         learner = Learner(
             estimator, pool.inputs, answers.labels, pool.domains_if_any, self.options.seed
@@ -175,9 +184,7 @@ class Project(ABC, Generic[ModelT]):
         # A setting that is given at its default value must not be shortened either.
         learner.effort = learner.effort._replace(insisted=frozenset(self.options.settings))
         learner.frame = Frame(learner.dataset, pool.added)
-        offered = ClassesOffered(entries, learner.kind, declared, self.source)
-        draws = read_draws(entries, learner.frame, pool, learner.seed, offered)
-        learner.log = log_of(entries, len(pool.ids), offered).extended(draws=draws)
+        learner.log = answers.extended(draws=read_draws(entries, learner.frame, pool, learner.seed))
         refuse_wrong_labels(learner.log, learner.kind)
         return learner
 
@@ -294,12 +301,9 @@ class Project(ABC, Generic[ModelT]):
         return rows[: asked.batch]
 
 
-def log_of(
-    entries: list[Entry], size: int, offered: Callable[[Entry], frozenset | None] = lambda _: None
-) -> LabelLog:
-    return LabelLog(
-        size, (Answer(e.row, e.label, e.coder, e.role, e.file.source, offered(e)) for e in entries)
-    )
+def log_of(entries: list[Entry], size: int) -> LabelLog:
+    answers = (Answer(e.row, e.label, e.coder, e.role, e.file.source, e.classes) for e in entries)
+    return LabelLog(size, answers)
 
 
 def domains_for(model: StanEstimator, pool: Pool, cure: str) -> pd.DataFrame | None:

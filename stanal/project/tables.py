@@ -17,9 +17,10 @@ from stanal.formats.cells import Nested, typed_cell
 from stanal.formats.tables import Table, read_table
 from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
-from stanal.project.label_columns import copied_rows, read_classes, read_coders
+from stanal.project.label_columns import read_classes, read_coders
 from stanal.project.options import Source
 from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
+from stanal.project.predicted_labels import copied_rows
 from stanal.project.spelling import domains_spelled_alike
 
 

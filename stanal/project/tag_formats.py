@@ -131,8 +131,10 @@ def only_checked(sentences: list[Sentence], path: Path, source: Source) -> list[
 def _is_as_suggested(sentence: Sentence, source: Source) -> bool:
     if not sentence.tags:
         return False
+    if CHECKED in sentence.notes and SUGGESTED not in sentence.notes:  # nothing shows a change
+        return True
     if sentence.origin:  # it is a record of JSON
-        return sentence.unsure and (SUGGESTED in sentence.notes or CHECKED in sentence.notes)
+        return sentence.unsure and SUGGESTED in sentence.notes
     width = len(sentence.lines[0].cells)  # predictions come last, after any tags of a person's
     return is_untouched(sentence) and (source.tag_column or width) >= width
 

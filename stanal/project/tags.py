@@ -22,6 +22,7 @@ from stanal.formats.spans import CHECKED, SUGGESTED, spans_checksum
 from stanal.formats.splitting import WITH_SENTENCES, Pieces, split_text
 from stanal.formats.tables import TABLES
 from stanal.formats.text import extension
+from stanal.labelling.kinds import classes_of_tags
 from stanal.messages import log
 from stanal.models.crf.strategies import PER_TOKEN, Strategy
 from stanal.project import sentences
@@ -116,6 +117,9 @@ class TagProject(Project[ChainCRF]):
             sentences=objects(own),
         )
         return Labelled(pool, entries, log_of(entries, len(own)), declared)
+
+    def _classes_by_name(self, pool: Pool) -> dict[str, str]:
+        return classes_of_tags(pool.classes)
 
     def _sorting(self, labelled: Labelled) -> np.ndarray:
         pool, taggings = labelled.pool, (tags or [] for tags in labelled.log.labels)

@@ -96,12 +96,53 @@ def test_rows_that_were_deleted_from_an_audit_of_layout_2_are_found(cli):
 def test_a_smaller_pool_keeps_its_audit_unless_it_has_new_rows(cli, audit):
     truth = start(600)
     batch = audit(truth)
-    spare = truth.index[60:].difference(batch.id)
-    truth.drop(spare[:150]).text.to_csv("pool.csv")
-    assert "on 100 audit rows that were kept out of the fit.\n" in cli("status", *JOB).out
+    gone = truth.index[60:210]
+    truth.drop(gone).text.to_csv("pool.csv")
+    batch[~batch.id.isin(gone)].to_csv(AUDIT)
+    kept = (~batch.id.isin(gone)).sum()
+    assert f"on {kept} audit rows that were kept out of the fit.\n" in cli("status", *JOB).out
     new = made_up(60, 1).assign(id=lambda rows: "new" + rows.id).set_index("id")
-    pd.concat([truth.drop(spare[:61]), new]).text.to_csv("pool.csv")
+    pd.concat([truth.drop(gone[:61]), new]).text.to_csv("pool.csv")
     assert "before the data grew or changed" in cli("shares", *JOB, status=1).err
+
+
+def test_an_audit_that_was_spared_when_rows_were_removed_is_drawn_anew(cli, audit):
+    truth = start(600)
+    first = audit(truth)
+    kept = (truth.label == "pos") | truth.index.isin([*first.id, *truth.index[:60]])
+    truth[kept].text.to_csv("pool.csv")
+    assert "was spared when other rows were removed" in cli("shares", *JOB, status=1).err
+    assert audit(truth, out="labels/a.csv").id.isin(first.id).mean() < 0.5
+    found = shares(cli("shares", *JOB)).loc["pos"]
+    assert abs(found.share - (truth.label[kept] == "pos").mean()) < found.high - found.low
+
+
+@pytest.mark.parametrize("reviewed", [False, True])
+def test_no_answer_outvotes_a_class_that_came_after_it(cli, audit, reviewed):
+    rows = made_up(600, 1, rare=0.2)
+    before = start(rows.assign(label=rows.label.replace("rare", "neg")), taught=100)
+    first = audit(before, 80)
+    for coder in ("ben", "cat"):
+        first.assign(coder=coder).to_csv(f"labels/{coder}.csv")
+    if reviewed:
+        cli("select", *JOB, "--coder=coder", "--relabel=neg", "--out=labels/review.csv")
+        fill("labels/review.csv", before)
+    job = (*JOB, "--coder=coder", "--classes=pos,neg,rare")
+    cli("select", *job, "--batch=0", "--audit=80", "--out=labels/again.csv")
+    fill("labels/again.csv", rows.set_index("id"))
+    found = shares(cli("shares", *job)).loc["rare"]
+    assert abs(found.share - (rows.label == "rare").mean()) < found.high - found.low < 0.2
+    cli("select", *job, "--relabel=neg")
+
+
+def test_wrong_labels_are_refused_in_many_small_files_too(cli, audit):
+    truth = start(400, taught=0)
+    guessed = truth.label.mask(np.arange(400) % 2 == 0, "pos")
+    for part in range(80):
+        guessed[part::80].to_csv(f"labels/part{part}.csv")
+    batch = audit(truth, 60)
+    batch.assign(label=batch.id.map(truth.label)).to_csv(AUDIT)
+    assert "cannot count as the truth" in cli("shares", *JOB, status=1).err
 
 
 @pytest.mark.parametrize("added", ["declared", "in a later file"])

@@ -47,8 +47,57 @@ def test_predictions_never_count_whichever_columns_are_left(predicted, columns):
     assert counted("tidy.xlsx") == counted()
 
 
-@pytest.mark.parametrize("columns", ["id prediction label", "id p_neg p_pos label"])
+@pytest.mark.parametrize("columns", ["id label stanal_stamp", "id label Origin"])
+def test_the_models_rows_alone_count_for_nothing(predicted, columns):
+    rows = predicted.assign(Origin=predicted.source)[predicted.source == "model"]
+    rows[columns.split()].to_csv("tidy.csv")
+    assert counted("tidy.csv") == {}
+
+
+def test_the_stamp_alone_shows_a_corrected_prediction(predicted):
+    predicted.loc[50, "label"] = OTHER[predicted.label[50]]
+    predicted[["id", "label", "stanal_stamp"]].to_csv("tidy.csv")
+    assert counted("tidy.csv") == counted() | {"r50": predicted.label[50]}
+
+
+def test_predicted_sets_of_classes_are_refused(cli):
+    start(120, taught=30)
+    cli("fit", *JOB, "--multi-label", "--out=m.nc")
+    cli("predict", "m.nc", "pool.csv", "--out=p.csv")
+    read("p.csv").rename(columns={"prediction": "label"}).to_csv("q.csv")
+    for path, column in (("p.csv", "prediction"), ("q.csv", None)):
+        with pytest.raises(InputError, match="seems to hold a model's predictions"):
+            counted(path, label=column, multi_label=True)
+
+
+def test_suggestions_that_are_renamed_are_refused_and_answers_without_them_are_not(cli):
+    truth = start(300, taught=20)
+    cli("select", *JOB, "--batch=30", "--out=b.csv")
+    batch = fill("b.csv", truth)
+    batch.drop(columns="suggestion").to_csv("b.csv")
+    assert len(counted("b.csv")) == 30
+    batch.drop(columns="label").rename(columns={"suggestion": "label"}).to_csv("b.csv")
+    with pytest.raises(InputError, match="seems to hold a model's predictions"):
+        counted("b.csv")
+
+
+@pytest.mark.parametrize(
+    "names", ["user1 user2", "l_28022026 l_01032026", "labels_1231 labels_0105", "a1 a2"]
+)
+def test_a_number_that_is_no_round_shows_no_order(names):
+    truth = start(20, taught=0)
+    for name, label in zip(names.split(), OTHER, strict=True):
+        truth[:1].assign(label=label).label.to_csv(f"labels/{name}.csv")
+    with pytest.raises(InputError, match="Nothing shows which is the correction"):
+        counted()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    ["id prediction label", "id p_neg p_pos label", "id p_pos label", "id gibbs_error label"],
+)
 def test_predictions_that_do_not_say_whose_each_label_is_are_refused(predicted, columns):
+    predicted.loc[70, "label"] = ""
     predicted[columns.split()].to_csv("tidy.csv", index=False)
     with pytest.raises(InputError, match="seems to hold a model's predictions"):
         counted("tidy.csv")
@@ -101,11 +150,12 @@ def test_files_whose_names_show_no_order_may_not_disagree(cli, name):
 
 def test_a_later_round_or_a_later_option_corrects_but_a_backup_never_does(cli):
     truth = start(20, taught=5)
-    for name in ("labels/round10.csv", "fix.csv", "round1 - Copy.csv"):
+    for name in ("labels/round10.csv", "fix.csv", "round1 - Copy.csv", "labels.bak.csv"):
         truth.label[:1].map(OTHER).to_csv(name)
     assert counted()["r0"] == counted("labels/round1.csv", "fix.csv")["r0"] != truth.label["r0"]
-    with pytest.raises(InputError, match="If one file is a backup"):
-        counted("labels/round1.csv", "round1 - Copy.csv")
+    for backup in ("round1 - Copy.csv", "labels.bak.csv"):
+        with pytest.raises(InputError, match="If one file is a backup"):
+            counted("labels/round1.csv", backup)
 
 
 def export(path, *annotators, times=None):
@@ -246,6 +296,11 @@ def test_predicted_tags_neither_count_nor_undo_a_correction(cli, name):
     expected = learned(RAW, batch)
     assert learned(RAW, "labels") == expected
     assert sorted(filter(None, expected)) == sorted(read_conll(batch)[1])
+    if name == "p.conll":
+        lines = Path("labels/p.conll").read_text("utf-8").splitlines(keepends=True)
+        kept = (line for line in lines if not line.startswith("# suggested"))
+        Path("labels/p.conll").write_text("".join(kept), "utf-8")
+        assert learned(RAW, "labels") == expected
     if name == "p.jsonl":  # as an earlier release wrote it
         rows = pd.read_json(f"labels/{name}", lines=True)[["id", "text", "spans"]]
         rows.to_json(f"labels/{name}", orient="records", lines=True)
