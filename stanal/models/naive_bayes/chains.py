@@ -108,7 +108,8 @@ def check_chains(arrays: Arrays) -> GibbsDiagnostics:
             "The chains disagree about the missing labels, so the probabilities are a vote among "
             "them: label more rows, raise chains, or lower unlabelled_weight."
         )
-    result = GibbsDiagnostics(found.rhat, found.ess, 0, (*problems, *found.problems))
+    cure = ["If they stay stuck, use pooling 'complete', which has no kappa."] * (not found.trusted)
+    result = GibbsDiagnostics(found.rhat, found.ess, 0, (*problems, *found.problems, *cure))
     result.disagreement, result.labels_hold = differing, not problems
     return result
 
