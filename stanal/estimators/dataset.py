@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Generic, Self
 
 import numpy as np
+import pandas as pd
 
 from stanal.arrays import Column, objects
-from stanal.features.text import content_id, text_keys
+from stanal.features.text import content_id, text_hashes
 from stanal.models.domains import Domains
 from stanal.selection.shortlist import ItemsT
 
@@ -63,7 +64,13 @@ class Dataset(ABC, Generic[ItemsT]):
     @cached_property
     def keys(self) -> np.ndarray:
         """Equal for copies of a text."""
-        return np.arange(len(self.labels)) if self.texts is None else text_keys(self.texts)
+        return np.arange(len(self.labels)) if self.texts is None else pd.factorize(self.hashes)[0]
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """A hash of each row's contents or, if it has none, of its number."""
+        contents = self.contents()
+        return text_hashes(map(str, range(len(self.labels))) if contents is None else contents)
 
     @cached_property
     def readable(self) -> np.ndarray:

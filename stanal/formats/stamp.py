@@ -6,6 +6,7 @@ and `stratum`.
 
 import hashlib
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
@@ -37,10 +38,17 @@ class Stamp(NamedTuple):
 
     @classmethod
     def read(cls, text: str, place: str) -> "Stamp":
+        if (stamp := cls._parsed(text)).version > LAYOUT:
+            raise InputError(f"{place}: this batch is from a newer stanal. Upgrade stanal.")
+        return stamp
+
+    @classmethod
+    @lru_cache(maxsize=4096)  # a file's rows have few different stamps between them
+    def _parsed(cls, text: str) -> "Stamp":
         pairs = parse_qsl(text)
         fields = dict(pairs)
         try:
-            stamp = cls(
+            return cls(
                 version=int(fields.get("v", 0)),
                 role=fields.get("role", ""),
                 round=int(fields.get("round", -1)),
@@ -59,9 +67,6 @@ class Stamp(NamedTuple):
             )
         except ValueError:
             return cls()
-        if stamp.version > LAYOUT:
-            raise InputError(f"{place}: this batch is from a newer stanal. Upgrade stanal.")
-        return stamp
 
     def __str__(self) -> str:
         fields = {"v": LAYOUT, "role": self.role, "round": self.round, "was": self.was}

@@ -17,7 +17,6 @@ import pandas as pd
 
 from stanal.errors import InputError
 from stanal.estimators.dataset import Dataset
-from stanal.features.text import text_hashes
 from stanal.labelling.copies import NearCopies
 from stanal.labelling.kinds import LabelKind
 from stanal.labelling.log import Answer, Draw, LabelLog, Role
@@ -51,8 +50,7 @@ class Frame:
     @cached_property
     def hashes(self) -> np.ndarray:
         """A number for each of the `rows`, from its text and from which copy of that text it is."""
-        contents, size = self.dataset.contents(), len(self.dataset.labels)
-        texts = text_hashes(map(str, range(size)) if contents is None else contents)[self.rows]
+        texts = self.dataset.hashes[self.rows]
         order = np.argsort(
             pd.factorize(self.dataset.domains.cells[self.rows], sort=True)[0], kind="stable"
         )

@@ -50,7 +50,7 @@ Ballots: TypeAlias = dict[int, dict[str, Answer]]  # by row, and then by coder
 
 
 class LabelLog:
-    """Answers in the order in which they count. Nothing is ever changed or taken out.
+    """Answers in the order in which they count. A log never changes.
 
     A coder's later answer replaces their earlier one, and the majority of the coders gives the
     label. A review outranks every other answer, and a later review replaces an earlier one. But no
@@ -58,15 +58,9 @@ class LabelLog:
     """
 
     def __init__(
-        self,
-        size: int,
-        answers: Iterable[Answer] = (),
-        draws: Iterable[Draw] = (),
-        withdrawn: Iterable[int] = (),
+        self, size: int, answers: Iterable[Answer] = (), draws: Iterable[Draw] = ()
     ) -> None:
-        """`withdrawn` has the positions of the answers that were taken back."""
-        self.size, self.draws = size, tuple(draws)
-        self._entries, self._withdrawn = tuple(answers), frozenset(withdrawn)
+        self.size, self.answers, self.draws = size, list(answers), tuple(draws)
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "LabelLog":
@@ -76,18 +70,11 @@ class LabelLog:
 
     def extended(self, answers: Iterable[Answer] = (), draws: Iterable[Draw] = ()) -> "LabelLog":
         """Give a longer log. This one stays as it is, so another thread may go on reading it."""
-        return LabelLog(
-            self.size, (*self._entries, *answers), (*self.draws, *draws), self._withdrawn
-        )
+        return LabelLog(self.size, (*self.answers, *answers), (*self.draws, *draws))
 
     def withdrawing(self, answer: Answer) -> "LabelLog":
-        """Give a log in which this very answer no longer counts."""
-        places = (n for n, entry in enumerate(self._entries) if entry is answer)
-        return LabelLog(self.size, self._entries, self.draws, self._withdrawn.union(places))
-
-    @cached_property
-    def answers(self) -> list[Answer]:
-        return [each for n, each in enumerate(self._entries) if n not in self._withdrawn]
+        """Give a log without this very answer."""
+        return LabelLog(self.size, (a for a in self.answers if a is not answer), self.draws)
 
     @cached_property
     def votes(self) -> Ballots:

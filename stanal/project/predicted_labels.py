@@ -10,9 +10,7 @@ from stanal.formats.spans import ID
 from stanal.formats.stamp import COPIED, PREDICTED, STAMP, Stamp, digest
 from stanal.formats.tables import Table
 
-_FEWEST_ALIKE = (
-    5  # labels of a batch that are all as suggested, and so are taken for the suggestions
-)
+_FEWEST_ALIKE = 5  # labels that are all as suggested, and so are taken for the suggestions
 
 
 def guess_digest(cell: str) -> str:
