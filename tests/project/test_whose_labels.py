@@ -17,6 +17,7 @@ from tests.labelling.tagging_examples import RAW, START, correct, learned
 from tests.project.jobs import QUICK, counted, fill, read, start
 from tests.released.observe import run
 
+pytestmark = pytest.mark.usefixtures("cli")  # for its working folder
 JOB = ("pool.csv", "--labels=labels", *QUICK)
 OTHER = {"pos": "neg", "neg": "pos"}
 
