@@ -23,6 +23,14 @@ from stanal.errors import InputError
 from stanal.folders import private_folder
 
 _FEWEST_ROWS = 250  # of a pool whose features are worth keeping
+_NOT_DAMAGE = (
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_CANTOPEN,
+)
 Entries = dict[bytes, bytes]
 
 
@@ -69,11 +77,15 @@ class Store(NamedTuple):
 
     @contextmanager
     def _tolerantly(self) -> Iterator[None]:
+        """Pass over a cache that cannot be used just now, and delete one that is damaged."""
         try:
-            with suppress(OSError, sqlite3.OperationalError, diskcache.Timeout):
-                yield
-        except sqlite3.DatabaseError:  # damaged
-            shutil.rmtree(private_folder(self.folder) / self.subfolder, ignore_errors=True)
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # a damaged setting can make diskcache raise anything
+            is_whole = getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE
+            if not (is_whole or isinstance(error, OSError | diskcache.Timeout)):
+                shutil.rmtree(private_folder(self.folder) / self.subfolder, ignore_errors=True)
 
 
 class _PrivateBytes(diskcache.Disk):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from stanal.errors import InputError
-from stanal.features.reading import LIBRARY, ONNX, beyond_onnx
+from stanal.features.reading import LIBRARY, ONNX, beyond_onnx, settings
 from stanal.folders import cache_folder
 from stanal.messages import log
 
@@ -111,15 +111,33 @@ def _from_hub(name: str, revision: str | None, runner: str | None) -> Path:
     except InputError:
         raise
     except Exception as error:  # the hub's and its HTTP client's have no common base
-        if held:
+        if held and (runner or _has_settings(name, held)):  # a stored model brings its own
             return held
-        raise InputError(
-            f"Cannot get the encoder {name}: check the name and the network, or name a folder "
-            f"that holds it. The hub said: {str(error).splitlines()[0]}"
-        ) from error
+        fault = (
+            f"the hub's cache lacks its settings, so it is unknown how it reads a text. Run this "
+            f"once with a network or, if {held} is all there is of it, name that folder"
+            if held
+            else "check the name and the network, or name a folder that holds it"
+        )
+        said = str(error).partition("\n")[0]
+        raise InputError(f"Cannot get the encoder {name}: {fault}. The hub said: {said}") from error
     with suppress(OSError):
         _receipt(name, folder).mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def _has_settings(name: str, snapshot: Path) -> bool:
+    """Whether a snapshot that another program fetched holds all the settings that it may have."""
+    from huggingface_hub import try_to_load_from_cache
+
+    modules = try_to_load_from_cache(name, "modules.json", revision=snapshot.name)
+    needed = ["config.json", "tokenizer_config.json"]
+    if isinstance(modules, str):
+        own = [each for each in settings(Path(modules)) if each["type"].endswith("Pooling")]
+        needed = ["sentence_bert_config.json", *(f"{each['path']}/config.json" for each in own)]
+    elif modules is None and _PINNED.get(name) != snapshot.name:  # nobody has asked the hub for it
+        return False
+    return all((snapshot / file).exists() for file in needed)
 
 
 def _receipt(name: str, snapshot: Path) -> Path:

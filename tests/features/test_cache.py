@@ -67,6 +67,22 @@ def test_a_damaged_cache_changes_nothing(pools, fault):
     assert np.array_equal(found["values"], values)
 
 
+@pytest.mark.parametrize("byte", [b"X", b"\xff"])
+@pytest.mark.parametrize("key", ["disk_min_file_size", "sqlite_journal_mode", "size_limit", "mode"])
+def test_a_cache_with_a_damaged_key_is_made_anew(pools, key, byte):
+    made = []
+
+    def values():
+        return cache.pool_features(1, [b"key"], lambda: made.append(1) or {"v": np.arange(3)})["v"]
+
+    values()
+    content, key = (pools / "cache.db").read_bytes(), key.encode()
+    assert key in content
+    (pools / "cache.db").write_bytes(content.replace(key, key[:-1] + byte))
+    assert [values().tolist() for _ in range(3)] == [[0, 1, 2]] * 3
+    assert len(made) <= 2
+
+
 @pytest.mark.parametrize(("gigabytes", "most"), [("0.01", 10**7), ("0", 0)])
 def test_it_stays_within_its_bound(pools, monkeypatch, gigabytes, most):
     monkeypatch.setenv("STANAL_CACHE_GB", gigabytes)

@@ -191,6 +191,29 @@ def test_a_download_that_is_cut_short_is_taken_up_again(folder, tmp_path, monkey
     assert vector_of("owner/name", "bad good") == unit([0, 1, 0])
 
 
+@pytest.mark.parametrize("lacking", ["", "modules.json", "1_Pooling/config.json"])
+def test_offline_an_encoder_is_used_only_with_its_settings(folder, tmp_path, monkeypatch, lacking):
+    """Another program may have fetched only a part of it into the hub's cache."""
+    stated = {
+        "modules.json": [{"type": "models.Pooling", "path": "1_Pooling"}],
+        "1_Pooling/config.json": {"pooling_mode": "cls"},
+        "sentence_bert_config.json": {},
+    }
+    write_encoder(folder, settings={name: own for name, own in stated.items() if name != lacking})
+    shutil.copytree(folder, snapshot := tmp_path / "hub/models--owner--name/snapshots" / ("a" * 40))
+    (snapshot.parents[1] / "refs").mkdir()
+    (snapshot.parents[1] / "refs/main").write_text(snapshot.name)
+    monkeypatch.setattr("stanal.features.encoder_files.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    forget_encoders()
+    if lacking:
+        with pytest.raises(InputError, match=r"lacks its settings.*once with a network"):
+            vector_of("owner/name", "good bad")
+    else:
+        assert vector_of("owner/name", "good bad") == unit([1, 0, 0])
+
+
 def test_the_cache_saves_work_and_changes_nothing(folder, tmp_path, monkeypatch):
     texts, encoded, encode = ["good", "bad", "good"], [], encoder.Encoder.encode
     monkeypatch.setattr(encoder.Encoder, "encode", lambda e, t: encoded.extend(t) or encode(e, t))
