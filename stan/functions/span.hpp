@@ -25,7 +25,9 @@ using Data = Eigen::Ref<const MatrixXd>;
 constexpr int LANES = 8;  // numbers in one instruction
 constexpr int ROWS = 8;   // of the basis, that are multiplied side by side
 constexpr int PART = 32;  // rows that stay in the processor's cache between the two products
-using Lanes = float __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+// A typedef, since clang drops `aligned` from a `using` alias, and its wide loads then crash.
+typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+static_assert(alignof(Lanes) == 4, "the basis is aligned only as its numbers are");
 
 inline int padded(int count, int step) { return (count + step - 1) / step * step; }
 

@@ -25,6 +25,8 @@ from stanal.messages import log
 _STANC_FLAGS = "--O1"
 _MOST_PROGRAMS = 100  # in the cache
 _EXTENSION = ".exe" if os.name == "nt" else ""
+# The variables of the environment that CmdStan's makefiles build by.
+_BUILD_VARIABLE = re.compile(r"CXX|O|(CXX|CPP|LD)(FLAGS|LIBS)\w*|STAN_(?!NUM_THREADS)\w+")
 
 
 class Program(CmdStanModel):
@@ -70,7 +72,7 @@ def compiled(program: str | StanSource, optimised: bool = True) -> Program:
     source = StanSource.read(SOURCES / f"{program}.stan") if isinstance(program, str) else program
     toolchain = find_toolchain()
     activate(toolchain)
-    recipe = repr((*source, toolchain, _STANC_FLAGS, optimised, platform.machine()))
+    recipe = repr((*source, toolchain, _STANC_FLAGS, optimised, _build_settings(toolchain)))
     folder = cache_folder() / "programs" / f"{source.name}-{_checksum(recipe.encode())[:16]}"
     executable = folder / (source.name + _EXTENSION)
     try:
@@ -80,6 +82,27 @@ def compiled(program: str | StanSource, optimised: bool = True) -> Program:
             raise
         _build_once(source, find_toolchain(), executable, optimised)
     return Program(source, executable)
+
+
+def _build_settings(toolchain: Toolchain) -> list[str]:
+    """Give what else decides which program a build makes, and on which machines that runs.
+
+    By default it runs on any processor of the architecture. A user's own compiler or a flag such as
+    -march=native may tie it to this kind, which matters where machines share a cache.
+    """
+    local = toolchain.cmdstan / "make" / "local"
+    lines = local.read_text("latin-1").splitlines() if local.is_file() else []
+    settings = [line for line in lines if not line.startswith("#")]
+    settings += sorted(f"{k}={v}" for k, v in os.environ.items() if _BUILD_VARIABLE.fullmatch(k))
+    is_tied = any(re.search(r"native|xHost|^CXX\s*[:?]?=", each) for each in settings)
+    return [platform.machine(), *settings, _processor() if is_tied else ""]
+
+
+def _processor() -> str:
+    """Name its sets of instructions where the system lists them, or else this very machine."""
+    listing = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    sets = re.search(r"^(flags|Features)\s*:.*", listing, re.MULTILINE)
+    return sets[0] if sets else platform.node()
 
 
 def _build_once(

@@ -72,6 +72,25 @@ def test_one_build_serves_all_until_it_is_damaged(machine, build):
     assert not list((machine / "tmp").iterdir())
 
 
+def test_other_flags_make_another_program(machine, build):
+    def program(**settings):
+        return build(PAUSE="0", **settings).communicate()[0]
+
+    plain, flagged = program(), program(CXXFLAGS="-O1")
+    assert program(STAN_NUM_THREADS="2") == plain  # cmdstanpy sets that one, and it builds nothing
+    (machine / "cmdstan/make").mkdir()
+    (machine / "cmdstan/make/local").write_text("STAN_THREADS=true\n")
+    assert len({plain, flagged, program()}) == builds(machine) == 3
+
+
+@pytest.mark.parametrize(("flags", "kinds"), [("-O1", 1), ("-march=native", 2)])
+def test_a_program_for_one_processor_is_not_run_on_another(machine, build, flags, kinds):
+    for processor in ("avx2", "avx512f", "avx2"):
+        other = f"import stanal.engine.build as b; b._processor = lambda: {processor!r}; {BUILD}"
+        build("-c", other, PAUSE="0", CXXFLAGS=flags).communicate()
+    assert builds(machine) == kinds
+
+
 def test_the_oldest_programs_make_room(machine, build):
     programs = machine / "a cache/programs"
     for number in range(100):
