@@ -33,6 +33,8 @@ SEEDS = [
     ("csv", 'Title\n\nid,text,label,role,stanal_stamp\n007,"Ana\nleft",x,audit,v=2&pool=1.a\n'),
     ("csv", "id;size;label;answer\n1.50003E+18;1.234,5;['x'];accept\n7;2;y;reject\n"),
     ("csv", "id,prediction,p_x,p_y,label,source\n007,x,0.6,0.4,x,model\n"),
+    ("csv", "id,text,a,b,by\n007,Ana left,\"['x' 'y']\",1,\"[1, 2]\"\n2,b,x;y;,0,\n2,b,NA,,c\n"),
+    ("json", '{"rows": [{"id": "007", "text": "Ana left", "a": [["x"], []], "by": [1, 2]}]}'),
     ("csv", "class,description,formerly\nx,a kettle,y\n"),
     ("tsv", 'id\ttext\tlabel\n1\t"Ana\tx\n2\tleft"\ty\n'),
     ("txt", "Ana left (U.S.) on I-95.\nไปเชียงใหม่\n"),
@@ -69,6 +71,10 @@ READERS = [
     lambda path: check_pool(TagProject, Source((POOL,), (path,), tag_column=3)),
     lambda path: read_codebook(path, name_key),
     lambda path: check_pool(ClassProject, Source((POOL,), (path,), coder_per_file=True)),
+    lambda path: check_pool(ClassProject, Source((path,), label=("a",), coder="by")),
+    lambda path: check_pool(ClassProject, Source((path,), label=("a", "b"), missing=("NA",))),
+    lambda path: check_pool(ClassProject, Source((path,), label=("a", "b"), multi_label=True)),
+    lambda path: check_pool(ClassProject, Source((POOL,), (path,), label=("a",), multi_label=True)),
 ]
 
 

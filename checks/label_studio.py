@@ -44,6 +44,8 @@ ROWS = pd.DataFrame(
     ],
     columns=["id", "text", "label"],
 )
+ODD_NAMES = ["$50-$100", "$100-$500", "$text", "R&D <b>", 'a "b", c;d', "é 😀", "=x", "-1", "NA"]
+ODD_NAMES += ["010", "10", "1.50", "true", "['a']", '{"a": 1}', "a\\b", "{{idx}}"]
 SENTENCES = {
     "🎉 🎉 Hana Kim flew to Oslo .": {"Hana Kim": "PER", "Oslo": "LOC"},
     "Zoë left Köln 👍🏽 for Lima .": {"Zoë": "PER", "Köln": "LOC", "Lima": "LOC"},
@@ -77,7 +79,8 @@ class Server:
     def exports(self, project: int, kinds: list[str]) -> Iterator[Path]:
         for kind in kinds:
             path = Path(f"{project}-{kind}.{'csv' if kind == 'CSV' else 'json'}")
-            path.write_bytes(self.fetch(f"/projects/{project}/export?exportType={kind}"))
+            query = f"exportType={kind}&download_all_tasks=true"  # the unopened ones too
+            path.write_bytes(self.fetch(f"/projects/{project}/export?{query}"))
             yield path
 
 
@@ -153,6 +156,30 @@ def sets_by_two_coders(server: Server) -> None:
         print(f"Sets of classes by two coders came back from {export}.")
 
 
+def odd_names_and_unopened_tasks(server: Server) -> None:
+    rows = pd.DataFrame({"text": [f"Text {n}" for n in range(len(ODD_NAMES) + 3)]})
+    rows.to_csv("odd.csv", index_label="id")
+    pd.DataFrame({"class": ODD_NAMES}).to_csv("book.csv", index=False)
+    for several in (False, True):
+        options = ["--codebook=book.csv", "--batch=99", *["--multi-label"] * several]
+        select("odd.csv", *options, f"--out=odd-{several}.json")
+        project, tasks = server.imported(f"odd-{several}.json")
+        offered = server.call(f"/projects/{project}")["parsed_label_config"]["label"]["labels"]
+        assert sorted(offered) == sorted(ODD_NAMES), offered
+        for task in (each for each in tasks if int(each["data"]["stanal_id"]) < len(ODD_NAMES)):
+            value = {"choices": [ODD_NAMES[int(task["data"]["stanal_id"])]]}
+            result = [{**NAMES, "type": "choices", "value": value}]
+            server.call(f"/tasks/{task['id']}/annotations", {"result": result})
+        for export in server.exports(project, ["JSON", "JSON_MIN", "CSV"]):
+            source = Source((Path("odd.csv"),), (export,), multi_label=several)
+            labels = ClassProject(source).as_written.log.labels.tolist()
+            assert labels == [*({n} if several else n for n in ODD_NAMES), *[None] * 3], (
+                export,
+                labels,
+            )
+            print(f"Odd names came back from {export}, and unopened tasks did not count.")
+
+
 def spans(server: Server) -> None:
     Path("pool.txt").write_text("\n".join(SENTENCES), "utf-8")
     seed = EXAMPLES / "sentences_test.conll"
@@ -181,4 +208,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder), started(label_studio) as running:
         classes(running)
         sets_by_two_coders(running)
+        odd_names_and_unopened_tasks(running)
         spans(running)

@@ -96,7 +96,7 @@ def status(given: Given) -> None:
     project = open_project(*job_options(given))
     learner, pool = project.learner(), project.labelled.pool
     show(overview(learner.dataset, learner.log, learner.kind))
-    if project.source.has_coders:
+    if project.has_coders:
         show("\n" + agreement_report(learner.log))
     show("\n" + learner.status(given["goal"]).findings(pool.ids, pool.texts))
 

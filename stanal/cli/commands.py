@@ -97,7 +97,7 @@ def predict(model_file: Path, **given: Any) -> None:
     metavar="MODEL.nc",
     help="Give the chance of beating this model.",
 )
-@options.settings("Only missing_label, a label that means unlabelled.")
+@options.settings("Only missing_label, which is as --missing.")
 @options.seed
 @options.table_out
 def evaluate(model_file: Path, **given: Any) -> None:
@@ -151,7 +151,7 @@ def shares(**given: Any) -> None:
     actions.shares(given)
 
 
-@stanal.command()
+@stanal.command(cls=config.Command)
 @options.reading
 @options.labels
 @options.model

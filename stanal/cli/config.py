@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Collection
+from copy import copy
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,24 @@ _OF_THE_DATA = (
 
 
 class Command(click.Command):
-    """It says which options it has taken from the file."""
+    """It refuses an option with two values, and says which options it has taken from the file."""
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        """Parse them first as if each option could repeat, since click would keep only the last."""
+        single = [copy(p) for p in self.params if isinstance(p, click.Option) and not p.multiple]
+        for option in single:
+            option.multiple = True
+        others = [p for p in self.params if isinstance(p, click.Option) and p.multiple]
+        lenient = click.Context(self, resilient_parsing=True)
+        parser = click.Command(None, params=[*single, *others]).make_parser(lenient)
+        given = parser.parse_args(list(arguments))[0]
+        for option in single:
+            if len(values := dict.fromkeys(given.get(str(option.name), ()))) > 1:
+                raise click.UsageError(
+                    f"{option.opts[0]} takes one value, but is given {listed(values)}. Keep one.",
+                    context,
+                )
+        return super().parse_args(context, arguments)
 
     def invoke(self, context: click.Context) -> Any:
         if path := context.meta.get(NAME):

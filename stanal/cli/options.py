@@ -4,6 +4,7 @@ import ast
 import codecs
 import csv
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -55,21 +56,40 @@ def counts(_: click.Context, __: click.Parameter, value: str | None) -> tuple[in
         ) from error
 
 
+def _marks(text: str) -> list[str]:
+    """Take `98,99` and `NA,DK` for two marks, but `no, never` for one."""
+    return [mark.strip() for mark in re.split(r",(?! +[^-\d ])", text) if mark.strip()]
+
+
 def _settings(
     context: click.Context, _: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, object]:
     """Those that are typed join those of stanal.toml, except where a model is fitted already."""
-    settings, stored = {}, (context.default_map or {}).get("settings", ())
-    for pair in pairs if context.command.name == "evaluate" else (*stored, *pairs):
-        name, equals, text = pair.partition("=")
+    stored = (context.default_map or {}).get("settings", ())
+    return _assigned(() if context.command.name == "evaluate" else stored) | _assigned(pairs)
+
+
+def _assigned(pairs: tuple[str, ...]) -> dict[str, object]:
+    """Read NAME=VALUE. Only missing_label can take several values, and its marks stay as typed."""
+    settings: dict[str, object] = {}
+    marks: list[str] = []
+    for pair in pairs:
+        name, equals, word = (part.strip() for part in pair.partition("="))
         if not equals:
             raise click.BadParameter(f"{pair!r} is not NAME=VALUE, as in iter_sampling=2000.")
-        word = text.strip()
         try:
             value = ast.literal_eval(word.title() if word in ("true", "false") else word)
         except (ValueError, SyntaxError):
             value = word
-        settings[name.strip().replace("-", "_")] = value
+        if (name := name.replace("-", "_")) == "missing_label":
+            is_text = isinstance(value, str)
+            marks += (
+                map(str, value) if isinstance(value, list) else _marks(value if is_text else word)
+            )
+            value = marks[0] if len(marks) == 1 else marks
+        elif settings.get(name, value) != value:
+            raise click.BadParameter(f"{name} is set twice, to different values. Keep one.")
+        settings[name] = value
     return settings
 
 
@@ -90,7 +110,12 @@ reading = together(
     ),
     click.option("--id", metavar="COLUMN", help="The column of ids; '' for none.  [default: id]"),
     click.option(
-        "--label", metavar="COLUMN", help="The column of labels; '' for none.  [default: label]"
+        "--label",
+        metavar="COLUMN",
+        multiple=True,
+        callback=lambda _, __, given: given or None,
+        help="The column of labels; '' for none. Repeat it for a column of each coder or, with "
+        "--multi-label, of each class.  [default: label]",
     ),
     click.option(
         "--domain",
@@ -135,11 +160,21 @@ labels = together(
         "--multi-label", is_flag=True, help="A text has any number of classes: a|b, or - for none."
     ),
     click.option(
+        "--missing",
+        metavar="MARK",
+        multiple=True,
+        callback=lambda _, __, given: tuple(mark for each in given for mark in _marks(each)),
+        help="A label that means no answer, such as NA or 99; repeatable.",
+    ),
+    click.option(
         "--coder",
         metavar="COLUMN",
         help="The column that says who gave each label; the majority counts.",
     ),
     click.option("--coder-per-file", is_flag=True, help="Each file of labels is by another coder."),
+)
+classes = click.option(
+    "--classes", metavar="A,B", multiple=True, callback=_classes, help="The classes, seen or not."
 )
 codebook = click.option(
     "--codebook",
@@ -197,9 +232,7 @@ pooling = click.option(
 model = together(
     click.option("--model", type=MODEL, help="[default: logistic, and crf for token files]"),
     pooling,
-    click.option(
-        "--classes", metavar="A,B", multiple=True, callback=_classes, help="Classes not seen yet."
-    ),
+    classes,
     codebook,
     features,
 )

@@ -13,6 +13,7 @@ _COUNTS: dict[str, Any] = {"callback": options.counts, "metavar": "N,N"}
 _common = options.together(
     options.data,
     options.labels,
+    options.classes,
     options.features,
     click.option("--repeats", **_COUNT, help="Random splits.  [default: 5]"),
     click.option(

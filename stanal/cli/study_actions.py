@@ -7,6 +7,7 @@ from stanal.cli.actions import Given, job_options
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import kind_of, setting_names
+from stanal.estimators.class_labels import no_answers
 from stanal.formats.output import show
 from stanal.messages import log
 from stanal.project.opening import open_project
@@ -74,8 +75,11 @@ def _estimators(project: Project, models: tuple[str, ...]) -> dict[str, StanEsti
             "transductive" in own or "transductive" not in anywhere
         )
         mine = replace(options, model=name, settings=settings, transductive=transductive)
-        tagging = TagProject(project.source, mine, project.files)
-        estimators[name] = tagging.estimator() if name == "crf" else mine.estimator(project.source)
+        if name == "crf":
+            estimators[name] = TagProject(project.source, mine, project.files).estimator()
+        else:  # a class such as NA has been declared by now
+            odd = no_answers(project.as_written.pool.classes)
+            estimators[name] = mine.estimator(project.source, classes=odd or None)
     return estimators
 
 

@@ -13,7 +13,7 @@ from sklearn.base import TransformerMixin
 
 from stanal.arrays import Column, Inputs, Settings, objects, take
 from stanal.errors import InputError
-from stanal.estimators.class_labels import class_codes, find_classes, read_labels
+from stanal.estimators.class_labels import class_codes, find_classes, read_labels, refuse_no_answers
 from stanal.estimators.dataset import Dataset
 from stanal.estimators.descriptions import check_spelling, declared_classes, description_rows
 from stanal.features.blocks import COUNTS, Layout
@@ -112,6 +112,7 @@ class ClassDataset(Dataset[Items]):
         rows = self._X.shape[0]
         self.multilabel = flag("multilabel", settings.get("multilabel", False))
         labels = read_labels(y, rows, settings["missing_label"], self.multilabel)
+        refuse_no_answers(labels, self._declared)
         check_spelling(settings["descriptions"], labels)
         super().__init__(labels, read_domains(domains, rows), by_content)
 

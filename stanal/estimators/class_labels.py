@@ -1,5 +1,6 @@
 """A user's labels, checked and coded. Each is one class or, inside stanal, a frozenset of them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -9,10 +10,16 @@ from sklearn.utils.validation import column_or_1d
 
 from stanal.arrays import Column, objects
 from stanal.errors import InputError
+from stanal.features.text import name_key
 from stanal.messages import listed
 from stanal.models.items import UNLABELLED
 
 UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
+_NO_ANSWER = re.compile(
+    r"n/?a|n\.a\.|<na>|nan|nat|null|\\n|\.|unlabell?ed"  # as R, pandas, SQL and SAS write it
+    r"|#[a-z/0¡¿]+[?!]|#n/[ad]|#nv|err:\d{3}"  # the errors of spreadsheets
+)
+_CODE, _SMALL = re.compile(r"-?(9{1,4}[789]|77{1,3}|88{1,3})|-([789]|66)"), re.compile(r"-?\d{1,9}")
 _FORM = (
     "With multilabel=True, each entry of y is a collection of classes, such as ['a', 'b'], or [] "
     "for none, or None for no label."
@@ -44,9 +51,46 @@ def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False)
         )
     labels[pd.isna(labels)] = None
     # An array of strings holds -1 as "-1".
-    for mark in ("", *([] if pd.isna(missing) else [missing, str(missing)])):
+    marks = [mark for mark in missing_marks(missing) if not pd.isna(mark)]
+    for mark in ("", *marks, *map(str, marks)):
         labels[labels == mark] = None
     return labels
+
+
+def missing_marks(missing: object) -> list:
+    """List the values that `missing_label` names, which are one or several."""
+    return list(missing) if isinstance(missing, list | tuple) else [missing]
+
+
+def no_answers(classes: Iterable) -> list:
+    """Find those among the classes that more often stand for no answer.
+
+    These are the words and errors that programs write, scikit-learn's -1 unless it is one end of a
+    scale, and a survey's codes such as 99 if they lie far from the other numbers.
+    """
+    keys = {name: name_key(str(name)) for name in classes}
+    known = set(keys.values())
+    numbers = [abs(int(key)) for key in known if _SMALL.fullmatch(key) and not _CODE.fullmatch(key)]
+
+    def is_no_answer(key: str) -> bool:
+        if _CODE.fullmatch(key):
+            return 2 * max(numbers, default=0) < abs(int(key))
+        if key == "-1":
+            return known != {"-1", "1"} and "-2" not in known
+        return bool(_NO_ANSWER.fullmatch(key)) or (key in ("-", "?") and "+" not in known)
+
+    return [name for name, key in keys.items() if is_no_answer(key)]
+
+
+def refuse_no_answers(labels: np.ndarray, declared: Iterable) -> None:
+    """Refuse a label that may mean none, unless it is a declared class."""
+    declared, seen = list(declared), class_counts(set(labels))
+    if codes := [name for name in no_answers([*seen, *declared]) if name not in declared]:
+        codes = sorted((c.item() if isinstance(c, np.generic) else c for c in codes), key=str)
+        raise InputError(
+            f"y holds {codes[0]!r}, which may mean no label. If it does, pass missing_label="
+            f"{codes if codes[1:] else codes[0]!r}. If it is a class, name it in classes=[...]."
+        )
 
 
 def find_classes(labels: np.ndarray, declared: Column, stand_ins: bool = False) -> np.ndarray:
@@ -115,8 +159,9 @@ def _one_set(label: object, missing: object) -> frozenset | None:
     if np.iterable(label) and not isinstance(label, str | bytes | Mapping):
         names = [each.item() if isinstance(each, np.generic) else each for each in label]
         if all(np.isscalar(name) and not pd.isna(name) and name != "" for name in names):
-            return frozenset(names)
-    elif pd.isna(label) or label in ("", missing):
+            classes = frozenset(names).difference(missing_marks(missing))
+            return classes if classes or not names else None
+    elif pd.isna(label) or label in ("", *missing_marks(missing)):
         return None
     raise InputError(f"y holds {label!r}. {_FORM}")
 

@@ -25,6 +25,7 @@ from stanal.estimators.class_labels import (
     class_counts,
     find_classes,
     read_labels,
+    refuse_no_answers,
     set_codes,
     sets_from,
 )
@@ -150,6 +151,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         """
         predicted = self.labels_from(self.predict_proba(X, domains))
         labels = read_labels(y, len(predicted), self.missing_label, self.multilabel)
+        refuse_no_answers(labels, self.classes_)
         known = pd.notna(labels)
         if not known.any():
             raise InputError("y holds no labels to score against.")

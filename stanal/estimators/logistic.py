@@ -29,7 +29,7 @@ class HierarchicalLogistic(Classifier):
         a pool of 200 texts or more.
     embedding_width : how many of the first features are an embedding, where the rest are words.
         By default the vectorizer tells, or else the columns that nearly every row fills.
-    missing_label : a value of `y` that means unlabelled, as None and NaN do.
+    missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
     vectorizer : a recipe such as "tfidf" or "embeddings", or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
     scale_prior : median and log-scale deviation of the standard deviation of a typical logit.

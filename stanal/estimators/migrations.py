@@ -76,6 +76,8 @@ def _from_2(contents: Contents) -> Contents:
     """Format 3 names the fields that format 2 listed in order, and quotes no text."""
     contents = _from_1(contents)  # the earliest files of format 2 leave some of that unsaid too
     description = contents.description
+    if (table := description["table"]) and isinstance(table.get("label"), str):
+        description["table"] = table | {"label": [table["label"]]}
     if description["model"] == "ChainCRF":
         prior = ("pooling", "scale", "domain_share", "vector_scale")
         description["prior"] = dict(zip(prior, description["prior"], strict=True))

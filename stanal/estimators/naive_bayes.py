@@ -31,7 +31,7 @@ class HierarchicalNaiveBayes(Classifier):
     classes : classes that `y` may not show yet.
     descriptions : for each class, a text or a list of texts with its words. They declare the
         classes, and the model predicts from them with no label.
-    missing_label : a value of `y` that means unlabelled, as None and NaN do.
+    missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
     vectorizer : "counts", "plain-counts", "columns" or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
     sharing : "contrast" shares how the classes differ, and "words" each class's word

@@ -38,7 +38,7 @@ class StanClassifier(Classifier):
     data : any further data that it declares, by name.
     max_features : how many features it is given, the commonest first. None gives it all.
     classes : classes that `y` may not show yet.
-    missing_label : a value of `y` that means unlabelled, as None and NaN do.
+    missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
     vectorizer : a recipe such as "tfidf" or "counts", or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.

@@ -22,8 +22,8 @@ TOKEN = (
 )
 MADE_ID = re.compile(r"t[0-9a-f]{12}(-\d+)?")  # what `content_id` gives, and a repeat's number
 _ASCII_TOKEN = re.compile(r"[0-9A-Z_a-z]+|[!?$]")
-_WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)(?:[.,]0*)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},000")
+_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9]\d*)(?:[.,]0{0,2})?")
+_PADDED_NUMBER = re.compile(r"(?![-+]?[1-9]\d{0,2},000$)(?:\+|(-))?(?:0(?=\d))*+(\d++)(?:[.,]0*)?")
 _LONGEST_WORD = 1_000_000  # characters
 _ENOUGH_TO_PRUNE = 200  # texts; among fewer, a word seen once may yet be a common one
 
@@ -45,10 +45,15 @@ def folded(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """The same for `Spam ` and `spam`, and for `1` and `1.0`, but not for `1` and `1,000`."""
-    key = folded(name)
-    number = None if _THOUSANDS.fullmatch(key) else _WHOLE_NUMBER.fullmatch(key)
-    return key if not number else number[1].strip("+") + (number[2].lstrip("0") or "0")
+    """The same for `Spam ` and `spam`, and for `1` and `1.0`, but not for `1`, `01` and `1.000`."""
+    number = _WHOLE_NUMBER.fullmatch(key := folded(name))
+    return "".join(number.groups("")) if number else key
+
+
+def spreadsheet_key(name: str) -> str:
+    """As `name_key`, but also the same for `007` and the `7` that a spreadsheet makes of it."""
+    number = _PADDED_NUMBER.fullmatch(key := folded(name))
+    return "".join(number.groups("")) if number else key
 
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:

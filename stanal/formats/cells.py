@@ -8,13 +8,26 @@ import pandas as pd
 
 JOINER, NO_CLASS = "|", "-"  # in a cell that holds a set of classes
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+@-])")
-_HARMLESS = re.compile(r"[-+]?\d+(\.\d+)?|-")
+# A signed number as any country writes it, with its currency or unit, or signs with nothing else.
+_HARMLESS = re.compile(
+    r" *[-+] ?[$£€¥₹]? ?[.,]?\d[\d.,'\u2019 \xa0\u202f]*+([eE][-+]?\d+)?"
+    r" ?([%‰$£€¥₹]|°?[^\W\d]{1,3})? *|[-+]+"
+)
 
 
 class Typed(str):
-    """A cell that is no text in its file. It keeps its value, to be written as it came."""
+    """A cell that is no text in its file. It keeps its value, to be written as it came.
+
+    Its own text takes no account of a workbook's formats, since ids are made from it.
+    """
 
     value: object
+    number_format = ""  # in a workbook
+    shown = ""  # its text under that format, if that pads it with zeros or shows only the day
+
+
+class Formula(str):
+    """A workbook's formula whose value was never computed."""
 
 
 class Nested(Typed):
@@ -62,6 +75,11 @@ def label_cell(label: object) -> str:
 
 def value_of(cell: object) -> object:
     return cell.value if isinstance(cell, Typed) else cell
+
+
+def as_shown(cell: object) -> object:
+    """Give a cell as it is to be written where there are no formats."""
+    return cell.shown or cell if isinstance(cell, Typed) else cell
 
 
 def _with_numbers(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Read a codebook: a table of the classes, what they mean, and what they used to be called."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +10,10 @@ from stanal.formats.cells import JOINER
 from stanal.formats.header import column_key
 from stanal.formats.tables import Table, read_table
 from stanal.formats.text import Encodings
+from stanal.messages import listed, log
 
 _COLUMNS = ("class", "description", "formerly")
+_ALSO_CALLED = {"description": "des[ck]|disc?rip|defin|meaning", "formerly": "former|formally"}
 _SHAPE = "A codebook has the column class, and may have description and formerly."
 
 
@@ -56,10 +59,18 @@ def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = N
 
 
 def _columns(table: Table) -> list[str | None]:
+    """Further columns are passed over, unless one seems to be meant for one of ours."""
     columns = [table.require("class", cure=_SHAPE), *map(table.find, _COLUMNS[1:])]
-    if table.nameless:
-        raise InputError(f"{table.path} has a column whose name is empty. {_SHAPE}")
-    for name in table.cells.columns.difference(columns):
-        fault = "a repeated" if name.casefold() in _COLUMNS else "the unknown"
-        raise InputError(f"{table.path} has {fault} column {name!r}. {_SHAPE}")
+    others = [name for name in table.cells.columns if name not in columns]
+    for name in others:
+        for ours, column in zip(_COLUMNS, columns, strict=True):
+            is_misnamed = not column and re.match(_ALSO_CALLED[ours], column_key(name))
+            if is_misnamed or column_key(name) == ours:
+                raise InputError(
+                    f"{table.path} has the column {name!r}, which would not be read. Call one "
+                    f"column {ours}, and any that is not meant for it something else."
+                )
+    if others or table.nameless:
+        passed = listed(others) or "one with no name"
+        log.info(f"{table.path}: these columns are passed over: {passed}. {_SHAPE}")
     return columns

@@ -1,7 +1,7 @@
 """CoNLL columns: a token a line, and a blank line after each sentence."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from stanal.errors import InputError
 from stanal.formats.cells import as_text, from_text
 from stanal.formats.splitting import spells
+from stanal.messages import log
 from stanal.tags import OUTSIDE, names_a_kind, parse, to_iob2
 
 DOCUMENT = "-DOCSTART-"
@@ -22,6 +23,7 @@ _COMMA_TAG = re.compile(r'[,;]"?(O|[BIES]-[^,;]+)"?$')
 _INDEX = re.compile(r"\d+([-.]\d+)?")
 _TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "entity"}
+_ENTITY_KEYS = _TAG_NAMES | {"name", "ne"}
 CONLLU_WIDTH, _CONLLU_TAGS = 10, 3
 MISC_TAG = re.compile(r"(?:^|\|)Tag=([^|]+)")  # where CoNLL-U has room for a predicted tag
 
@@ -129,10 +131,13 @@ def parse_columns(
     numbered = width > 2 and all(block[0].cells[0][0] in "01" for _, block in blocks)
     numbered = numbered and all(_INDEX.fullmatch(row[0]) for row in rows)
     token_at = _named(names, _TOKEN_NAMES, width, path)
-    tags_first = width == 2 and _mostly_tags(rows, 0) and not _mostly_tags(rows, 1)
-    token_at = int(numbered or tags_first) if token_at is None else token_at
+    if token_at is None:  # brat's converter writes the tag, two offsets and the token
+        has_offsets = all(cell.isdigit() for row in rows for cell in row[1:-1])
+        tags_first = has_offsets and _mostly_tags(rows, 0) and not _mostly_tags(rows, -1)
+        token_at = width - 1 if tags_first else int(numbered)
     tag_at = _named(names, _TAG_NAMES, width, path) if tag_column is None else tag_column - 1
-    in_misc = tag_at is None and numbered and width == CONLLU_WIDTH and _all_in_misc(rows)
+    has_misc = tagged and numbered and width == CONLLU_WIDTH and tag_at in (None, width - 1)
+    key, otherwise = _tags_in_misc(rows, path) if has_misc else ("", "")
     if tag_at is None:
         tag_at = _find_tags(rows, width, token_at)
     elif tagged and width > 1 and (tag_at >= width or tag_at == token_at):
@@ -149,8 +154,8 @@ def parse_columns(
             others = [line for line in block if numbered and not line.cells[0].isdigit()]
             sentence = Sentence(tokens, None, path, own, before, others=others)
             if tagged and len(own[0].cells) > 1:
-                cells = [line.cells[-1 if in_misc else tag_at] for line in own]
-                tags = [MISC_TAG.findall(cell)[0] for cell in cells] if in_misc else cells
+                cells = [line.cells[-1 if key else tag_at] for line in own]
+                tags = [_misc(cell).get(key, otherwise) for cell in cells] if key else cells
                 sentence = _with_tags(sentence, tags)
             sentences.append(sentence)
     return as_iob2(sentences)
@@ -183,7 +188,12 @@ def format_columns(blocks: Iterable[Sequence[str]], spreadsheet: bool = False) -
     lines = [line for block in blocks for line in (*block, "")]
     if spreadsheet:
         lines = ["\t".join(map(_as_cell, line.split("\t"))) for line in lines]
-    return "".join(f"{line}\n" for line in lines).encode()
+    return storable("".join(f"{line}\n" for line in lines)).encode()
+
+
+def storable(text: str) -> str:
+    """Replace NUL, which reading drops as padding, so that a token of it would be lost."""
+    return text.replace("\0", "\ufffd")
 
 
 def _as_cell(text: str) -> str:
@@ -215,8 +225,34 @@ def _without_header(
     return lines, names
 
 
-def _all_in_misc(rows: list[list[str]]) -> bool:
-    return all(MISC_TAG.search(row[-1]) for row in rows if row[0].isdigit())
+def _misc(cell: str) -> dict[str, str]:
+    return dict(part.split("=", 1) for part in cell.split("|") if "=" in part)
+
+
+def _tags_in_misc(rows: list[list[str]], path: Path) -> tuple[str, str]:
+    """Find the key of the tags in CoNLL-U's last column, and the tag of a token that lacks it.
+
+    That is Tag if every token has it, as in predictions, and else any that holds entity tags.
+    """
+    cells, values = [row[-1] for row in rows if row[0].isdigit()], defaultdict(list)
+    for key, value in (pair for cell in cells for pair in _misc(cell).items()):
+        values[key].append(value)
+    if len(values.get("Tag", ())) == len(cells):
+        return "Tag", ""
+    for key, tags in values.items():
+        is_meant = key.casefold() in _ENTITY_KEYS or OUTSIDE in tags
+        if is_meant and 2 * sum(map(_is_entity_tag, tags)) > len(tags) and {*tags} != {OUTSIDE}:
+            log.info(
+                f"{path}: the tags are the entities under {key}= in the last column. For the parts "
+                "of speech, add --tag-column 4."
+            )
+            return key, _UNTAGGED[0] if OUTSIDE in tags else OUTSIDE
+    for key in (key for key in values if key.casefold() in _ENTITY_KEYS):
+        log.warning(
+            f"Warning: {path}: any entities under {key}= in the last column are not read. To have "
+            f"them as the tags, write them as in {key}=B-PER."
+        )
+    return "", ""
 
 
 def _blocks(lines: Sequence[Line], width: int) -> Iterator[tuple[list[str], list[Line]]]:

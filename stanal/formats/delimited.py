@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -110,7 +111,7 @@ def _rows(
     short = [number for number, cells in rows if len(cells) < width and "".join(cells).strip()]
     if 0 < len(short) <= len(rows) / 2:
         doubts.append(
-            f"line {short[0]}: the last cell is missing, and counts as empty ({len(short)} such). "
+            f"line {short[0]}: the last cells are missing, and count as empty ({len(short)} such). "
             "If a text goes on in the next line, put double quotes around it."
         )
     return rows, doubts
@@ -166,7 +167,7 @@ def _quoted_rows(
     lines: list[str], position: int, delimiter: str, width: int, path: Path
 ) -> tuple[list[Record], int]:
     """Also count the lines whose quotes had to be taken as text."""
-    rows, strays = [], 0
+    rows, strays, fewest = [], 0, _fewest_cells(lines[position : position + 200], delimiter, width)
     while position < len(lines):
         first = position
         reader = csv.reader(
@@ -178,7 +179,7 @@ def _quoted_rows(
         try:
             for cells in reader:
                 if lines[position].strip():
-                    if not _fits(cells, width):
+                    if not _fits(cells, fewest, width):
                         break
                     rows.append((position + 1, cells))
                 position = first + reader.line_num
@@ -186,7 +187,7 @@ def _quoted_rows(
             pass
         if position < len(lines):
             cells = lines[position].rstrip("\n").split(delimiter)
-            if len(cells) < width or not _fits(cells, width):
+            if len(cells) < width or not _fits(cells, fewest, width):
                 raise InputError(
                     f"{path}, line {position + 1}: expected {width} cells but found {len(cells)}. "
                     f"Put double quotes around any text that holds {delimiter!r} or a line break, "
@@ -197,7 +198,17 @@ def _quoted_rows(
     return rows, strays
 
 
-def _fits(cells: list[str], width: int) -> bool:
-    """People leave out a last empty cell, and spreadsheets add empty ones."""
+def _fewest_cells(lines: list[str], delimiter: str, width: int) -> int:
+    """People and programs leave out a row's last cells if those are empty.
+
+    But of a row that a line break has cut in two, one part has at most about half of the cells.
+    """
+    counts = Counter(len(cells) for cells in csv.reader(lines, delimiter=delimiter) if cells)
+    usual = [count for count, rows in counts.items() if count > 1 and 2 * rows > counts.total()]
+    return min(width - 1, (width + 3) // 2, *usual)
+
+
+def _fits(cells: list[str], fewest: int, width: int) -> bool:
+    """Spreadsheets add empty cells, and empty rows."""
     filled = any(cell.strip() for cell in cells)
-    return not filled or (len(cells) >= width - 1 and not "".join(cells[width:]).strip())
+    return not filled or (len(cells) >= fewest and not "".join(cells[width:]).strip())

@@ -19,6 +19,14 @@ _SIGNS = {
         _REFERENCES,
     ),
     rb"(%.*[\r\n]\s*+)*+@(?i:relation) ": ("Weka's ARFF", _EXPORT),
+    rb"#FORMAT=WebAnno|# de\.tudarmstadt": (
+        "WebAnno TSV",
+        "In INCEpTION or WebAnno, export the documents as CoNLL 2002.",
+    ),
+    rb"([#*REAMN]\d*\t.*[\r\n]++)*+T\d+\t\S+ \d+ \d+[\t;]": (
+        "brat's standoff format",
+        "Make CoNLL columns of it with brat's tools/anntoconll.py, and pass those.",
+    ),
     rb"<\?xml ": ("XML", _EXPORT),
     rb"(?i:<!doctype html|<html[^>]*>\s*[\r\n])": ("a web page", _EXPORT),
     rb"%PDF-": ("a PDF", _EXPORT),

@@ -58,7 +58,11 @@ def configuration(names: Sequence[str], spans: bool, several: bool = False) -> b
         choice = "multiple" if several else "single"
         control = ElementTree.SubElement(view, "Choices", named, choice=choice)
     for name in names:
-        ElementTree.SubElement(control, "Label" if spans else "Choice", value=name)
+        # It reads $name in a value as a variable. An alias is what the exports then hold.
+        names_it = {"value": name.replace("$", "$\u2060")} | (
+            {"alias": name} if "$" in name else {}
+        )
+        ElementTree.SubElement(control, "Label" if spans else "Choice", names_it)
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode").encode() + b"\n"
 
@@ -102,9 +106,8 @@ def is_task(record: object) -> bool:
 
 
 def chosen_classes(records: Records, path: Path, control: str | None) -> list[Chosen]:
-    """Those of the `control` with this name, if there is one. A cancelled annotation is a skip."""
+    """Give those of the `control` with this name, or of all. A cancelled annotation is a skip."""
     found, kinds = [], set()
-    control = control if has_control(records, control) else None
     for number, task in records:
         place = f"{path}, task {number}"
         try:

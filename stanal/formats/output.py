@@ -11,7 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.formats.cells import Typed, as_text, value_of
+from stanal.formats.cells import Typed, as_shown, as_text, value_of
 from stanal.formats.overwrite import Kind, write_file
 from stanal.formats.records import JSON_LINES
 from stanal.formats.tables import TABLES
@@ -50,12 +50,16 @@ def write_table(
             raise InputError(f"Writing {path} needs pyarrow: pip install pyarrow.") from error
     elif ending in (*JSON_LINES, ".json"):
         records = table.astype(object).where(table.notna(), None).to_dict("records")
-        values = ({name: value_of(cell) for name, cell in each.items()} for each in records)
+        values = (
+            {name: value_of(as_shown(cell)) for name, cell in each.items()} for each in records
+        )
         lines = [json.dumps(v, ensure_ascii=False, default=str).translate(_BREAKS) for v in values]
         array = "[" + ",\n".join(lines) + "]\n"
         content = (array if ending == ".json" else "".join(f"{n}\n" for n in lines)).encode()
     else:
-        safe = table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell)
+        safe = table.map(
+            lambda cell: as_text(str(as_shown(cell))) if isinstance(cell, str) else cell
+        )
         separator = "\t" if ending in (".tsv", ".tab") else ","
         # Without \r in the line end, Python's writer leaves a cell that holds one unquoted.
         text = safe.rename(columns=as_text).to_csv(
@@ -88,9 +92,11 @@ def _of_one_type(cells: pd.Series) -> pd.Series:
     if not any(isinstance(cell, Typed) for cell in cells):
         return cells
     values = pd.Series(list(map(value_of, cells)), cells.index, dtype=object)
-    if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
-        return cells
-    return values.convert_dtypes()
+    kind = pd.api.types.infer_dtype(values)
+    is_padded = kind != "datetime" and any(getattr(cell, "shown", "") for cell in cells)
+    if is_padded or kind in ("mixed", "mixed-integer"):
+        return cells.map(lambda cell: None if value_of(cell) is None else as_shown(cell))
+    return values.convert_dtypes(convert_integer=kind != "floating")
 
 
 def _redirected(rest: memoryview) -> None:

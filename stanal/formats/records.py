@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -9,11 +10,13 @@ from stanal.errors import InputError
 from stanal.formats.cells import Decimals
 from stanal.formats.header import column_key
 from stanal.formats.text import Encodings, check_size, extension, read_bytes, read_text
+from stanal.messages import listed
 
 Records: TypeAlias = list[tuple[int, Any]]  # each with its line, or its place in an array
 JSON_LINES = (".jsonl", ".ndjson")
 RECORDS = (".json", *JSON_LINES, ".parquet")
 NOT_ACCEPTED = ("reject", "ignore")  # Prodigy's answers, beside "accept"
+_DEEPEST = 3  # objects around a list of records
 
 
 def read_records(path: Path, encoding: Encodings = None) -> Records:
@@ -57,19 +60,74 @@ def parquet_records(path: Path) -> tuple[list[str], Records]:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_size(sum(group.total_byte_size for group in groups), path)
-        table = file.read()
+        table = _with_index(file.read())
         names = [name for name in table.column_names if not name.startswith("__index_level_")]
         return names, list(enumerate(table.select(names).to_pylist(), 1))
     except InputError:
         raise
-    except (pyarrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
+    except (
+        pyarrow.ArrowException,
+        OSError,
+        ValueError,
+        KeyError,
+        OverflowError,
+        TypeError,
+        AttributeError,
+    ) as error:
         raise InputError(f"{path} is not a whole Parquet file. Write it again.") from error
 
 
+def _with_index(table: Any) -> Any:
+    """Add a named index of evenly spaced numbers, which pandas keeps only in the metadata."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
+            numbers = range(index["start"], index["stop"], index["step"])
+            if len(numbers) == len(table):  # if not, another program has taken rows out
+                table = table.add_column(0, str(index["name"]), [list(numbers)])
+    return table
+
+
+def unwrapped(records: Records, keys: Sequence[str], path: Path) -> Records:
+    """Take the records out of a lone object, as in {"tickets": [...], "count": 30}.
+
+    A record has one of the `keys`. An object that has one itself is no wrapper.
+    """
+
+    def has_key(value: object) -> bool:
+        return any(field(value, key) is not None for key in keys)
+
+    if len(records) != 1 or not isinstance(whole := records[0][1], dict):
+        return records
+    lists = dict(_lists_of_objects(whole, ""))
+    fitting = {name: each for name, each in lists.items() if has_key(each[0]) or has_key(each[-1])}
+    if has_key(whole):
+        return records
+    if len(fitting) > 1:
+        raise InputError(
+            f"{path} has records under the keys {listed(fitting)}. Save each list as its own file."
+        )
+    only = list((fitting or lists).values())
+    return list(enumerate(only[0], 1)) if len(only) == 1 else records
+
+
+def _lists_of_objects(whole: dict, outer: str) -> Iterator[tuple[str, list]]:
+    for key, value in whole.items():
+        if isinstance(value, dict) and outer.count(".") < _DEEPEST:
+            yield from _lists_of_objects(value, f"{outer}{key}.")
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            yield outer + key, value
+
+
 def field(value: object, name: str) -> object:
-    """Of an object, in any letter case, or None. `a.b` reaches inside, and `a.0` into a list."""
+    """Give an object's field, in any letter case, or None.
+
+    `a.b` reaches inside. If `a` is a list, `a.0` is its first item, and `a.b` lists each `b`.
+    """
     if isinstance(value, dict) and name in value:
         return value[name]
+    if isinstance(value, list) and not name[:1].isdigit():
+        each = [field(item, name) if isinstance(item, dict) else None for item in value]
+        return each if any(found is not None for found in each) else None
     members = dict(enumerate(value)) if isinstance(value, list) else value
     if not isinstance(members, dict):
         return None

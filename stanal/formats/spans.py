@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from stanal.errors import InputError
-from stanal.formats.conll import Sentence
+from stanal.formats.conll import Sentence, storable
 from stanal.formats.splitting import solid, token_offsets
 from stanal.messages import log
 from stanal.tags import OUTSIDE, Span, spans
@@ -78,7 +78,7 @@ def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], li
 
 
 def tags_checksum(tokens: Sequence[str], tags: Sequence[str]) -> str:
-    return hashlib.sha256("\t".join([*tokens, *tags]).encode()).hexdigest()[:8]
+    return hashlib.sha256(storable("\t".join([*tokens, *tags])).encode()).hexdigest()[:8]
 
 
 def spans_checksum(text: str, marked: Iterable[Span]) -> str:

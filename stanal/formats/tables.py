@@ -1,6 +1,6 @@
 """Read a table as text cells, so that `007`, `NA` and `1.0` arrive as they were written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.formats.cells import as_cell, typed_cell
+from stanal.formats.cells import Formula, as_cell, typed_cell
 from stanal.formats.delimited import parse_delimited
 from stanal.formats.header import (
     TITLE_ROWS,
@@ -19,7 +19,15 @@ from stanal.formats.header import (
     further_headers,
     reordered_header,
 )
-from stanal.formats.records import RECORDS, Records, by_rows, field, json_records, parquet_records
+from stanal.formats.records import (
+    RECORDS,
+    Records,
+    by_rows,
+    field,
+    json_records,
+    parquet_records,
+    unwrapped,
+)
 from stanal.formats.text import Encodings, extension, only_member, read_text
 from stanal.messages import listed, log
 
@@ -30,7 +38,8 @@ UNREAD = (".xls", ".ods", ".numbers")
 class Table(NamedTuple):
     path: Path
     cells: pd.DataFrame  # strings, indexed by line number
-    nameless: bool = False  # whether a column with no name, which is left out, holds anything
+    nameless: bool  # whether a column with no name, which is left out, holds anything
+    uncomputed: Mapping[str, int]  # the columns that have a Formula, each with a row of one
 
     def find(self, *names: str | None) -> str | None:
         """The column called by the first of these names that there is, in any letter case."""
@@ -42,8 +51,17 @@ class Table(NamedTuple):
                     f"{self.path} has several columns named {name!r}. Rename all but one."
                 )
             if matches:
-                return (exact or matches)[0]
+                return self.computed((exact or matches)[0])
         return None
+
+    def computed(self, column: str) -> str:
+        """Give back the name of a column whose values are needed, if it has them all."""
+        if column in self.uncomputed:
+            raise InputError(
+                f"{self.path}, row {self.uncomputed[column]}: the formula in {column!r} was never "
+                "computed. Open the workbook in a spreadsheet, and save it again."
+            )
+        return column
 
     def require(self, *names: str | None, cure: str) -> str:
         if column := self.find(*names):
@@ -77,7 +95,12 @@ def read_table(
     header, rows = _header_and_rows(path, names, columns, encoding, exact)
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
-    width = len(header)
+    width, uncomputed = len(header), {}
+    if extension(path) == ".xlsx":
+        pairs = ((n, pair) for n, cells in rows[::-1] for pair in zip(header, cells, strict=False))
+        uncomputed = {name.strip(): n for n, (name, cell) in pairs if isinstance(cell, Formula)}
+    if uncomputed:  # they are often filled down past the last row
+        rows = [row for row in rows if any(c and not isinstance(c, Formula) for c in row[1])]
     rows = [(n, cells) for n, cells in rows if len(cells) == width == 1 or "".join(cells).strip()]
     rows = _without_headers(header, rows, path)
     frame = pd.DataFrame(
@@ -89,7 +112,7 @@ def read_table(
     named = frame.columns != ""
     beyond = (cell for _, cells in rows for cell in cells[width:])
     nameless = any(map(str.strip, chain(frame.loc[:, ~named].values.flat, beyond)))
-    return Table(path, frame.loc[:, named], nameless)
+    return Table(path, frame.loc[:, named], nameless, uncomputed)
 
 
 def row_unit(path: Path) -> str:
@@ -134,7 +157,9 @@ def _without_headers(header: list[str], rows: list[Record], path: Path) -> list[
 
 
 def _row_by_row(records: Records, names: Names, path: Path) -> Records:
-    """One object of nothing but lists or objects is a whole table, unless a name reaches inside."""
+    """A lone object may be a whole table, by columns or with its rows under some key."""
+    keys = [names.needed] if names.needed else sorted(names.usual - {"id"})
+    records = unwrapped(records, keys, path)
     if len(records) != 1 or not isinstance(whole := records[0][1], dict):
         return records
     values = [field(whole, name) for name in names.usual]
@@ -176,11 +201,13 @@ def _objects(
 def _worksheet(
     path: Path, names: Names, columns: Sequence[str] | None, exact: bool
 ) -> tuple[list[str], list[Record]]:
-    from stanal.formats.workbook import CLASSES, read_sheets  # openpyxl is slow to import
+    from stanal.formats.workbook import CLASSES, Sheet, read_sheets  # it is slow to import
 
-    sheets = read_sheets(path, typed_cell if exact else as_cell)
+    sheets = read_sheets(path, exact)
     fitting = {
-        title: rows for title, rows in sheets.items() if any(map(names.among, rows[:TITLE_ROWS]))
+        title: sheet
+        for title, sheet in sheets.items()
+        if any(map(names.among, sheet.rows[:TITLE_ROWS]))
     } or sheets
     if len(fitting) > 1 and names.needed != "class":  # a batch lists its classes on a second sheet
         fitting.pop(CLASSES, None)
@@ -188,10 +215,10 @@ def _worksheet(
         raise InputError(
             f"{path} has data on the sheets {listed(fitting)}. Save each as its own file."
         )
-    rows: list[list[str]] = next(iter(fitting.values()), [[]])
+    sheet = next(iter(fitting.values()), Sheet([[]], []))
     if columns:
-        return list(columns), list(enumerate(rows, 1))
-    _, top = find_header(rows[:TITLE_ROWS], names)
-    if any(map(any, rows[:top])):
+        return list(columns), sheet.from_row(1)
+    _, top = find_header(sheet.rows[:TITLE_ROWS], names)
+    if any(map(any, sheet.rows[:top])):
         log.info(f"{path}: the header is row {top + 1}, and the rows above it count as a title.")
-    return rows[top], list(enumerate(rows[top + 1 :], top + 2))
+    return sheet.rows[top], sheet.from_row(top + 2)

@@ -10,7 +10,7 @@ from stanal.formats import doccano, label_studio
 from stanal.formats.cells import as_cell
 from stanal.formats.conll import Sentence
 from stanal.formats.offsets import Marked, in_code_points, is_whole
-from stanal.formats.records import NOT_ACCEPTED, RECORDS, Records, field, read_records
+from stanal.formats.records import NOT_ACCEPTED, RECORDS, Records, field, read_records, unwrapped
 from stanal.formats.sentences import (
     SPREADSHEETS,
     SentenceOptions,
@@ -31,7 +31,7 @@ from stanal.formats.spans import (
 )
 from stanal.formats.splitting import TOKENIZER, spells, tokenize
 from stanal.formats.tables import TABLES, row_unit
-from stanal.formats.text import extension, members
+from stanal.formats.text import Encodings, extension, members
 from stanal.messages import log
 from stanal.tags import OUTSIDE
 
@@ -60,7 +60,7 @@ def read_tagged(
     reading, known, sentences = reading or SentenceOptions(), list(known), []
     for part in members(path):
         if extension(part) in RECORDS:
-            records = read_records(part, reading.encoding)
+            records = read_sentence_records(part, reading.encoding, keys or Keys())
             sentences += from_records(records, part, keys or Keys(), known)
         elif extension(part) in TABLES and extension(part) not in SPREADSHEETS:
             raise InputError(
@@ -70,6 +70,13 @@ def read_tagged(
         else:
             sentences += read_sentences(part, reading._replace(lenient=True))
     return sentences
+
+
+def read_sentence_records(path: Path, encoding: Encodings, keys: Keys) -> Records:
+    names = [
+        name for key in (keys.text, "text", *_TOKEN_KEYS) if key for name in (key, f"data.{key}")
+    ]
+    return unwrapped(read_records(path, encoding), names, path)
 
 
 def hold_sentences(records: Records, keys: Keys) -> bool:

@@ -4,35 +4,48 @@ import io
 import re
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import date, time, timedelta
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import islice
+from functools import cache
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 import openpyxl
 import pandas as pd
+from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles import Alignment
+from openpyxl.styles.numbers import is_datetime
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._read_only import ReadOnlyWorksheet
+from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.worksheet import Worksheet
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
+from stanal.arrays import Json
 from stanal.errors import InputError
-from stanal.formats.cells import Typed, as_cell
+from stanal.formats.cells import Formula, Typed, as_cell, typed_cell
 from stanal.formats.stamp import STAMP
 from stanal.formats.text import check_size, read_bytes
 from stanal.messages import log
 
 CLASSES = "classes"  # the title of a batch's second sheet
 _MOST_ROWS = 2**20
-_LONGEST_CELL = 32_767
+_LONGEST_CELL, _LONGEST_FORMAT = 32_767, 255
 # What XML cannot hold is written as _x001B_, and so is the underscore of text that looks like that.
 _ESCAPED = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_COMPUTES = re.compile(r"[A-Z]\$?\d|\w[(\[]|^=[-+*/\d. ()]*$")  # a cell, a function or a sum
+_PADDING = re.compile(r"""((?:\\.|"[^"]*"|[-0 ])*)(?:\.0+)?""")  # zeros, with marks between
+_PLACE = re.compile(r"""(?<!\\)0(?=(?:[^"]*"[^"]*")*[^"]*$)""")  # a zero that stands for a digit
 
 
 class _Reader(ExcelReader):
@@ -46,27 +59,104 @@ class _Reader(ExcelReader):
                         node.clear()
 
 
-def read_sheets(path: Path, cell: Callable[[object], str]) -> dict[str, list[list[str]]]:
-    """The rows of each visible sheet that holds anything."""
-    content, sheets = io.BytesIO(read_bytes(path)), {}
+class _Parser(WorkSheetParser):
+    def parse_cell(self, element: Element) -> Json:
+        """Give the formula as well as its value. openpyxl's own gives one or the other."""
+        cell = super().parse_cell(element)
+        is_empty_text = element.get("t") == "str" and element.find(VALUE_TAG) is not None
+        if element.find(FORMULA_TAG) is not None and not (is_empty_text and not cell["value"]):
+            formula = self.parse_formula(element) if cell["value"] in (None, 0) else ""
+            cell["formula"] = formula if isinstance(formula, str) else getattr(formula, "text", "=")
+        return cell
+
+
+class Sheet(NamedTuple):
+    rows: list[list[str]]
+    merged: list[CellRange]
+
+    def from_row(self, first: int) -> list[tuple[int, list[str]]]:
+        """Number the rows from this one on. A cell that is merged down is in each of its rows."""
+        for cells in (each for each in self.merged if each.min_row >= first):
+            top, *others = self.rows[cells.min_row - 1 : cells.max_row] or [[]]
+            for row in filter(any, others) if len(top) >= cells.min_col else ():
+                row += [""] * (cells.min_col - len(row))
+                row[cells.min_col - 1] = top[cells.min_col - 1]
+        return list(enumerate(self.rows[first - 1 :], first))
+
+
+def read_sheets(path: Path, typed: bool) -> dict[str, Sheet]:
+    """Read each visible sheet that holds anything. If `typed`, cells keep their values."""
+    content = io.BytesIO(read_bytes(path))
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             reader = _Reader(content, read_only=True, data_only=True)
             parts = (part for part in reader.archive.infolist() if "/media/" not in part.filename)
             check_size(sum(part.file_size for part in parts), path)
             reader.read()
-            for sheet in reader.wb.worksheets:
-                sheet.reset_dimensions()  # some programs write wrong ones, which would cut rows off
-                if sheet.sheet_state == "visible":
-                    values = islice(sheet.values, _MOST_ROWS + 1)
-                    sheets[sheet.title] = [_cells(row, cell) for row in values]
-                    if len(sheets[sheet.title]) > _MOST_ROWS:
-                        raise ValueError("more rows than a sheet can have")
+            visible = (each for each in reader.wb.worksheets if each.sheet_state == "visible")
+            sheets = {sheet.title: _sheet(reader, sheet, typed) for sheet in visible}
     except (InputError, MemoryError):
         raise
     except Exception as error:  # zip, XML and openpyxl errors have no common base
         raise InputError(f"{path} is not a whole .xlsx workbook. Save it again.") from error
-    return {title: rows for title, rows in sheets.items() if any(map(any, rows))}
+    return {title: sheet for title, sheet in sheets.items() if any(map(any, sheet.rows))}
+
+
+def _sheet(reader: _Reader, sheet: ReadOnlyWorksheet, typed: bool) -> Sheet:
+    book, blank = reader.wb, typed_cell(None) if typed else ""
+    number_format = cache(lambda style: ReadOnlyCell(sheet, 1, 1, 0, "n", style).number_format)
+    rows: list[list[str]] = []
+    formulas: dict[int, list[Json]] = defaultdict(list)
+    with sheet._get_source() as source:  # noqa: SLF001  Its own rows hide formulas and merges.
+        dates = book.epoch, book._date_formats, book._timedelta_formats  # noqa: SLF001
+        parser = _Parser(source, reader.shared_strings, True, *dates)
+        for number, cells in parser.parse():
+            if number > _MOST_ROWS:
+                raise ValueError("more rows than a sheet can have")
+            rows += [[] for _ in range(number - len(rows))]
+            # A cell that is only formatted can lie far beyond the last that has a value.
+            for cell in (each for each in cells if each["value"] is not None or "formula" in each):
+                row, column, value = rows[number - 1], cell["column"], cell["value"]
+                row += [blank] * (column - len(row))
+                if isinstance(value, str):
+                    row[column - 1] = as_cell(unescape(value))
+                else:
+                    row[column - 1] = (
+                        _typed(value, number_format(cell["style_id"])) if typed else as_cell(value)
+                    )
+                if "formula" in cell:
+                    formulas[column].append(cell | {"row": number})
+    # Some programs store a zero for each formula, and ask to have it computed on opening.
+    asks = b'fullCalcOnLoad="1"' in reader.archive.read(reader.parser.workbook_part_name)
+    for column, own in formulas.items():
+        are_zeros = asks and not any(cell["value"] for cell in own)
+        for cell in (each for each in own if are_zeros or each["value"] is None):
+            text = as_cell(cell["formula"])  # pandas writes any text that starts with = as one
+            rows[cell["row"] - 1][column - 1] = Formula(text) if _COMPUTES.search(text) else text
+    return Sheet(rows, list(parser.merged_cells.mergeCell) if parser.merged_cells else [])
+
+
+def _typed(value: object, number_format: str) -> str:
+    cell = typed_cell(value)
+    assert isinstance(cell, Typed)
+    cell.number_format, pattern = number_format, number_format.partition(";")[0]
+    if isinstance(value, datetime):
+        is_day = value.time() == time() and is_datetime(pattern.lower()) == "date"
+        cell.shown = value.date().isoformat() if is_day else ""
+    elif type(value) in (int, float) and (padding := _PADDING.fullmatch(pattern[:_LONGEST_FORMAT])):
+        cell.shown = _padded(cell, padding[1])
+    return cell
+
+
+def _padded(number: str, pattern: str) -> str:
+    """Put the digits of a whole number in the places of the zeros, as in 00000 or 000\\-0000."""
+    *between, last = (part.replace("\\", "").replace('"', "") for part in _PLACE.split(pattern))
+    sign, (whole, point, rest) = "-" * number.startswith("-"), number.lstrip("-").partition(".")
+    if len(between) + "".join(between).count("0") < 2 or not whole.isdecimal():
+        return ""
+    whole = whole.zfill(len(between))
+    digits = [whole[: len(whole) - len(between) + 1], *whole[len(whole) - len(between) + 1 :]]
+    return sign + "".join(chain(*zip(between, digits, strict=True))) + point + rest + last
 
 
 def format_workbook(table: pd.DataFrame, choices: Mapping[str, str]) -> bytes:
@@ -109,24 +199,13 @@ def _list_classes(sheet: Worksheet, choices: Mapping[str, str]) -> None:
         cell.alignment = Alignment(wrap_text=True, vertical="top")
 
 
-def _cells(row: Sequence[object], cell: Callable[[object], str]) -> list[str]:
-    """Up to the last that has a value. One that is only formatted can lie far beyond it."""
-    cells: list[str] = []
-    left = len(row) - row.count(None)
-    for value in row:
-        if not left:
-            break
-        cells.append(cell(unescape(as_cell(value)) if isinstance(value, str) else value))
-        left -= value is not None
-    return cells
-
-
 def _fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
     cut = []
     for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
             if isinstance(value, Typed) and _fits_a_cell(value.value):
-                sheet.cell(number, column, value.value)
+                cell = sheet.cell(number, column, value.value)
+                cell.number_format = value.number_format or cell.number_format
             elif isinstance(value, str):
                 text = _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
                 if len(text) > _LONGEST_CELL:

@@ -1,6 +1,8 @@
 """The formats of batches of texts to classify: a table, Label Studio and doccano."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from stanal.errors import InputError
 from stanal.estimators.class_labels import UNSEEN, sets_from
 from stanal.features.text import folded
 from stanal.formats import doccano, label_studio
-from stanal.formats.cells import JOINER, NO_CLASS, as_cell, from_text, label_cell
+from stanal.formats.cells import JOINER, NO_CLASS, as_cell, as_shown, from_text, label_cell
 from stanal.formats.header import column_key
 from stanal.formats.output import emit, write_table
 from stanal.formats.records import field, read_records
@@ -20,21 +22,17 @@ from stanal.formats.spans import ID
 from stanal.formats.stamp import COPIED, LAYOUT, STAMP, Stamp
 from stanal.formats.tables import Table, read_table
 from stanal.formats.text import extension, members
-from stanal.labelling.log import Label, Role
+from stanal.labelling.log import Role
 from stanal.messages import listed, log, quietly
 from stanal.models.class_posterior import ClassPosterior
 from stanal.project.batches import DOCCANO, LABEL_STUDIO, Batch, Format, write_tasks
-from stanal.project.label_columns import (
-    class_set,
-    read_classes,
-    read_coders,
-    unless_missing,
-)
+from stanal.project.label_cells import SUBMISSION, class_set, unopened_rows
+from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.matching import RowFinder
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool, role_of
 from stanal.project.predicted_labels import copied_rows, guess_digest
-from stanal.project.spelling import label_digest, respelled
+from stanal.project.spelling import label_digest
 
 _SETTLED = "(labelled already; leave it blank)"
 _GUESS = {"suggestion": "", "probability": np.nan, "gibbs_error": np.nan}
@@ -85,7 +83,7 @@ def _batch_table(batch: Batch, source: Source) -> pd.DataFrame:
     stamps = (stamp._replace(guess=guess_digest(guess)) for stamp, guess in pairs)
     if batch.rows.table is not None:
         kept = batch.rows.table.copy()
-        hidden = {column_key(name) for name in (source.label, source.coder) if name}
+        hidden = {column_key(name) for name in (*source.label_columns, source.coder) if name}
         hidden |= {"label"} if source.label is None else set()
         kept.loc[:, kept.columns.map(column_key).isin(hidden)] = ""
         table = with_kept(table, kept, first=False)
@@ -109,7 +107,8 @@ def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:
 
 def _for_a_tool(table: pd.DataFrame) -> list[Json]:
     """Give what it is to show of each row, and to hand back."""
-    shown = table[["text", *table.columns.drop(["text", "label", *_GUESS])]].map(as_cell)
+    shown = table[["text", *table.columns.drop(["text", "label", *_GUESS])]]
+    shown = shown.map(lambda cell: as_cell(as_shown(cell)))
     return shown.rename(columns={"id": ID}).to_dict("records")
 
 
@@ -136,8 +135,12 @@ def with_kept(ours: pd.DataFrame, theirs: pd.DataFrame, first: bool) -> pd.DataF
 def _read_label_studio(path: Path, pool: Pool, source: Source) -> list[Entry] | None:
     if (tasks := _tasks(path, source)) is None:
         return None
-    lines = []
-    for place, data, annotations in label_studio.chosen_classes(tasks, path, source.label):
+    lines, asked = [], [n for n in source.label_columns if label_studio.has_control(tasks, n)]
+    if len(asked) > 1:
+        raise InputError(f"{path} has the questions {listed(asked)}. Name one, with one --label.")
+    for place, data, annotations in label_studio.chosen_classes(
+        tasks, path, next(iter(asked), None)
+    ):
         names = [as_cell(field(data, key)).strip() for key in (ID, source.id, "id") if key]
         if not any(names):
             raise InputError(
@@ -166,56 +169,60 @@ def _annotated(
                 "asks several questions, name one with --label."
             )
         label = class_set(names, blank.place) if source.multi_label else "".join(names)
-        entry = blank._replace(label=unless_missing(label, source.missing))
+        entry = blank._replace(label=None if label == "" else label, is_listed=True)
         yield entry._replace(annotator=folded(annotator), created=created, updated=updated)
 
 
 def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
     """Read a batch that was filled in, a table of ids and labels, or a tool's flat export."""
-    table = _table(path, source)
-    if is_flat := bool(table.find("annotation_id")):
+    with _out_of_place(path, source):
+        table = _table(path, source)
+        if not (table.find(SUBMISSION) and len(unopened_rows(table)) == len(table.cells)):
+            table.require(*source.label_columns, "label", cure=_CURE)
+        if not table.find(ID):
+            table.require(source.id, "id", cure=_CURE)
+    if is_flat := bool(table.find(SUBMISSION)):
         log.info(
             f"{table.path} is a flat export, which leaves out tasks that were skipped, so they "
             "may be offered again. Label Studio's export as JSON has them."
         )
-        if table.cells.empty:
-            return []
 
     def cells(columns: Sequence[str | None]) -> list[str]:
         rows = table.cells[list(filter(None, columns))].itertuples()
         return ["\n".join(from_text(cell.strip()) for cell in row[1:]).strip() for row in rows]
 
-    ids = cells([table.find(ID) or table.require(source.id, "id", cure=_CURE)])
+    ids = cells([table.find(ID, source.id, "id")])
     labels, places, copied = _labels(table, source), table.places(), copied_rows(table)
-    coders, annotators = read_coders(table, source, [label is not None for label in labels])
     roles, stamps, notes = (cells([table.find(name)]) for name in ("role", STAMP, "suggestion"))
     times = (
         cells([table.find(name) if is_flat else None]) for name in ("created_at", "updated_at")
     )
-    entries = []
+    lines, texts = [], cells(_text_columns(table.find, source))
     for row, (created, updated) in enumerate(zip(*times, strict=True)):
-        stamp, label = Stamp.read(stamps[row], places[row]), labels[row]
-        is_corrected = stamp.role == COPIED and stamp.was != label_digest(label)
-        entry = Entry(places[row], label, role=role_of(roles[row], stamp), stamp=stamp)
-        entry = entry._replace(coder=coders[row], annotator=annotators[row])
-        entry = entry._replace(created=created, updated=updated)
-        is_second = stamp.version < LAYOUT and notes[row] == _SETTLED
-        entries.append(
-            entry._replace(is_second=is_second, is_echo=row in copied and not is_corrected)
-        )
-    texts = cells(_text_columns(table.find, source))
-    return RowFinder(pool).matched(list(zip(entries, ids, texts, strict=True)))
+        stamp = Stamp.read(stamps[row], places[row])
+        for entry in labels.get(row) or [Entry(places[row], None)]:
+            is_corrected = stamp.role == COPIED and stamp.was != label_digest(entry.label)
+            entry = entry._replace(
+                role=role_of(roles[row], stamp),
+                stamp=stamp,
+                created=created,
+                updated=updated,
+                is_second=stamp.version < LAYOUT and notes[row] == _SETTLED,
+                is_echo=row in copied and not is_corrected,
+            )
+            lines.append((entry, ids[row], texts[row]))
+    return RowFinder(pool).matched(lines)
 
 
-def label_files_name_it(paths: Sequence[Path], source: Source) -> bool:
-    """Whether --label names a column or a control of some label file, if not of the data."""
+def label_files_name_it(paths: Sequence[Path], source: Source, name: str) -> bool:
+    """Whether a --label names a column or a control of some label file."""
     for path in (part for whole in paths for part in members(whole)):
         if tasks := _tasks(path, source):
-            if label_studio.has_control(tasks, source.label):
+            if label_studio.has_control(tasks, name):
                 return True
         elif tasks is None:
-            with quietly(silent=True):
-                if _table(path, source).find(source.label):
+            with quietly(silent=True), _out_of_place(path, source):
+                if _table(path, source).find(name):
                     return True
     return False
 
@@ -241,21 +248,37 @@ def _tasks(path: Path, source: Source) -> list | None:
 
 
 def _table(path: Path, source: Source) -> Table:
-    wanted: tuple = (ID, "id", "label", "annotation_id", source.id, source.label, source.coder)
-    wanted += source.text or ()
+    wanted = (ID, "id", SUBMISSION, source.id, *(source.text or ()), *wanted_columns(source))
     return read_table(path, wanted, None, source.label_encodings, exact=source.multi_label)
 
 
-def _labels(table: Table, source: Source) -> list[Label | None]:
-    """With --keep our tables have the data's column of labels too. Either may be filled in."""
-    columns = [table.require(source.label, "label", cure=_CURE)]
-    if table.find(STAMP, "gibbs_error") and "label" in table.cells:
-        keys = {"label", column_key(source.label or "label")}
-        alike = (name for name in table.cells if column_key(name) in keys)
-        columns = list(dict.fromkeys(["label", *alike]))
-    read = zip(*(read_classes(table, column, source) for column in columns), strict=True)
-    given = (next((label for label in own if label is not None), None) for own in read)
-    return [None if label is None else respelled(label, from_text) for label in given]
+@contextmanager
+def _out_of_place(path: Path, source: Source) -> Iterator[None]:
+    """Add a cure to the refusal of a file that is read only because it lies in a folder."""
+    try:
+        yield
+    except InputError as error:
+        if (
+            folder := next((each for each in path.parents if each in source.labels), None)
+        ) is None or not folder.is_dir():
+            raise
+        raise InputError(f"{error} If it is no label file, move it out of {folder}.") from error
+
+
+def _labels(table: Table, source: Source) -> dict[int, list[Entry]]:
+    """Give each row's labels. With --keep our tables have the data's columns of them too."""
+    named = [*filter(None, map(table.find, source.label_columns))]
+    groups = [named or [*filter(None, [table.find("label")])]]
+    if table.find(STAMP, "gibbs_error") and "label" in table.cells:  # any may be filled in
+        theirs = [[name] for name in table.cells if name != "label" == column_key(name)]
+        groups = [["label"], *(own for own in (named, *theirs) if own != ["label"])]
+    labels: dict[int, list[Entry]] = {}
+    for columns in filter(None, groups[::-1]):
+        own = defaultdict(list)
+        for entry in read_labels(table, columns, source, is_data=False):
+            own[entry.row].append(entry)
+        labels |= own
+    return labels
 
 
 # In the order in which they try a label file. doccano's export of classes is a plain table.

@@ -1,6 +1,5 @@
 """A job of classifying the rows of tables, each of which has one class or a set of them."""
 
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.estimators.class_labels import class_counts, members
+from stanal.estimators.class_labels import class_counts
 from stanal.estimators.classifier import Classifier
 from stanal.formats import label_studio
 from stanal.formats.cells import JOINER, NO_CLASS
@@ -22,21 +21,11 @@ from stanal.models.settings import FULL
 from stanal.project import predictions, tables
 from stanal.project.batches import LABEL_STUDIO, BatchOptions
 from stanal.project.class_formats import FORMATS, label_files_name_it
-from stanal.project.pool import Entry, Pool, refuse_one_a_row
+from stanal.project.class_names import MOST_CLASSES, check_names, understood
+from stanal.project.pool import Entry, Pool
 from stanal.project.project import Labelled, Project, Scoring, log_of
-from stanal.project.spelling import (
-    SEVERAL,
-    class_key,
-    likely_slips,
-    one_spelling,
-    refuse_typos,
-    respelled,
-)
+from stanal.project.spelling import class_key, one_spelling, respelled
 from stanal.selection.strategies import STRATEGIES
-
-_MOST_CLASSES = 1000
-_TYPO_LIKENESS = 0.85
-_OFTEN_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 
 class ClassProject(Project[Classifier]):
@@ -72,13 +61,18 @@ class ClassProject(Project[Classifier]):
         _check_declared(source.classes, source.multi_label)
         return tables.read_pool(source, partial(label_files_name_it, paths, source))
 
+    def _understood(self, entries: list[Entry], declared: tuple[str, ...]) -> list[Entry]:
+        return understood(entries, (*declared, *_offered(entries)), self.source)
+
     def _spelled(self, labelled: Labelled) -> Labelled:
         """The declared spelling wins, or else the commonest, and of those the shortest."""
         pool, entries, answers, declared = labelled
+        offered = tuple(map(self.source.current_name, _offered(entries)))
+        _check_declared(offered, self.source.multi_label)
         written = class_counts(a.label for own in answers.ballots.values() for a in own.values())
         ranked = sorted(written, key=lambda name: (-written[name], len(name), name.swapcase()))
         others = class_counts(entry.label for entry in entries)
-        spelling = one_spelling([*declared, *ranked, *others], class_key(declared))
+        spelling = one_spelling([*declared, *offered, *ranked, *others], class_key(declared))
         if merged := [f"{n!r} as {spelling[n]!r}" for n in ranked if spelling[n] != n]:
             more = f" and {len(merged) - 3} more" if merged[3:] else ""
             log.info(f"Some labels count under another spelling: {', '.join(merged[:3])}{more}.")
@@ -86,9 +80,9 @@ class ClassProject(Project[Classifier]):
             entries = [e._replace(label=respelled(e.label, spelling.__getitem__)) for e in entries]
             answers = log_of(entries, answers.size)
         votes = class_counts(a.label for own in answers.ballots.values() for a in own.values())
-        _check_names(votes, declared, entries, answers.size)
+        check_names(votes, declared, entries, answers.size)
         classes = {
-            *map(spelling.__getitem__, declared),
+            *map(spelling.__getitem__, (*declared, *offered)),
             *class_counts(answers.labels[answers.known]),
         }
         return Labelled(replace(pool, classes=tuple(sorted(classes))), entries, answers, declared)
@@ -140,47 +134,19 @@ class ClassProject(Project[Classifier]):
         warn_of("" if model.gave_up_ else model.posterior_.trouble(FULL))
 
 
+def _offered(entries: list[Entry]) -> list[str]:
+    """List the classes that have a column of ticks, which may have no tick yet."""
+    return [name for names in dict.fromkeys(entry.offered for entry in entries) for name in names]
+
+
 def _check_declared(classes: tuple[str, ...], multi_label: bool) -> None:
-    if len(classes) > _MOST_CLASSES:
+    if len(classes) > MOST_CLASSES:
         raise InputError(
             f"{len(classes):,} classes are declared, such as {listed(classes, 3)}; "
-            f"{_MOST_CLASSES:,} is the limit. Check --codebook and --classes."
+            f"{MOST_CLASSES:,} is the limit. Check --codebook and --classes."
         )
     if multi_label and (odd := [name for name in classes if JOINER in name or name == NO_CLASS]):
         raise InputError(
             f"With --multi-label, {JOINER} joins classes and {NO_CLASS} means none, so no "
             f"class can be called {odd[0]!r}. Rename it."
         )
-
-
-def _check_names(
-    counts: Counter[str], declared: tuple[str, ...], entries: list[Entry], rows: int
-) -> None:
-    """Refuse what cannot be classes, and warn of what may not be."""
-
-    def entry_with(name: str) -> Entry:
-        return next(entry for entry in entries[::-1] if name in members(entry.label))
-
-    cure = "Check --label; for several classes a text, add --multi-label."
-    if len(counts) > _MOST_CLASSES:
-        raise InputError(
-            f"The labels hold {len(counts):,} different classes, such as {listed(counts, 3)}; "
-            f"{_MOST_CLASSES:,} is the limit. {cure}"
-        )
-    undeclared = [name for name in counts if name not in declared]
-    refuse_one_a_row(undeclared, rows, "classes", f"{cure} If they are meant, use --codebook.")
-    refuse_typos(counts, declared, lambda name: entry_with(name).place)
-    slips = likely_slips(counts, declared, _TYPO_LIKENESS)
-    several = [
-        name for name, slip in slips.items() if slip == SEVERAL
-    ]  # of these only one is named
-    for name in (name for name in slips if name not in several[1:]):
-        entry = entry_with(name)
-        text = f"Warning: {entry.place}: {name!r} {slips[name]}. It counts as a class of its own."
-        if name in several:
-            text += f" So do {len(several) - 1} more like it." if several[1:] else ""
-            option = "" if isinstance(entry.label, frozenset) else "add --multi-label and "
-            text += f" For several classes, {option}join them with {JOINER}."
-        log.warning(text)
-    for name in (name for name in undeclared if name.lower() in _OFTEN_MISSING):
-        log.info(f"{name!r} is a class. If it means no label, add --set missing_label={name}.")

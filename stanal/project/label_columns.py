@@ -1,152 +1,207 @@
-"""The classes in a table's column of labels, and their coders, in the data or in a label file."""
+"""The labels of a table and their coders, in each of the layouts that tools save them in.
 
-import ast
+One column holds a label for each row, or a list of several coders' answers. Several columns hold an
+answer for each coder, a tick for each class, or the parts of one answer.
+"""
+
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
+from math import comb
+from typing import NamedTuple
 
 from stanal.errors import InputError
+from stanal.estimators.class_labels import members
 from stanal.features.text import folded, name_key
-from stanal.formats.cells import JOINER, NO_CLASS, Nested, as_cell, label_cell, value_of
-from stanal.formats.records import NOT_ACCEPTED
-from stanal.formats.spans import ID
+from stanal.formats.cells import NO_CLASS, as_cell
+from stanal.formats.lists import column_values
 from stanal.formats.tables import Table
-from stanal.labelling.log import Label
 from stanal.messages import listed, log
+from stanal.project.class_names import often_repeat
+from stanal.project.label_cells import DASHES, LabelCells, Value
 from stanal.project.options import Source
-from stanal.project.predicted_labels import predicted_rows
+from stanal.project.pool import Entry
+from stanal.tags import marks_entities
 
-_NONE = frozenset([NO_CLASS, f"'{NO_CLASS}", "\u2013", "\u2014"])  # as it may be typed or corrected
-# A list or an object as pandas or Label Studio writes it in CSV. "[0, 5]" may well be a class.
-_WRITTEN_OUT = re.compile(r"""\[\]|\[\s*['"\[{].*\]|\{\s*['"].*\}|\('.*',?\)""", re.DOTALL)
-_ONE_NUMBER, _NUMBERS = re.compile(r"\[\d+\]"), re.compile(r"\[\d+(, ?\d+)+\]")
-_LONGEST = 10_000  # characters of such a cell that are looked into
+_YES = frozenset(["1", "x", "true", "yes", "y", "checked", "selected", "quoted", *"✓✔☑✅"])
+_NO = DASHES | {"0", "false", "no", "n", "unchecked", "not selected", "not quoted", "☐"}
+_FEWEST_PAIRS = 5  # of answers to one text, by which to tell that columns are no coders'
+_NOT_SUBMITTED = ("discarded", "draft")  # Argilla's states of an answer
 
 
-def read_classes(
-    table: Table, column: str, source: Source, is_data: bool = False
-) -> list[Label | None]:
-    """A class for each row or, with `multi_label`, a set of them. None is no label."""
-    cells, places = table.cells[column].tolist(), table.places()
-    if any(map(_ONE_NUMBER.fullmatch, cells)):  # then these are no ranges
-        cells = [Nested(cell) if _NUMBERS.fullmatch(cell) else cell for cell in cells]
-    if rejected := _rejected(table, column):
-        log.info(
-            f"{table.path}: the answer is reject or ignore in {len(rejected)} rows, whose labels "
-            "do not count. To learn the answers themselves, use --label answer."
+class _Given(NamedTuple):
+    row: int
+    value: Value
+    coder: str = ""  # if the layout names one
+    offered: tuple[str, ...] = ()  # as in Entry
+
+
+def wanted_columns(source: Source) -> list[str | None]:
+    """List the columns of labels and their coders, with those that Argilla puts beside them."""
+    named = source.label_columns
+    beside = (
+        each for name in named for part in ("users", "status") for each in _beside(name, part)
+    )
+    return ["label", *named, source.coder, *beside]
+
+
+def read_labels(table: Table, columns: Sequence[str], source: Source, is_data: bool) -> list[Entry]:
+    """Give an entry for each label in these columns, with its row counted within the table."""
+    cells, column = LabelCells(table, source, is_data), table.find(source.coder)
+    is_wide = len(source.label_columns) > 1 and columns[0] in map(table.find, source.label_columns)
+    coders, annotators = (
+        [*map(folded, table.cells[name])] if name else [""] * len(table.cells)
+        for name in (column, table.find("annotator") if cells.is_flat else None)
+    )
+    entries = [
+        Entry(
+            cells.places[row],
+            label,
+            row,
+            coder=coder or coders[row],
+            annotator=annotators[row],
+            is_listed=cells.is_flat or isinstance(value, list),
+            offered=offered,
         )
-    if predicted := predicted_rows(table, column, source.multi_label, is_data):
-        log.info(
-            f"{table.path}: {len(predicted)} labels are a model's, and do not count. If you have "
-            "checked one, write given as its source."
+        for row, value, coder, offered in (_across if is_wide else _down)(cells, columns)
+        if (label := cells.label(value, row)) is not None
+    ]
+    for entry in (each for each in entries if not each.coder) if any(coders) else ():
+        raise InputError(f"{entry.place}: this label has no coder. Fill in the column {column!r}.")
+    is_named = source.coder_per_file or any(entry.coder or entry.annotator for entry in entries)
+    if source.coder and entries and not is_named:
+        log.info(f"{table.path} names no {source.coder!r}, so its coder is named after the file.")
+    return entries
+
+
+def _down(cells: LabelCells, columns: Sequence[str]) -> Iterator[_Given]:
+    """Read one column. If a row's coders are a list, its cell has an answer for each."""
+    [column], table = columns, cells.table
+    users = _lists(table, table.find(cells.source.coder, *_beside(column, "users")))
+    states = _lists(table, table.find(*_beside(column, "status")))
+    values = cells.values(column, by_coders=(are_listed := any(users)))
+    are_votes = not are_listed and _are_votes(cells, column, values)
+    for row, value in enumerate(values):
+        answers = value if isinstance(value, list) else [value]
+        coders = [f"coder {n + 1}" for n in range(len(answers))] if are_votes else users[row]
+        if not (coders and value):
+            yield _Given(row, None if are_listed and not value else value)
+            continue
+        if len(coders) != len(answers):
+            raise InputError(
+                f"{cells.places[row]} has {len(answers)} answers but {len(coders)} coders. Give an "
+                "answer for each, in their order."
+            )
+        for number, (answer, coder) in enumerate(zip(answers, coders, strict=True)):
+            if as_cell(states[row][number : number + 1]) not in _NOT_SUBMITTED:
+                own = answer if isinstance(answer, list | dict) else as_cell(answer).strip()
+                yield _Given(row, own, folded(as_cell(coder)))
+
+
+def _beside(column: str, part: str) -> list[str]:
+    """Name the columns in which Argilla may have the users or the status of these answers."""
+    return [f"{stem}.{part}" for stem in (column, column.rpartition(".")[0]) if stem]
+
+
+def _lists(table: Table, column: str | None) -> list[list]:
+    values = (
+        column_values(table.cells[column].tolist(), True) if column else [""] * len(table.cells)
+    )
+    return [each if isinstance(each, list) else [] for each in values]
+
+
+def _are_votes(cells: LabelCells, column: str, values: list[Value]) -> bool:
+    """Whether lists repeat their classes, as coders' answers do and sets of classes do not."""
+    table = cells.table
+    lists = [[*map(as_cell, each)] for each in values if isinstance(each, list)]
+    if not often_repeat(lists) or table.find("tokens", "words") or marks_entities({*chain(*lists)}):
+        return False
+    if cells.source.multi_label:
+        raise InputError(
+            f"{table.path}: the lists in {column!r} repeat their classes, and so seem to be "
+            "several coders' answers. Drop --multi-label, or name the list of coders with --coder."
         )
-    read = _set_reader(table, source) if source.multi_label else _one_class
-    left_out = rejected | predicted
+    log.info(f"{table.path}: each list in {column!r} counts as the answers of several coders.")
+    return True
+
+
+def _across(cells: LabelCells, columns: Sequence[str]) -> Iterable[_Given]:
+    """Read several columns. They are coders', unless their cells show that they are not."""
+    path, multi_label, key = cells.table.path, cells.source.multi_label, cache(name_key)
+    rows = list(zip(*map(cells.values, columns), strict=True))
+    keys = [[key(as_cell(value)) for value in row] for row in rows]
+    marks = Counter(filter(None, chain(*keys)))
+    are_ticks = sum(marks[mark] for mark in _YES | _NO) > 0.8 * marks.total()
+    are_classes = marks.keys() <= cells.declared and not cells.declared >= {*map(key, columns)}
+    if multi_label and are_ticks and not are_classes:
+        return _ticks(cells, columns, keys)
+    sets = [_sets(cells, row, number) for number, row in enumerate(rows)]
+    pairs = sum(comb(len(own), 2) for own in sets)
+    counts = (Counter(key(name) for each in own for name in each or [NO_CLASS]) for own in sets)
+    agreeing = sum(comb(count, 2) for own in counts for count in own.values())
+    chance = sum((count / marks.total()) ** 2 for count in marks.values()) if are_ticks else 0
+    are_apart = pairs >= _FEWEST_PAIRS and agreeing <= chance * pairs
+    # A survey may write each option's own text, and nothing else, into that option's column.
+    options = [{*each} - {""} for each in zip(*keys, strict=True)]
+    are_options = all(len(own) < 2 for own in options) and sum(map(len, options)) == len(marks) > 1
+    if multi_label and not agreeing and (are_apart or are_options):
+        log.info(f"{path}: no two of {listed(columns)} ever agree, so they make up one answer.")
+        return [_Given(number, [*chain(*own)]) for number, own in enumerate(sets) if own]
+    if not are_classes and (are_apart or (multi_label and pairs and len(marks) <= 2)):
+        raise InputError(
+            f"{path}: the columns {listed(columns)} seem to be one for each class, and not for "
+            "each coder. That needs --multi-label, and ticks such as 1 and 0. If they are coders', "
+            f"name the classes that they chose from, such as {listed(marks, 2)}, with --classes."
+        )
+    hint = " If each is a class, add --multi-label." * (are_ticks and not multi_label)
+    log.info(f"{path}: each of {listed(columns)} counts as one coder's labels.{hint}")
     return [
-        None if row in left_out else unless_missing(read(cell, places[row]), source.missing)
-        for row, cell in enumerate(cells)
+        _Given(number, value, folded(column))
+        for number, row in enumerate(rows)
+        for column, value in zip(columns, row, strict=True)
+        if value != ""
     ]
 
 
-def read_coders(
-    table: Table, source: Source, labelled: Sequence[bool]
-) -> tuple[list[str], list[str]]:
-    """Give who gave each row's label by --coder, and by Label Studio. Either may be empty."""
+def _sets(cells: LabelCells, values: Iterable[Value], row: int) -> list[frozenset[str]]:
+    labels = (cells.label(value, row) for value in values if value != "")
+    return [frozenset(members(label)) for label in labels if label is not None]
 
-    def names(column: str | None) -> list[str]:
-        cells = [folded(cell) for cell in table.cells[column]] if column else [""] * len(labelled)
-        for place, name, has_label in (
-            zip(table.places(), cells, labelled, strict=True) if any(cells) else ()
-        ):
-            if has_label and not name:
+
+def _ticks(cells: LabelCells, columns: Sequence[str], rows: list[list[str]]) -> list[_Given]:
+    """Read a column of ticks for each class. A row with no mark at all has no label."""
+    table = cells.table
+    for name in (name for name in cells.source.label_columns if not table.find(name)):
+        raise InputError(f"{table.path} has columns of ticks, but none for {name!r}. Add it.")
+    # In a column that says no beside another's tick, a blank may be a class that nobody judged.
+    says_no = {n for row in rows if _YES & {*row} for n, mark in enumerate(row) if mark in _NO}
+    for place, row in zip(cells.places, rows, strict=True):
+        for number, mark in enumerate(row) if any(row) else ():
+            if mark not in _YES and mark not in _NO and (mark or number in says_no):
                 raise InputError(
-                    f"{place}: this label has no coder. Fill in the column {column!r}."
+                    f"{place}: {columns[number]!r} is {repr(mark) if mark else 'empty'}, where "
+                    "other rows say yes or no. Write 1 or 0, or clear all the row's ticks. If a "
+                    "mark stands for no answer, name it with --missing."
                 )
-        return cells
-
-    coders = names(table.find(source.coder))
-    is_flat = source.has_coders and not any(coders) and table.find("annotation_id")
-    annotators = names(table.find("annotator") if is_flat else None)
-    if source.coder and any(labelled) and not (source.coder_per_file or any(coders + annotators)):
-        log.info(f"{table.path} names no {source.coder!r}, so its coder is named after the file.")
-    return coders, annotators
-
-
-def unless_missing(label: Label | None, missing: str | None) -> Label | None:
-    """`missing` is one more way to write that there is no label."""
-    if label is None or label == "":
-        return None
-    return None if missing and name_key(label_cell(label)) == name_key(missing) else label
-
-
-def class_set(names: Iterable[str], place: str) -> frozenset[str]:
-    """From the parts of a cell, or the choices of an annotation."""
-    found = frozenset(part.strip() for name in names for part in name.split(JOINER)) - {""}
-    if found & _NONE and found - _NONE:
-        raise InputError(
-            f"{place}: {NO_CLASS!r} means no class, but stands beside "
-            f"{listed(sorted(found - _NONE))}. Keep one or the other."
+    if not says_no and (blank := sum(not any(row) for row in rows)):
+        log.info(
+            f"{table.path}: {blank} rows have no tick, and count as unlabelled. Where no class "
+            "applies, write 0 in any of the columns."
         )
-    return found - _NONE
+    classes = tuple(_class_of_column(column, cells.declared) for column in columns)
+    return [
+        _Given(
+            number, [c for c, mark in zip(classes, row, strict=True) if mark in _YES], "", classes
+        )
+        for number, row in enumerate(rows)
+        if any(row)
+    ]
 
 
-def _set_reader(table: Table, source: Source) -> Callable[[str, str], Label | None]:
-    """Each annotation tool has a way of its own to write several classes, and none."""
-    submitted = bool(table.find("annotation_id"))  # Label Studio leaves out what was skipped
-    comments = table.cells.filter(["Comments"]).to_numpy().ravel()  # doccano adds a list of them
-    has_lists = len(comments) and all(isinstance(value_of(cell), list) for cell in comments)
-    doccano = not submitted and bool(table.find(ID) or has_lists)
-    declared = set(map(name_key, source.classes))
-
-    def read(cell: str, place: str) -> Label | None:
-        value = getattr(cell, "value", None)
-        value = _written_out(cell) if value is None else value
-        if isinstance(value, dict) and submitted:
-            value = value.get("choices")
-        if isinstance(value, list) and not any(isinstance(v, list | dict) for v in value):
-            # doccano has an empty list for each row that nobody has opened.
-            return class_set(map(as_cell, value), place) if value or not doccano else None
-        if isinstance(cell, Nested) or _WRITTEN_OUT.fullmatch(cell.strip()):
-            raise InputError(
-                f"{place}: {cell[:60]} is no list of classes. Write them as a{JOINER}b, or name a "
-                "field inside it, as in --label a.b."
-            )
-        joined = doccano and name_key(cell) not in declared and all(cell.split("#"))
-        names = cell.split("#") if joined else [cell]
-        return class_set(names, place) if cell.strip(f"{JOINER} \t\r\n\xa0") or submitted else None
-
-    return read
-
-
-def _rejected(table: Table, column: str) -> set[int]:
-    if column == "answer" or list(table.cells.columns).count("answer") != 1:
-        return set()
-    answers = [cell.strip().lower() for cell in table.cells["answer"]]
-    if set(answers) - {"accept", "", *NOT_ACCEPTED}:
-        return set()
-    return {row for row, answer in enumerate(answers) if answer in NOT_ACCEPTED}
-
-
-def _one_class(cell: str, place: str) -> str:
-    name = cell.strip()
-    if not isinstance(cell, Nested):
-        if not _WRITTEN_OUT.fullmatch(name):
-            return name
-        value = _written_out(name)
-        if value is not None and not isinstance(inner := as_cell(value), Nested):
-            return inner.strip()
-    raise InputError(
-        f"{place}: {name[:60]} is several labels or an object, and not one class. Add "
-        "--multi-label, keep one class, or name a field inside it, as in --label a.b. For tags or "
-        "spans, add --model crf."
-    )
-
-
-def _written_out(cell: str) -> list | dict | None:
-    """The list or the object that a text spells, if it does."""
-    name = cell.strip()
-    if _WRITTEN_OUT.fullmatch(name) or _ONE_NUMBER.fullmatch(name) or _NUMBERS.fullmatch(name):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            value = ast.literal_eval(name[:_LONGEST])
-            return value if isinstance(value, dict) else list(value)
-    return None
+def _class_of_column(column: str, declared: set[str]) -> str:
+    """Take `topic___food` or `Topic [food]` for `food`, if only that is a declared class."""
+    key = name_key(column)
+    ends = (key[mark.end() :].rstrip(")]") for mark in re.finditer(r"[_.:=\[(]+ *|[-/] ", key))
+    return column if key in declared else next((end for end in ends if end in declared), column)

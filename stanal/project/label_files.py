@@ -13,18 +13,18 @@ from pathlib import Path
 import numpy as np
 
 from stanal.errors import InputError
-from stanal.features.text import folded
-from stanal.formats.cells import label_cell
+from stanal.features.text import folded, name_key
+from stanal.formats.cells import JOINER, label_cell
 from stanal.formats.sentences import COLUMN_FILES
 from stanal.formats.tables import TABLES, UNREAD
 from stanal.formats.text import extension
-from stanal.labelling.log import Role
+from stanal.labelling.log import Label, Role
 from stanal.messages import listed, log
 from stanal.project.options import Source
 from stanal.project.pool import DATA, Entry, LabelFile, file_names
-from stanal.project.spelling import label_digest
+from stanal.project.spelling import label_digest, respelled
 
-_READ = (*TABLES, *COLUMN_FILES, *UNREAD, ".txt", ".zip")  # UNREAD get a message, and no silence
+_READ = (*TABLES, *COLUMN_FILES, ".txt", ".zip", *UNREAD, ".ann")  # the last get a message
 _OURS = (".xml", ".toml", ".nc")
 _DATE = r"(?<!\d)20\d\d[-_]?[01]\d[-_]?[0-3]\d(?:[-_ t]?\d\d){0,3}"  # with the year first
 _STEP = r"(?<![a-z])(?:round|batch|part|wave|week|day|session|version|v)[-_ ]?"
@@ -245,7 +245,10 @@ def _comes_after(name: str, other: str) -> bool:
 
 
 def _differ(first: Entry, second: Entry) -> bool:
-    return first.label != second.label and label_digest(first.label) != label_digest(second.label)
+    def keys(label: Label | None) -> object:
+        return [*map(name_key, label)] if isinstance(label, list) else respelled(label, name_key)
+
+    return first.label != second.label and keys(first.label) != keys(second.label)
 
 
 def _both(first: Entry, second: Entry, name: str) -> str:
@@ -266,7 +269,10 @@ def _coders_cure(entry: Entry) -> str:
 
 
 def _contradiction(first: Entry, second: Entry, name: str) -> str:
-    return f"{_both(first, second, name)} Keep one of them.{_coders_cure(second)}"
+    joining = f"join them in one cell with {JOINER}"
+    several = "add --multi-label" if isinstance(second.label, str) else joining
+    cure = "" if second.sentence else f" If the text has both, {several}."
+    return f"{_both(first, second, name)} Keep one of them.{cure}{_coders_cure(second)}"
 
 
 def _undecided(first: Entry, second: Entry, name: str) -> str:

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.features.text import MADE_ID, folded, name_key
+from stanal.features.text import MADE_ID, content_id, folded, spreadsheet_key
 from stanal.messages import listed
-from stanal.project.pool import Entry, Pool
+from stanal.project.pool import NO_DOMAIN, Entry, Pool
 from stanal.project.spelling import is_one_edit, shared_start
 
 _SHORTEST_CUT, _SHORTEST_WITH_TYPO = 30, 12  # characters
@@ -51,7 +51,11 @@ class RowFinder:
         alike = [line.id]
         if line.id not in self.ids:
             rounded = self._rounded_to(line.id)
-            alike = sorted(self._loose.get(name_key(line.id), ())) or rounded
+            alike = (
+                sorted(self._loose.get(spreadsheet_key(line.id), ()))
+                or rounded
+                or self._made_as(line.id)
+            )
             if line.text and (rounded or len(alike) > 1):
                 alike = self._with_text(alike, line.text)
             if len(alike) != 1:
@@ -89,7 +93,7 @@ class RowFinder:
         spellings = defaultdict(set)
         for name in self.ids:
             if name[0].isdigit():
-                spellings[name_key(name)].add(name)
+                spellings[spreadsheet_key(name)].add(name)
         return spellings
 
     @cached_property
@@ -102,6 +106,22 @@ class RowFinder:
         for text, name in zip(self.pool.texts, self.ids, strict=True):
             ids[folded(text)].append(name)
         return dict(ids)
+
+    @cached_property
+    def _by_made_id(self) -> dict[str, list[str]]:
+        ids = defaultdict(list)
+        for name, text, domain in zip(
+            self.ids, self.pool.texts, self.pool.domains.to_numpy(), strict=True
+        ):
+            for stem in {content_id(domain, text), content_id([NO_DOMAIN] * len(domain), text)}:
+                ids[stem].append(name)
+        return dict(ids)
+
+    def _made_as(self, name: str) -> list[str]:
+        """Find the row that had this id made for it, before it had an id or a domain of its own."""
+        stem, _, copy = name.partition("-")
+        ids = self._by_made_id.get(stem, []) if MADE_ID.fullmatch(name) and len(copy) < 9 else []
+        return ids[int(copy or 1) - 1 :][:1]
 
     def _rounded_to(self, name: str) -> list[str]:
         """The ids that a spreadsheet could have turned into this one."""

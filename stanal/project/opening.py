@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stanal.estimators.base import StanEstimator
+from stanal.estimators.class_labels import missing_marks
 from stanal.estimators.crf import ChainCRF
 from stanal.formats.conll import holds_entity_tags, split_lines
 from stanal.formats.sentences import COLUMN_FILES
@@ -35,9 +36,9 @@ def project_for(model: StanEstimator, source: Source, options: ModelOptions) -> 
 
 def _completed(source: Source, options: ModelOptions) -> Source:
     """Add what the model's options say of how the files are read."""
-    mark = options.settings.get("missing_label")
-    missing = None if "missing_label" not in options.settings else str(mark)
-    return replace(source, predictors=options.features == "columns", missing=missing)
+    marks = map(str, missing_marks(options.settings.get("missing_label", ())))
+    predictors = options.features == "columns"
+    return replace(source, predictors=predictors, missing=(*source.missing, *marks))
 
 
 def _holds_tokens(path: Path) -> bool:

@@ -5,6 +5,7 @@ The fields have the names of the command line's options. None stands for one tha
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from stanal.features.given_vectors import GivenVectors
 from stanal.features.text import name_key
 from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, default_recipe, with_encoder
 from stanal.formats.codebook import read_codebook
+from stanal.formats.header import column_key
 from stanal.formats.splitting import TOKENIZER
 from stanal.formats.text import Encodings
 from stanal.messages import listed
@@ -52,7 +54,7 @@ class Source:
     # The names of columns. None stands for the default name, and "" for no such column.
     text: tuple[str, ...] | None = None  # several are joined
     id: str | None = None
-    label: str | None = None
+    label: tuple[str, ...] | None = None  # several are coders', or the ticks of classes
     domain: tuple[str, ...] = ()
     inherited: frozenset[str] = frozenset()  # those named by a model file, which data may lack
 
@@ -61,7 +63,7 @@ class Source:
     encoding: str | None = None
     tag_column: int | None = None  # counted from 1
     predictors: bool = False  # whether the other columns are the features, and not the text
-    missing: str | None = None  # a label that means unlabelled
+    missing: tuple[str, ...] = ()  # labels that mean unlabelled
     labelled: bool = True  # if not, the data's own labels are not read
     exact: bool = False  # whether a table's cells keep all their spaces and line ends
     blanks: bool = False  # whether a table's empty texts count as sentences
@@ -71,12 +73,26 @@ class Source:
     tokenizer: int = TOKENIZER
 
     def with_codebook(self) -> "Source":
-        """Read the codebook, if there is one, into the classes, descriptions and former names."""
-        if self.codebook is None or self.descriptions:
-            return self
-        descriptions, formerly = read_codebook(self.codebook, name_key, self.label_encodings)
-        classes = (*descriptions, *self.classes)
+        """Read the codebook, if there is one, into the classes, descriptions and former names.
+
+        A codebook may list its codes for no answer too, so what --missing names is left out.
+        """
+        descriptions, formerly = self.descriptions, self.formerly
+        if self.codebook and not descriptions:
+            descriptions, formerly = read_codebook(self.codebook, name_key, self.label_encodings)
+        names = dict.fromkeys([*descriptions, *self.classes])
+        classes = tuple(name for name in names if name_key(name) not in self.missing_keys)
+        descriptions = {name: texts for name, texts in descriptions.items() if name in classes}
         return replace(self, descriptions=descriptions, formerly=formerly, classes=classes)
+
+    @cached_property
+    def missing_keys(self) -> frozenset[str]:
+        return frozenset(map(name_key, self.missing))
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of labels that were named, each once."""
+        return [*{column_key(name): name for name in self.label or () if name}.values()]
 
     @property
     def definitions(self) -> dict[str, str]:

@@ -91,6 +91,8 @@ class Entry(NamedTuple):
     updated: str = ""
     is_second: bool = False  # whether it was asked for although the row had a label
     is_echo: bool = False  # whether it may be nobody's answer, and so yields to any other
+    is_listed: bool = False  # whether its classes came apart, so that no mark within one joins two
+    offered: tuple[str, ...] = ()  # the classes that had a column of ticks each
     sentence: Sentence | None = None  # with the tokens that its tags are for
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.features.text import name_key
+from stanal.features.text import spreadsheet_key
 from stanal.formats.cells import JOINER, from_text
 from stanal.formats.spans import ID
 from stanal.formats.stamp import COPIED, PREDICTED, STAMP, Stamp, digest
@@ -26,7 +26,7 @@ def copied_rows(table: Table) -> set[int]:
 
 def predicted_rows(table: Table, column: str, multi_label: bool, is_data: bool) -> set[int]:
     """Find the labels that a model gave and nobody corrected, or refuse if that cannot be told."""
-    cells, sources, stamps = table.cells, _sources(table), _stamps(table)
+    cells, sources, stamps = table.cells, _sources(table), stamps_of(table)
     is_batch = {"suggestion", "gibbs_error"} <= set(cells) or (
         sources is None and (any(stamp.version for stamp in stamps) or "role" in cells)
     )
@@ -55,14 +55,14 @@ def predicted_rows(table: Table, column: str, multi_label: bool, is_data: bool) 
 
 
 def _names(cell: str) -> list[str]:
-    return [name_key(name) for name in from_text(cell).split(JOINER)]
+    return [spreadsheet_key(name) for name in from_text(cell).split(JOINER)]
 
 
 def _digests(cells: pd.Series) -> pd.Series:
     return cells.map({cell: guess_digest(cell) for cell in set(cells)})
 
 
-def _stamps(table: Table) -> list[Stamp]:
+def stamps_of(table: Table) -> list[Stamp]:
     column = table.find(STAMP)
     return [Stamp.read(cell, str(table.path)) for cell in table.cells[column]] if column else []
 
@@ -76,7 +76,7 @@ def _sources(table: Table) -> pd.Series | None:
             is_named = name == table.find("source")
             if kinds in ({"given", "model"}, {"model"}) or (kinds == {"given"} and is_named):
                 return values
-    roles = pd.Series([stamp.role for stamp in _stamps(table)], dtype=object)
+    roles = pd.Series([stamp.role for stamp in stamps_of(table)], dtype=object)
     if roles.isin([COPIED, PREDICTED]).any():
         return roles.map({COPIED: "given", PREDICTED: "model"}).set_axis(table.cells.index)
     return None
@@ -97,5 +97,5 @@ def _guesses(table: Table, column: str, stamps: list[Stamp], several: bool) -> p
 def _has_probabilities(table: Table, column: str, is_data: bool) -> bool:
     """Whether it has a column that only predictions have. The data may have such as predictors."""
     classes = {f"p_{name}" for cell in set(table.cells[column]) for name in _names(cell)}
-    has_one = not is_data and not classes.isdisjoint(map(name_key, table.cells.columns))
+    has_one = not is_data and not classes.isdisjoint(map(spreadsheet_key, table.cells.columns))
     return "gibbs_error" in table.cells or has_one

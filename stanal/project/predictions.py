@@ -12,7 +12,7 @@ from stanal.arrays import Inputs, Json, objects
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import load
-from stanal.estimators.class_labels import set_codes, sets_from
+from stanal.estimators.class_labels import missing_marks, set_codes, sets_from
 from stanal.estimators.classifier import Classifier
 from stanal.evaluation.class_sets import Decided, set_scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns
@@ -124,14 +124,14 @@ def as_fitted(model: Classifier, source: Source) -> Source:
     if not source.has_coders:
         names |= {name: stored[name] for name in ("coder", "coder_per_file") if name in stored}
     earlier = {key: source.current_name(name) for key, name in stored.get("formerly", {}).items()}
-    mark = model.missing_label
+    own = [] if model.missing_label is None else map(str, missing_marks(model.missing_label))
     source = replace(
         source,
         multi_label=model.multilabel,
         classes=tuple(dict.fromkeys(source.current_name(str(name)) for name in model.classes_)),
         formerly=earlier | dict(source.formerly),
         decimal_marks=stored.get("decimal_marks", {}),
-        missing=source.missing or (None if mark is None else str(mark)),
+        missing=(*source.missing, *stored.get("missing", ()), *own),
     )
     predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
     return replace(source, predictors=predictors, inherited=frozenset(names), **names)

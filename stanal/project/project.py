@@ -13,7 +13,7 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import is_program
-from stanal.features.text import folded
+from stanal.features.text import folded, name_key
 from stanal.formats.overwrite import Kind, protect
 from stanal.formats.stamp import LAYOUT, Stamp
 from stanal.formats.text import members
@@ -41,6 +41,7 @@ _READ_OPTIONS = (
     "coder",
     "coder_per_file",
     "formerly",
+    "missing",
 )
 
 
@@ -129,6 +130,15 @@ class Project(ABC, Generic[ModelT]):
         """Find the rows of entries that have none yet, and add any that are new to the pool."""
         return pool, entries
 
+    def _understood(self, entries: list[Entry], declared: tuple[str, ...]) -> list[Entry]:
+        """Take out of the labels what is no class."""
+        return entries
+
+    @property
+    def has_coders(self) -> bool:
+        """Whether the options or the layout of the labels tell coders apart."""
+        return self.source.has_coders or any(entry.coder for entry in self.as_written.entries)
+
     @property
     def inputs(self) -> list[Path]:
         """The files that are read, and so are never to be written."""
@@ -143,15 +153,16 @@ class Project(ABC, Generic[ModelT]):
         source, (pool, entries) = self.source, self._read_data()
         given = [entry for file in self.files for entry in self._read_labels(file, pool)]
         pool, given = self._matched(pool, given)
-        entries = (
-            with_coders([*entries, *given], source) if source.has_coders else [*entries, *given]
-        )
+        stamps = [entry.stamp for entry in given if entry.stamp.classes]
+        latest = max(stamps[::-1], key=lambda stamp: stamp.round, default=Stamp())
+        stamped = (name for name in latest.classes if name_key(name) not in source.missing_keys)
+        declared = source.classes or tuple(map(source.current_name, stamped))
+        entries = self._understood([*entries, *given], declared)
+        if source.has_coders or any(entry.coder for entry in entries):
+            entries = with_coders(entries, source)
         if source.formerly:
             entries = [e._replace(label=respelled(e.label, source.current_name)) for e in entries]
         entries = in_order_of_counting(entries, pool.ids, source)
-        stamps = [entry.stamp for entry in given if entry.stamp.classes]
-        latest = max(stamps[::-1], key=lambda stamp: stamp.round, default=Stamp())
-        declared = source.classes or tuple(map(source.current_name, latest.classes))
         labelled = self._spelled(Labelled(pool, entries, log_of(entries, len(pool.ids)), declared))
         if any(entry.stamp.version for entry in given):
             classes = self._classes_by_name(labelled.pool)
@@ -287,7 +298,7 @@ class Project(ABC, Generic[ModelT]):
         if asked.relabel is not None:
             name = self.source.current_name(asked.relabel)
             rows = rows_of_class(learner.log, name, self.labelled.pool.classes)
-        elif self.source.has_coders:
+        elif self.has_coders:
             rows = rows_in_conflict(learner.log)
         else:
             raise InputError(

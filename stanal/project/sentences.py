@@ -14,12 +14,12 @@ from stanal.features.text import content_id, folded, overlong_word
 from stanal.features.tokens import sentence_text
 from stanal.formats import label_studio
 from stanal.formats.conll import Sentence, as_iob2, looks_like_columns, split_lines
-from stanal.formats.records import RECORDS, Records, field, read_records
+from stanal.formats.records import RECORDS, Records, field
 from stanal.formats.sentences import SPREADSHEETS, from_tokens, read_sentences
 from stanal.formats.spans import SUGGESTED
 from stanal.formats.splitting import tokenize
 from stanal.formats.tables import TABLES
-from stanal.formats.tagged import from_records, hold_sentences
+from stanal.formats.tagged import from_records, hold_sentences, read_sentence_records
 from stanal.formats.text import extension, only_member, read_text
 from stanal.messages import log
 from stanal.project import tables
@@ -139,7 +139,7 @@ def _restored(answer: Sentence, original: Sentence) -> Sentence:
 def _read_file(path: Path, source: Source) -> list[Sentence]:
     kind = extension(path)
     if kind in RECORDS:
-        records = read_records(path, source.encoding)
+        records = read_sentence_records(path, source.encoding, record_keys(source))
         if hold_sentences(records, record_keys(source)):
             return _from_records(records, path, source)
     elif kind in SPREADSHEETS or (kind == ".csv" and source.tag_column):
@@ -156,7 +156,7 @@ def _read_file(path: Path, source: Source) -> list[Sentence]:
 def _from_records(records: Records, path: Path, source: Source) -> list[Sentence]:
     if len(source.text or ()) > 1:
         raise InputError(f"{path} has tags or spans, which are of one text. Give one --text.")
-    if (name := source.label) and not source.labels:
+    if (name := record_keys(source).label) and not source.labels:
         present = any(field(record, name) is not None for _, record in records)
         if not (present or label_studio.has_control(records, name)):
             raise InputError(f"{path} has no key {name!r}. Check --label.")
@@ -178,7 +178,7 @@ def _within_limits(sentences: list[Sentence]) -> list[Sentence]:
 
 def _read_table(path: Path, source: Source) -> list[Sentence]:
     """Each row's text as an untagged sentence."""
-    own = replace(source, data=(path,), label="", domain_per_file=False, exact=True)
+    own = replace(source, data=(path,), label=("",), domain_per_file=False, exact=True)
     rows, _ = tables.read_pool(own)
     sentences = []
     for name, text, domain, place in zip(

@@ -8,12 +8,11 @@ from difflib import SequenceMatcher
 import pandas as pd
 
 from stanal.errors import InputError
-from stanal.features.text import folded, name_key
+from stanal.features.text import folded, name_key, spreadsheet_key
 from stanal.formats.stamp import digest
 from stanal.labelling.log import Label
 from stanal.messages import listed
 
-SEVERAL = "looks like several classes"
 _RARE = 4  # a name that is used less often may be a slip of the hand
 _TWO_SLIPS = 0.85  # the likeness of a long name to itself with two
 
@@ -29,7 +28,7 @@ def label_digest(label: Label | None) -> str:
     """Give a short text that is equal for the spellings of one label, and empty for none."""
     if label is None:
         return ""
-    names = map(name_key, [label] if isinstance(label, str) else label)
+    names = map(spreadsheet_key, [label] if isinstance(label, str) else label)
     return digest(names if isinstance(label, list) else sorted(names))
 
 
@@ -71,9 +70,7 @@ def likely_slips(counts: Counter[str], declared: Sequence[str], likeness: float)
             for other in (*declared, *commoner)
             if re.sub(r"\D", "", name) == re.sub(r"\D", "", other)
         }
-        if _has_several(name, counts, declared):
-            slips[name] = SEVERAL
-        elif max(alike.values(), default=0) >= likeness:
+        if max(alike.values(), default=0) >= likeness:
             slips[name] = f"may be a typo for {max(alike, key=alike.__getitem__)!r}"
         elif declared:
             slips[name] = f"is not among --classes or --codebook ({listed(declared)})"
@@ -118,17 +115,3 @@ def _is_a_slip(name: str, meant: str) -> bool:
     return is_one_edit(name, meant) or (
         is_close and abs(len(name) - len(meant)) <= 2 and not has_digits
     )
-
-
-def _has_several(name: str, counts: Counter[str], declared: Sequence[str]) -> bool:
-    """A bar nearly always joins classes. Other marks also stand within names."""
-
-    def parts(marks: str) -> list[str]:
-        found = [folded(part) for part in re.split(marks, name)]
-        return found if len(found) > 1 and all(found) else []
-
-    if not (parts("[#|;]") or parts("[,+/&]")):
-        return False
-    known = set(map(folded, [*counts, *declared]))
-    all_known = bool(parts("[,+/&]")) and known.issuperset(parts("[,+/&]"))
-    return bool(parts(r"\|")) or all_known or not known.isdisjoint(parts("[#;]"))

@@ -1,6 +1,6 @@
 """A pool from tables: each row with an id, a domain and perhaps a label."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,8 @@ from stanal.formats.cells import Nested, typed_cell
 from stanal.formats.tables import Table, read_table
 from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
-from stanal.project.label_columns import read_classes, read_coders
+from stanal.project.class_names import has_a_row_per_class
+from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.options import Source
 from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
 from stanal.project.predicted_labels import copied_rows
@@ -25,11 +26,11 @@ from stanal.project.spelling import domains_spelled_alike
 
 
 def read_pool(
-    source: Source, is_labelled_elsewhere: Callable[[], bool] = lambda: False
+    source: Source, is_labelled_elsewhere: Callable[[str], bool] = lambda _: False
 ) -> tuple[Pool, list[Entry]]:
     """Give the rows in order, and their own labels. Rows with one id have them on the first.
 
-    `is_labelled_elsewhere` tells whether some label file has the column that --label names.
+    `is_labelled_elsewhere` tells whether some label file has a column that --label names.
     """
     if len({path.resolve() for path in source.data}) < len(source.data):
         raise InputError("A data file is named twice. Name each once.")
@@ -57,17 +58,17 @@ def read_pool(
     )
     if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
         log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
-    ids, first = _complete_ids(pool, {entry.row: entry.coder for entry in entries})
+    ids, first = _complete_ids(pool, entries)
     if len(first) < len(ids):
         entries = [entry._replace(row=first[ids[entry.row]]) for entry in entries]
     return replace(pool, ids=ids, domains=domains_spelled_alike(pool.domains)), entries
 
 
 def _read_file(
-    path: Path, name: str, source: Source, is_labelled_elsewhere: Callable[[], bool]
+    path: Path, name: str, source: Source, is_labelled_elsewhere: Callable[[str], bool]
 ) -> tuple[Pool, list[Entry]]:
     texts_in = source.text or (None,)
-    wanted = ("id", "text", "label", "domain", source.id, source.label, *texts_in, *source.domain)
+    wanted = ("id", "text", "domain", source.id, *texts_in, *source.domain, *wanted_columns(source))
     needed = "" if source.predictors else texts_in[0] or "text"
     exact = source.exact or source.keep or source.multi_label
     table = read_table(path, wanted, source.columns, source.encoding, needed, exact)
@@ -85,10 +86,14 @@ def _read_file(
         )
 
     id_column = column(source.id, "id")
-    elsewhere = source.label and not table.find(source.label) and is_labelled_elsewhere()
-    label_column = None if elsewhere else column(source.label, "label")
-    if elsewhere and table.find("label"):
-        log.info(f"{path} has no column {source.label!r}. Its column 'label' does not count.")
+    named = [n for n in source.label_columns if table.find(n) or not is_labelled_elsewhere(n)]
+    if source.label_columns and not named and table.find("label"):
+        log.info(
+            f"{path} has no column {listed(source.label_columns)}. Its 'label' does not count."
+        )
+    present = [each for each in named if table.find(each)] if "label" in source.inherited else []
+    names: Sequence[str | None] = [None] if source.label is None else present or named
+    label_columns = [*dict.fromkeys(filter(None, (column(each, "label") for each in names)))]
     coder_column = table.find(source.coder)
     is_taken = coder_column and coder_column == table.find("domain")
     default = () if source.domain_per_file or is_taken else (None,)
@@ -98,8 +103,8 @@ def _read_file(
         domains["file" if domains else "domain"] = np.full(len(cells), name, dtype=object)
     text_columns, marks = [column(given, "text") for given in texts_in], {}
     if source.predictors:
-        taken = {id_column, label_column, coder_column, *text_columns, *found.values()}
-        ignored = {"id": source.id, "text": texts_in[0], "label": source.label}
+        taken = {id_column, *label_columns, coder_column, *text_columns, *found.values()}
+        ignored = {"id": source.id, "text": texts_in[0], "label": source.label and source.label[0]}
         taken |= {table.find(name) for name, given in ignored.items() if given == ""}
         inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
         known = {key.casefold(): mark for key, mark in source.decimal_marks.items()}
@@ -113,8 +118,8 @@ def _read_file(
             "--features columns; for tokens and tags, add --model crf."
         )
         pairs = zip(text_columns, texts_in, strict=True)
-        named = [each or table.require(given, "text", cure=cure) for each, given in pairs]
-        inputs = texts = _texts(table, list(dict.fromkeys(named)))
+        required = [each or table.require(given, "text", cure=cure) for each, given in pairs]
+        inputs = texts = _texts(table, list(dict.fromkeys(required)))
     ids = stripped(id_column)
     if id_column and (ids == "").any():
         raise InputError(
@@ -125,31 +130,27 @@ def _read_file(
     shown = {name: mark for name, mark in marks.items() if mark is not None}
     kept = _kept(table) if source.keep else None
     pool = Pool(ids, texts, inputs, frame, places, decimal_marks=shown, table=kept)
-    return pool, _entries(
-        table, label_column, name, source
-    ) if label_column and source.labelled else []
-
-
-def _entries(table: Table, column: str, file_name: str, source: Source) -> list[Entry]:
-    labels, copied = read_classes(table, column, source, is_data=True), copied_rows(table)
-    coders, annotators = read_coders(table, source, [label is not None for label in labels])
-    otherwise = folded(file_name) if source.has_coders else ""
-    return [
-        Entry(
-            place,
-            label,
-            row,
-            coder=coders[row] or annotators[row] or otherwise,
-            is_echo=row in copied,
+    if not (label_columns and source.labelled):
+        return pool, []
+    copied, otherwise = copied_rows(table), folded(name) if source.has_coders else ""
+    return pool, [
+        entry._replace(
+            coder=entry.coder or (otherwise and (entry.annotator or otherwise)),
+            is_echo=entry.row in copied,
         )
-        for row, (place, label) in enumerate(zip(table.places(), labels, strict=True))
-        if label is not None
+        for entry in read_labels(table, label_columns, source, is_data=True)
     ]
 
 
 def _kept(table: Table) -> pd.DataFrame:
     if table.nameless:
         log.warning(f"Warning: {table.path} has a column with no name, which cannot be kept.")
+    if table.uncomputed:
+        log.warning(
+            f"Warning: {table.path}: the formulas in {listed(table.uncomputed)} were never "
+            "computed, and are kept as text. For their values, open it in a spreadsheet, and save "
+            "it again."
+        )
     if (repeated := table.cells.columns.duplicated()).any():
         name = table.cells.columns[repeated][0]
         raise InputError(f"{table.path} has several columns named {name!r}. Rename all but one.")
@@ -186,7 +187,7 @@ def _predictors(table: Table, names: list[str], places: np.ndarray) -> pd.DataFr
             f"{table.path} has no columns to predict from, besides its id, text, domain and "
             "label. Leave out --features columns to use the texts."
         )
-    return table.cells[sorted(names)].set_axis(places)
+    return table.cells[sorted(map(table.computed, names))].set_axis(places)
 
 
 def _summaries(predictors: pd.DataFrame, texts: np.ndarray) -> np.ndarray:
@@ -213,21 +214,26 @@ def _check_alike(paths: Sequence[Path], parts: list[Pool]) -> None:
             )
 
 
-def _complete_ids(pool: Pool, coders: dict[int, str]) -> tuple[np.ndarray, dict[str, int]]:
+def _complete_ids(pool: Pool, entries: list[Entry]) -> tuple[np.ndarray, dict[str, int]]:
     """Make the missing ids, and find the first row of each. No id may stand for two texts.
 
-    A text that several coders have labelled is one row, and gets one id.
+    A text that has a row for each coder, or for each of its classes, gets one id.
     """
-    ids = pool.ids.copy()
-    copies: Counter[tuple[str, str]] = Counter()
+    ids, domains = pool.ids.copy(), pool.domains.to_numpy()
+    stems = [name or content_id(*row) for name, *row in zip(ids, domains, pool.texts, strict=True)]
+    texts = [(stems[entry.row], entry.coder) for entry in entries]
+    by_class = not all(ids) and has_a_row_per_class(texts, [entry.label for entry in entries])
+    voices = defaultdict(list)
+    for entry in entries:
+        voices[entry.row].append((entry.coder, entry.label if by_class else None))
+    copies: dict[tuple, int] = defaultdict(int)
     first: dict[str, int] = {}
-    domains = pool.domains.to_numpy()
     for row, given in enumerate(pool.ids):
         if not given:
-            stem = content_id(domains[row], pool.texts[row])
-            key = stem, coders.get(row, "")
-            copy = copies[key] = copies[key] + 1
-            ids[row] = stem if copy == 1 else f"{stem}-{copy}"
+            keys = [(stems[row], *voice) for voice in voices.get(row) or [("", None)]]
+            copy = 1 + max(copies[key] for key in keys)
+            copies |= dict.fromkeys(keys, copy)
+            ids[row] = stems[row] if copy == 1 else f"{stems[row]}-{copy}"
         other = first.setdefault(ids[row], row)
         if other == row:
             continue

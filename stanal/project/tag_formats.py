@@ -71,21 +71,20 @@ def _offers(batch: Batch) -> list[Offer]:
 
 
 def sentence_options(source: Source) -> SentenceOptions:
-    tagged = source.label != ""
+    tagged = source.label != ("",)
     return SentenceOptions(
         source.tag_column, source.encoding, source.columns, tagged, source.tokenizer
     )
 
 
 def record_keys(source: Source) -> Keys:
-    return Keys(
-        source.text[0] if source.text else None, source.label, source.classes, source.tokenizer
-    )
+    text, label = (names[0] if names else None for names in (source.text, source.label))
+    return Keys(text, label, source.classes, source.tokenizer)
 
 
 def _read(path: Path, pool: Pool, source: Source) -> list[Entry]:
     """Give the file's sentences, which are not yet matched to the pool's rows."""
-    source = replace(source, label=source.label or None)
+    source = replace(source, label=tuple(source.label_columns) or None)
     options = sentence_options(source)._replace(encoding=source.label_encodings)
     if any(extension(each) in TABLES for each in source.data):  # then --columns names a table's
         options = options._replace(names=())

@@ -70,7 +70,7 @@ class TagProject(Project[ChainCRF]):
         as_spans = out is not None and extension(out) in (*JSON_LINES, ".json")
         if not as_spans:
             _check_columns_name(out, "Predicted spans can go to a .jsonl file.")
-        source = replace(self._as_fitted(model).source, label="", blanks=as_spans)
+        source = replace(self._as_fitted(model).source, label=("",), blanks=as_spans)
         pool, _ = sentences.read_pool(source)
         if as_spans:
             write_table(_span_table(model, pool), out)
@@ -176,7 +176,9 @@ class TagProject(Project[ChainCRF]):
         return sum(map(len, answers.labels[answers.known]))
 
     def _refuse_for_classes(self, **options: object) -> None:
-        names = ("multi_label", "coder", "coder_per_file", "keep")
+        names = ("multi_label", "coder", "coder_per_file", "keep", "missing")
+        if len(self.source.label_columns) > 1:
+            raise InputError("Tags are read from one place. Give --label once.")
         for name, value in ({name: getattr(self.source, name) for name in names} | options).items():
             if value:
                 option = name.replace("_", "-")

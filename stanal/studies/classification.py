@@ -12,7 +12,13 @@ from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS, is_program
-from stanal.estimators.class_labels import class_codes, find_classes, read_labels, set_codes
+from stanal.estimators.class_labels import (
+    class_codes,
+    find_classes,
+    read_labels,
+    refuse_no_answers,
+    set_codes,
+)
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.descriptions import declared_classes, description_rows
 from stanal.estimators.own_program import StanClassifier
@@ -138,6 +144,9 @@ def class_corpus(
     labels = read_labels(y, rows, first.missing_label, first.multilabel)
     if pd.isna(labels).all():
         raise InputError(_NO_LABELS)
+    refuse_no_answers(
+        labels, (c for model in named.values() for c in declared_classes(vars(model)))
+    )
     if features == "columns":  # rows with equal predictors are still different cases
         keys = np.arange(rows)
     elif holds_texts(X):

@@ -76,6 +76,21 @@ def test_output_that_is_cut_off_is_an_error(start, tmp_path, unbuffered):
     assert message.endswith("send it elsewhere.\n")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "select a.csv --id a --id=b",
+        "select a.csv --keep --no-keep",
+        "init a.csv --coder a --coder b",
+        "shares a.csv --codebook a.csv --codebook b.csv",
+        "study domains a.csv --sizes 10 --sizes 20 --out s",
+        "fit a.csv --set chains=1 --set chains=2 --out m.nc",
+    ],
+)
+def test_an_option_with_two_values_drops_neither(cli, command):
+    assert "Keep one." in cli(*command.split(), status=2).err
+
+
 def test_a_full_temporary_folder_is_named(start):
     process = start("select", "--batch=0", "--audit=200", "--out=a.xlsx", largest_file=1000)
     *_, last = process.communicate()[1].splitlines()

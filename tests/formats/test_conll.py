@@ -1,4 +1,6 @@
 import gzip
+import json
+from pathlib import Path
 
 import pytest
 
@@ -181,3 +183,47 @@ def test_crossner_has_its_published_counts(corpora, domain, sizes, kinds):
     parts = [read_conll(home / f"{split}.txt")[1] for split in ("train", "dev", "test")]
     assert list(map(len, parts)) == sizes
     assert len({span.kind for y in parts for tags in y for span in spans(tags)}) == kinds
+
+
+def conllu(*sentences):
+    """Each token is a word and its last column."""
+    return "\n".join(
+        "".join(
+            f"{n}\t{word}\t_\tX\t_\t_\t_\t_\t_\t{misc}\n" for n, (word, misc) in enumerate(own, 1)
+        )
+        for own in sentences
+    )
+
+
+@pytest.mark.parametrize(("key", "outside"), [("name", "name=O"), ("Tag", "_"), ("NE", "Lang=en")])
+def test_entities_in_conllus_last_column_are_the_tags(tmp_path, key, outside):
+    first = [("Ana", f"SpaceAfter=No|{key}=B-PER"), ("left", outside)]
+    (path := tmp_path / "a.conllu").write_text(conllu(first, [("Go", outside)]))
+    assert read_conll(path)[1] == read_conll(path, tag_column=10)[1] == [["B-PER", "O"], ["O"]]
+    assert read_conll(path, tag_column=4)[1] == [["X", "X"], ["X"]]
+
+
+def test_entities_in_another_notation_get_a_word(tmp_path, capsys):
+    (path := tmp_path / "a.conllu").write_text(
+        conllu([("Ana", "Entity=(person)"), ("B52", "Norm=B-52")])
+    )
+    assert read_conll(path)[1] == [["X", "X"]]
+    assert "under Entity= in the last column are not read" in capsys.readouterr().err
+
+
+def test_the_columns_that_brats_converter_writes(tmp_path):
+    (path := tmp_path / "a.conll").write_text("B-PER\t0\t3\tAna\nO\t4\t8\tleft\n\nO\t9\t11\tGo\n")
+    assert read_conll(path)[:2] == ([["Ana", "left"], ["Go"]], [["B-PER", "O"], ["O"]])
+
+
+@pytest.mark.parametrize("batch", ["b.conll", "b.tsv"])
+def test_a_batch_with_any_control_character_comes_back(cli, batch):
+    texts = [
+        f"Kim {char} left{char} at {n}." for n, char in enumerate(map(chr, [*range(33), 0x7F]))
+    ]
+    Path("s.json").write_text(json.dumps({"sentences": [{"text": text} for text in texts]}))
+    job = ("select", "s.json", "--model=crf", "--classes=PER", "--batch=99", "--strategy=random")
+    cli(*job, f"--out={batch}")
+    assert f"({len(texts)} such)" in cli(*job, f"--labels={batch}").err
+    Path(batch).write_bytes(Path(batch).read_bytes().replace(b"Kim\tO", b"Kim\tB-PER"))
+    assert f"{len(texts)} sentences, {len(texts)} tagged" in cli(*job, f"--labels={batch}").err

@@ -61,6 +61,9 @@ SAVED = {
     "array.json": json.dumps(OBJECTS, indent=2),
     "columns.json": pd.DataFrame(OBJECTS).to_json(),
     "lists.json": json.dumps(pd.DataFrame(OBJECTS).to_dict("list")),
+    "wrapped.json": json.dumps({"id": 1, "rows": OBJECTS, "more": {"users": [{"id": 2}]}}),
+    "nested.json": json.dumps({"data": {"items": OBJECTS}, "count": 4}),
+    "table.json": pd.DataFrame(OBJECTS).to_json(orient="table", index=False),
     "joined.csv": delimited(rows=[HEADER, *ROWS[:2]])
     + "\ufeff"
     + delimited(rows=[HEADER, *ROWS[2:]]),
@@ -139,6 +142,10 @@ def test_a_likely_slip_is_named(tmp_path, capsys, content, rows, words):
         ("a.csv", "id,text\n1,a\ntext,id\nb,2\n", "line 3: this is the header again"),
         ("a.json", '{"columns": ["text"], "index": [0, 1], "data": [["a"], ["b"]]}', "records"),
         ("a.json", '{"0": {"text": "a"}, "1": {"text": "b"}}', "records"),
+        ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', "'train', 'test'"),
+        ("a.csv", "id,text,a,b,c\n1,x,,,\n2,cut in\ntwo,a,b,c\n", "line 3: expected 5 cells"),
+        ("a.ann", "#1\tAnnotatorNotes T1\tsure\nT1\tPER 0 3\tAna\n", "brat.*anntoconll"),
+        ("a.tsv", "#FORMAT=WebAnno TSV 3.3\n", "WebAnno TSV.*CoNLL 2002"),
         ("a.ris", "TY  - JOUR\nTI  - Kettles\nER  - \n", "references in RIS.* as CSV"),
         ("a.txt", "PMID- 123\nTI  - Kettles\n", "PubMed"),
         ("a.bib", "% mine\n@Article{a,\n title = {Kettles}}\n", "BibTeX"),
@@ -194,6 +201,18 @@ def test_a_file_from_a_csv_writer_reads_back_whole_with_no_warning(tmp_path, cap
 def test_two_stray_quotes_join_no_lines_that_have_tabs(tmp_path):
     content = 'text\tlabel\n"Open\t1\nshut"\t0\nfine\t1\ndull\t0\n'
     assert read(tmp_path, "a.tsv", content).text.tolist() == ['"Open', 'shut"', "fine", "dull"]
+
+
+@pytest.mark.parametrize("full", [0, 1, 4])
+@pytest.mark.parametrize("before", [0, 6])
+def test_rows_may_stop_before_the_last_columns(tmp_path, full, before):
+    """Mechanical Turk's header ends in Approve and Reject, and its rows do not."""
+    header, start = [*map(str, range(before)), *HEADER, "Approve", "Reject"], ["a"] * before
+    whole = [[*start, "x", "y", "z", "", "late"]] * (full if before else min(full, 1))
+    content = delimited(rows=[header, *([*start, *row] for row in ROWS[:3]), *whole])
+    cells = read(tmp_path, "a.csv", content)
+    assert cells[HEADER][:3].to_numpy().tolist() == ROWS[:3]
+    assert cells.Reject.tolist() == [""] * 3 + ["late"] * len(whole)
 
 
 def test_a_header_may_have_a_line_break(tmp_path):

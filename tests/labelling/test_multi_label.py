@@ -80,9 +80,7 @@ def test_coders_vote_on_each_class_and_former_names_merge(cli):
 
 
 def test_without_the_option_a_cell_of_two_classes_names_it(cli, truth):
-    warning = cli("select", "pool.csv", "--batch=0", "--audit=1").err
-    assert warning.count("looks like several classes") == 1
-    assert "add --multi-label" in warning
+    assert "add --multi-label" in cli("select", "pool.csv", "--batch=0", "--audit=1", status=1).err
     assert "logistic" in cli("select", *OPTIONS[:2], "--model=naive-bayes", status=1).err
 
 

@@ -198,7 +198,10 @@ def test_mistakes_are_named(make, word_counts):
     for words, attempt in [
         ("one class.*classes=", lambda: make().fit(X, [1] * 60)),
         ("60 rows but y has 59", lambda: make().fit(X, y[1:])),
-        ("mix types", lambda: make().fit(X, ["a", -1] * 30)),
+        ("mix types", lambda: make().fit(X, ["a", 1] * 30)),
+        ("missing_label=-1.*classes=", lambda: make().fit(X, [0, 1, -1] * 20)),
+        ("missing_label='nan'", lambda: make().fit(X, ["a", "b", "nan"] * 20)),
+        ("missing_label=-1", lambda: make().fit(X, y).score(X, [0, 1, -1] * 20)),
         ("60 rows", lambda: make().fit(X, y, domains[1:])),
         ("row 59 is missing", lambda: make().fit(X, y, [*domains[1:], None])),
         ("vectorizer=", lambda: make().fit(["a text"] * 60, y)),

@@ -34,9 +34,9 @@ def fill(path, truth):
     return batch
 
 
-def counted(*labels, **options):
+def counted(*labels, data="pool.csv", **options):
     """The labels that count, by id."""
-    source = Source((Path("pool.csv"),), tuple(map(Path, labels or ["labels"])), **options)
+    source = Source((Path(data),), tuple(map(Path, labels or ["labels"])), **options)
     pool, _, answers, _ = ClassProject(source).labelled
     return dict(zip(pool.ids[answers.known], answers.labels[answers.known], strict=True))
 

@@ -69,9 +69,8 @@ def test_a_model_from_before_a_renaming_is_scored_under_the_new_names(cli, files
     ("text", "message"),
     [
         ("class,description,description\na,b,c\n", "several columns named 'description'"),
-        ("class,description,Description\na,b,c\n", "repeated column 'Description'"),
-        ("class,,description\na,b,c\n", "name is empty"),
-        ("class,definition\na,b\n", "unknown column 'definition'"),
+        ("class,description,Description\na,b,c\n", "'Description', which would not be read"),
+        ("class,definition\na,b\n", "Call one column description"),
         ("name,description\na,b\n", "no column 'class'"),
         ("class,description\na,b\n,c\n", "line 3: the class is empty"),
         ("class,description\n", "names no class"),
@@ -83,6 +82,15 @@ def test_a_model_from_before_a_renaming_is_scored_under_the_new_names(cli, files
 def test_a_faulty_codebook_is_refused(cli, files, text, message):
     Path("book.csv").write_text(text)
     assert message in cli("select", "pool.csv", "--codebook=book.csv", status=1).err
+
+
+def test_further_columns_are_passed_over(cli, files):
+    Path("book.csv").write_text(
+        ",class,notes,description,definition\n0,pos,new,fine,x\n1,neg,,,y\n"
+    )
+    said = cli("fit", "pool.csv", "--codebook=book.csv", QUICK, "--out=model.nc").err
+    assert "passed over: 'notes', 'definition'" in said
+    assert stanal.load("model.nc").descriptions == {"pos": ["fine"], "neg": ["neg"]}
 
 
 def test_the_codebook_is_never_written_over(cli, files):

@@ -44,12 +44,8 @@ def test_a_batch_comes_back_partly_filled_reordered_and_corrected(work):
 
 
 def test_classes_that_look_like_something_else_survive(work):
-    assert work("id,label\n007,NA\n008,0\n=9,-1\nd,None\n").pool.classes == (
-        "-1",
-        "0",
-        "NA",
-        "None",
-    )
+    found = work("id,label\n007,NA\n008,0\n=9,-1\nd,None\n", classes=("NA", "-1"))
+    assert found.pool.classes == ("-1", "0", "NA", "None")
 
 
 @pytest.mark.parametrize(
@@ -148,21 +144,17 @@ def test_several_labels_as_pandas_writes_them_are_refused(work, cells):
         work(data='text,label\na,"{}"\nb,"{}"\n'.format(*cells))
 
 
-def test_several_labels_as_doccano_writes_them_are_named(work, capsys):
-    work(data="text,label\na,pos\nb,pos#fun\n")
-    assert "line 3: 'pos#fun' looks like several classes" in capsys.readouterr().err
-
-
 def test_a_rejected_label_does_not_count(work):
     rows = "id,text,label,answer\n1,a,x,accept\n2,b,x,reject\n3,c,y,ignore\n"
     for found in (work(data=rows), work(rows, data="id,text\n1,a\n2,b\n3,c\n")):
         assert found.log.labels.tolist() == ["x", None, None]
-    assert work(data=rows, label="answer").pool.classes == ("accept", "ignore", "reject")
+    assert work(data=rows, label=("answer",)).pool.classes == ("accept", "ignore", "reject")
 
 
 @pytest.mark.parametrize("mark", ["NA", "-1"])
 def test_a_mark_for_no_label_is_a_blank(cli, work, mark):
-    work(f"id,label,role\nd,{mark},query\ne,ham,query\n", data=DATA.replace("two,", f"two,{mark}"))
+    data = DATA.replace("two,", f"two,{mark}")
+    work(f"id,label,role\nd,{mark},query\ne,ham,query\n", data=data, missing=(mark,))
     options = (
         "--labels",
         "labels0.csv",
@@ -176,9 +168,9 @@ def test_a_mark_for_no_label_is_a_blank(cli, work, mark):
 
 
 def test_only_a_label_file_need_have_the_column_that_is_named(work):
-    assert labels(work("id,view\ne,ham\n", label="view"))["e"] == "ham"
+    assert labels(work("id,view\ne,ham\n", label=("view",)))["e"] == "ham"
     with pytest.raises(InputError, match="has no column 'veiw'"):
-        work("id,label\ne,ham\n", label="veiw")
+        work("id,label\ne,ham\n", label=("veiw",))
 
 
 def test_several_columns_of_text_are_joined(cli, work):
@@ -218,7 +210,7 @@ def test_the_exports_of_annotation_tools(work):
 
     work()
     assert export("taxonomy", {"taxonomy": [["food", "ham"]]}) == ("food / ham",) * 2
-    assert export("choices", {"choices": ["ham"]}, label="other") == (None, "ham")
+    assert export("choices", {"choices": ["ham"]}, label=("other",)) == (None, "ham")
     with pytest.raises(InputError, match="answers of the type 'rating'"):
         export("rating", {"rating": 3})
     with zipfile.ZipFile("a.zip", "w") as members:
@@ -244,7 +236,7 @@ def test_a_domain_has_one_spelling(work):
 
 def test_a_repeated_row_counts_once_and_a_named_column_wins(work):
     data = "id,text,gold\na,one,\na,one,x\nb,two,\n"
-    found = work("id,text,label,gold\nb,tw...,auto,y\n", data=data, label="gold")
+    found = work("id,text,label,gold\nb,tw...,auto,y\n", data=data, label=("gold",))
     assert found.log.labels.tolist() == ["x", "y"]
 
 
@@ -281,11 +273,11 @@ def test_real_files_lose_no_row(corpora):
 
     assert counts("sentiment_sentences/*_labelled.txt", columns=("text", "label")) == [1000] * 3
     assert counts("sms_spam/SMSSpamCollection", columns=("label", "text")) == [5574]
-    assert counts("youtube_spam/*.csv", text=("content",), label="class") == [
+    assert counts("youtube_spam/*.csv", text=("content",), label=("class",)) == [
         350,
         350,
         370,
         438,
         448,
     ]
-    assert counts("banking77/*.csv", label="category") == [3080, 10003]
+    assert counts("banking77/*.csv", label=("category",)) == [3080, 10003]

@@ -66,7 +66,7 @@ def test_predicted_sets_of_classes_are_refused(cli):
     cli("fit", *JOB, "--multi-label", "--out=m.nc")
     cli("predict", "m.nc", "pool.csv", "--out=p.csv")
     read("p.csv").rename(columns={"prediction": "label"}).to_csv("q.csv")
-    for path, column in (("p.csv", "prediction"), ("q.csv", None)):
+    for path, column in (("p.csv", ("prediction",)), ("q.csv", None)):
         with pytest.raises(InputError, match="seems to hold a model's predictions"):
             counted(path, label=column, multi_label=True)
 
@@ -104,7 +104,7 @@ def test_predictions_that_do_not_say_whose_each_label_is_are_refused(predicted, 
         counted("tidy.csv")
     predicted.drop(columns=["label", "source", "stanal_stamp"]).to_csv("plain.csv", index=False)
     with pytest.raises(InputError, match="seems to hold a model's predictions"):
-        counted("plain.csv", label="prediction")
+        counted("plain.csv", label=("prediction",))
 
 
 def test_corrections_in_predictions_count_and_their_old_copies_do_not(predicted):

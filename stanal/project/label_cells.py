@@ -1,0 +1,139 @@
+"""What the cells of a table's labels hold: a class, a list of them, or nobody's answer."""
+
+import re
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from stanal.errors import InputError
+from stanal.features.text import name_key
+from stanal.formats.cells import JOINER, NO_CLASS, as_cell, from_text, value_of
+from stanal.formats.lists import column_values
+from stanal.formats.records import NOT_ACCEPTED
+from stanal.formats.spans import ID
+from stanal.formats.tables import Table
+from stanal.labelling.log import Label
+from stanal.messages import listed, log
+from stanal.project.options import Source
+from stanal.project.predicted_labels import predicted_rows, stamps_of
+
+Value: TypeAlias = str | list | dict | None  # None is no answer, even where "" would be one
+SUBMISSION = "annotation_id"  # the column by which Label Studio's flat exports are known
+DASHES = frozenset([NO_CLASS, f"'{NO_CLASS}", "\u2013", "\u2014"])  # as typed or autocorrected
+_BIT = r"""['"]?(?:[01](?:\.0*)?|true|false)['"]?"""
+_BITS = re.compile(rf"(?![01],0$)(?:c|array)?[\[({{\s]*{_BIT}(?:[\s,;|]+{_BIT})+[\])}}\s;]*")
+
+
+class LabelCells:
+    """A table's cells, read as the tool that wrote it means them."""
+
+    def __init__(self, table: Table, source: Source, is_data: bool) -> None:
+        self.table, self.source, self.is_data, self.places = table, source, is_data, table.places()
+        stamped = (name for stamp in set(stamps_of(table)) for name in stamp.classes)
+        self.declared = {*map(name_key, (*source.classes, *stamped)), *source.formerly}  # keys
+        self.is_flat = bool(table.find(SUBMISSION))
+        comments = table.cells.loc[:, table.cells.columns == "Comments"].to_numpy().ravel()
+        has_lists = len(comments) and all(isinstance(value_of(cell), list) for cell in comments)
+        self._is_doccano = not self.is_flat and bool(table.find(ID) or has_lists)
+
+    def values(self, column: str, by_coders: bool = False) -> list[Value]:
+        """Give each cell's value. One that is a declared class is that, whatever it looks like.
+
+        If `by_coders`, each cell is known to be a list of answers.
+        """
+        cells, missing = self.table.cells[column].tolist(), self.source.missing_keys
+        keys = {cell: name_key(cell) for cell in set(cells)}
+        plain = {cell for cell, key in keys.items() if key in self.declared or key in missing}
+        others = ["" if c in plain and not isinstance(value_of(c), list) else c for c in cells]
+        if not by_coders:
+            self._refuse_indicators(others)
+        values: list[Value] = [*column_values(others, self.source.multi_label or by_coders)]
+        left_out = self._not_answered(column)
+        for row, (cell, value) in enumerate(zip(cells, values, strict=True)):
+            if row in left_out or keys[cell] in missing:
+                values[row] = None
+            elif isinstance(value, str):
+                values[row] = cell.strip() if self.is_data or cell in plain else from_text(value)
+        return values
+
+    def label(self, value: Value, row: int) -> Label | None:
+        """Make a class of a value or, with --multi-label, a set of them. None is no label."""
+        if isinstance(value, dict) and (not value or (self.is_flat and "choices" in value)):
+            value = value.get("choices", [])
+        place, several = self.places[row], self.source.multi_label
+        if value is None:
+            return None
+        if isinstance(value, str):
+            return self._set_in_text(value, place) if several else value or None
+        if isinstance(value, list) and not any(isinstance(each, list | dict) for each in value):
+            if several and (value or not self._is_doccano):  # it has [] for a row nobody opened
+                return class_set(map(as_cell, value), place)
+            if len(value) < 2:
+                return as_cell(value).strip() or None
+        fault = "is no list of classes" if several else "is several labels or an object"
+        cure = "" if several else "For several classes a text, add --multi-label. "
+        raise InputError(
+            f"{place}: {as_cell(value)[:60]} {fault}. {cure}For several coders' answers, name the "
+            "list of the coders with --coder. For a field inside it, write --label a.b, and for "
+            "tags or spans, add --model crf."
+        )
+
+    def _set_in_text(self, text: str, place: str) -> Label | None:
+        """In Label Studio, to submit no choice means none. doccano joins classes with #."""
+        if not (text.strip(f"{JOINER} \t\r\n\xa0") or self.is_flat):
+            return None
+        is_joined = self._is_doccano and name_key(text) not in self.declared
+        return class_set(text.split("#") if is_joined and all(text.split("#")) else [text], place)
+
+    def _not_answered(self, column: str) -> set[int]:
+        """Find the rows whose label nobody gave: unopened tasks, rejections and predictions."""
+        table = self.table
+        if rejected := _rejected_rows(table, column):
+            log.info(
+                f"{table.path}: the answer is reject or ignore in {len(rejected)} rows, whose "
+                "labels do not count. To learn the answers themselves, use --label answer."
+            )
+        if predicted := predicted_rows(table, column, self.source.multi_label, self.is_data):
+            log.info(
+                f"{table.path}: {len(predicted)} labels are a model's, and do not count. If you "
+                "have checked one, write given as its source."
+            )
+        return rejected | predicted | unopened_rows(table)
+
+    def _refuse_indicators(self, cells: list[str]) -> None:
+        """Refuse lists with a zero or a one for each class, since nothing names the classes."""
+        filled = {cell.strip().lower() for cell in cells} - {"", "[]"}
+        lengths = {len(re.findall(_BIT, cell)) if _BITS.fullmatch(cell) else 0 for cell in filled}
+        if len(lengths) == 1 and lengths != {0}:
+            row = next(row for row, cell in enumerate(cells) if cell.strip().lower() in filled)
+            raise InputError(
+                f"{self.places[row]}: {cells[row][:60]} is a list of zeros and ones, which does "
+                f"not say what the classes are. Write their names, as in a{JOINER}b, or give each "
+                "a column and its own --label, with --multi-label. If these are coders' answers, "
+                "name the list of the coders with --coder."
+            )
+
+
+def class_set(names: Iterable[str], place: str) -> frozenset[str]:
+    """Make a label of the parts of a cell, or of the choices of an annotation."""
+    found = frozenset(part.strip() for name in names for part in name.split(JOINER)) - {""}
+    if found & DASHES and found - DASHES:
+        raise InputError(
+            f"{place}: {NO_CLASS!r} means no class, but stands beside "
+            f"{listed(sorted(found - DASHES))}. Keep one or the other."
+        )
+    return found - DASHES
+
+
+def unopened_rows(table: Table) -> set[int]:
+    """Find the tasks of Label Studio's flat export that nobody has answered."""
+    column = table.find(SUBMISSION)
+    return {n for n, cell in enumerate(table.cells[column] if column else ()) if not cell.strip()}
+
+
+def _rejected_rows(table: Table, column: str) -> set[int]:
+    if column == "answer" or list(table.cells.columns).count("answer") != 1:
+        return set()
+    answers = [cell.strip().lower() for cell in table.cells["answer"]]
+    if set(answers) - {"accept", "", *NOT_ACCEPTED}:
+        return set()
+    return {row for row, answer in enumerate(answers) if answer in NOT_ACCEPTED}
