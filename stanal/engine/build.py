@@ -27,6 +27,7 @@ _MOST_PROGRAMS = 100  # in the cache
 _EXTENSION = ".exe" if os.name == "nt" else ""
 # The variables of the environment that CmdStan's makefiles build by.
 _BUILD_VARIABLE = re.compile(r"CXX|O|(CXX|CPP|LD)(FLAGS|LIBS)\w*|STAN_(?!NUM_THREADS)\w+")
+_WIDER = re.compile(r"-m(avx|fma|arch=(?!nocona|core2))|-xHost")  # flags for wider instructions
 
 
 class Program(CmdStanModel):
@@ -93,9 +94,13 @@ def _build_settings(toolchain: Toolchain) -> list[str]:
     local = toolchain.cmdstan / "make" / "local"
     lines = local.read_text("latin-1").splitlines() if local.is_file() else []
     settings = [line for line in lines if not line.startswith("#")]
-    settings += sorted(f"{k}={v}" for k, v in os.environ.items() if _BUILD_VARIABLE.fullmatch(k))
+    settings += _build_variables()
     is_tied = any(re.search(r"native|xHost|^CXX\s*[:?]?=", each) for each in settings)
     return [platform.machine(), *settings, _processor() if is_tied else ""]
+
+
+def _build_variables() -> list[str]:
+    return sorted(f"{k}={v}" for k, v in os.environ.items() if _BUILD_VARIABLE.fullmatch(k))
 
 
 def _processor() -> str:
@@ -175,6 +180,11 @@ def _make(toolchain: Toolchain, target: Path, header: Path | None, optimised: bo
     if header:
         flags += " --allow-undefined"
         settings.append(f"USER_HEADER={header.as_posix()}")
+    main = toolchain.cmdstan / "src" / "cmdstan" / "main.cpp"
+    if main.exists() and _WIDER.search(" ".join(_build_variables())):
+        # CmdStan's own object would align Eigen's arrays otherwise, and the program would crash.
+        own = Path(shutil.copy(main, target.with_name("cmdstan-main.cpp")))
+        settings += [f"CMDSTAN_MAIN={own.as_posix()}", "PRECOMPILED_HEADERS=false"]
     environment = {**os.environ, "TMPDIR": str(target.parent)}
     environment.pop("MAKEFLAGS", None)  # those of a make that runs us
     cure = "Check that make and a C++17 compiler work and that the disk is not full."
