@@ -1,5 +1,6 @@
-"""Characters that belong with their neighbours, as the insides of regular expressions' classes."""
+"""Patterns that several layers share. Sets of characters are the insides of regex classes."""
 
+import re
 import unicodedata
 from itertools import groupby
 
@@ -14,3 +15,5 @@ def _combining() -> str:
 MARKS = _combining()
 THAI = "\u0e00-\u0e7f"
 LAO_BURMESE_KHMER = "\u0e80-\u0eff\u1000-\u109f\u1780-\u17ff"  # like Thai, they have few spaces
+# What a spreadsheet shows where a formula fails, in any of its languages.
+ERROR_CELL = re.compile(r"#[A-Z/0¡¿]+[?!]|#N/[AD]|#NV|Err:\d{3}", re.IGNORECASE)

@@ -11,14 +11,13 @@ from sklearn.utils.validation import column_or_1d
 from stanal.arrays import Column, objects
 from stanal.errors import InputError
 from stanal.features.text import name_key
+from stanal.marks import ERROR_CELL
 from stanal.messages import listed
 from stanal.models.items import UNLABELLED
 
 UNSEEN = ("(unseen class 1)", "(unseen class 2)")  # stand-ins until two classes are known
-_NO_ANSWER = re.compile(
-    r"n/?a|n\.a\.|<na>|nan|nat|null|\\n|\.|unlabell?ed"  # as R, pandas, SQL and SAS write it
-    r"|#[a-z/0¡¿]+[?!]|#n/[ad]|#nv|err:\d{3}"  # the errors of spreadsheets
-)
+# As R, pandas, SQL and SAS write it.
+_NO_ANSWER = re.compile(r"n/?a|n\.a\.|<na>|nan|nat|null|\\n|\.|unlabell?ed")
 _CODE, _SMALL = re.compile(r"-?(9{1,4}[789]|77{1,3}|88{1,3})|-([789]|66)"), re.compile(r"-?\d{1,9}")
 _FORM = (
     "With multilabel=True, each entry of y is a collection of classes, such as ['a', 'b'], or [] "
@@ -77,7 +76,9 @@ def no_answers(classes: Iterable) -> list:
             return 2 * max(numbers, default=0) < abs(int(key))
         if key == "-1":
             return known != {"-1", "1"} and "-2" not in known
-        return bool(_NO_ANSWER.fullmatch(key)) or (key in ("-", "?") and "+" not in known)
+        if key in ("-", "?"):
+            return "+" not in known
+        return bool(_NO_ANSWER.fullmatch(key) or ERROR_CELL.fullmatch(key))
 
     return [name for name, key in keys.items() if is_no_answer(key)]
 

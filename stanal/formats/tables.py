@@ -29,6 +29,7 @@ from stanal.formats.records import (
     unwrapped,
 )
 from stanal.formats.text import Encodings, extension, only_member, read_text
+from stanal.marks import ERROR_CELL
 from stanal.messages import listed, log
 
 TABLES = (".csv", ".tsv", ".tab", ".xlsx", *RECORDS)
@@ -57,9 +58,11 @@ class Table(NamedTuple):
     def computed(self, column: str) -> str:
         """Give back the name of a column whose values are needed, if it has them all."""
         if column in self.uncomputed:
+            errors = sorted(filter(ERROR_CELL.fullmatch, set(self.cells[column])))
+            mend = f" mend its errors {listed(errors, 3)}," if errors else ""
             raise InputError(
                 f"{self.path}, row {self.uncomputed[column]}: the formula in {column!r} was never "
-                "computed. Open the workbook in a spreadsheet, and save it again."
+                f"computed. Open the workbook in a spreadsheet,{mend} and save it again."
             )
         return column
 

@@ -18,6 +18,7 @@ from stanal.estimators.class_labels import members, no_answers
 from stanal.features.text import name_key, spreadsheet_key
 from stanal.formats.cells import JOINER, label_cell
 from stanal.labelling.log import Label
+from stanal.marks import ERROR_CELL
 from stanal.messages import listed, log
 from stanal.project.options import Source
 from stanal.project.pool import Entry, LabelFile, refuse_one_a_row
@@ -215,7 +216,7 @@ class _Names:
         parts = {name_key(part) for mark in self.source.missing for part in mark.split(",")}
         codes += [name for name in self.first if name_key(name) in parts]
         if codes := [*dict.fromkeys(n for n in codes if name_key(n) not in self.declared)]:
-            is_error = codes[0].startswith(("#", "Err:"))
+            is_error = ERROR_CELL.fullmatch(codes[0])
             what = "is a spreadsheet's error. Mend it" if is_error else "may mean no answer"
             options = " ".join(f"--missing {quote(code)}" for code in codes)
             self._refuse(

@@ -133,8 +133,12 @@ def _across(cells: LabelCells, columns: Sequence[str]) -> Iterable[_Given]:
     rows = list(zip(*map(cells.values, columns), strict=True))
     keys = [[key(as_cell(value)) for value in row] for row in rows]
     marks = Counter(filter(None, chain(*keys)))
-    are_ticks = sum(marks[mark] for mark in _YES | _NO) > 0.8 * marks.total()
-    are_classes = marks.keys() <= cells.declared and not cells.declared >= {*map(key, columns)}
+    names = Counter({mark: count for mark, count in marks.items() if mark not in DASHES})
+    ticks = names.keys() & (_YES | _NO)
+    are_ticks = not names or 2 * sum(names[mark] for mark in ticks) > names.total()
+    are_classes = cells.declared >= (ticks or {*names}) and not cells.declared >= {
+        *map(key, columns)
+    }
     if multi_label and are_ticks and not are_classes:
         return _ticks(cells, columns, keys)
     sets = [_sets(cells, row, number) for number, row in enumerate(rows)]
@@ -149,7 +153,7 @@ def _across(cells: LabelCells, columns: Sequence[str]) -> Iterable[_Given]:
     if multi_label and not agreeing and (are_apart or are_options):
         log.info(f"{path}: no two of {listed(columns)} ever agree, so they make up one answer.")
         return [_Given(number, [*chain(*own)]) for number, own in enumerate(sets) if own]
-    if not are_classes and (are_apart or (multi_label and pairs and len(marks) <= 2)):
+    if not are_classes and (are_apart or (multi_label and pairs and len(marks) == len(names) == 2)):
         raise InputError(
             f"{path}: the columns {listed(columns)} seem to be one for each class, and not for "
             "each coder. That needs --multi-label, and ticks such as 1 and 0. If they are coders', "
@@ -183,7 +187,8 @@ def _ticks(cells: LabelCells, columns: Sequence[str], rows: list[list[str]]) -> 
                 raise InputError(
                     f"{place}: {columns[number]!r} is {repr(mark) if mark else 'empty'}, where "
                     "other rows say yes or no. Write 1 or 0, or clear all the row's ticks. If a "
-                    "mark stands for no answer, name it with --missing."
+                    "mark stands for no answer, name it with --missing; if these are coders' "
+                    "classes, with --classes."
                 )
     if not says_no and (blank := sum(not any(row) for row in rows)):
         log.info(

@@ -12,12 +12,12 @@ import pandas as pd
 
 from stanal.errors import InputError
 from stanal.features.text import MADE_ID, content_id, folded, spreadsheet_key
+from stanal.marks import ERROR_CELL
 from stanal.messages import listed
 from stanal.project.pool import NO_DOMAIN, Entry, Pool
 from stanal.project.spelling import is_one_edit, shared_start
 
 _SHORTEST_CUT, _SHORTEST_WITH_TYPO = 30, 12  # characters
-_ERROR_CELL = re.compile(r"#[A-Z/0]+[?!]")  # what a spreadsheet makes of a text that starts with =
 _SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)
 _KEPT_DIGITS = 15  # of a number in a spreadsheet
 
@@ -172,7 +172,7 @@ def _is_same_text(given: str, own: str) -> bool:
 
     A text that was joined from several columns, or has predictors after it, may come in part.
     """
-    if _ERROR_CELL.fullmatch(given.strip()) or given.startswith(f"{own.strip()} ["):
+    if ERROR_CELL.fullmatch(given.strip()) or given.startswith(f"{own.strip()} ["):
         return True
     if folded(given) in map(folded, own.splitlines()):
         return True

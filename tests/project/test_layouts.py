@@ -111,6 +111,12 @@ def test_a_column_for_each_coder(given):
         given(table, label=("anna", "ben"))
 
 
+def test_coders_who_mostly_find_no_class_are_no_ticks(given):
+    cells = ["food|staff", "food", *"-" * 10]
+    found = given(POOL.assign(ana=cells, ben=cells), label=("ana", "ben"), multi_label=True)
+    assert list(found.values()) == [{"food", "staff"}, {"food"}, *[set()] * 10]
+
+
 def test_coders_columns_serve_the_whole_job(cli):
     table = POOL.join(pd.DataFrame(VOTES, columns=["ana", "ben", "cy"]))
     table.loc[10:, ["ana", "ben", "cy"]] = "NA"
