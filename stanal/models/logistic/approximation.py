@@ -79,7 +79,7 @@ def approximate(
     if len(labelled.y) <= _MOST_EXACT:
         arrays["precision"] = solution.effects.precision
     if priors.calibrate:
-        left_out = leave_out(weights, intercepts, hints, solution, residuals)
+        left_out = leave_out(weights, intercepts, hints, solution, residuals, labelled.items)
         arrays["stretch"] = find_stretch(left_out, labelled)
         if isinstance(labelled.outcome, ClassSet):
             arrays |= set_calibration(left_out, labelled, arrays["stretch"])

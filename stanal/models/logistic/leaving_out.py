@@ -11,7 +11,7 @@ from stanal.cores import side_by_side
 from stanal.models.items import Items
 from stanal.models.logistic.calibration import LeftOut
 from stanal.models.logistic.propagation import Solution, solve, summed
-from stanal.models.logistic.terms import Term, in_pool
+from stanal.models.logistic.terms import Term, in_pool, prior_variance
 
 _SOLVES = 100  # independent residuals; each draw of each contrast is a mix of them
 
@@ -34,12 +34,20 @@ def leave_out(
     hints: np.ndarray,
     solution: Solution,
     residuals: np.ndarray,
+    labelled: Items,
 ) -> LeftOut:
     (dual, precision), cavity, variances, hint_weights, base, _ = solution
     each, information = len(weights), precision / (1 + precision * cavity)
     intercept = base + summed(intercepts, variances[each:])(dual)
     intercept -= dual * intercept_variance(intercepts, variances[each:], information)[:, None]
-    slopes = np.array([left_out_mean(term, dual, residuals) for term in weights])
+    total = prior_variance([*weights, *intercepts], variances, labelled)
+    bounds = (
+        np.sqrt(t.diagonal(labelled) * total / v)
+        for t, v in zip(weights, variances[:each], strict=True)
+    )
+    slopes = np.array(
+        [left_out_mean(t, dual, residuals, b) for t, b in zip(weights, bounds, strict=True)]
+    )
     slopes *= variances[:each, None, None]
     mean, pool = slopes.sum(axis=0) + intercept, slopes[in_pool(weights)].sum(axis=0)
     hinted = np.tensordot(hint_weights, hints, 1)
@@ -56,13 +64,20 @@ def intercept_variance(
     return np.einsum("ij,ji->i", design, np.linalg.solve(precision, design.T))
 
 
-def left_out_mean(term: Term, dual: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+def left_out_mean(
+    term: Term, dual: np.ndarray, residuals: np.ndarray, bound: np.ndarray
+) -> np.ndarray:
     """A term's mean on each labelled row, at scale one, as the other rows predict it.
 
     `residuals` vary as the duals would with other labels. So a regression on a row's own residuals
     tells how much of the term follows its own label. The cavities' variances would tell that too,
     but with few labels their small error leaves much of the label in.
+
+    The regression's slope is a covariance, whose size the prior's variances `bound`. Without that,
+    it would be noise over nothing for a row whose label is so sure that its residuals vanish.
     """
     together = np.einsum("ij,ij->i", term.gram_times(residuals), residuals)
     alone = np.einsum("ij,ij->i", residuals, residuals)
-    return term.gram_times(dual) - (together / alone.clip(1e-300))[:, None] * dual
+    return (
+        term.gram_times(dual) - (together / alone.clip(1e-300)).clip(-bound, bound)[:, None] * dual
+    )

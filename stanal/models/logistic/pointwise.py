@@ -46,7 +46,7 @@ def left_out_log_likelihood(
         rng = np.random.default_rng(labelled.seed)  # the same at each point, so its noise cancels
         solution = propagate(terms, len(weights), hints, guess, labelled, rng)
         residuals, _ = residual_duals(terms, solution, labelled.items, rng)
-        return leave_out(weights, intercepts, hints, solution, residuals)
+        return leave_out(weights, intercepts, hints, solution, residuals, labelled.items)
 
     centre, steps, amounts = _directions(fitted)
     with one_thread():

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy import special, stats
+from sklearn.metrics import log_loss
 
 import stanal
 from stanal import HierarchicalLogistic, InputError
@@ -95,7 +96,24 @@ def test_a_term_s_left_out_mean_is_that_of_a_regression_without_the_row():
     covariance, values = own + other + np.eye(8), rng.normal(size=(8, 1))
     precision = np.linalg.inv(covariance)
     residuals = rng.multivariate_normal(np.zeros(8), precision, 100_000).T
-    found = left_out_mean(SimpleNamespace(gram_times=own.dot), precision @ values, residuals)
+    found = left_out_mean(
+        SimpleNamespace(gram_times=own.dot), precision @ values, residuals, np.inf
+    )
     for row, rest in enumerate(~np.eye(8, dtype=bool)):
         expected = own[row, rest] @ np.linalg.solve(covariance[rest][:, rest], values[rest])
         assert found[row] == pytest.approx(expected, abs=0.03)
+
+
+@pytest.mark.parametrize("method", ["nuts", "approximate"])
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_labels_that_are_sure_do_not_flatten_the_calibration(method, noise):
+    """One column all but decides the class, so most rows' sites have next to no precision."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 3))
+    y = (X[:, 0] + noise * rng.normal(size=1200) > 0).astype(int)
+    model = HierarchicalLogistic(method=method, random_state=0).fit(X[:200], y[:200])
+    plain = HierarchicalLogistic(method=method, calibrate=False, random_state=0).fit(
+        X[:200], y[:200]
+    )
+    ours, theirs = (log_loss(y[200:], each.predict_proba(X[200:])) for each in (model, plain))
+    assert ours < theirs + 0.03 < 0.3
