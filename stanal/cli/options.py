@@ -58,7 +58,8 @@ def counts(_: click.Context, __: click.Parameter, value: str | None) -> tuple[in
 
 def _marks(text: str) -> list[str]:
     """Take `98,99` and `NA,DK` for two marks, but `no, never` for one."""
-    return [mark.strip() for mark in re.split(r",(?! +[^-\d ])", text) if mark.strip()]
+    marks = [mark.strip() for mark in re.split(r",(?! +[^-\d ])", text) if mark.strip()]
+    return [text] if any(" " in mark for mark in marks) else marks
 
 
 def _settings(

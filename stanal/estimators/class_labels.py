@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from stanal.arrays import Column, objects
 from stanal.errors import InputError
-from stanal.features.text import name_key
+from stanal.features.text import spreadsheet_key
 from stanal.marks import ERROR_CELL
 from stanal.messages import listed
 from stanal.models.items import UNLABELLED
@@ -56,9 +57,9 @@ def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False)
     return labels
 
 
-def missing_marks(missing: object) -> list:
+def missing_marks(missing: Any) -> list:
     """List the values that `missing_label` names, which are one or several."""
-    return list(missing) if isinstance(missing, list | tuple) else [missing]
+    return list(missing) if pd.api.types.is_list_like(missing) else [missing]
 
 
 def no_answers(classes: Iterable) -> list:
@@ -67,7 +68,7 @@ def no_answers(classes: Iterable) -> list:
     These are the words and errors that programs write, scikit-learn's -1 unless it is one end of a
     scale, and a survey's codes such as 99 if they lie far from the other numbers.
     """
-    keys = {name: name_key(str(name)) for name in classes}
+    keys = {name: spreadsheet_key(str(name)) for name in classes}
     known = set(keys.values())
     numbers = [abs(int(key)) for key in known if _SMALL.fullmatch(key) and not _CODE.fullmatch(key)]
 

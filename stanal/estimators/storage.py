@@ -5,6 +5,7 @@ earlier versions pass through migrations.py first.
 """
 
 import os
+from collections.abc import Set
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,8 @@ def describe(
         )
     if isinstance(plain.get("encoder"), os.PathLike):
         plain["encoder"] = os.fspath(plain["encoder"])
+    if isinstance(plain.get("missing_label"), Set | range):
+        plain["missing_label"] = list(plain["missing_label"])
     if plain.get("descriptions"):  # as pairs, since JSON would make every class a text
         plain["descriptions"] = list(plain["descriptions"].items())
     if not isinstance(plain["random_state"], int | np.integer):

@@ -199,13 +199,14 @@ def _quoted_rows(
 
 
 def _fewest_cells(lines: list[str], delimiter: str, width: int) -> int:
-    """People and programs leave out a row's last cells if those are empty.
+    """People leave out a last empty cell, and some programs leave out several from many rows.
 
-    But of a row that a line break has cut in two, one part has at most about half of the cells.
+    Of a row that a line break has cut in two, though, one part has at most half of the cells.
     """
     counts = Counter(len(cells) for cells in csv.reader(lines, delimiter=delimiter) if cells)
-    usual = [count for count, rows in counts.items() if count > 1 and 2 * rows > counts.total()]
-    return min(width - 1, (width + 3) // 2, *usual)
+    most = [count for count, rows in counts.items() if count > 1 and 2 * rows > counts.total()]
+    many = [count for count, rows in counts.items() if rows > 2 and 4 * rows > counts.total()]
+    return min([width - 1, *most, *(count for count in many if 2 * count > width + 1)])
 
 
 def _fits(cells: list[str], fewest: int, width: int) -> bool:

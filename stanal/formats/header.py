@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 Record = tuple[int, list[str]]  # a line number and cells
 TITLE_ROWS = 20  # how far down a header may stand
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+_OPEN_ENDED = "Open-Ended Response"
+_NO_OPTIONS = (_OPEN_ENDED, "Response")  # in SurveyMonkey's second row
 
 
 def column_key(name: str) -> str:
@@ -32,6 +35,24 @@ def find_header(rows: Sequence[Sequence[str]], names: Names) -> tuple[tuple[int,
         if not _is_data(rows, index, names)
     ]
     return max(ranks, default=((), 0))
+
+
+def two_row_header(top: Sequence[str], below: Sequence[str], names: Names) -> list[str] | None:
+    """Join a header to the row below it, if that names a question's options, as in `Topics: Food`.
+
+    SurveyMonkey writes the question over its first option only, and so does a merged cell.
+    """
+    pairs = [(a.strip(), b.strip()) for a, b in zip_longest(top, below, fillvalue="")]
+    has_no_text = any(column_key(name) == names.needed and not sub for name, sub in pairs if name)
+    is_header = not pairs[0][1] and (has_no_text or _OPEN_ENDED in below)
+    if not (is_header and any(sub and not name for name, sub in pairs)):
+        return None
+    joined, question = [], ""
+    for (name, sub), (after, after_sub) in pairwise([*pairs, ("", "")]):
+        question = name or question
+        is_option = sub and (not name or (after_sub and not after))
+        joined.append(f"{question}: {sub}" if is_option and sub not in _NO_OPTIONS else name)
+    return joined
 
 
 def further_headers(header: Sequence[str], rows: Sequence[Record]) -> list[int]:
@@ -73,7 +94,7 @@ def _survey_headers(rows: list[list[str]]) -> int:
         if any(cell.startswith('{"ImportId"') for cell in cells):
             return count
     first = rows[0] if rows else [""]
-    monkey = not first[0] and "Open-Ended Response" in first
+    monkey = not first[0] and _OPEN_ENDED in first
     return int(monkey or (len(first) > 1 and bool({"Response ID", "ResponseID"} & set(first))))
 
 

@@ -50,7 +50,7 @@ def column_values(cells: Sequence[str], lists: bool) -> list[str | list | dict]:
 @lru_cache(maxsize=4096)
 def _written_out(text: str) -> tuple[list | dict | None, bool]:
     """Give what the text spells, if anything, and whether it can be nothing else."""
-    if text in ("()", "character(0)"):
+    if text in ("()", "character(0)", "integer(0)"):
         return [], True
     if len(text) > _LONGEST or not (found := _BRACKETED.fullmatch(text)):
         return None, False

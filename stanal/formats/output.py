@@ -88,15 +88,18 @@ def emit(content: bytes, path: Path | None, kind: Kind = Kind.ROWS) -> None:
 
 
 def _of_one_type(cells: pd.Series) -> pd.Series:
-    """With the values that they came with, unless those are of several types."""
+    """Give cells the values that they came with, unless Parquet has no one type for those."""
     if not any(isinstance(cell, Typed) for cell in cells):
         return cells
     values = pd.Series(list(map(value_of, cells)), cells.index, dtype=object)
     kind = pd.api.types.infer_dtype(values)
     is_padded = kind != "datetime" and any(getattr(cell, "shown", "") for cell in cells)
-    if is_padded or kind in ("mixed", "mixed-integer"):
-        return cells.map(lambda cell: None if value_of(cell) is None else as_shown(cell))
-    return values.convert_dtypes(convert_integer=kind != "floating")
+    with suppress(ValueError, TypeError, NotImplementedError, OverflowError):  # as pyarrow raises
+        if not is_padded:
+            values = values.convert_dtypes(convert_integer=kind != "floating")
+            values.to_frame("trial").to_parquet()
+            return values
+    return cells.map(lambda cell: None if value_of(cell) is None else as_shown(cell))
 
 
 def _redirected(rest: memoryview) -> None:

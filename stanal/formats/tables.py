@@ -18,6 +18,7 @@ from stanal.formats.header import (
     find_header,
     further_headers,
     reordered_header,
+    two_row_header,
 )
 from stanal.formats.records import (
     RECORDS,
@@ -62,7 +63,8 @@ class Table(NamedTuple):
             mend = f" mend its errors {listed(errors, 3)}," if errors else ""
             raise InputError(
                 f"{self.path}, row {self.uncomputed[column]}: the formula in {column!r} was never "
-                f"computed. Open the workbook in a spreadsheet,{mend} and save it again."
+                f"computed. Open the workbook in a spreadsheet, have that recalculate it,{mend} "
+                "and save it again."
             )
         return column
 
@@ -70,9 +72,10 @@ class Table(NamedTuple):
         if column := self.find(*names):
             return column
         wanted = next(filter(None, names))
+        nearest = sorted(self.cells.columns, key=lambda c: column_key(wanted) not in column_key(c))
         raise InputError(
             f"{self.path} has no column {wanted!r}; its columns are "
-            f"{listed(name[:40] for name in self.cells.columns)}. {cure}"
+            f"{listed(name[:60] for name in nearest)}. {cure}"
         )
 
     def places(self) -> list[str]:
@@ -98,6 +101,12 @@ def read_table(
     header, rows = _header_and_rows(path, names, columns, encoding, exact)
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
+    if rows and (both := two_row_header(header, rows[0][1], names)) and {*both} - {*header}:
+        log.info(
+            f"{path}: the header has two rows, which make names such as "
+            f"{next(new for new in both if new not in header)!r}."
+        )
+        header, rows = both, rows[1:]
     width, uncomputed = len(header), {}
     if extension(path) == ".xlsx":
         pairs = ((n, pair) for n, cells in rows[::-1] for pair in zip(header, cells, strict=False))
@@ -193,7 +202,11 @@ def _objects(
         for name in sorted(names.usual - set(map(column_key, spellings)))
         if "." in name and any(field(record, name) is not None for _, record in records)
     ]
-    rows, cell = [], typed_cell if exact else as_cell
+
+    def cell(value: object) -> str:
+        return typed_cell(value) if exact or isinstance(value, list) else as_cell(value)
+
+    rows = []
     for number, record in records:
         folded = {key.casefold(): value for key, value in record.items()}
         values = [record.get(key, folded.get(fold)) for fold, key in spellings.items()]

@@ -43,7 +43,7 @@ _MOST_ROWS = 2**20
 _LONGEST_CELL, _LONGEST_FORMAT = 32_767, 255
 # What XML cannot hold is written as _x001B_, and so is the underscore of text that looks like that.
 _ESCAPED = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
-_COMPUTES = re.compile(r"[A-Z]\$?\d|\w[(\[]|^=[-+*/\d. ()]*$")  # a cell, a function or a sum
+_UNSHOWN = re.compile(r"\[[^\]]*\]|[_*].")  # in a number's format: colours, locales and spacing
 _PADDING = re.compile(r"""((?:\\.|"[^"]*"|[-0 ])*)(?:\.0+)?""")  # zeros, with marks between
 _PLACE = re.compile(r"""(?<!\\)0(?=(?:[^"]*"[^"]*")*[^"]*$)""")  # a zero that stands for a digit
 
@@ -121,9 +121,9 @@ def _sheet(reader: _Reader, sheet: ReadOnlyWorksheet, typed: bool) -> Sheet:
                 if isinstance(value, str):
                     row[column - 1] = as_cell(unescape(value))
                 else:
-                    row[column - 1] = (
-                        _typed(value, number_format(cell["style_id"])) if typed else as_cell(value)
-                    )
+                    own = number_format(cell["style_id"])
+                    is_kept = typed or "00" in own.partition(".")[0]  # a padded id always is
+                    row[column - 1] = _typed(value, own) if is_kept else as_cell(value)
                 if "formula" in cell:
                     formulas[column].append(cell | {"row": number})
     # Some programs store a zero for each formula, and ask to have it computed on opening.
@@ -132,18 +132,26 @@ def _sheet(reader: _Reader, sheet: ReadOnlyWorksheet, typed: bool) -> Sheet:
         are_zeros = asks and not any(cell["value"] for cell in own)
         for cell in (each for each in own if are_zeros or each["value"] is None):
             text = as_cell(cell["formula"])  # pandas writes any text that starts with = as one
-            rows[cell["row"] - 1][column - 1] = Formula(text) if _COMPUTES.search(text) else text
+            rows[cell["row"] - 1][column - 1] = Formula(text) if _is_formula(text) else text
     return Sheet(rows, list(parser.merged_cells.mergeCell) if parser.merged_cells else [])
+
+
+def _is_formula(text: str) -> bool:
+    """Whether it has a cell, a function or a sum, and is no prose that starts with =."""
+    bare = re.sub(r"""\"[^"]*"|'[^']*'|\[[^\]]*\]""", "()", text)
+    computes = re.search(r"[A-Z]\$?\d|\w\(|^=[-+*/\d. ()]*$", bare)
+    return bool(computes) and not re.search(r"^=\s*[=<>)]|\w\s+\w", bare)
 
 
 def _typed(value: object, number_format: str) -> str:
     cell = typed_cell(value)
     assert isinstance(cell, Typed)
-    cell.number_format, pattern = number_format, number_format.partition(";")[0]
+    cell.number_format = number_format
+    pattern = _UNSHOWN.sub("", number_format[:_LONGEST_FORMAT]).partition(";")[0]
     if isinstance(value, datetime):
         is_day = value.time() == time() and is_datetime(pattern.lower()) == "date"
         cell.shown = value.date().isoformat() if is_day else ""
-    elif type(value) in (int, float) and (padding := _PADDING.fullmatch(pattern[:_LONGEST_FORMAT])):
+    elif type(value) in (int, float) and (padding := _PADDING.fullmatch(pattern)):
         cell.shown = _padded(cell, padding[1])
     return cell
 

@@ -113,22 +113,39 @@ def check_names(
 
 def _rows_joined(entries: list[Entry]) -> list[Entry]:
     """In a file with a row for each class, give each row all the classes of its text."""
-    files: dict[LabelFile, list[int]] = defaultdict(list)
-    for number, entry in enumerate(entries):
-        files[entry.file] += [number] * bool(entry.label)
-    entries = entries.copy()
-    for numbers in files.values():
-        own = [entries[number] for number in numbers]
-        texts = [(e.row, e.coder, e.annotator, e.created, e.stamp) for e in own]
-        if len(set(texts)) < len(texts) and has_a_row_per_class(texts, [e.label for e in own]):
-            classes: dict[Hashable, frozenset] = defaultdict(frozenset)
-            for text, entry in zip(texts, own, strict=True):
-                classes[text] = classes[text].union(members(entry.label))
-            for number, text in zip(numbers, texts, strict=True):
-                entries[number] = entries[number]._replace(label=classes[text])
-            for entry in [e for e, t in zip(own, texts, strict=True) if len(classes[t]) > 1][:1]:
-                log.info(f"{entry.place}: a text with several rows has the classes of them all.")
-    return entries
+    files: dict[LabelFile, list[Entry]] = defaultdict(list)
+    for entry in (each for each in entries if each.label):
+        files[entry.file].append(entry)
+    joined: dict[Hashable, frozenset] = {}
+    for own in files.values():
+        texts = list(map(_answer_key, own))
+        if len({*texts}) == len(texts) or not has_a_row_per_class(texts, [e.label for e in own]):
+            continue
+        classes: dict[Hashable, frozenset] = defaultdict(frozenset)
+        for text, entry in zip(texts, own, strict=True):
+            classes[text] = classes[text].union(members(entry.label))
+        if not (place := next((e.place for e in own if len(classes[_answer_key(e)]) > 1), "")):
+            continue
+        if len(classes) > 1 and len({*classes.values()}) == 1:
+            raise InputError(
+                f"{place}: every text has a row for every class. If another column says which of "
+                "them apply, keep only those rows."
+            )
+        log.info(
+            f"{place}: a text with several rows has the classes of them all. If those are by "
+            "several coders, name their column with --coder."
+        )
+        joined |= classes
+    if not joined:
+        return entries
+    return [
+        e._replace(label=joined.get(_answer_key(e), e.label)) if e.label else e for e in entries
+    ]
+
+
+def _answer_key(entry: Entry) -> Hashable:
+    """Give what is equal for the lines of one answer to one text."""
+    return entry.file, entry.row, entry.coder, entry.annotator, entry.created, entry.stamp
 
 
 def _renamed(entries: list[Entry], meant: dict[str, list[str]], source: Source) -> list[Entry]:
@@ -161,6 +178,7 @@ class _Names:
                 self.whole |= {name_key(name)} if entry.is_listed else set()
         self.alone = self.whole | {name_key(name.strip(";, ")) for name in self.first}
         parts = ({*map(name_key, re.split(r"[|\n\t;,#/+&]", name))} for name in self.first)
+        self._best: dict[str, _Evidence] = {}
         self.uses = Counter(chain.from_iterable(parts))
 
     def classes_in(self, name: str) -> list[str]:
@@ -177,15 +195,18 @@ class _Names:
     def _split(self, name: str) -> list[str]:
         several = self.source.multi_label
         for joiner, mark in ((each, m) for each in _JOINERS for m in each.marks if m in name):
-            parts = self._parts(name, mark) if len(name) < _LONGEST else [name]
+            parts = self._parts(name, mark)
             if mark in ";," and name.endswith(mark) and (several or len(parts) == 1):
                 return parts or [name]  # a form may put its mark after each option, even the last
             if len(parts) < 2:
                 continue
             evidence = self._evidence({*map(name_key, parts)})
-            if several and evidence >= joiner.splits:
+            joins_others = several and self._best_evidence(mark) >= joiner.splits
+            if several and (evidence >= joiner.splits or (joins_others and mark in "\n\t;")):
                 return parts
-            if evidence >= (joiner.refuses if several else joiner.refuses_one_class):
+            if joins_others or evidence >= (
+                joiner.refuses if several else joiner.refuses_one_class
+            ):
                 cure = (
                     f"join them with {JOINER}, or declare them" if several else "add --multi-label"
                 )
@@ -194,6 +215,8 @@ class _Names:
 
     def _parts(self, name: str, mark: str) -> list[str]:
         """Cut a name at a mark, except within brackets or within the name of a class."""
+        if len(name) > _LONGEST or self._is_whole(name):
+            return [name]
         pieces, parts = re.split(rf"{re.escape(mark)}(?![^()\[\]]{{0,200}}[)\]])", name), []
         while pieces:
             runs = range(min(len(pieces), 10), 1, -1)
@@ -201,6 +224,14 @@ class _Names:
             parts.append(mark.join(pieces[:count]).strip())
             del pieces[:count]
         return list(filter(None, parts))
+
+    def _best_evidence(self, mark: str) -> _Evidence:
+        """Give the most that any one cell shows for this mark."""
+        if mark not in self._best:
+            cut = (self._parts(name, mark) for name in self.first if mark in name)
+            levels = (self._evidence({*map(name_key, parts)}) for parts in cut if len(parts) > 1)
+            self._best[mark] = max(levels)
+        return self._best[mark]
 
     def _evidence(self, keys: set[str]) -> _Evidence:
         if keys <= self.alone:
@@ -221,8 +252,8 @@ class _Names:
             options = " ".join(f"--missing {quote(code)}" for code in codes)
             self._refuse(
                 codes[0],
-                f"{what}. To count such rows as unlabelled, add {options}, which sets "
-                "missing_label",
+                f"{what}. To count such rows as unlabelled, add {options} (in Python, the "
+                "argument missing_label)",
             )
 
     def restored_numbers(self) -> dict[str, list[str]]:

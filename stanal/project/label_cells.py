@@ -19,7 +19,12 @@ from stanal.project.predicted_labels import predicted_rows, stamps_of
 Value: TypeAlias = str | list | dict | None  # None is no answer, even where "" would be one
 SUBMISSION = "annotation_id"  # the column by which Label Studio's flat exports are known
 DASHES = frozenset([NO_CLASS, f"'{NO_CLASS}", "\u2013", "\u2014"])  # as typed or autocorrected
-_BIT = r"""['"]?(?:[01](?:\.0*)?|true|false)['"]?"""
+# Prodigy's and Mechanical Turk's columns of verdicts, with the values that accept and that reject.
+_VERDICTS = {
+    "answer": (("accept",), NOT_ACCEPTED),
+    "AssignmentStatus": (("approved", "submitted"), ("rejected",)),
+}
+_BIT = r"""['"]?(?:[01](?:\.\d*)?|true|false)['"]?"""
 _BITS = re.compile(rf"(?![01],0$)(?:c|array)?[\[({{\s]*{_BIT}(?:[\s,;|]+{_BIT})+[\])}}\s;]*")
 
 
@@ -29,7 +34,9 @@ class LabelCells:
     def __init__(self, table: Table, source: Source, is_data: bool) -> None:
         self.table, self.source, self.is_data, self.places = table, source, is_data, table.places()
         stamped = (name for stamp in set(stamps_of(table)) for name in stamp.classes)
-        self.declared = {*map(name_key, (*source.classes, *stamped)), *source.formerly}  # keys
+        self.declared = {
+            name_key(name): name for name in (*source.formerly, *stamped, *source.classes)
+        }
         self.is_flat = bool(table.find(SUBMISSION))
         comments = table.cells.loc[:, table.cells.columns == "Comments"].to_numpy().ravel()
         has_lists = len(comments) and all(isinstance(value_of(cell), list) for cell in comments)
@@ -44,7 +51,8 @@ class LabelCells:
         keys = {cell: name_key(cell) for cell in set(cells)}
         plain = {cell for cell, key in keys.items() if key in self.declared or key in missing}
         others = ["" if c in plain and not isinstance(value_of(c), list) else c for c in cells]
-        if not by_coders:
+        are_binary = self.declared.keys() == {"0", "1"} and not self.source.multi_label
+        if not (by_coders or are_binary):
             self._refuse_indicators(others)
         values: list[Value] = [*column_values(others, self.source.multi_label or by_coders)]
         left_out = self._not_answered(column)
@@ -87,10 +95,11 @@ class LabelCells:
     def _not_answered(self, column: str) -> set[int]:
         """Find the rows whose label nobody gave: unopened tasks, rejections and predictions."""
         table = self.table
-        if rejected := _rejected_rows(table, column):
+        name, rejected = _rejected_rows(table, column)
+        if rejected:
             log.info(
-                f"{table.path}: the answer is reject or ignore in {len(rejected)} rows, whose "
-                "labels do not count. To learn the answers themselves, use --label answer."
+                f"{table.path}: {len(rejected)} rows were rejected or ignored, as their column "
+                f"{name!r} says, and their labels do not count."
             )
         if predicted := predicted_rows(table, column, self.source.multi_label, self.is_data):
             log.info(
@@ -106,10 +115,11 @@ class LabelCells:
         if len(lengths) == 1 and lengths != {0}:
             row = next(row for row, cell in enumerate(cells) if cell.strip().lower() in filled)
             raise InputError(
-                f"{self.places[row]}: {cells[row][:60]} is a list of zeros and ones, which does "
-                f"not say what the classes are. Write their names, as in a{JOINER}b, or give each "
-                "a column and its own --label, with --multi-label. If these are coders' answers, "
-                "name the list of the coders with --coder."
+                f"{self.places[row]}: {cells[row][:60]} is a list of zeros and ones, or of "
+                "probabilities, which does not say what the classes are. Write their names, as in "
+                f"a{JOINER}b, or give each a column and its own --label, with --multi-label. If "
+                "these are coders' answers, add --classes 0,1, or name the list of the coders with "
+                "--coder."
             )
 
 
@@ -130,10 +140,11 @@ def unopened_rows(table: Table) -> set[int]:
     return {n for n, cell in enumerate(table.cells[column] if column else ()) if not cell.strip()}
 
 
-def _rejected_rows(table: Table, column: str) -> set[int]:
-    if column == "answer" or list(table.cells.columns).count("answer") != 1:
-        return set()
-    answers = [cell.strip().lower() for cell in table.cells["answer"]]
-    if set(answers) - {"accept", "", *NOT_ACCEPTED}:
-        return set()
-    return {row for row, answer in enumerate(answers) if answer in NOT_ACCEPTED}
+def _rejected_rows(table: Table, column: str) -> tuple[str, set[int]]:
+    """Find the rows that a column of verdicts rejects, unless that column holds the labels."""
+    for name, (accepting, rejecting) in _VERDICTS.items():
+        if column != name and list(table.cells.columns).count(name) == 1:
+            verdicts = [cell.strip().lower() for cell in table.cells[name]]
+            if {*verdicts} <= {"", *accepting, *rejecting}:
+                return name, {row for row, verdict in enumerate(verdicts) if verdict in rejecting}
+    return "", set()

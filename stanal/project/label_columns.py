@@ -6,16 +6,17 @@ answer for each coder, a tick for each class, or the parts of one answer.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from math import comb
+from shlex import quote
 from typing import NamedTuple
 
 from stanal.errors import InputError
-from stanal.estimators.class_labels import members
+from stanal.estimators.class_labels import members, no_answers
 from stanal.features.text import folded, name_key
-from stanal.formats.cells import NO_CLASS, as_cell
+from stanal.formats.cells import JOINER, as_cell
 from stanal.formats.lists import column_values
 from stanal.formats.tables import Table
 from stanal.messages import listed, log
@@ -27,7 +28,9 @@ from stanal.tags import marks_entities
 
 _YES = frozenset(["1", "x", "true", "yes", "y", "checked", "selected", "quoted", *"✓✔☑✅"])
 _NO = DASHES | {"0", "false", "no", "n", "unchecked", "not selected", "not quoted", "☐"}
+_NUMBER = re.compile(r"-?\d+(\.\d*)?(e-?\d+)?")
 _FEWEST_PAIRS = 5  # of answers to one text, by which to tell that columns are no coders'
+_SLIPS = 0.05  # the share of those pairs that may agree all the same
 _NOT_SUBMITTED = ("discarded", "draft")  # Argilla's states of an answer
 
 
@@ -68,8 +71,8 @@ def read_labels(table: Table, columns: Sequence[str], source: Source, is_data: b
         for row, value, coder, offered in (_across if is_wide else _down)(cells, columns)
         if (label := cells.label(value, row)) is not None
     ]
-    for entry in (each for each in entries if not each.coder) if any(coders) else ():
-        raise InputError(f"{entry.place}: this label has no coder. Fill in the column {column!r}.")
+    if any(coders) and (place := next((each.place for each in entries if not each.coder), "")):
+        raise InputError(f"{place}: this label has no coder. Fill in the column {column!r}.")
     is_named = source.coder_per_file or any(entry.coder or entry.annotator for entry in entries)
     if source.coder and entries and not is_named:
         log.info(f"{table.path} names no {source.coder!r}, so its coder is named after the file.")
@@ -123,62 +126,134 @@ def _are_votes(cells: LabelCells, column: str, values: list[Value]) -> bool:
             f"{table.path}: the lists in {column!r} repeat their classes, and so seem to be "
             "several coders' answers. Drop --multi-label, or name the list of coders with --coder."
         )
+    if all(_NUMBER.fullmatch(name) for name in chain(*lists)):  # they may be counts, or scores
+        are_declared = {*map(name_key, chain(*lists))} <= cells.declared.keys()
+        if not are_declared or len({round(sum(map(float, each)), 2) for each in lists}) == 1:
+            raise InputError(
+                f"{table.path}: the lists in {column!r} may hold a number for each class. Write "
+                "the names of the classes. If they are coders' answers, name the classes with "
+                "--classes, or the list of the coders with --coder."
+            )
     log.info(f"{table.path}: each list in {column!r} counts as the answers of several coders.")
     return True
 
 
+class _Grid:
+    """Several columns of labels, and what their cells show of their layout."""
+
+    def __init__(self, cells: LabelCells, columns: Sequence[str]) -> None:
+        self.cells, self.columns, key = cells, columns, cache(name_key)
+        self.values = list(zip(*map(cells.values, columns), strict=True))
+        self.keys = [[key(as_cell(value)) for value in row] for row in self.values]
+        self.marks = Counter(mark for mark in chain(*self.keys) if mark and mark not in DASHES)
+        self.classes = _classes_of_columns(columns, cells.declared)
+
+    def sets(self, row: int) -> list[frozenset[str]]:
+        """Give the classes in each of a row's cells that is filled in."""
+        labels = (self.cells.label(value, row) for value in self.values[row] if value != "")
+        return [frozenset(members(label)) for label in labels if label is not None]
+
+    def are_named_as_classes(self) -> bool:
+        return all(name_key(name) in self.cells.declared for name in self.classes)
+
+    def hold_declared_classes(self) -> bool:
+        """Whether the cells' marks are declared, or at least those that could be ticks."""
+        marks = self.marks.keys() & (_YES | _NO) or self.marks.keys()
+        return marks <= self.cells.declared.keys() and not self.are_named_as_classes()
+
+    def hold_ticks(self) -> bool:
+        """Whether most marks are ticks, codes for no answer aside."""
+        others = self.marks.keys() - _YES - _NO - {*no_answers(self.marks)}
+        return (
+            sum(self.marks[mark] for mark in others) <= sum(self.marks[m] for m in _YES | _NO) / 4
+        )
+
+    def hold_parts(self) -> bool:
+        """Whether the columns name different classes, and hardly ever the same one in a row.
+
+        A survey writes each option's text into a column of its own. A coding sheet has a first and
+        a second class, and may fill the places that are left with a dash or a zero.
+        """
+        if len(names := self.marks.keys() - _NO - {*no_answers(self.marks)}) < 2:
+            return False
+        own = [names.intersection(column) for column in zip(*self.keys, strict=True)]
+        if max(map(len, own)) == 1 and sum(map(len, own)) == len(names):
+            return True
+        if self.hold_ticks() and names <= _YES:
+            return False
+        agreeing = pairs = 0
+        for row in range(len(self.keys)):
+            sets = [{*map(name_key, each)} - {"0"} for each in self.sets(row)]
+            agreeing += sum(comb(count, 2) for count in Counter(chain(*sets)).values())
+            pairs += comb(len(sets), 2) - comb(sets.count(set()), 2)
+        return pairs >= _FEWEST_PAIRS and agreeing <= _SLIPS * pairs
+
+    def agree_beyond_chance(self) -> bool:
+        """Whether Scott's pi of the marks is over zero, or there are too few pairs to tell."""
+        rows = [Counter(mark for mark in row if mark in self.marks) for row in self.keys]
+        agreeing = sum(comb(count, 2) for row in rows for count in row.values())
+        pairs = sum(comb(row.total(), 2) for row in rows)
+        chance = sum((count / self.marks.total()) ** 2 for count in self.marks.values())
+        return len(self.marks) != 1 and (pairs < _FEWEST_PAIRS or agreeing > chance * pairs)
+
+    def hold_sets(self) -> bool:
+        """Whether any cell has several classes, or a dash for none."""
+        return any(re.search("[|;,]", mark) or mark in DASHES for mark in {*chain(*self.keys)})
+
+
 def _across(cells: LabelCells, columns: Sequence[str]) -> Iterable[_Given]:
     """Read several columns. They are coders', unless their cells show that they are not."""
-    path, multi_label, key = cells.table.path, cells.source.multi_label, cache(name_key)
-    rows = list(zip(*map(cells.values, columns), strict=True))
-    keys = [[key(as_cell(value)) for value in row] for row in rows]
-    marks = Counter(filter(None, chain(*keys)))
-    names = Counter({mark: count for mark, count in marks.items() if mark not in DASHES})
-    ticks = names.keys() & (_YES | _NO)
-    are_ticks = not names or 2 * sum(names[mark] for mark in ticks) > names.total()
-    are_classes = cells.declared >= (ticks or {*names}) and not cells.declared >= {
-        *map(key, columns)
-    }
-    if multi_label and are_ticks and not are_classes:
-        return _ticks(cells, columns, keys)
-    sets = [_sets(cells, row, number) for number, row in enumerate(rows)]
-    pairs = sum(comb(len(own), 2) for own in sets)
-    counts = (Counter(key(name) for each in own for name in each or [NO_CLASS]) for own in sets)
-    agreeing = sum(comb(count, 2) for own in counts for count in own.values())
-    chance = sum((count / marks.total()) ** 2 for count in marks.values()) if are_ticks else 0
-    are_apart = pairs >= _FEWEST_PAIRS and agreeing <= chance * pairs
-    # A survey may write each option's own text, and nothing else, into that option's column.
-    options = [{*each} - {""} for each in zip(*keys, strict=True)]
-    are_options = all(len(own) < 2 for own in options) and sum(map(len, options)) == len(marks) > 1
-    if multi_label and not agreeing and (are_apart or are_options):
-        log.info(f"{path}: no two of {listed(columns)} ever agree, so they make up one answer.")
-        return [_Given(number, [*chain(*own)]) for number, own in enumerate(sets) if own]
-    if not are_classes and (are_apart or (multi_label and pairs and len(marks) == len(names) == 2)):
+    grid, multi_label = _Grid(cells, columns), cells.source.multi_label
+    where, is_declared = (
+        f"{cells.table.path}: the columns {listed(columns)}",
+        grid.hold_declared_classes(),
+    )
+    if not grid.marks and not grid.hold_sets():
+        return []
+    if multi_label and grid.hold_parts():
+        return _parts(grid, where)
+    if multi_label and not is_declared and (grid.hold_ticks() or grid.are_named_as_classes()):
+        return _ticks(grid)
+    if multi_label:
+        may_be_classes = len(columns) > 1 and not grid.hold_sets()
+        cure = f"write 1 for a tick and 0 for none, or join the classes in one column with {JOINER}"
+    else:
+        are_ticks = grid.hold_ticks() and not grid.agree_beyond_chance()
+        may_be_classes = are_ticks or grid.hold_parts() or grid.are_named_as_classes()
+        cure = "add --multi-label"
+    if may_be_classes and not is_declared:
         raise InputError(
-            f"{path}: the columns {listed(columns)} seem to be one for each class, and not for "
-            "each coder. That needs --multi-label, and ticks such as 1 and 0. If they are coders', "
-            f"name the classes that they chose from, such as {listed(marks, 2)}, with --classes."
+            f"{where} may be one for each class, and not for each coder. If so, {cure}. If they "
+            f"are coders', name the classes that they chose from, such as {listed(grid.marks, 2)}, "
+            "with --classes."
         )
-    hint = " If each is a class, add --multi-label." * (are_ticks and not multi_label)
-    log.info(f"{path}: each of {listed(columns)} counts as one coder's labels.{hint}")
+    hint = " If each is a class, add --multi-label." * (grid.hold_ticks() and not multi_label)
+    log.info(f"{where} count as one coder's each.{hint}")
     return [
         _Given(number, value, folded(column))
-        for number, row in enumerate(rows)
+        for number, row in enumerate(grid.values)
         for column, value in zip(columns, row, strict=True)
         if value != ""
     ]
 
 
-def _sets(cells: LabelCells, values: Iterable[Value], row: int) -> list[frozenset[str]]:
-    labels = (cells.label(value, row) for value in values if value != "")
-    return [frozenset(members(label)) for label in labels if label is not None]
+def _parts(grid: _Grid, where: str) -> list[_Given]:
+    """Read columns that make up one answer."""
+    if mark := min(grid.marks.keys() & _NO - grid.cells.declared.keys(), default=""):
+        raise InputError(
+            f"{where} make up one answer, in which {mark!r} may be an empty place. If so, add "
+            f"--missing {quote(mark)}. If it is a class, name the classes with --classes."
+        )
+    log.info(f"{where} hardly ever agree, so they make up one answer, and are no coders'.")
+    rows = ((row, grid.sets(row)) for row in range(len(grid.keys)))
+    return [_Given(row, [*chain(*sets)]) for row, sets in rows if sets]
 
 
-def _ticks(cells: LabelCells, columns: Sequence[str], rows: list[list[str]]) -> list[_Given]:
+def _ticks(grid: _Grid) -> list[_Given]:
     """Read a column of ticks for each class. A row with no mark at all has no label."""
-    table = cells.table
-    for name in (name for name in cells.source.label_columns if not table.find(name)):
-        raise InputError(f"{table.path} has columns of ticks, but none for {name!r}. Add it.")
+    cells, columns, rows, table = grid.cells, grid.columns, grid.keys, grid.cells.table
+    if absent := [name for name in cells.source.label_columns if not table.find(name)]:
+        raise InputError(f"{table.path} has columns of ticks, but none for {absent[0]!r}. Add it.")
     # In a column that says no beside another's tick, a blank may be a class that nobody judged.
     says_no = {n for row in rows if _YES & {*row} for n, mark in enumerate(row) if mark in _NO}
     for place, row in zip(cells.places, rows, strict=True):
@@ -195,7 +270,7 @@ def _ticks(cells: LabelCells, columns: Sequence[str], rows: list[list[str]]) -> 
             f"{table.path}: {blank} rows have no tick, and count as unlabelled. Where no class "
             "applies, write 0 in any of the columns."
         )
-    classes = tuple(_class_of_column(column, cells.declared) for column in columns)
+    classes = grid.classes
     return [
         _Given(
             number, [c for c, mark in zip(classes, row, strict=True) if mark in _YES], "", classes
@@ -205,8 +280,19 @@ def _ticks(cells: LabelCells, columns: Sequence[str], rows: list[list[str]]) -> 
     ]
 
 
-def _class_of_column(column: str, declared: set[str]) -> str:
-    """Take `topic___food` or `Topic [food]` for `food`, if only that is a declared class."""
-    key = name_key(column)
-    ends = (key[mark.end() :].rstrip(")]") for mark in re.finditer(r"[_.:=\[(]+ *|[-/] ", key))
-    return column if key in declared else next((end for end in ends if end in declared), column)
+def _classes_of_columns(columns: Sequence[str], declared: Mapping[str, str]) -> tuple[str, ...]:
+    """Take `topic___food`, `Topic [food]` or `Answer.food.on` for a declared class `food`."""
+
+    def named_in(column: str) -> str:
+        text = name_key(column)
+        keys = [
+            k
+            for k in declared
+            if k in text and re.search(rf"(?<![^\W_]){re.escape(k)}(?![^\W_])", text)
+        ]
+        last = max(keys, key=lambda key: (text.rfind(key) + len(key), len(key)), default="")
+        return declared.get(last, column)
+
+    classes = list(map(named_in, columns))
+    pairs = zip(classes, columns, strict=True)
+    return tuple(name if classes.count(name) == 1 else column for name, column in pairs)

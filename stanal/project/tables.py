@@ -13,7 +13,7 @@ from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.given_vectors import with_vectors
 from stanal.features.text import content_id, folded, overlong_word
-from stanal.formats.cells import Nested, typed_cell
+from stanal.formats.cells import Nested, Typed, typed_cell
 from stanal.formats.tables import Table, read_table
 from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
@@ -75,7 +75,7 @@ def _read_file(
     cells = table.cells
     places = objects(table.places())
 
-    def column(given: str | None, default: str) -> str | None:
+    def column(given: str | None, default: str, table: Table = table) -> str | None:
         if given and default not in source.inherited:
             return table.require(given, cure=f"Check --{default}.")
         return None if given == "" else table.find(given, default)
@@ -86,14 +86,17 @@ def _read_file(
         )
 
     id_column = column(source.id, "id")
-    named = [n for n in source.label_columns if table.find(n) or not is_labelled_elsewhere(n)]
-    if source.label_columns and not named and table.find("label"):
+    headed = table._replace(uncomputed={})  # the values of labels may not be needed
+    named = [n for n in source.label_columns if headed.find(n) or not is_labelled_elsewhere(n)]
+    if source.label_columns and not named and headed.find("label"):
         log.info(
             f"{path} has no column {listed(source.label_columns)}. Its 'label' does not count."
         )
-    present = [each for each in named if table.find(each)] if "label" in source.inherited else []
+    present = [each for each in named if headed.find(each)] if "label" in source.inherited else []
     names: Sequence[str | None] = [None] if source.label is None else present or named
-    label_columns = [*dict.fromkeys(filter(None, (column(each, "label") for each in names)))]
+    label_columns = [
+        *dict.fromkeys(filter(None, (column(each, "label", headed) for each in names)))
+    ]
     coder_column = table.find(source.coder)
     is_taken = coder_column and coder_column == table.find("domain")
     default = () if source.domain_per_file or is_taken else (None,)
@@ -105,7 +108,7 @@ def _read_file(
     if source.predictors:
         taken = {id_column, *label_columns, coder_column, *text_columns, *found.values()}
         ignored = {"id": source.id, "text": texts_in[0], "label": source.label and source.label[0]}
-        taken |= {table.find(name) for name, given in ignored.items() if given == ""}
+        taken |= {headed.find(name) for name, given in ignored.items() if given == ""}
         inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
         known = {key.casefold(): mark for key, mark in source.decimal_marks.items()}
         marks = {n: decimal_mark(each, known.get(n.casefold())) for n, each in inputs.items()}
@@ -121,6 +124,9 @@ def _read_file(
         required = [each or table.require(given, "text", cure=cure) for each, given in pairs]
         inputs = texts = _texts(table, list(dict.fromkeys(required)))
     ids = stripped(id_column)
+    for row, cell in enumerate(cells[id_column] if id_column else ()):
+        if isinstance(cell, Typed) and cell.shown.isdecimal():  # a workbook shows 7 as 007
+            ids[row] = cell.shown
     if id_column and (ids == "").any():
         raise InputError(
             f"{places[(ids == '').argmax()]}: the id is empty. Fill it in, or pass --id '' to "
@@ -132,14 +138,11 @@ def _read_file(
     pool = Pool(ids, texts, inputs, frame, places, decimal_marks=shown, table=kept)
     if not (label_columns and source.labelled):
         return pool, []
-    copied, otherwise = copied_rows(table), folded(name) if source.has_coders else ""
-    return pool, [
-        entry._replace(
-            coder=entry.coder or (otherwise and (entry.annotator or otherwise)),
-            is_echo=entry.row in copied,
-        )
-        for entry in read_labels(table, label_columns, source, is_data=True)
-    ]
+    entries = read_labels(table, [*map(table.computed, label_columns)], source, is_data=True)
+    if source.has_coders:
+        entries = [e._replace(coder=e.coder or e.annotator or folded(name)) for e in entries]
+    copied = copied_rows(table)
+    return pool, [e._replace(is_echo=True) if e.row in copied else e for e in entries]
 
 
 def _kept(table: Table) -> pd.DataFrame:
@@ -148,8 +151,8 @@ def _kept(table: Table) -> pd.DataFrame:
     if table.uncomputed:
         log.warning(
             f"Warning: {table.path}: the formulas in {listed(table.uncomputed)} were never "
-            "computed, and are kept as text. For their values, open it in a spreadsheet, and save "
-            "it again."
+            "computed, and are kept as text. For their values, recalculate it in a spreadsheet, "
+            "and save it again."
         )
     if (repeated := table.cells.columns.duplicated()).any():
         name = table.cells.columns[repeated][0]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+import stanal
 from stanal import ChainCRF, FitWarning, HierarchicalLogistic, InputError, selection
 
 X, Y = np.array([[0.0, 1], [1, 0], [0, 2], [3, 0]]), [0, 1, 0, 1]
@@ -75,3 +76,10 @@ def test_tags_in_other_schemes_are_entities_or_get_a_word():
     assert ChainCRF().fit(tokens, tags).predict(tokens) == tags
     with pytest.warns(FitWarning, match="write them as B-PER"):
         ChainCRF().fit(tokens, [["PER-B", "PER-I", "PER-I", "O"]])
+
+
+@pytest.mark.parametrize("marks", [[98, 99], {98, 99}, range(98, 100), np.array([98, 99])])
+def test_several_marks_for_no_label(marks, tmp_path):
+    model = HierarchicalLogistic(missing_label=marks, method="approximate")
+    model.fit(np.eye(8), [1, 2, 98, 99] * 2).save(tmp_path / "m.nc")
+    assert stanal.load(tmp_path / "m.nc").classes_.tolist() == [1, 2]

@@ -16,6 +16,7 @@ from tests.project.jobs import counted, read
 SELECT = ("--classes=a,b", "--strategy=random", "--keep")
 FORMATS = [
     (2494, "00000", "02494"),
+    (2494, "[$-409]00000_ ", "02494"),
     (123456, "00000", "123456"),
     (-7, "000", "-007"),
     (24941234, "00000\\-0000", "02494-1234"),
@@ -57,7 +58,7 @@ def test_a_workbooks_numbers_and_dates_keep_their_looks(cli):
         (cell.value, cell.number_format) for cell in before
     ]
     assert '"c0": "02494"' in Path("b.jsonl").read_text()
-    typed = pd.read_parquet("b.parquet").loc[0, ["c0", "c6", "c7"]]
+    typed = pd.read_parquet("b.parquet").loc[0, ["c0", "c7", "c8"]]
     assert typed.tolist() == ["02494", 0.25, datetime(2024, 5, 6)]
 
 
@@ -80,7 +81,7 @@ def test_formulas_that_were_never_computed_are_not_lost(cli, stored):
     """openpyxl stores no value for a formula, and XlsxWriter a zero."""
     rows = [
         ["id", "text", "area"],
-        [1, "=) fine", "=A2*2"],
+        [1, "=> R2D2 is fine", "=A2*2"],
         [2, "poor", "=A3*2"],
         [None, None, "=A4"],
     ]
@@ -88,7 +89,10 @@ def test_formulas_that_were_never_computed_are_not_lost(cli, stored):
     edited("data.xlsx", lambda text: re.sub(r"</f><v ?(/>|></v>)", f"</f><v>{stored}</v>", text))
     assert "'area' were never computed" in cli("select", "data.xlsx", *SELECT, "--out=b.csv").err
     batch = read("b.csv").sort_values("id")
-    assert batch[["text", "area"]].values.tolist() == [["'=) fine", "'=A2*2"], ["poor", "'=A3*2"]]
+    assert batch[["text", "area"]].values.tolist() == [
+        ["'=> R2D2 is fine", "'=A2*2"],
+        ["poor", "'=A3*2"],
+    ]
     for option in ("--domain=area", "--label=area", "--features=columns"):
         said = cli("select", "data.xlsx", option, status=1).err
         assert "row 2: the formula in 'area' was never computed" in said
@@ -119,6 +123,21 @@ def test_a_cell_that_is_merged_down_is_in_each_of_its_rows(cli):
     # An earlier release made this row's id with no domain.
     Path("old.csv").write_text(f"id,label\n{content_id(['(none)'], 'b')},a\n")
     assert counted("old.csv", data="data.xlsx") == {content_id(["north"], "b"): "a"}
+
+
+def test_a_padded_id_keeps_its_zeros_and_its_old_labels(cli):
+    book, sheet = workbook(["id", "text"], [7, "fine"])
+    sheet["A2"].number_format = "000"
+    book.save("data.xlsx")
+    Path("old.csv").write_text("id,label\n7,a\n")
+    assert counted("old.csv", data="data.xlsx") == {"007": "a"}
+
+
+def test_lists_stay_lists_in_parquet(cli):
+    pd.DataFrame({"text": [*"abc"], "tags": [["a"], [], ["a", "b"]]}).to_parquet("data.parquet")
+    cli("select", "data.parquet", *SELECT, "--out=b.parquet")
+    back = pd.read_parquet("b.parquet").sort_values("text")
+    assert list(map(list, back.tags)) == [["a"], [], ["a", "b"]]
 
 
 def test_an_index_that_pandas_keeps_in_the_metadata_is_a_column(cli):

@@ -81,7 +81,7 @@ def test_a_tick_that_is_neither_yes_nor_no_is_named(given, cell, words):
 @pytest.mark.parametrize(("marks", "several"), [((1, 0), False), (("ja", "nein"), True)])
 def test_ticks_never_pass_for_coders(given, marks, several):
     table, names = ticks(*marks)
-    with pytest.raises(InputError, match=r"one for each class.*--multi-label.*--classes"):
+    with pytest.raises(InputError, match=r"may be one for each class.*--classes"):
         given(table, label=names, multi_label=several)
     found = given(table, label=names, multi_label=several, classes=tuple(map(str, marks)))
     assert len(found) == len(IDS)
@@ -93,8 +93,36 @@ def test_columns_that_make_up_one_answer(given):
     assert found == {name: TRUTH[name] for name in IDS[:4]}
     table = POOL.join(pd.DataFrame(map(sorted, SETS), columns=["first", "second"]))
     assert given(table, label=("first", "second"), multi_label=True) == TRUTH
-    with pytest.raises(InputError, match="needs --multi-label"):
+    with pytest.raises(InputError, match="add --multi-label"):
         given(table, label=("first", "second"))
+
+
+def test_a_slip_or_a_filler_does_not_make_coders_of_the_parts(given):
+    table = POOL.join(pd.DataFrame(map(sorted, SETS), columns=["a", "b"])).assign(c=None)
+    table.loc[0, "b"], options = "food", {"label": ("a", "b", "c"), "multi_label": True}
+    assert given(table.fillna("-"), **options) == TRUTH
+    table.loc[0, "b"] = None
+    with pytest.raises(InputError, match="add --missing 0"):
+        given(table.fillna("0"), **options)
+    assert given(table.fillna("0"), missing=("0",), **options) == TRUTH
+
+
+@pytest.mark.parametrize("name", ["t/{}", "Answer.{}.on", "t (choice={})", "T___{}"])
+def test_a_column_of_ticks_is_the_declared_class_in_its_name(given, name):
+    table, names = ticks("1", "NA", name)
+    options = {"label": names, "multi_label": True, "classes": tuple(CLASSES)}
+    with pytest.raises(InputError, match="name it with --missing"):
+        given(table, **options)
+    assert given(table, missing=("NA",), **options) == TRUTH
+
+
+def test_a_surveys_options_are_named_in_a_second_row_of_the_header():
+    Path("survey.csv").write_text(
+        "id,text,Topics,,When\n,,Food,Staff,\n1,a,Food,Staff,now\n2,b,,Staff,\n"
+    )
+    Path("labels").mkdir()
+    found = counted(data="survey.csv", label=("Topics: Food", "Topics: Staff"), multi_label=True)
+    assert found == {"1": {"Food", "Staff"}, "2": {"Staff"}}
 
 
 def test_a_column_for_each_coder(given):
@@ -154,6 +182,39 @@ def test_a_row_for_each_class_needs_no_ids():
     table.drop(columns="id").to_csv("pool.csv", index=False)
     Path("labels").mkdir()
     assert sorted(map(sorted, counted(multi_label=True).values())) == sorted(map(sorted, SETS))
+
+
+def test_a_row_for_every_class_of_every_text_is_refused(given):
+    table, names = ticks(1, 0)
+    with pytest.raises(InputError, match="keep only those rows"):
+        given(table.melt(["id", "text"], list(names), "label"), multi_label=True)
+
+
+def test_work_that_mechanical_turk_rejected_does_not_count(given):
+    table = POOL[:2].assign(label="food", AssignmentStatus=["Approved", "Rejected"])
+    assert given(table) == {"r00": "food"}
+
+
+def test_a_lone_draft_is_no_answer(given):
+    states = [["submitted"], ["draft"]]
+    table = POOL[:2].assign(**{"q": [["a"]] * 2, "q.users": [["ana"]] * 2, "q.status": states})
+    assert given(table, "jsonl", label=("q",)) == {"r00": "a"}
+
+
+@pytest.mark.parametrize("cells", [[[0.0, 0.2, 0.8], [1.0, 0.0, 0.0]], [[3, 0, 0], [0, 0, 3]]])
+def test_a_number_for_each_class_is_no_vote(given, cells):
+    for classes in [(), ("0", "1", "3")]:
+        with pytest.raises(InputError, match=r"Write the(ir)? names"):
+            given(POOL[:2].assign(label=cells), "jsonl", classes=classes)
+    votes = POOL[:2].assign(label=[[0, 1, 1], [0, 0, 0]])
+    assert given(votes, "jsonl", classes=("0", "1")) == {"r00": "1", "r01": "0"}
+
+
+def test_a_mark_that_joins_classes_in_one_cell_is_no_part_of_a_name_in_another(given):
+    cells = ["a", "b", "a;b", "c;d"]
+    assert given(POOL[:4].assign(label=cells), multi_label=True)["r03"] == {"c", "d"}
+    with pytest.raises(InputError, match="'c,d' seems to be several classes"):
+        given(POOL[:4].assign(label=[cell.replace(";", ",") for cell in cells]), multi_label=True)
 
 
 def test_coders_rows_never_pass_for_a_row_for_each_class(given):
