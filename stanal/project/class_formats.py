@@ -258,11 +258,11 @@ def _out_of_place(path: Path, source: Source) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if (
-            folder := next((each for each in path.parents if each in source.labels), None)
-        ) is None or not folder.is_dir():
+        folders = [each for each in source.labels if each.is_dir() and each in path.parents]
+        if not folders:
             raise
-        raise InputError(f"{error} If it is no label file, move it out of {folder}.") from error
+        cure = f"If it is no label file, move it out of {folders[0]}."
+        raise InputError(f"{error} {cure}") from error
 
 
 def _labels(table: Table, source: Source) -> dict[int, list[Entry]]:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, compress
 from math import comb
 from shlex import quote
 from typing import NamedTuple
@@ -109,10 +109,8 @@ def _beside(column: str, part: str) -> list[str]:
 
 
 def _lists(table: Table, column: str | None) -> list[list]:
-    values = (
-        column_values(table.cells[column].tolist(), True) if column else [""] * len(table.cells)
-    )
-    return [each if isinstance(each, list) else [] for each in values]
+    cells = table.cells[column].tolist() if column else [""] * len(table.cells)
+    return [each if isinstance(each, list) else [] for each in column_values(cells, lists=True)]
 
 
 def _are_votes(cells: LabelCells, column: str, values: list[Value]) -> bool:
@@ -164,9 +162,8 @@ class _Grid:
     def hold_ticks(self) -> bool:
         """Whether most marks are ticks, codes for no answer aside."""
         others = self.marks.keys() - _YES - _NO - {*no_answers(self.marks)}
-        return (
-            sum(self.marks[mark] for mark in others) <= sum(self.marks[m] for m in _YES | _NO) / 4
-        )
+        ticks = sum(self.marks[mark] for mark in _YES | _NO)
+        return 4 * sum(self.marks[mark] for mark in others) <= ticks
 
     def hold_parts(self) -> bool:
         """Whether the columns name different classes, and hardly ever the same one in a row.
@@ -204,10 +201,8 @@ class _Grid:
 def _across(cells: LabelCells, columns: Sequence[str]) -> Iterable[_Given]:
     """Read several columns. They are coders', unless their cells show that they are not."""
     grid, multi_label = _Grid(cells, columns), cells.source.multi_label
-    where, is_declared = (
-        f"{cells.table.path}: the columns {listed(columns)}",
-        grid.hold_declared_classes(),
-    )
+    where = f"{cells.table.path}: the columns {listed(columns)}"
+    is_declared = grid.hold_declared_classes()
     if not grid.marks and not grid.hold_sets():
         return []
     if multi_label and grid.hold_parts():
@@ -215,13 +210,13 @@ def _across(cells: LabelCells, columns: Sequence[str]) -> Iterable[_Given]:
     if multi_label and not is_declared and (grid.hold_ticks() or grid.are_named_as_classes()):
         return _ticks(grid)
     if multi_label:
-        may_be_classes = len(columns) > 1 and not grid.hold_sets()
+        may_be_classes = not grid.hold_sets()
         cure = f"write 1 for a tick and 0 for none, or join the classes in one column with {JOINER}"
     else:
         are_ticks = grid.hold_ticks() and not grid.agree_beyond_chance()
         may_be_classes = are_ticks or grid.hold_parts() or grid.are_named_as_classes()
         cure = "add --multi-label"
-    if may_be_classes and not is_declared:
+    if may_be_classes and len(columns) > 1 and not is_declared:
         raise InputError(
             f"{where} may be one for each class, and not for each coder. If so, {cure}. If they "
             f"are coders', name the classes that they chose from, such as {listed(grid.marks, 2)}, "
@@ -270,14 +265,8 @@ def _ticks(grid: _Grid) -> list[_Given]:
             f"{table.path}: {blank} rows have no tick, and count as unlabelled. Where no class "
             "applies, write 0 in any of the columns."
         )
-    classes = grid.classes
-    return [
-        _Given(
-            number, [c for c, mark in zip(classes, row, strict=True) if mark in _YES], "", classes
-        )
-        for number, row in enumerate(rows)
-        if any(row)
-    ]
+    ticked = ([*compress(grid.classes, (mark in _YES for mark in row))] for row in rows)
+    return [_Given(n, own, offered=grid.classes) for n, own in enumerate(ticked) if any(rows[n])]
 
 
 def _classes_of_columns(columns: Sequence[str], declared: Mapping[str, str]) -> tuple[str, ...]:
@@ -285,11 +274,8 @@ def _classes_of_columns(columns: Sequence[str], declared: Mapping[str, str]) -> 
 
     def named_in(column: str) -> str:
         text = name_key(column)
-        keys = [
-            k
-            for k in declared
-            if k in text and re.search(rf"(?<![^\W_]){re.escape(k)}(?![^\W_])", text)
-        ]
+        words = (rf"(?<![^\W_])({re.escape(key)})(?![^\W_])" for key in declared if key in text)
+        keys = [found[1] for word in words if (found := re.search(word, text))]
         last = max(keys, key=lambda key: (text.rfind(key) + len(key), len(key)), default="")
         return declared.get(last, column)
 

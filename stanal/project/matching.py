@@ -19,6 +19,7 @@ from stanal.project.spelling import is_one_edit, shared_start
 
 _SHORTEST_CUT, _SHORTEST_WITH_TYPO = 30, 12  # characters
 _SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)
+_LONGEST_MADE_ID = 30  # characters, with the number of a repeat
 _KEPT_DIGITS = 15  # of a number in a spreadsheet
 
 
@@ -119,9 +120,11 @@ class RowFinder:
 
     def _made_as(self, name: str) -> list[str]:
         """Find the row that had this id made for it, before it had an id or a domain of its own."""
+        if not MADE_ID.fullmatch(name) or len(name) > _LONGEST_MADE_ID:
+            return []
         stem, _, copy = name.partition("-")
-        ids = self._by_made_id.get(stem, []) if MADE_ID.fullmatch(name) and len(copy) < 9 else []
-        return ids[int(copy or 1) - 1 :][:1]
+        place = int(copy or 1) - 1
+        return self._by_made_id.get(stem, [])[place : place + 1]
 
     def _rounded_to(self, name: str) -> list[str]:
         """The ids that a spreadsheet could have turned into this one."""

@@ -75,7 +75,7 @@ def _read_file(
     cells = table.cells
     places = objects(table.places())
 
-    def column(given: str | None, default: str, table: Table = table) -> str | None:
+    def column(given: str | None, default: str) -> str | None:
         if given and default not in source.inherited:
             return table.require(given, cure=f"Check --{default}.")
         return None if given == "" else table.find(given, default)
@@ -86,17 +86,7 @@ def _read_file(
         )
 
     id_column = column(source.id, "id")
-    headed = table._replace(uncomputed={})  # the values of labels may not be needed
-    named = [n for n in source.label_columns if headed.find(n) or not is_labelled_elsewhere(n)]
-    if source.label_columns and not named and headed.find("label"):
-        log.info(
-            f"{path} has no column {listed(source.label_columns)}. Its 'label' does not count."
-        )
-    present = [each for each in named if headed.find(each)] if "label" in source.inherited else []
-    names: Sequence[str | None] = [None] if source.label is None else present or named
-    label_columns = [
-        *dict.fromkeys(filter(None, (column(each, "label", headed) for each in names)))
-    ]
+    label_columns = _label_columns(table, source, is_labelled_elsewhere)
     coder_column = table.find(source.coder)
     is_taken = coder_column and coder_column == table.find("domain")
     default = () if source.domain_per_file or is_taken else (None,)
@@ -108,7 +98,7 @@ def _read_file(
     if source.predictors:
         taken = {id_column, *label_columns, coder_column, *text_columns, *found.values()}
         ignored = {"id": source.id, "text": texts_in[0], "label": source.label and source.label[0]}
-        taken |= {headed.find(name) for name, given in ignored.items() if given == ""}
+        taken |= {table.find(name) for name, given in ignored.items() if given == ""}
         inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
         known = {key.casefold(): mark for key, mark in source.decimal_marks.items()}
         marks = {n: decimal_mark(each, known.get(n.casefold())) for n, each in inputs.items()}
@@ -143,6 +133,24 @@ def _read_file(
         entries = [e._replace(coder=e.coder or e.annotator or folded(name)) for e in entries]
     copied = copied_rows(table)
     return pool, [e._replace(is_echo=True) if e.row in copied else e for e in entries]
+
+
+def _label_columns(
+    table: Table, source: Source, is_labelled_elsewhere: Callable[[str], bool]
+) -> list[str]:
+    """Find the data's own columns of labels. One that --label names may be a label file's."""
+    table = table._replace(uncomputed={})  # their values may not be needed
+    present = [*dict.fromkeys(filter(None, map(table.find, source.label_columns)))]
+    absent = [name for name in source.label_columns if not table.find(name)]
+    lacking = [name for name in absent if not is_labelled_elsewhere(name)]
+    if lacking and "label" not in source.inherited:
+        table.require(lacking[0], cure="Check --label.")
+    if present or not (source.label is None or absent) or not (default := table.find("label")):
+        return present
+    if source.label is None or lacking:
+        return [default]
+    log.info(f"{table.path} has no column {listed(absent)}. Its column 'label' does not count.")
+    return []
 
 
 def _kept(table: Table) -> pd.DataFrame:

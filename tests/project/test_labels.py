@@ -58,6 +58,7 @@ def test_classes_that_look_like_something_else_survive(work):
         ),
         ("id,text,label\ne,two,ham\n", "the id is 'e', but the text is that of '008'"),
         ("id,label\ne,\"['ham', 'spam']\"\n", "line 2: .* is several labels"),
+        ("id,label\nz-z,ham\n", "the id 'z-z' is not in the data"),
         ("text,label\none,ham\n", "needs the columns id and label"),
     ],
 )

@@ -27,6 +27,7 @@ SETS = [
 IDS = [f"r{n:02}" for n in range(len(SETS))]
 POOL = pd.DataFrame({"id": IDS, "text": [f"{' and '.join(s)} {n}" for n, s in enumerate(SETS)]})
 TRUTH = dict(zip(IDS, SETS, strict=True))
+PLACES = [[*sorted(own), None][:2] for own in SETS]  # a first and a second class
 # One coder in three is wrong on each row.
 VOTES = [[CLASSES[(n + (n % 3 == coder)) % 3] for coder in range(3)] for n in range(len(IDS))]
 MAJORITY = {name: CLASSES[n % 3] for n, name in enumerate(IDS)}
@@ -91,14 +92,14 @@ def test_columns_that_make_up_one_answer(given):
     options = {f"Q{n}": [c if c in own else "" for own in SETS] for n, c in enumerate(CLASSES)}
     found = given(POOL.assign(**options)[:4], label=tuple(options), multi_label=True)
     assert found == {name: TRUTH[name] for name in IDS[:4]}
-    table = POOL.join(pd.DataFrame(map(sorted, SETS), columns=["first", "second"]))
+    table = POOL.join(pd.DataFrame(PLACES, columns=["first", "second"]))
     assert given(table, label=("first", "second"), multi_label=True) == TRUTH
     with pytest.raises(InputError, match="add --multi-label"):
         given(table, label=("first", "second"))
 
 
 def test_a_slip_or_a_filler_does_not_make_coders_of_the_parts(given):
-    table = POOL.join(pd.DataFrame(map(sorted, SETS), columns=["a", "b"])).assign(c=None)
+    table = POOL.join(pd.DataFrame(PLACES, columns=["a", "b"])).assign(c=None)
     table.loc[0, "b"], options = "food", {"label": ("a", "b", "c"), "multi_label": True}
     assert given(table.fillna("-"), **options) == TRUTH
     table.loc[0, "b"] = None
