@@ -86,6 +86,9 @@ def _down(cells: LabelCells, columns: Sequence[str]) -> Iterator[_Given]:
     states = _lists(table, table.find(*_beside(column, "status")))
     values = cells.values(column, by_coders=(are_listed := any(users)))
     are_votes = not are_listed and _are_votes(cells, column, values)
+    if not (are_listed or are_votes):
+        yield from map(_Given, range(len(values)), values)
+        return
     for row, value in enumerate(values):
         answers = value if isinstance(value, list) else [value]
         coders = [f"coder {n + 1}" for n in range(len(answers))] if are_votes else users[row]
@@ -109,8 +112,10 @@ def _beside(column: str, part: str) -> list[str]:
 
 
 def _lists(table: Table, column: str | None) -> list[list]:
-    cells = table.cells[column].tolist() if column else [""] * len(table.cells)
-    return [each if isinstance(each, list) else [] for each in column_values(cells, lists=True)]
+    if not column:
+        return [[]] * len(table.cells)
+    values = column_values(table.cells[column].tolist(), lists=True)
+    return [each if isinstance(each, list) else [] for each in values]
 
 
 def _are_votes(cells: LabelCells, column: str, values: list[Value]) -> bool:
