@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from stanal.estimators.migrations import migrated
+from stanal.formats.model_file import read_model
 from tests.labelling.tagging_examples import unmarked
 
 STORED = Path(__file__).parent / "stored"
@@ -31,6 +33,13 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
         printed = cli("predict", model, STORED / "reviews.csv", *vectors).out
         found = pd.read_csv(io.StringIO(printed))
         pd.testing.assert_frame_equal(found, pd.read_csv(model.with_suffix(".csv")), atol=1e-5)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_one_column_of_labels_that_a_stored_model_names_is_kept(version):
+    contents, _ = read_model(STORED / f"format-{version}" / "logistic.nc")
+    contents.description["table"]["label"] = "view"
+    assert migrated(contents, version).description["table"]["label"] == ["view"]
 
 
 def test_every_kind_of_model_is_stored():
