@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from stanal.errors import InputError
-from stanal.features.reading import LIBRARY, ONNX, beyond_onnx, settings
+from stanal.features.reading import LIBRARY, ONNX, beyond_onnx, pooling_files
 from stanal.folders import cache_folder
 from stanal.messages import log
 
@@ -133,8 +133,7 @@ def _has_settings(name: str, snapshot: Path) -> bool:
     modules = try_to_load_from_cache(name, "modules.json", revision=snapshot.name)
     needed = ["config.json", "tokenizer_config.json"]
     if isinstance(modules, str):
-        own = [each for each in settings(Path(modules)) if each["type"].endswith("Pooling")]
-        needed = ["sentence_bert_config.json", *(f"{each['path']}/config.json" for each in own)]
+        needed = ["sentence_bert_config.json", *pooling_files(snapshot)]
     elif modules is None and _PINNED.get(name) != snapshot.name:  # nobody has asked the hub for it
         return False
     return all((snapshot / file).exists() for file in needed)

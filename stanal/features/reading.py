@@ -125,10 +125,14 @@ def settings(path: Path) -> Any:
         ) from error
 
 
-def _pooling(folder: Path) -> dict:
+def pooling_files(folder: Path) -> list[str]:
+    """List the files of settings that the encoder's modules name for their pooling."""
     modules = settings(folder / "modules.json")
-    paths = (module["path"] for module in modules if module["type"].endswith("Pooling"))
-    return settings(folder / next(paths, "1_Pooling") / "config.json")
+    return [str(Path(m["path"], "config.json")) for m in modules if m["type"].endswith("Pooling")]
+
+
+def _pooling(folder: Path) -> dict:
+    return settings(folder / next(iter(pooling_files(folder)), "1_Pooling/config.json"))
 
 
 def _pooling_modes(folder: Path) -> list[str]:

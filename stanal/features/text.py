@@ -46,13 +46,17 @@ def folded(text: str) -> str:
 
 def name_key(name: str) -> str:
     """The same for `Spam ` and `spam`, and for `1` and `1.0`, but not for `1`, `01` and `1.000`."""
-    number = _WHOLE_NUMBER.fullmatch(key := folded(name))
-    return "".join(number.groups("")) if number else key
+    return _number_key(name, _WHOLE_NUMBER)
 
 
 def spreadsheet_key(name: str) -> str:
     """As `name_key`, but also the same for `007` and the `7` that a spreadsheet makes of it."""
-    number = _PADDED_NUMBER.fullmatch(key := folded(name))
+    return _number_key(name, _PADDED_NUMBER)
+
+
+def _number_key(name: str, pattern: re.Pattern[str]) -> str:
+    """Fold a name and, if the pattern takes it for a number, keep only its sign and digits."""
+    number = pattern.fullmatch(key := folded(name))
     return "".join(number.groups("")) if number else key
 
 

@@ -25,7 +25,6 @@ _TOKEN_NAMES = {"token", "tokens", "word", "words", "form", "text"}
 _TAG_NAMES = {"tag", "tags", "label", "labels", "ner", "entity"}
 _ENTITY_KEYS = _TAG_NAMES | {"name", "ne"}
 CONLLU_WIDTH, _CONLLU_TAGS = 10, 3
-MISC_TAG = re.compile(r"(?:^|\|)Tag=([^|]+)")  # where CoNLL-U has room for a predicted tag
 
 
 class Line(NamedTuple):

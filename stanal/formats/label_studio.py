@@ -59,10 +59,10 @@ def configuration(names: Sequence[str], spans: bool, several: bool = False) -> b
         control = ElementTree.SubElement(view, "Choices", named, choice=choice)
     for name in names:
         # It reads $name in a value as a variable. An alias is what the exports then hold.
-        names_it = {"value": name.replace("$", "$\u2060")} | (
-            {"alias": name} if "$" in name else {}
-        )
-        ElementTree.SubElement(control, "Label" if spans else "Choice", names_it)
+        value = name.replace("$", "$\u2060")
+        option = ElementTree.SubElement(control, "Label" if spans else "Choice", value=value)
+        if value != name:
+            option.set("alias", name)
     ElementTree.indent(view)
     return ElementTree.tostring(view, encoding="unicode").encode() + b"\n"
 

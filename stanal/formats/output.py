@@ -97,7 +97,8 @@ def _of_one_type(cells: pd.Series) -> pd.Series:
     with suppress(ValueError, TypeError, NotImplementedError, OverflowError):  # as pyarrow raises
         if not is_padded:
             values = values.convert_dtypes(convert_integer=kind != "floating")
-            values.to_frame("trial").to_parquet()
+            if values.dtype == object:  # only pyarrow can tell whether these share a type
+                values.to_frame("trial").to_parquet()
             return values
     return cells.map(lambda cell: None if value_of(cell) is None else as_shown(cell))
 

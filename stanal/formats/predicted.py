@@ -1,12 +1,15 @@
 """Predicted tags, written into the lines that their sentences came in."""
 
+import re
 from pathlib import Path
 
-from stanal.formats.conll import CONLLU_WIDTH, DOCUMENT, MISC_TAG, Sentence, format_columns
+from stanal.formats.conll import CONLLU_WIDTH, DOCUMENT, Sentence, format_columns
 from stanal.formats.sentences import SPREADSHEETS, comments
 from stanal.formats.spans import CHECKED, ROLE, SUGGESTED, tags_checksum
 from stanal.formats.stamp import STAMP
 from stanal.formats.text import extension
+
+_MISC_TAG = re.compile(r"(?:^|\|)Tag=[^|]+")  # where CoNLL-U has room for a predicted tag
 
 
 def format_predictions(sentences: list[Sentence], tags: list[list[str]], out: Path | None) -> bytes:
@@ -38,7 +41,7 @@ def _as_conllu(sentence: Sentence, tags: list[str]) -> list[str]:
     lines = []
     for (*cells, misc), tag in rows:
         if tag:
-            kept = [part for part in MISC_TAG.sub("", misc).split("|") if part not in ("", "_")]
+            kept = [part for part in _MISC_TAG.sub("", misc).split("|") if part not in ("", "_")]
             misc = "|".join([*kept, "Tag=" + tag.replace("|", "\\p")])
         lines.append("\t".join([*cells, misc]))
     return above + lines

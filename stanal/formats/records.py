@@ -96,12 +96,10 @@ def unwrapped(records: Records, keys: Sequence[str], path: Path) -> Records:
     def has_key(value: object) -> bool:
         return any(field(value, key) is not None for key in keys)
 
-    if len(records) != 1 or not isinstance(whole := records[0][1], dict):
+    if len(records) != 1 or not isinstance(whole := records[0][1], dict) or has_key(whole):
         return records
     lists = dict(_lists_of_objects(whole, ""))
     fitting = {name: each for name, each in lists.items() if has_key(each[0]) or has_key(each[-1])}
-    if has_key(whole):
-        return records
     if len(fitting) > 1:
         raise InputError(
             f"{path} has records under the keys {listed(fitting)}. Save each list as its own file."

@@ -214,17 +214,18 @@ def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
     return RowFinder(pool).matched(lines)
 
 
-def label_files_name_it(paths: Sequence[Path], source: Source, name: str) -> bool:
-    """Whether a --label names a column or a control of some label file."""
+def named_in_label_files(paths: Sequence[Path], source: Source) -> set[str]:
+    """Find the names of --label that are a column or a control of some label file."""
+    names, found = source.label_columns, set[str]()
     for path in (part for whole in paths for part in members(whole)):
-        if tasks := _tasks(path, source):
-            if label_studio.has_control(tasks, name):
-                return True
-        elif tasks is None:
+        if found.issuperset(names):
+            break
+        if (tasks := _tasks(path, source)) is not None:
+            found.update(name for name in names if label_studio.has_control(tasks, name))
+        else:
             with quietly(silent=True), _out_of_place(path, source):
-                if _table(path, source).find(name):
-                    return True
-    return False
+                found.update(filter(_table(path, source).find, names))
+    return found
 
 
 def _text_columns(find: Callable[[str], str | None], source: Source) -> list[str]:

@@ -59,6 +59,7 @@ _JOINERS = [
     _Joiner("/+&", _Evidence.ALL_DECLARED, _Evidence.ONE_ALONE_ALL_RECUR, _Evidence.ALL_ALONE),
     _Joiner(" ", _Evidence.ALL_DECLARED, _Evidence.ALL_ALONE, _Evidence.NEVER),
 ]
+_ANY_MARK = re.compile("|".join(re.escape(m) for each in _JOINERS for m in each.marks if m != " "))
 
 
 def understood(entries: list[Entry], declared: Sequence[str], source: Source) -> list[Entry]:
@@ -175,9 +176,10 @@ class _Names:
             for name in sorted(members(entry.label)):
                 self.first[name] = entry
                 self.files[name_key(name)].add(entry.file)
-                self.whole |= {name_key(name)} if entry.is_listed else set()
+                if entry.is_listed:
+                    self.whole.add(name_key(name))
         self.alone = self.whole | {name_key(name.strip(";, ")) for name in self.first}
-        parts = ({*map(name_key, re.split(r"[|\n\t;,#/+&]", name))} for name in self.first)
+        parts = ({*map(name_key, _ANY_MARK.split(name))} for name in self.first)
         self._best: dict[str, _Evidence] = {}
         self.uses = Counter(chain.from_iterable(parts))
 

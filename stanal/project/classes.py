@@ -1,7 +1,7 @@
 """A job of classifying the rows of tables, each of which has one class or a set of them."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -20,7 +20,7 @@ from stanal.messages import listed, log, warn_of
 from stanal.models.settings import FULL
 from stanal.project import predictions, tables
 from stanal.project.batches import LABEL_STUDIO, BatchOptions
-from stanal.project.class_formats import FORMATS, label_files_name_it
+from stanal.project.class_formats import FORMATS, named_in_label_files
 from stanal.project.class_names import MOST_CLASSES, check_names, understood
 from stanal.project.pool import Entry, Pool
 from stanal.project.project import Labelled, Project, Scoring, log_of
@@ -59,7 +59,7 @@ class ClassProject(Project[Classifier]):
     def _read_data(self) -> tuple[Pool, list[Entry]]:
         source, paths = self.source, [file.path for file in self.files]
         _check_declared(source.classes, source.multi_label)
-        return tables.read_pool(source, partial(label_files_name_it, paths, source))
+        return tables.read_pool(source, cache(partial(named_in_label_files, paths, source)))
 
     def _understood(self, entries: list[Entry], declared: tuple[str, ...]) -> list[Entry]:
         return understood(entries, (*declared, *_offered(entries)), self.source)

@@ -14,7 +14,7 @@ from stanal.formats.tables import Table
 from stanal.labelling.log import Label
 from stanal.messages import listed, log
 from stanal.project.options import Source
-from stanal.project.predicted_labels import predicted_rows, stamps_of
+from stanal.project.predicted_labels import Origins, predicted_rows
 
 Value: TypeAlias = str | list | dict | None  # None is no answer, even where "" would be one
 SUBMISSION = "annotation_id"  # the column by which Label Studio's flat exports are known
@@ -33,7 +33,8 @@ class LabelCells:
 
     def __init__(self, table: Table, source: Source, is_data: bool) -> None:
         self.table, self.source, self.is_data, self.places = table, source, is_data, table.places()
-        stamped = (name for stamp in set(stamps_of(table)) for name in stamp.classes)
+        self._origins, self._unopened = Origins.of(table), unopened_rows(table)
+        stamped = (name for stamp in set(self._origins.stamps) for name in stamp.classes)
         self.declared = {
             name_key(name): name for name in (*source.formerly, *stamped, *source.classes)
         }
@@ -101,12 +102,13 @@ class LabelCells:
                 f"{table.path}: {len(rejected)} rows were rejected or ignored, as their column "
                 f"{name!r} says, and their labels do not count."
             )
-        if predicted := predicted_rows(table, column, self.source.multi_label, self.is_data):
+        several = self.source.multi_label
+        if predicted := predicted_rows(table, self._origins, column, several, self.is_data):
             log.info(
                 f"{table.path}: {len(predicted)} labels are a model's, and do not count. If you "
                 "have checked one, write given as its source."
             )
-        return rejected | predicted | unopened_rows(table)
+        return rejected | predicted | self._unopened
 
     def _refuse_indicators(self, cells: list[str]) -> None:
         """Refuse lists with a zero or a one for each class, since nothing names the classes."""

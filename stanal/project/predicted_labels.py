@@ -1,5 +1,7 @@
 """Which of a table's labels are a model's, by whichever of stanal's columns are left in it."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -18,15 +20,30 @@ def guess_digest(cell: str) -> str:
     return digest(sorted(_names(cell)), 4) if cell.strip() else ""
 
 
+class Origins(NamedTuple):
+    """What a table's columns say of where each of its rows came from."""
+
+    stamps: list[Stamp]  # empty if it has none
+    sources: pd.Series | None  # as `_sources` gives them
+
+    @classmethod
+    def of(cls, table: Table) -> "Origins":
+        column = table.find(STAMP)
+        stamps = [Stamp.read(c, str(table.path)) for c in table.cells[column]] if column else []
+        return cls(stamps, _sources(table, stamps))
+
+
 def copied_rows(table: Table) -> set[int]:
     """Find the rows into which `predict --labels` copied a person's label."""
-    sources = _sources(table)
+    sources = Origins.of(table).sources
     return set() if sources is None else set(np.flatnonzero(sources == "given").tolist())
 
 
-def predicted_rows(table: Table, column: str, multi_label: bool, is_data: bool) -> set[int]:
+def predicted_rows(
+    table: Table, origins: Origins, column: str, multi_label: bool, is_data: bool
+) -> set[int]:
     """Find the labels that a model gave and nobody corrected, or refuse if that cannot be told."""
-    cells, sources, stamps = table.cells, _sources(table), stamps_of(table)
+    cells, (stamps, sources) = table.cells, origins
     is_batch = {"suggestion", "gibbs_error"} <= set(cells) or (
         sources is None and (any(stamp.version for stamp in stamps) or "role" in cells)
     )
@@ -62,12 +79,7 @@ def _digests(cells: pd.Series) -> pd.Series:
     return cells.map({cell: guess_digest(cell) for cell in set(cells)})
 
 
-def stamps_of(table: Table) -> list[Stamp]:
-    column = table.find(STAMP)
-    return [Stamp.read(cell, str(table.path)) for cell in table.cells[column]] if column else []
-
-
-def _sources(table: Table) -> pd.Series | None:
+def _sources(table: Table, stamps: list[Stamp]) -> pd.Series | None:
     """Give `given` or `model` for each row, if the table says so as `predict --labels` does."""
     for name, cells in table.cells.items():
         if {cell.strip().lower() for cell in cells[:20]} <= {"given", "model", ""}:
@@ -76,7 +88,7 @@ def _sources(table: Table) -> pd.Series | None:
             is_named = name == table.find("source")
             if kinds in ({"given", "model"}, {"model"}) or (kinds == {"given"} and is_named):
                 return values
-    roles = pd.Series([stamp.role for stamp in stamps_of(table)], dtype=object)
+    roles = pd.Series([stamp.role for stamp in stamps], dtype=object)
     if roles.isin([COPIED, PREDICTED]).any():
         return roles.map({COPIED: "given", PREDICTED: "model"}).set_axis(table.cells.index)
     return None

@@ -26,18 +26,18 @@ from stanal.project.spelling import domains_spelled_alike
 
 
 def read_pool(
-    source: Source, is_labelled_elsewhere: Callable[[str], bool] = lambda _: False
+    source: Source, named_elsewhere: Callable[[], set[str]] = set
 ) -> tuple[Pool, list[Entry]]:
     """Give the rows in order, and their own labels. Rows with one id have them on the first.
 
-    `is_labelled_elsewhere` tells whether some label file has a column that --label names.
+    `named_elsewhere` gives the names of --label that label files have, if the data lack any.
     """
     if len({path.resolve() for path in source.data}) < len(source.data):
         raise InputError("A data file is named twice. Name each once.")
     parts: list[Pool] = []
     entries: list[Entry] = []
     for path, name in zip(source.data, file_names(source.data), strict=True):
-        part, own = _read_file(path, name, source, is_labelled_elsewhere)
+        part, own = _read_file(path, name, source, named_elsewhere)
         before = sum(len(each.ids) for each in parts)
         entries += [entry._replace(row=before + entry.row) for entry in own] if before else own
         parts.append(part)
@@ -58,14 +58,15 @@ def read_pool(
     )
     if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
         log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
-    ids, first = _complete_ids(pool, entries)
+    ids = pool.ids if all(pool.ids) else _made_ids(pool, entries)
+    first = _first_rows(pool, ids)
     if len(first) < len(ids):
         entries = [entry._replace(row=first[ids[entry.row]]) for entry in entries]
     return replace(pool, ids=ids, domains=domains_spelled_alike(pool.domains)), entries
 
 
 def _read_file(
-    path: Path, name: str, source: Source, is_labelled_elsewhere: Callable[[str], bool]
+    path: Path, name: str, source: Source, named_elsewhere: Callable[[], set[str]]
 ) -> tuple[Pool, list[Entry]]:
     texts_in = source.text or (None,)
     wanted = ("id", "text", "domain", source.id, *texts_in, *source.domain, *wanted_columns(source))
@@ -86,7 +87,7 @@ def _read_file(
         )
 
     id_column = column(source.id, "id")
-    label_columns = _label_columns(table, source, is_labelled_elsewhere)
+    label_columns = _label_columns(table, source, named_elsewhere)
     coder_column = table.find(source.coder)
     is_taken = coder_column and coder_column == table.find("domain")
     default = () if source.domain_per_file or is_taken else (None,)
@@ -136,13 +137,13 @@ def _read_file(
 
 
 def _label_columns(
-    table: Table, source: Source, is_labelled_elsewhere: Callable[[str], bool]
+    table: Table, source: Source, named_elsewhere: Callable[[], set[str]]
 ) -> list[str]:
     """Find the data's own columns of labels. One that --label names may be a label file's."""
     table = table._replace(uncomputed={})  # their values may not be needed
     present = [*dict.fromkeys(filter(None, map(table.find, source.label_columns)))]
     absent = [name for name in source.label_columns if not table.find(name)]
-    lacking = [name for name in absent if not is_labelled_elsewhere(name)]
+    lacking = [name for name in absent if name not in named_elsewhere()]
     if lacking and "label" not in source.inherited:
         table.require(lacking[0], cure="Check --label.")
     if present or not (source.label is None or absent) or not (default := table.find("label")):
@@ -225,26 +226,28 @@ def _check_alike(paths: Sequence[Path], parts: list[Pool]) -> None:
             )
 
 
-def _complete_ids(pool: Pool, entries: list[Entry]) -> tuple[np.ndarray, dict[str, int]]:
-    """Make the missing ids, and find the first row of each. No id may stand for two texts.
-
-    A text that has a row for each coder, or for each of its classes, gets one id.
-    """
+def _made_ids(pool: Pool, entries: list[Entry]) -> np.ndarray:
+    """Fill in the missing ids. A text with a row for each coder, or each class, gets one id."""
     ids, domains = pool.ids.copy(), pool.domains.to_numpy()
     stems = [name or content_id(*row) for name, *row in zip(ids, domains, pool.texts, strict=True)]
     texts = [(stems[entry.row], entry.coder) for entry in entries]
-    by_class = not all(ids) and has_a_row_per_class(texts, [entry.label for entry in entries])
+    by_class = has_a_row_per_class(texts, [entry.label for entry in entries])
     voices = defaultdict(list)
     for entry in entries:
         voices[entry.row].append((entry.coder, entry.label if by_class else None))
     copies: dict[tuple, int] = defaultdict(int)
-    first: dict[str, int] = {}
+    for row in np.flatnonzero(ids == "").tolist():
+        keys = [(stems[row], *voice) for voice in voices.get(row) or [("", None)]]
+        copy = 1 + max(copies[key] for key in keys)
+        copies |= dict.fromkeys(keys, copy)
+        ids[row] = stems[row] if copy == 1 else f"{stems[row]}-{copy}"
+    return ids
+
+
+def _first_rows(pool: Pool, ids: np.ndarray) -> dict[str, int]:
+    """Find the first row of each id. No id may stand for two texts."""
+    domains, first = pool.domains.to_numpy(), dict[str, int]()
     for row, given in enumerate(pool.ids):
-        if not given:
-            keys = [(stems[row], *voice) for voice in voices.get(row) or [("", None)]]
-            copy = 1 + max(copies[key] for key in keys)
-            copies |= dict.fromkeys(keys, copy)
-            ids[row] = stems[row] if copy == 1 else f"{stems[row]}-{copy}"
         other = first.setdefault(ids[row], row)
         if other == row:
             continue
@@ -253,4 +256,4 @@ def _complete_ids(pool: Pool, entries: list[Entry]) -> tuple[np.ndarray, dict[st
                 f"{pool.places[row]}: the id {given!r} is also that of {pool.places[other]}. "
                 "Make the ids unique, or pass --id '' to have ids made from the texts."
             )
-    return ids, first
+    return first
