@@ -5,10 +5,11 @@ NEW := .venv-arviz1
 LOWEST := build/lowest
 STUDIO := build/label-studio
 BAMBI := build/bambi
+PYTORCH := build/pytorch
 FIGURES := build/figures
 FUZZ_SECONDS ?= 300
 
-.PHONY: demo test test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi fuzz figures clean
+.PHONY: demo test test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi test-pytorch fuzz figures clean
 
 demo: .venv/installed
 	rm -rf build/demo && mkdir -p build/demo
@@ -45,7 +46,7 @@ wheel-installed: .venv/dev-installed $(NEW)/created
 	$(NEW)/bin/python -m pip install -q --no-compile build/wheel/*.whl "arviz[h5netcdf]>=1" pytest
 	$(NEW)/bin/python -m pip install -q --force-reinstall --no-deps build/wheel/*.whl
 
-# The next five are slow, and are not part of `make test`.
+# The next six are slow, and are not part of `make test`.
 test-slow: programs
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m slow
 
@@ -69,6 +70,11 @@ test-bambi: $(BIN)/uv $(NEW)/created
 	$(BIN)/uv venv -q --allow-existing -p $(NEW)/bin/python $(BAMBI)
 	$(BIN)/uv pip install -q -p $(BAMBI) bambi -e .
 	$(BAMBI)/bin/python checks/bambi_fit.py
+
+test-pytorch: $(BIN)/uv
+	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python $(PYTORCH)
+	$(BIN)/uv pip install -q -p $(PYTORCH) -e ".[dev,sentence-transformers]"
+	$(PYTORCH)/bin/pytest -q -m pytorch
 
 fuzz: .venv/installed
 	$(BIN)/python -m pip install -q atheris

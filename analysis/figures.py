@@ -1,4 +1,4 @@
-"""Run, one after another, each script whose tables come from other code than today's.
+"""Run, one after another, each script whose tables come from another script or results version.
 
 A script that was stopped resumes from its work folder, where it can.
 """
@@ -49,6 +49,7 @@ TABLES = {
     "calibration.audit_coverage": ["audit_coverage"],
     "calibration.crf_calibration": ["crf_calibration"],
     "calibration.leave_one_out": ["leave_one_out"],
+    "calibration.log_loss": ["log_loss"],
     "calibration.logistic_calibration": ["logistic_calibration"],
     "calibration.naive_bayes_calibration": ["naive_bayes_calibration"],
     "calibration.sampler_checks": ["sampler_checks", "short_runs"],
@@ -70,16 +71,14 @@ def sources(module: str) -> set[Path]:
 
 
 def is_current(script: str, table: str) -> bool:
-    """Whether the package, the script and its helpers are as they were at the table's commit."""
+    """Tell whether the script, its helpers and RESULTS_VERSION are as at the table's commit."""
     path = RESULTS / f"{table}.csv"
     first = pd.read_csv(path, nrows=1, dtype=str) if path.exists() else {}
     if "commit" not in first:
         return False
-    files = sources(script)
-    code = ["stanal", "stan", *map(str, files)]
-    if not any(re.search(r'stanal\.studies|"study"', file.read_text("utf-8")) for file in files):
-        code.append(":!stanal/studies")  # it runs none, and nothing else imports them
-    return git("diff", "--quiet", first["commit"][0], "--", *code).returncode == 0
+    since = ["diff", "--quiet", first["commit"][0]]
+    raised = git(*since, "-G^RESULTS_VERSION =", "--", "stanal/studies/runner.py").returncode
+    return not raised and not git(*since, "--", *map(str, sources(script))).returncode
 
 
 if __name__ == "__main__":

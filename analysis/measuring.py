@@ -87,3 +87,12 @@ def partly_labelled(frame: pd.DataFrame, labels: int, seed: int = 0) -> pd.DataF
 def write_pool(frame: pd.DataFrame, path: Path) -> Path:
     frame[["id", "domain", "text", "label"]].to_csv(path, index=False, lineterminator="\r\n")
     return path
+
+
+def quick_model(learner):
+    """Give an estimator with the fit that the learner picks by."""
+    from sklearn.base import clone
+
+    from stanal.estimators.base import with_fit
+
+    return with_fit(clone(learner.estimator), learner.quick_fit)

@@ -6,20 +6,22 @@ from scipy import sparse
 
 
 def logistic_data(model, X, y, domains, blocks=None, hints=(), hint_prior=((), ())) -> dict:
-    """For partial pooling. `domains` has a column for each grouping.
+    """For partial pooling. `domains` has a column for each grouping, and `y` may be short.
 
     `blocks` numbers each feature's, and `hints` holds logits shaped (hints, rows, classes).
     """
     X = sparse.csr_array(X, dtype=float)
     used = np.unique(X.indices)  # it is spared the features that no row has
     X, blocks = X[:, used], np.zeros(len(used), dtype=int) if blocks is None else blocks[used]
-    centre, levels, before = X.mean(axis=0), [np.zeros(len(y), dtype=int)], 1
-    for names in np.reshape(domains, (len(y), -1)).T:
+    known = X[: len(y)]
+    centre, levels, before = known.mean(axis=0), [np.zeros(X.shape[0], dtype=int)], 1
+    for names in np.reshape(domains, (X.shape[0], -1)).T:
         levels.append(before + pd.factorize(names)[0])
         before = levels[-1].max() + 1
     shared, own = model.share_prior
     return {
         "N": X.shape[0],
+        "N_labelled": len(y),
         "K": len(set(y)),
         "V": X.shape[1],
         "B": blocks.max() + 1,
@@ -34,10 +36,10 @@ def logistic_data(model, X, y, domains, blocks=None, hints=(), hint_prior=((), (
         "row_start": X.indptr + 1,
         "centre": centre,
         "block": blocks + 1,
-        "spread": np.sqrt(np.bincount(blocks, X.power(2).mean(axis=0) - centre**2)),
+        "rms_length": np.sqrt(np.bincount(blocks, known.power(2).mean(axis=0) - centre**2)),
         "hint": hints,
         "hint_mean": hint_prior[0],
-        "hint_deviation": hint_prior[1],
+        "hint_sd": hint_prior[1],
         "block_prior": model.block_prior,
         "scale_prior": list(model.scale_prior),
         "share_prior": [shared] + [own] * (len(levels) - 1),

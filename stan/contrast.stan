@@ -5,7 +5,7 @@
  *   words[d, k, v] is proportional to background[d, v] * rate[d, k, v]
  *   rate[d, k, v] = 1 + shared[k, v] + private[d, k, v]
  *
- * The two terms have mean zero and deviations shared_scale and domain_scale,
+ * The two terms have mean zero and standard deviations shared_scale and domain_scale,
  * each times rarity[v]^(exponent / 2), since rarer words differ more.
  *
  * The background drops out given each word's count in each domain. What is left
@@ -28,28 +28,28 @@ functions {
   }
 }
 data {
-  int<lower=0, upper=1> H;                   // with 0 there is no hierarchy, and no private term
-  int<lower=2> K;                            // classes
-  int<lower=0> D;                            // domains with labels
-  matrix<lower=0>[D, K] labels;              // rows of each class
+  int<lower=0, upper=1> H;           // with 0 there is no hierarchy, and no private term
+  int<lower=2> K;                    // classes
+  int<lower=0> D;                    // domains with labels
+  matrix<lower=0>[D, K] labels;      // rows of each class
 
-  int<lower=0> G;                            // groups of squares, each of mean 1 under no contrast
-  vector<lower=0>[G] squares;                // their sum
-  vector<lower=0>[G] freedom;                // and its degrees of freedom
-  vector<lower=0>[G] shared_gain;            // what a unit of each variance adds to that mean
+  int<lower=0> G;                    // groups of squares, each of mean 1 under no contrast
+  vector<lower=0>[G] squares;        // their sum
+  vector<lower=0>[G] freedom;        // and its degrees of freedom
+  vector<lower=0>[G] shared_gain;    // what a unit of each variance adds to that mean
   vector<lower=0>[G] domain_gain;
   vector[G] log_rarity;
 
   vector<lower=0>[K] prevalence_prior;
-  vector<lower=0>[2] strength_prior;         // Pareto: minimum and shape
-  vector[3] prior_mean;                      // of the two log scales and the exponent's logit
-  vector<lower=0>[3] prior_deviation;
+  vector<lower=0>[2] strength_prior; // Pareto: minimum and shape
+  vector[3] prior_mean;              // of the two log scales and the exponent's logit
+  vector<lower=0>[3] prior_sd;
 
   // These shape the sampler's coordinates, and leave the posterior as it is.
   vector[3] centre;
   matrix[3, 3] axes;
 
-  int stamp;                                 // handed back, to tell which data a fit is for
+  int data_id;                       // handed back, to tell which data a fit is for
 }
 parameters {
   vector[H * K] prevalence_z;
@@ -73,7 +73,7 @@ model {
                               .* (square(shared_scale) * shared_gain + square(domain_scale) * domain_gain);
 
   // The words: prior and likelihood. `free` is linear in z, so there is no Jacobian.
-  free ~ normal(prior_mean, prior_deviation);  // log(shared_scale), log(domain_scale), logit(exponent)
+  free ~ normal(prior_mean, prior_sd);  // log(shared_scale), log(domain_scale), logit(exponent)
   squares ~ scaled_chi_squares(freedom, mean_square);
 
   // The classes: priors and likelihood.
@@ -89,5 +89,5 @@ generated quantities {
   for (d in 1 : D) {
     prevalence[d] = dirichlet_rng(labels[d]' + (H ? strength[1] * mean_prevalence : prevalence_prior));
   }
-  int stamp_drawn = stamp;
+  int data_id_drawn = data_id;
 }

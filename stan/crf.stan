@@ -24,14 +24,14 @@ functions {
                         data vector may_open, data vector may_close);
 }
 data {
-  int<lower=2> K;                          // tags
-  int<lower=0> S;                          // tagged sentences
-  int<lower=S> N;                          // their tokens
-  int<lower=0> R;                          // columns of features
-  int<lower=0> E;                          // features that are not zero, over all tokens
-  int<lower=0> W;                          // dimensions of a token's vector, or 0
-  int<lower=1> D;                          // domains
-  int<lower=1> G;                          // terms, over all domains
+  int<lower=2> K;                              // tags
+  int<lower=0> S;                              // tagged sentences
+  int<lower=S> N;                              // their tokens
+  int<lower=0> R;                              // columns of features
+  int<lower=0> E;                              // features that are not zero, over all tokens
+  int<lower=0> W;                              // dimensions of a token's vector, or 0
+  int<lower=1> D;                              // domains
+  int<lower=1> G;                              // terms, over all domains
   array[N] int<lower=1, upper=K> tag;
   array[S + 1] int<lower=1, upper=N + 1> sentence_start;
   array[S] int<lower=1, upper=D> domain;
@@ -39,20 +39,20 @@ data {
   array[E] int<lower=1, upper=R> column;
   vector[E] value;
   array[W > 0 ? N : 0] vector[W] vectors;
-  real<lower=0> vector_scale;              // of a vector weight, beside a transition's
-  matrix<lower=0>[G, D] loading;           // each term's scale in each domain, or 0
+  real<lower=0> vector_scale;                  // of a vector weight, beside a transition's
+  matrix<lower=0>[G, D] loading;               // each term's scale in each domain, or 0
   matrix<lower=0, upper=1>[K, K] may_follow;
   vector<lower=0, upper=1>[K] may_open;
   vector<lower=0, upper=1>[K] may_close;
 
   // These shape the coordinates, and leave the posterior as it is.
-  vector<lower=0>[K * (R + (K + W) * G)] unit;   // roughly each weight's posterior deviation
-  int<lower=0> M;                          // weights that the tags say most about
+  vector<lower=0>[K * (R + (K + W) * G)] unit; // roughly each weight's posterior standard deviation
+  int<lower=0> M;                              // weights that the tags say most about
   array[M] int<lower=1, upper=K * (R + (K + W) * G)> stiff;
-  matrix[M, M] stiff_factor;               // roughly a root of their posterior covariance
+  matrix[M, M] stiff_factor;                   // roughly a root of their posterior covariance
 
   int<lower=0, upper=1> use_cpp;
-  int stamp;                               // handed back, to tell which data a fit is for
+  int data_id;                                 // handed back, to tell which data a fit is for
 }
 transformed data {
   matrix[W, N] token_vector;
@@ -85,5 +85,5 @@ model {
   }
 }
 generated quantities {
-  int stamp_drawn = stamp;
+  int data_id_drawn = data_id;
 }

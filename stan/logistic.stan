@@ -8,7 +8,7 @@
  *   logit[n] = sum over terms t of (x[n] * weights[t, level[n, t]] + intercept[t, level[n, t]])
  *
  * The features come in blocks, such as words, embeddings and the row's place in
- * the pool. Each block has a share in the variance of every term's weights.
+ * the pool. Each block has a fraction of the variance of every term's weights.
  * Descriptions of the classes give hints: logits that are added with a weight each.
  *
  * A row has one class, by the softmax of its logits. With `multilabel` it has a
@@ -30,6 +30,20 @@
 functions {
   #include functions/coordinates.stanfunctions
 
+  // The variance of each term of the weights, block after block, and then of the intercepts.
+  vector term_variances(vector weight_scale, vector block_fraction, vector intercept_scale) {
+    return append_row(to_vector(square(weight_scale) * block_fraction'), square(intercept_scale));
+  }
+
+  // The sum of the hints' logits, which stand side by side, each times its weight.
+  matrix hinted(data matrix hints, vector weight, int K) {
+    matrix[rows(hints), K] logits = rep_matrix(0, rows(hints), K);
+    for (h in 1 : rows(weight)) {
+      logits += weight[h] * hints[ : , (h - 1) * K + 1 : h * K];
+    }
+    return logits;
+  }
+
   // The model block's other branch, with a hand-written gradient.
   // C++ header: functions/span.hpp
   array[] int in_single_precision(data matrix basis);
@@ -49,27 +63,28 @@ data {
   matrix[N, R] basis;
   matrix<lower=0>[R, B * T + T] loading;   // on the weights' variances, and the intercepts'
   matrix[N, H * K] hints;                  // side by side
-  matrix[K - 1 + multilabel, K] contrasts; // from free logits to K, which sum to zero unless multilabel
+  matrix[K - 1 + multilabel, K] contrasts; // from contrasts to K logits
 
   real<lower=0> scale_median;              // lognormal prior of the total weight scale
-  real<lower=0> scale_spread;
-  vector<lower=0>[T] share_prior;          // Dirichlet prior of the terms' shares in it
-  vector<lower=0>[B] block_prior;          // and of the blocks' shares
+  real<lower=0> scale_log_sd;
+  vector<lower=0>[T] term_prior;           // Dirichlet prior of the terms' fractions of its square
+  vector<lower=0>[B] block_prior;          // and of the blocks' fractions
   real base_logit;                         // the log odds' prior mean, over the total scale
   vector[H] hint_mean;                     // normal prior of the hints' weights
-  vector<lower=0>[H] hint_deviation;
-  real<lower=0> first_intercept;           // the first term's intercept scale, over the total
-  real<lower=0> other_intercept_median;    // lognormal prior of that ratio in the other terms
-  real<lower=0> other_intercept_spread;
+  vector<lower=0>[H] hint_sd;
+  real<lower=0> intercept_ratio;           // the first term's intercept scale, over the total
+  real<lower=0> domain_ratio_median;       // lognormal prior of that ratio in the other terms
+  real<lower=0> domain_ratio_log_sd;
 
   // These shape the sampler's coordinates, and leave the posterior as it is.
   vector<lower=0>[R] information;          // what the labels say of a coefficient; 0: little
   real<lower=0, upper=1> saturation;       // how fast that falls as the total scale grows
-  vector<lower=0>[4] pace;                 // units of the four kinds of scale parameter
-  vector<lower=0>[H] hint_pace;            // and of the hints' weights
+  vector<lower=0>[4] unit;                 // units of the four kinds of scale parameter
+  vector<lower=0>[H] hint_unit;            // and of the hints' weights
 
   int<lower=0, upper=1> use_cpp;           // whether to take the density from the C++ header
-  int stamp;                               // handed back, to tell which data a fit is for
+  int<lower=0, upper=1> generate;          // whether to generate proba and log_lik
+  int data_id;                             // handed back, to tell which data a fit is for
 }
 transformed data {
   array[size(in_single_precision(basis))] int single_basis = in_single_precision(basis);
@@ -81,31 +96,30 @@ transformed data {
   }
 }
 parameters {
-  real<offset=log(scale_median), multiplier=pace[1]> log_scale;
-  vector<multiplier=pace[2]>[T - 1] share_logit;
-  vector<offset=log(other_intercept_median), multiplier=pace[3]>[T - 1] log_other_intercept;
-  vector<multiplier=pace[4]>[B - 1] block_logit;
-  vector<offset=hint_mean, multiplier=hint_pace>[H] hint_weight;
+  real<offset=log(scale_median), multiplier=unit[1]> log_scale;
+  vector<multiplier=unit[2]>[T - 1] term_logit;
+  vector<offset=log(domain_ratio_median), multiplier=unit[3]>[T - 1] log_domain_ratio;
+  vector<multiplier=unit[4]>[B - 1] block_logit;
+  vector<offset=hint_mean, multiplier=hint_unit>[H] hint_weight;
   matrix[R, C] z;
 }
 transformed parameters {
-  vector[T] log_share = log_softmax(append_row(0, share_logit));
-  vector[B] block_share = softmax(append_row(0, block_logit));
-  vector[T] weight_scale = exp(log_scale + log_share / 2);
-  vector[T] intercept_scale = exp(log_scale + append_row(log(first_intercept), log_other_intercept));
+  vector[T] log_term_fraction = log_softmax(append_row(0, term_logit));
+  vector[B] block_fraction = softmax(append_row(0, block_logit));
+  vector[T] weight_scale = exp(log_scale + log_term_fraction / 2);
+  vector[T] intercept_scale = exp(log_scale + append_row(log(intercept_ratio), log_domain_ratio));
 }
 model {
-  matrix[T, B] weight_variance = square(weight_scale) * block_share';
-  vector[B * T + T] term_variance = append_row(to_vector(weight_variance), square(intercept_scale));
+  vector[B * T + T] term_variance = term_variances(weight_scale, block_fraction, intercept_scale);
   real damping = (exp(log_scale) / scale_median) ^ (-2 * saturation);
   real base = base_logit * exp(log_scale);
 
   // Priors
-  log_scale ~ normal(log(scale_median), scale_spread);
-  log_share ~ dirichlet_of_logits(share_prior);
-  log(block_share) ~ dirichlet_of_logits(block_prior);
-  hint_weight ~ normal(hint_mean, hint_deviation);
-  log_other_intercept ~ normal(log(other_intercept_median), other_intercept_spread);
+  log_scale ~ normal(log(scale_median), scale_log_sd);
+  log_term_fraction ~ dirichlet_of_logits(term_prior);
+  log(block_fraction) ~ dirichlet_of_logits(block_prior);
+  hint_weight ~ normal(hint_mean, hint_sd);
+  log_domain_ratio ~ normal(log(domain_ratio_median), domain_ratio_log_sd);
 
   if (use_cpp && N > 0) {
     // The same density as the branch below. It is what stanal runs.
@@ -118,10 +132,7 @@ model {
 
     // Likelihood
     matrix[R, C] coefficient = rescaled(z, z_variance, variance);
-    matrix[N, K] logits = base + basis * coefficient * contrasts;
-    for (h in 1 : H) {
-      logits += hint_weight[h] * hints[ : , (h - 1) * K + 1 : h * K];
-    }
+    matrix[N, K] logits = base + hinted(hints, hint_weight, K) + basis * coefficient * contrasts;
     for (n in 1 : N) {
       if (multilabel) {
         y[n] ~ bernoulli_logit(logits[n]);
@@ -132,5 +143,20 @@ model {
   }
 }
 generated quantities {
-  int stamp_drawn = stamp;
+  // The labelled rows' class probabilities. stanal works out the same for any row, in NumPy.
+  matrix[N * generate, K] proba;
+  vector[N * generate] log_lik;
+  if (generate && N > 0) {
+    vector[R] variance = loading * term_variances(weight_scale, block_fraction, intercept_scale);
+    vector[R] z_variance = partly_centred_variance(variance, information,
+                                                   (exp(log_scale) / scale_median) ^ (-2 * saturation));
+    matrix[N, K] logits = base_logit * exp(log_scale) + hinted(hints, hint_weight, K)
+                          + basis * rescaled(z, z_variance, variance) * contrasts;
+    for (n in 1 : N) {
+      proba[n] = multilabel ? inv_logit(logits[n]) : softmax(logits[n]')';
+      log_lik[n] = multilabel ? bernoulli_logit_lpmf(y[n] | logits[n])
+                              : categorical_logit_lpmf(label[n] | logits[n]');
+    }
+  }
+  int data_id_drawn = data_id;
 }

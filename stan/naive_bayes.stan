@@ -22,33 +22,33 @@ functions {
   #include functions/prevalence.stanfunctions
 }
 data {
-  int<lower=0, upper=1> H;                   // whether there is a hierarchy
-  int<lower=2> K;                            // classes
-  int<lower=0> D;                            // domains with labels
-  matrix<lower=0>[D, K] labels;              // rows of each class
-  matrix<lower=0>[D, K] tokens;              // and the words in them
+  int<lower=0, upper=1> H;            // whether there is a hierarchy
+  int<lower=2> K;                     // classes
+  int<lower=0> D;                     // domains with labels
+  matrix<lower=0>[D, K] labels;       // rows of each class
+  matrix<lower=0>[D, K] tokens;       // and the words in them
 
-  int<lower=0> W;                            // components of psi, class after class
-  array[H * K] int<lower=1> width;           // how many each class has
-  vector<lower=0>[W] singles;                // domains that count the component once
-  int<lower=0> C;                            // cells (domain, class, word) that count more
+  int<lower=0> W;                     // components of psi, class after class
+  array[H * K] int<lower=1> width;    // how many each class has
+  vector<lower=0>[W] singles;         // domains that count the component once
+  int<lower=0> C;                     // cells (domain, class, word) that count more
   array[C] int<lower=1, upper=W> cell_component;
   vector<lower=2>[C] cell_count;
 
   vector<lower=0>[K] prevalence_prior;
   vector<lower=0>[W] word_prior;
-  vector<lower=0>[2] strength_prior;         // Pareto: minimum and shape
+  vector<lower=0>[2] strength_prior;  // Pareto: minimum and shape
   vector<lower=0>[2] kappa_prior;
 
   // These shape the sampler's coordinates, and leave the posterior as it is.
-  vector[H * K] excess_centre;               // of log(kappa - its minimum)
+  vector[H * K] excess_centre;        // of log(kappa - its minimum)
   vector<lower=0>[H * K] excess_unit;
-  vector[W] gamma_centre;                    // of the logs of psi's unnormalised components
+  vector[W] gamma_centre;             // of the logs of psi's unnormalised components
   vector<lower=0>[W] gamma_unit;
-  vector[W] gamma_slope;                     // how they follow kappa
-  vector<lower=0>[H * K] gamma_total;        // the shape of their sum, which psi ignores
+  vector[W] gamma_slope;              // how they follow kappa
+  vector<lower=0>[H * K] gamma_total; // the shape of their sum, which psi ignores
 
-  int stamp;                                 // handed back, to tell which data a fit is for
+  int data_id;                        // handed back, to tell which data a fit is for
 }
 transformed data {
   vector[W] repeats = zeros_vector(W);       // cells of each component
@@ -107,5 +107,5 @@ generated quantities {
   for (d in 1 : D) {
     prevalence[d] = dirichlet_rng(labels[d]' + (H ? strength[1] * mean_prevalence : prevalence_prior));
   }
-  int stamp_drawn = stamp;
+  int data_id_drawn = data_id;
 }

@@ -9,23 +9,23 @@
  * audit often shows no error where there is one, so the scale never falls below `least_error`.
  */
 data {
-  int<lower=0> N;                          // audit rows, sorted by domain
-  int<lower=2> K;                          // classes
-  int<lower=1> D;                          // domains
-  int<lower=0, upper=1> multilabel;        // whether each class is a yes or no of its own
-  array[D] int<lower=0> audited;           // audit rows in each domain
-  array[N, K] int<lower=0, upper=1> y;     // whether the row has the class
-  row_vector[K] overall;                   // the logits' mean over the domains
-  matrix[D, K] between;                    // each domain's mean, less that
-  matrix[N, K] within;                     // each row's logits, less its domain's mean
+  int<lower=0> N;                      // audit rows, sorted by domain
+  int<lower=2> K;                      // classes
+  int<lower=1> D;                      // domains
+  int<lower=0, upper=1> multilabel;    // whether each class is a yes or no of its own
+  array[D] int<lower=0> audited;       // audit rows in each domain
+  array[N, K] int<lower=0, upper=1> y; // whether the row has the class
+  row_vector[K] overall;               // the logits' mean over the domains
+  matrix[D, K] between;                // each domain's mean, less that
+  matrix[N, K] within;                 // each row's logits, less its domain's mean
 
-  real<lower=0> tails;                     // degrees of freedom of both Student's t priors
-  real<lower=0> bias_scale;                // of a class's error in all domains
-  vector<lower=0>[2] slope_prior;          // its mean and deviation
-  real<lower=0> slope_gap;                 // deviation of the slope between domains from that
-  vector<lower=0>[2] error_prior;          // median and log-scale deviation of the errors' scale
-  real<lower=0> class_spread;              // log-scale deviation of a class's own scale from that
-  real<lower=0> least_error;               // a scale that the errors have besides
+  real<lower=0> tails;                 // degrees of freedom of both Student's t priors
+  real<lower=0> bias_scale;            // of a class's error in all domains
+  vector<lower=0>[2] slope_prior;      // its mean and standard deviation
+  real<lower=0> slope_gap;             // standard deviation of the slope between domains from that
+  vector<lower=0>[2] error_prior;      // median and log standard deviation of the errors' scale
+  real<lower=0> class_log_sd;          // log standard deviation of a class's own scale from that
+  real<lower=0> least_error;           // a scale that the errors have besides
 }
 transformed data {
   array[N] int label;
@@ -38,7 +38,7 @@ parameters {
   real slope;
   real<offset=slope, multiplier=slope_gap> slope_between;
   real<offset=log(error_prior[1]), multiplier=error_prior[2]> log_scale;
-  vector<offset=log_scale, multiplier=class_spread>[K] log_class_scale;
+  vector<offset=log_scale, multiplier=class_log_sd>[K] log_class_scale;
   // With `least_error` there is no funnel for these to fall into, so they are centred.
   matrix[D, K] error;
 }
@@ -52,7 +52,7 @@ model {
   slope ~ normal(slope_prior[1], slope_prior[2]);
   slope_between ~ normal(slope, slope_gap);
   log_scale ~ normal(log(error_prior[1]), error_prior[2]);
-  log_class_scale ~ normal(log_scale, class_spread);
+  log_class_scale ~ normal(log_scale, class_log_sd);
   for (k in 1 : K) {
     error[ : , k] ~ student_t(tails, 0, hypot(least_error, exp(log_class_scale[k])));
   }

@@ -15,38 +15,38 @@ functions {
   // C++ header: functions/gibbs.hpp
 }
 data {
-  int<lower=0, upper=1> H;                   // whether there is a hierarchy
-  int<lower=2> K;                            // classes
-  int<lower=1> D;                            // domains, those with most labels first
-  int<lower=1> V;                            // words
+  int<lower=0, upper=1> H;                 // whether there is a hierarchy
+  int<lower=2> K;                          // classes
+  int<lower=1> D;                          // domains, those with most labels first
+  int<lower=1> V;                          // words
 
-  matrix<lower=0>[D, K] labels;              // labelled rows of each class
-  int<lower=0> L;                            // cells (domain, class, word) of their counts
+  matrix<lower=0>[D, K] labels;            // labelled rows of each class
+  int<lower=0> L;                          // cells (domain, class, word) of their counts
   array[L] int<lower=1, upper=D> known_domain;
   array[L] int<lower=1, upper=K> known_class;
   array[L] int<lower=1, upper=V> known_word;
   vector<lower=0>[L] known_count;
 
-  int<lower=0> U;                            // unlabelled rows, domain after domain
+  int<lower=0> U;                          // unlabelled rows, domain after domain
   array[D + 1] int<lower=0, upper=U> rows_before;
-  int<lower=0> C;                            // cells (row, word) of their counts
+  int<lower=0> C;                          // cells (row, word) of their counts
   array[U + 1] int<lower=0, upper=C> cells_before;
   array[C] int<lower=1, upper=V> word;
   array[C] int<lower=1> times;
-  real<lower=0, upper=1> weight;             // what one such row counts for to the others
+  real<lower=0, upper=1> weight;           // what one such row counts for to the others
 
   vector<lower=0>[K] prevalence_prior;
   vector<lower=0>[V] word_prior;
-  vector<lower=0>[2] strength_prior;         // Pareto: minimum and shape
+  vector<lower=0>[2] strength_prior;       // Pareto: minimum and shape
   vector<lower=0>[2] kappa_prior;
 
-  int<lower=1> S;                            // guesses at the labels, one of which starts a chain
-  array[S, U] int<lower=0, upper=K> guess;   // 0 throughout a domain that has none
-  int<lower=1> warmup;                       // sweeps over the rows
+  int<lower=1> S;                          // guesses at the labels, one of which starts a chain
+  array[S, U] int<lower=0, upper=K> guess; // 0 throughout a domain that has none
+  int<lower=1> warmup;                     // sweeps over the rows
   int<lower=1> draws;
-  int<lower=1> digits;                       // labels written as one number, in base K
-  int<lower=0, upper=1> use_cpp;             // whether rows are scored in C++
-  int stamp;                                 // handed back, to tell which data a fit is for
+  int<lower=1> digits;                     // labels written as one number, in base K
+  int<lower=0, upper=1> use_cpp;           // whether rows are scored in C++
+  int data_id;                             // handed back, to tell which data a fit is for
 }
 transformed data {
   int passes = 8;                            // that place one domain's rows
@@ -76,7 +76,7 @@ generated quantities {
   array[U, slots] int packed = rep_array(0, U, slots);
   array[H * draws] vector[K] kappa;
   array[H * draws] vector[K] class_prior;
-  int stamp_drawn = stamp;
+  int data_id_drawn = data_id;
   {
     // Arguments get names here, because stanc --O1 would work one out at each of its uses.
     array[U] int y = guess[discrete_range_rng(1, S)];

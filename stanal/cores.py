@@ -22,7 +22,7 @@ _limits: list[Any] = []  # the same one, once for each block that is within it
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For linear algebra, whose rounding depends on its threads. NUTS would magnify that.
+    """Hold linear algebra to one thread, since NUTS would magnify the rounding of several.
 
     The limit is the whole process's, so it lasts until no thread needs it.
     """
@@ -39,7 +39,7 @@ def one_thread() -> Iterator[None]:
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    """For work that is itself one of several at once: it starts no threads of its own."""
+    """Keep a block of work, which is one of several at once, from starting threads."""
     before = _alone.set(True)
     try:
         with one_thread():
@@ -49,7 +49,7 @@ def one_core() -> Iterator[None]:
 
 
 def side_by_side(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
-    """The result for each part, from several threads. NumPy and SciPy let those run at once."""
+    """Do the work on each part in several threads, which NumPy and SciPy let run at once."""
     parts = list(parts)
     if _alone.get() or len(parts) < 2:
         with one_thread():
@@ -63,7 +63,7 @@ def side_by_side(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[
 
 
 def one_ahead(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
-    """The result for each part. While the caller uses one, another thread makes the next."""
+    """Yield the result for each part, while another thread makes the next one."""
     if _alone.get():
         yield from map(work, parts)
         return
@@ -77,7 +77,7 @@ def one_ahead(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator
 
 
 def _after_fork() -> None:
-    """The thread that held the lock is not in the child."""
+    """Replace the lock, since the thread that held it is not in the child."""
     global _lock
     _lock = Lock()
 
@@ -93,7 +93,7 @@ def _cores() -> int:
 
 @cache
 def _libraries() -> ThreadpoolController:
-    """Finding them takes longer than a small fit."""
+    """Find the linear algebra libraries once, which takes longer than a small fit."""
     import scipy.linalg  # noqa: F401  (it has a library of its own)
 
     return ThreadpoolController().select(user_api="blas")

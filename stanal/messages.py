@@ -1,4 +1,4 @@
-"""Messages and progress, all on standard error."""
+"""Messages, which go to the logger `stanal`, and progress bars on standard error."""
 
 import logging
 import os
@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from stanal.errors import FitWarning
 
-log = logging.getLogger("stanal")
 _BEFORE_BAR, _BETWEEN_LINES = 2, 10  # seconds
 # Each thread has its own, so that work in the background never silences other work.
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
@@ -27,7 +27,7 @@ def printable(text: object) -> str:
 
 
 def _is_control(char: str) -> bool:
-    """Or one that XML, and so a figure, cannot hold."""
+    """Tell whether a character is a control, or one that XML, and so a figure, cannot hold."""
     return unicodedata.category(char) in ("Cc", "Cs") or char in "\ufffe\uffff"
 
 
@@ -39,7 +39,7 @@ def listed(values: Iterable[object], most: int = 8) -> str:
 
 
 def bars_wanted() -> bool:
-    """Progress bars are for terminals and notebooks, unless STANAL_PROGRESS says otherwise."""
+    """Tell whether to show progress bars: in terminals and notebooks, or by STANAL_PROGRESS."""
     if _quiet.get():
         return False
     if setting := os.environ.get("STANAL_PROGRESS"):
@@ -49,7 +49,7 @@ def bars_wanted() -> bool:
 
 @contextmanager
 def progress(total: int, what: str, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each count of new work. A short wait shows nothing.
+    """Give a function to call with each count of new work. A short wait shows nothing.
 
     A long one shows a bar or, where none is wanted, a line now and then: 5 of 9 `what`.
     """
@@ -83,7 +83,7 @@ def warn_of(trouble: str) -> None:
 
 @contextmanager
 def quietly(silent: bool = False) -> Iterator[None]:
-    """For fits that are steps of something else: no bars or warnings and, if `silent`, no log."""
+    """Show no bars or warnings in this block and, if `silent`, no messages either."""
     quiet_before, silent_before = _quiet.set(True), _silent.set(silent)
     try:
         yield
@@ -92,15 +92,35 @@ def quietly(silent: bool = False) -> Iterator[None]:
         _silent.reset(silent_before)
 
 
+class _Log(logging.LoggerAdapter):
+    """It leaves the logger's level and handlers to the program, as `cli.main` sets them."""
+
+    def isEnabledFor(self, level: int) -> bool:
+        return not _silent.get() and super().isEnabledFor(level)
+
+    def process(self, msg: object, kwargs: Any) -> tuple[str, Any]:
+        return printable(msg), kwargs
+
+
+log = _Log(logging.getLogger("stanal"))
+
+
 class _Stderr(logging.Handler):
-    """Looks up sys.stderr at each message, since notebooks and tests replace it."""
+    """It looks up sys.stderr at each message, since notebooks and tests replace it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+        print(record.getMessage(), file=sys.stderr, flush=True)
 
 
-# A download or a compilation should never look like a hang, so these messages show by default.
-log.addHandler(_Stderr())
-log.addFilter(lambda _: not _silent.get())
-log.setLevel(logging.INFO)
-log.propagate = False
+@contextmanager
+def messages_shown() -> Iterator[None]:
+    """Print every message of this block on standard error, and nowhere else."""
+    logger = log.logger
+    before = logger.handlers, logger.level, logger.propagate
+    logger.handlers, logger.propagate = [_Stderr()], False
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.handlers, level, logger.propagate = before
+        logger.setLevel(level)

@@ -22,9 +22,11 @@ class Finished(NamedTuple):
     err: str
 
 
-def pytest_collection_modifyitems(items):
-    """Those that compile programs of their own go first, so that no core waits for them last."""
-    compiling = ("tests/stan/", "test_own_program", "[walkthrough.md]", "[own-stan.md]")
+def pytest_collection_modifyitems(config, items):
+    """Leave out those that need PyTorch unless asked, and start with those that compile."""
+    if config.option.markexpr != "pytorch":
+        items[:] = [item for item in items if not item.get_closest_marker("pytorch")]
+    compiling = ("tests/stan/", "test_own_", "[walkthrough.md]", "[own-stan.md]")
     items.sort(key=lambda item: not any(part in item.nodeid for part in compiling))
 
 
@@ -32,6 +34,15 @@ def pytest_collection_modifyitems(items):
 def one_thread():
     """The tests run side by side, a core each."""
     with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def messages():
+    """Messages go to stderr, as they do from a command."""
+    from stanal.messages import messages_shown
+
+    with messages_shown():
         yield
 
 

@@ -6,6 +6,7 @@ from sklearn.preprocessing import FunctionTransformer
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from stanal import HierarchicalLogistic, cores, messages
+from stanal.arrays import limits
 from stanal.features import derived
 from stanal.models.logistic import posterior
 
@@ -55,7 +56,7 @@ def test_only_a_long_wait_shows_progress(monkeypatch, capsys):
 
 
 def test_a_users_vectorizer_stays_in_the_callers_thread(reviews, monkeypatch):
-    monkeypatch.setattr("stanal.arrays.ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(limits, "rows_at_once", 100)
     threads = set()
 
     def lengths(texts):

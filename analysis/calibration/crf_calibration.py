@@ -15,7 +15,8 @@ from scipy import special, stats
 from analysis.corpora import RESULTS
 from analysis.measuring import arguments, publish
 from stanal import ChainCRF, FitWarning
-from stanal.features.token_vectors import STEPS
+from stanal.estimators.base import fit_of, model_of, with_fit
+from stanal.features.tokens import STEPS
 
 SIMULATIONS = 300
 TAGS = ["B-X", "I-X", "O"]
@@ -49,9 +50,10 @@ class OwnVectors:
 
 
 def fit_with_vectors(model, X, y, domains):
-    dataset = model.read(X, y, domains)
+    spec = model_of(model)
+    dataset = spec.read(X, y, domains)
     dataset.vectors = OwnVectors()
-    return model.learn(dataset, dataset.labels)
+    return with_fit(model, spec.fit(dataset, dataset.labels))
 
 
 def make_features(rng):
@@ -108,8 +110,8 @@ def ranks(seed, scale):
         np.concatenate([drawn["shared_weight"], drawn["shared_transition"]], axis=-2),
         np.concatenate([drawn["weight"], drawn["transition"]], axis=-2),
     )
-    weights = model.posterior_.drawn(DRAWS * THIN)
-    terms = weights.training.prior.terms(model.known_domains_.names[0])
+    weights = fit_of(model).posterior.drawn(DRAWS * THIN)
+    terms = weights.training.prior.terms(fit_of(model).domains.names[0])
     vector_weights = weights.vector_emissions(terms, STEPS * np.eye(DIMENSIONS))
     truth["vector weight"] = own[0, len(FEATURES), B]
     draws["vector weight"] = vector_weights[:, 0, B]

@@ -10,8 +10,9 @@ from sklearn.base import clone
 from analysis.corpora import load
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
+from stanal.estimators.base import model_of, with_fit
 from stanal.messages import quietly
-from stanal.models.domains import POOLINGS
+from stanal.models.model import POOLINGS
 
 CORPORA = ("multi_domain_sentiment", "youtube_spam", "mams_aspects")
 MODELS = {
@@ -24,13 +25,14 @@ LABELS, ROWS, FOLDS = 160, 1000, 10
 def compare(model, frame, labels: int = LABELS) -> dict[str, float]:
     """The first `labels` rows of the frame have theirs, and the others are the pool."""
     rows = np.arange(len(frame))
-    dataset = model.read(frame["text"], frame["label"].where(rows < labels), frame["domain"])
+    spec = model_of(model)
+    dataset = spec.read(frame["text"], frame["label"].where(rows < labels), frame["domain"])
 
     def without(hidden: np.ndarray):
         with quietly():
-            return clone(model).learn(dataset, dataset.labels, hidden=hidden)
+            return with_fit(clone(model), spec.fit(dataset, dataset.labels, hidden=hidden))
 
-    loo, refitted = az.loo(without(rows < 0).to_arviz(), pointwise=True), 0.0
+    loo, refitted = without(rows < 0).loo(), 0.0
     for fold in range(FOLDS):
         hidden = (rows < labels) & (rows % FOLDS == fold)
         fit = without(hidden)

@@ -6,7 +6,6 @@ the rank of each true value among its posterior draws is uniform.
 
 import warnings
 from itertools import pairwise
-from unittest import mock
 
 import joblib
 import numpy as np
@@ -16,9 +15,9 @@ from scipy import sparse, special, stats
 from analysis.corpora import RESULTS
 from analysis.measuring import arguments, publish
 from stanal import FitWarning, HierarchicalLogistic
-from stanal.features.blocks import Block, Layout
-from stanal.models.items import Training
-from stanal.models.logistic import hinted, nuts
+from stanal.data.items import Items, Training
+from stanal.estimators.base import fit_of, model_of
+from stanal.features.blocks import Block, HintSource, Layout
 
 DRAWS = 39
 PRIORS = {"scale_prior": (3, 0.35), "share_prior": (6, 1.5), "intercept_prior": (0.5, 0.1, 0.75)}
@@ -61,7 +60,7 @@ def ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
         "a weight": (weights[0, 0, -1] - weights[0, 0, 0], contrast(found["weight"][:, 0, 0])),
         "log likelihood": (
             special.log_softmax(logits, axis=1)[np.arange(24), y].sum(),
-            log_likelihood(model.posterior_),
+            log_likelihood(fit_of(model).posterior),
         ),
     }
     return {name: int((draws[::8] < truth).sum()) for name, (truth, draws) in pairs.items()}
@@ -74,10 +73,7 @@ def log_likelihood(posterior) -> np.ndarray:
 
 
 def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
-    """Three blocks of features and two hints, in one domain.
-
-    The trust in each description is no parameter of the program, and is held at one.
-    """
+    """Three blocks of features and two hints, in one domain."""
     rng, classes, rows = np.random.default_rng(seed), 2 + seed % 2, 40
     blocks = [rng.exponential(size=(rows, width)) for width in (2, 5, 50)]
     hints = rng.dirichlet(np.full(classes, 0.3), (2, rows))
@@ -91,15 +87,18 @@ def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
         logits += centred @ weights / np.sqrt((centred**2).sum(axis=1).mean())
     y = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
 
-    edges = np.cumsum([0, 2, 5, 50, classes, classes])
-    runs = tuple(Block(str(start), start, stop) for start, stop in pairwise(edges))
-    layout = Layout(runs[:3], runs[3:], (1, 1), tuple(range(classes)))
-    X, domains = sparse.csr_array(np.hstack([*blocks, *hints])), np.empty((rows, 0), object)
-    training = Training(X, y, domains, classes, "complete", seed, layout=layout)
+    edges = np.cumsum([0, 2, 5, 50])
+    sources = (
+        HintSource(name, weight, classes=tuple(range(classes)), from_descriptions=False)
+        for name, weight in {"plain": 0.075, "refined": 0.15}.items()
+    )
+    layout = Layout(tuple(Block(str(a), a, b) for a, b in pairwise(edges)), tuple(sources))
+    domains = np.empty((rows, 0), object)
+    items = Items(sparse.csr_array(np.hstack(blocks)), domains, hints=tuple(hints))
     model = HierarchicalLogistic(calibrate=False, chains=1, iter_sampling=8 * DRAWS, **priors)
-    with mock.patch.object(hinted.Hints, "trust", np.ones(classes)):
-        posterior = nuts.pose(training, model.get_params()).solve(seed)
-        found, likelihood = posterior.parameters(domains[:1]), log_likelihood(posterior)
+    training = Training(items, y, classes, "complete", seed, layout)
+    posterior = model_of(model).pose(training).solve(seed)
+    found, likelihood = posterior.parameters(domains[:1]), log_likelihood(posterior)
     fractions, weights = found["block_fraction"].values, found["description_weight"].values
     pairs = {
         "scale": (scale, found["scale"].values),

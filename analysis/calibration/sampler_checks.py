@@ -32,7 +32,7 @@ def short_runs(corpora, corpus: str) -> list[dict]:
         estimator = HierarchicalLogistic(classes=sorted(set(whole["label"])))
         learner = Learner(estimator, frame["text"], frame["label"], frame["domain"], seed)
         with quietly(silent=True):
-            posterior = learner.quick_model.posterior_
+            posterior = learner.quick_fit.posterior
         found = {
             "approximate": posterior.diagnostics.approximate,
             "made_in_full": posterior.sampling.shape[1] == estimator.iter_sampling,

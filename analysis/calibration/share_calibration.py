@@ -14,8 +14,8 @@ from scipy import special
 from analysis.calibration.logistic_calibration import DRAWS, uniformity
 from analysis.measuring import arguments, publish
 from stanal.arrays import spread_evenly
+from stanal.data.outcomes import ClassSet, OneClass
 from stanal.models import shares
-from stanal.models.outcomes import ClassSet, OneClass
 
 DOMAINS, ROWS, AUDITED = 4, 150, [12, 12, 5, 0]
 WRONG = {"least_error": 0.01, "error_prior": (0.05, 0.1)}
@@ -49,10 +49,8 @@ def ranks(seed: int, priors: dict | None = None) -> dict[str, int]:
     with mock.patch.dict(shares.PRIORS, priors or {}):
         rows = shares.Population(outcome, proba, domains, shown, audit * 1.0, np.ones(len(y)))
         draws = shares.count_draws(rows, seed).likely
-    truth, draws = (
-        has.reshape(DOMAINS, ROWS, classes).sum(axis=1),
-        draws[spread_evenly(len(draws), DRAWS)],
-    )
+    truth = has.reshape(DOMAINS, ROWS, classes).sum(axis=1)
+    draws = draws[spread_evenly(len(draws), DRAWS)]
     quantities = {
         "a domain with 12 audit rows": lambda counts: counts[..., 0, 0],
         "a domain with 5": lambda counts: counts[..., 2, 1],

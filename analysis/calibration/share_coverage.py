@@ -18,6 +18,7 @@ from scipy import stats
 from analysis.corpora import load
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, Learner
+from stanal.cli.options import model
 from stanal.estimators.shares import share_table
 from stanal.messages import quietly
 
@@ -48,8 +49,8 @@ def jobs(folder: Path, name: str, quality: str, seed: int) -> pd.DataFrame:
         for size, strategy in zip(LABELS[quality], ("random", "influence"), strict=True):
             rows = learner.next_batch(size, strategy)
             learner.teach(rows, y[rows])
-        model, taught = learner.quick_model, learner.log.known
-    proba = model.posterior_.predict(learner.dataset.items(np.arange(len(y))))
+        fit, taught = learner.quick_fit, learner.log.known
+    proba = fit.predictive.predict(learner.dataset.items(np.arange(len(y))))
     turns, tables = pd.Series(drawn).groupby(domains[drawn]).cumcount() // AUDIT, []
     for turn in range(JOBS_EACH):
         audit = np.isin(np.arange(len(y)), drawn[turns == turn])
@@ -67,11 +68,9 @@ def intervals(
     """Ours, and for each domain those of Jeffreys and of PPI++. The domain "" is all the rows."""
     for domain, kind, _, *interval in ours.itertuples(index=False):
         own = (frame.domain == domain).to_numpy() | (not domain)
-        has, guess, found = (
-            (frame.label == kind).to_numpy(float),
-            guesses[kind],
-            {"stanal": interval},
-        )
+        has = (frame.label == kind).to_numpy(float)
+        guess = guesses[kind]
+        found = {"stanal": interval}
         if domain:
             sample, count = own & audit, has[own & audit].sum()
             low, high = stats.beta(count + 0.5, AUDIT - count + 0.5).interval(1 - ALPHA)

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from analysis.measuring import arguments, publish
+from analysis.measuring import arguments, publish, quick_model
 from stanal import HierarchicalLogistic, Learner
 from stanal.labelling.shares import pool_shares
 from stanal.messages import quietly
@@ -48,11 +48,11 @@ def one_job(seed: int, skipped: float, audit: int = 100) -> list[dict]:
     learner = Learner(model, rows.text, taught, random_state=seed)
     with quietly(silent=True):
         drawn = learner.audit(audit)
-        proba = learner.quick_model.predict_proba(rows.text)
+        proba = quick_model(learner).predict_proba(rows.text)
         answered = drawn[np.argsort(proba[drawn].max(axis=1))][round(skipped * audit) :]
         learner.teach(answered, truth[answered])
         status, shares = learner.status(), pool_shares(learner).set_index("class")
-    predicted = learner.quick_model.predict(rows.text)
+    predicted = quick_model(learner).predict(rows.text)
     figures = {"accuracy": (np.mean(predicted == truth), *status.interval)}
     for name in CLASSES:
         figures[f"share of {name}"] = np.mean(truth == name), *shares.loc[name, ["low", "high"]]

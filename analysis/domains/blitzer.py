@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
 
 from analysis.corpora import load
-from analysis.measuring import arguments, publish
+from analysis.measuring import arguments, publish, quick_model
 from stanal import HierarchicalLogistic, Learner
 from stanal.messages import quietly
 
@@ -32,7 +32,7 @@ def ours(pool: pd.DataFrame, test: pd.DataFrame, features: str, seed: int) -> di
         with quietly(silent=True):
             rows = learner.next_batch(BATCH) if labels <= BUDGET else np.arange(labels)
             learner.teach(rows, pool["label"].iloc[rows])
-            scores[labels] = learner.quick_model.score(test["text"], test["label"], test["domain"])
+            scores[labels] = quick_model(learner).score(test["text"], test["label"], test["domain"])
     return scores
 
 

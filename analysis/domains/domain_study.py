@@ -9,12 +9,11 @@ from matplotlib.figure import Figure
 from analysis.corpora import RESULTS, load
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
-from stanal.models.domains import read_domains
+from stanal.data.domains import read_domains
 from stanal.plots.drawing import COLOURS, tidy
 from stanal.studies import study_domains
-from stanal.studies.arguments import read_corpus
-from stanal.studies.corpus import Arm
-from stanal.studies.splits import make_splits, ranks_in_domain
+from stanal.studies.corpora import read_corpus
+from stanal.studies.corpus import Arm, make_splits, ranks_in_domain
 
 CORPORA = [
     *("mams_aspects", "hate_definitions", "convabuse"),

@@ -23,8 +23,9 @@ from analysis.labels.protocol import (
     score,
     split,
 )
-from analysis.measuring import arguments, publish
+from analysis.measuring import arguments, publish, quick_model
 from stanal import HierarchicalLogistic, Learner
+from stanal.estimators.classifier import raw_items
 from stanal.features.vectorizers import fit_vectorizer
 from stanal.messages import quietly
 
@@ -50,9 +51,9 @@ def our_rounds(learner: Learner, data: Split, strategy: str) -> Iterator[np.ndar
     while True:
         picks = learner.next_batch(data.batch, strategy)
         learner.teach(picks, data.pool["label"][picks])
-        model = learner.quick_model
-        test = test or list(model.in_chunks(data.test["text"], None))
-        yield np.vstack([model.posterior_.predict(items) for items in test])
+        fit = learner.quick_fit
+        test = test or list(fit.in_chunks(raw_items(quick_model(learner), data.test["text"], None)))
+        yield np.vstack([fit.predictive.predict(items) for items in test])
 
 
 def rounds_of_peer(data: Split, arm: Arm, seed: int) -> Iterator[np.ndarray]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from analysis.corpora import load
 from analysis.labels.protocol import SEEDS, WORDS
-from analysis.measuring import arguments, publish
+from analysis.measuring import arguments, publish, quick_model
 from stanal import HierarchicalLogistic, Learner
 from stanal.messages import quietly
 
@@ -26,7 +26,7 @@ def accuracies(folder: Path, corpus: str, neighbours: int | str, seed: int) -> l
     for size in SIZES:
         with quietly(silent=True):
             learner.teach(np.arange(size), pool["label"][:size])
-            accuracy = 100 * learner.quick_model.score(test["text"], test["label"])
+            accuracy = 100 * quick_model(learner).score(test["text"], test["label"])
         run = {"corpus": corpus, "labels": size, "neighbours": neighbours, "seed": seed}
         rows.append(run | {"accuracy": accuracy})
     return rows

@@ -13,11 +13,11 @@ from analysis.corpora import RESULTS
 from analysis.measuring import arguments, publish
 from analysis.papers.crf_active import BATCH, TEST, area, subset
 from stanal import ChainCRF, read_conll, token_features
-from stanal.evaluation.entities import point_scores
+from stanal.evaluation.entities import tagging_point_scores as point_scores
 from stanal.plots.drawing import COLOURS, tidy
 from stanal.studies import study_active
-from stanal.studies.splits import make_splits
-from stanal.studies.tagging import tag_corpus
+from stanal.studies.corpora import tag_corpus
+from stanal.studies.corpus import make_splits
 
 REPEATS, SIZES = 3, (100, 500)
 # The sentences that are tested on, and those that are picked in all.

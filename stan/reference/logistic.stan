@@ -17,14 +17,14 @@ data {
   real<lower=0> spread;                  // and their typical distance from it
 }
 transformed data {
-  // K - 1 free logits give K that sum to zero, any two of them a standard normal apart.
+  // K - 1 contrasts give K that sum to zero, any two of them a standard normal apart.
   matrix[K - 1, K] contrasts = rep_matrix(0, K - 1, K);
   for (c in 1 : K - 1) {
     contrasts[c, 1 : c + 1] = append_col(ones_row_vector(c), -c) / sqrt(2.0 * c * (c + 1));
   }
 }
 parameters {
-  real<lower=0> scale;                   // the deviation of a typical logit
+  real<lower=0> scale;                   // the standard deviation of a typical logit
   real<lower=0, upper=1> shared_fraction;
   real<lower=0> intercept_ratio;
   matrix[V, K - 1] shared_z;

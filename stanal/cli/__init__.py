@@ -14,9 +14,10 @@ import click
 
 from stanal.cli.commands import stanal
 from stanal.errors import InputError, StanError
-from stanal.messages import log
+from stanal.messages import log, messages_shown
 
 
+@messages_shown()
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Whatever a user can cause ends in one message, and no traceback."""
     if arguments is None:  # the process is ours

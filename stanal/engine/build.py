@@ -7,19 +7,25 @@ import re
 import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
-from functools import partial
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from functools import partial, wraps
 from pathlib import Path
 from shlex import quote
+from typing import Any
 
-from cmdstanpy import CmdStanModel
+import cmdstanpy
+import joblib
+import psutil
+from cmdstanpy import CmdStanMCMC, CmdStanModel
 
-from stanal.engine.locks import locked
-from stanal.engine.scratch import discard, run_in, scratch_folder
+from stanal.engine.scratch import cancelled_by, discard, run_in, scratch_folder
 from stanal.engine.source import SOURCES, StanSource
-from stanal.engine.toolchain import Toolchain, activate, find_toolchain, mend
+from stanal.engine.toolchain import Toolchain, find_toolchain, known_to_cmdstanpy, locked, mend
+from stanal.environment import cache_folder
 from stanal.errors import StanError
-from stanal.folders import cache_folder
 from stanal.messages import log
 
 _STANC_FLAGS = "--O1"
@@ -29,13 +35,26 @@ _EXTENSION = ".exe" if os.name == "nt" else ""
 _BUILD_VARIABLE = re.compile(r"CXX|O|(CXX|CPP|LD)(FLAGS|LIBS)\w*|STAN_(?!NUM_THREADS)\w+")
 _WIDER = re.compile(r"-m(avx|fma|arch=(?!nocona|core2))|-xHost")  # flags for wider instructions
 
+_BYTES_A_BUILD = 3 << 30
+
+
+class _Draws(CmdStanMCMC):
+    """The result of `sample`, whose tools work without a CmdStan that cmdstanpy knows of."""
+
+    summary = known_to_cmdstanpy()(CmdStanMCMC.summary)
+    diagnose = known_to_cmdstanpy()(CmdStanMCMC.diagnose)
+
 
 class Program(CmdStanModel):
-    """It shows its source. Given that, cmdstanpy itself would compile it, with another compiler."""
+    """A compiled program that can show its source.
+
+    cmdstanpy is given only the executable. With the source, it would compile that again.
+    """
 
     def __init__(self, source: StanSource, executable: Path) -> None:
         options = {"allow-undefined": True} if source.header else None
-        super().__init__(exe_file=executable, stanc_options=options)
+        with known_to_cmdstanpy() if os.name == "nt" else nullcontext():  # for its libraries
+            super().__init__(exe_file=executable, stanc_options=options)
         self._code, self._copy = source.code, executable.with_suffix(".stan")
 
     @property
@@ -45,13 +64,22 @@ class Program(CmdStanModel):
     def code(self) -> str:
         return self._code
 
+    src_info = known_to_cmdstanpy()(CmdStanModel.src_info)
+
+    @wraps(CmdStanModel.sample)
+    def sample(self, *arguments: Any, **options: Any) -> CmdStanMCMC:
+        fit = super().sample(*arguments, **options)
+        fit.__class__ = _Draws
+        return fit
+
 
 def programs() -> list[str]:
+    """List the names of the programs in stan/ that stanal itself runs."""
     return sorted(path.stem for path in SOURCES.glob("*.stan"))
 
 
 def compile_stan(path: str | os.PathLike[str]) -> CmdStanModel:
-    """A cmdstanpy model of your own Stan file, built with stanal's CmdStan and compiler.
+    """Compile your own Stan file with stanal's CmdStan and compiler.
 
     It may `#include` files beside it, and stanal's own, such as
     `functions/coordinates.stanfunctions`. It is compiled into stanal's cache, once for each text.
@@ -59,6 +87,15 @@ def compile_stan(path: str | os.PathLike[str]) -> CmdStanModel:
     Parameters
     ----------
     path : the .stan file.
+
+    Returns
+    -------
+    cmdstanpy's `CmdStanModel`.
+
+    Examples
+    --------
+    >>> "shared_fraction" in stanal.compile_stan("reference/logistic.stan").code()
+    True
     """
     source = StanSource.read(path)
     source.declarations()  # names a mistake at once
@@ -72,7 +109,6 @@ def compiled(program: str | StanSource, optimised: bool = True) -> Program:
     """
     source = StanSource.read(SOURCES / f"{program}.stan") if isinstance(program, str) else program
     toolchain = find_toolchain()
-    activate(toolchain)
     recipe = repr((*source, toolchain, _STANC_FLAGS, optimised, _build_settings(toolchain)))
     folder = cache_folder() / "programs" / f"{source.name}-{_checksum(recipe.encode())[:16]}"
     executable = folder / (source.name + _EXTENSION)
@@ -116,13 +152,14 @@ def _build_once(
     if not _is_intact(executable):
         with locked(executable.parent, f"compiling {source.name}.stan"):
             if not _is_intact(executable):
-                log.info(f"Compiling {source.name}.stan (once; a minute or two)...")
+                # As a warning it shows by default, so that the wait never looks like a hang.
+                log.warning(f"Compiling {source.name}.stan (once; a minute or two)...")
                 _build(source, toolchain, executable, optimised)
                 _drop_oldest(executable.parent.parent)
 
 
 def _drop_oldest(programs: Path) -> None:
-    """Each edit of a user's program is another one, so they would grow without bound."""
+    """Keep the cache small, since each edit of a user's program is another program."""
     with suppress(OSError):  # another process may be at it too
         built = sorted(programs.glob("*/sha256"), key=lambda path: -path.stat().st_mtime)
         for checksum in built[_MOST_PROGRAMS:]:
@@ -134,7 +171,7 @@ def _checksum(content: bytes) -> str:
 
 
 def _is_intact(executable: Path) -> bool:
-    """The checksum is written last, so a killed build or a damaged file does not pass."""
+    """Tell whether an executable has its checksum, which a killed build never writes."""
     try:
         recorded = executable.with_name("sha256").read_bytes()
         intact = recorded == _checksum(executable.read_bytes()).encode()
@@ -206,3 +243,34 @@ def _make(toolchain: Toolchain, target: Path, header: Path | None, optimised: bo
     output = "\n".join(make.stderr.splitlines()[-15:])
     if make.returncode:
         raise StanError(f"{target.stem}.stan did not compile. {cure} It ended with:\n{output}")
+
+
+def examine() -> Iterator[str]:
+    """Install and compile whatever is missing, and yield a line for each part that works."""
+    yield f"cmdstanpy {cmdstanpy.__version__}"
+    yield f"Cache: {cache_folder()}"
+    if mend(toolchain := find_toolchain()):
+        toolchain = find_toolchain()
+    yield f"CmdStan {toolchain.version}: {toolchain.cmdstan}"
+    yield f"Compiler: {toolchain.compiler or 'the system default'}"
+    workers = max(1, min(joblib.cpu_count(), psutil.virtual_memory().available // _BYTES_A_BUILD))
+    first, *others = programs()
+    # The first build of a CmdStan that we did not install may make files that the rest share.
+    if toolchain.compiler is None:
+        compiled(first)
+    over = threading.Event()
+    yield f"Checking {len(programs())} Stan programs, and compiling any that are new."
+
+    def build(program: str) -> cmdstanpy.CmdStanModel:
+        with cancelled_by(over):
+            return compiled(program)
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            for model in pool.map(build, [first, *others]):
+                model.exe_info()  # runs it
+                yield f"{model.name}.stan: compiled, and runs"
+        finally:  # after Ctrl-C or a failure, do not wait for the other builds
+            pool.shutdown(wait=False, cancel_futures=True)
+            over.set()
+    yield "All is well."

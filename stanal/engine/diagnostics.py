@@ -1,9 +1,11 @@
 """R-hat, effective sample size and divergences, and what they mean in plain words."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import special
 
 if TYPE_CHECKING:
     from arviz_stats.base.array import BaseArray
@@ -13,6 +15,8 @@ MIN_ESS = 100
 
 
 class Diagnostics(NamedTuple):
+    """What the checks of a run found. Printed, it says so in words."""
+
     rhat: float  # the largest among the checked quantities
     ess: float  # the smallest bulk effective sample size
     divergences: int
@@ -25,15 +29,19 @@ class Diagnostics(NamedTuple):
 
     @property
     def converged(self) -> bool:
-        """Whether the sampler's own checks pass. A model may have other doubts besides."""
+        """Tell whether the sampler's own checks pass. A model may have other doubts besides."""
         if self.approximate:
             return self.trusted
         return not (self.rhat >= MAX_RHAT or self.ess <= MIN_ESS or self.divergences)
 
     @property
     def good_enough_to_select(self) -> bool:
-        """Picks hardly depend on the scales, which mix slowest, so a short run may fall short."""
+        """Tell whether looser checks pass. Picks hardly depend on the scales, which mix slowest."""
         return self.rhat < 1.2 and self.ess > 15 and self.divergences < 5
+
+    def trouble(self, only_to_select: bool = False) -> str:
+        """Say why the run will not do, or nothing if it will."""
+        return "" if self.trusted or (only_to_select and self.good_enough_to_select) else str(self)
 
     def __str__(self) -> str:
         if self.approximate:
@@ -87,14 +95,14 @@ def diagnose(quantities: Mapping[str, np.ndarray], divergences: int = 0) -> Diag
 
 
 def arviz_stats() -> "BaseArray":
-    """Slow to import, and not needed to predict."""
+    """Import ArviZ's statistics, which is slow, and is not needed to predict."""
     from arviz_stats.base import array_stats
 
     return array_stats
 
 
 def rhat(chains: np.ndarray) -> float:
-    """Rank-normalised split R-hat of (chain, draw). The halves of a lone chain count as two."""
+    """Give the rank-normalised split R-hat of (chain, draw). A lone chain is cut in two."""
     if len(chains) == 1:
         chains = chains[0, chains.size % 2 :].reshape(2, -1)
     with np.errstate(divide="ignore", invalid="ignore"):  # chains that never moved
@@ -102,15 +110,28 @@ def rhat(chains: np.ndarray) -> float:
 
 
 def ess(chains: np.ndarray) -> float:
-    """Bulk effective sample size of (chain, draw)."""
+    """Give the bulk effective sample size of (chain, draw)."""
     return float(arviz_stats().ess(chains))
 
 
-def pareto_k(log_likelihood: np.ndarray) -> np.ndarray:
-    """For each column of (draws, rows), the tail of the weights that would leave its row out."""
-    ratios = np.exp(log_likelihood.min(axis=0) - log_likelihood).T[:, None]  # as one chain
-    try:
-        with np.errstate(all="ignore"):
-            return arviz_stats().pareto_khat(ratios, tail="right", r_eff=1.0)
-    except (ValueError, IndexError):  # too few draws to tell
-        return np.full(log_likelihood.shape[1], np.inf)
+def has_even_weights(log_likelihood: np.ndarray) -> np.ndarray:
+    """Mask the columns of (draws, rows) whose leave-one-out importance weights are all but equal.
+
+    That is the best case, in which 99% of the draws still count. But Pareto k judges the shape of
+    the weights' tail whatever its size, and is then noise, or cannot be worked out at all.
+    """
+    weights = np.exp(log_likelihood.min(axis=0) - log_likelihood)
+    return weights.std(axis=0) < 0.1 * weights.mean(axis=0)
+
+
+def smoothed_weights(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the Pareto-smoothed log weights that leave each row out of (draws, rows), and each k.
+
+    Even weights are left as they are. They have no heavy tail, so their k is zero.
+    """
+    log_weights = special.log_softmax(-log_likelihood, axis=0)
+    k = np.where(has_even_weights(log_likelihood), 0, np.inf)
+    for row in np.flatnonzero(k):
+        with suppress(ValueError, IndexError), np.errstate(all="ignore"):  # too few distinct draws
+            log_weights[:, row], k[row] = arviz_stats().psislw(log_likelihood[:, row])
+    return log_weights, k

@@ -5,7 +5,10 @@ import json
 import logging
 import multiprocessing
 import os
+import pickle
 import shutil
+import subprocess
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -16,6 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 import joblib
 import numpy as np
 import orjson
+import pandas as pd
 from cmdstanpy import (
     CmdStanLaplace,
     CmdStanMCMC,
@@ -24,9 +28,9 @@ from cmdstanpy import (
     CmdStanVB,
     utils,
 )
-from cmdstanpy.utils import stancsv
 from numpy.typing import ArrayLike
 
+from stanal.arrays import Arrays
 from stanal.engine.build import compiled
 from stanal.engine.diagnostics import arviz_stats
 from stanal.engine.scratch import Result, discard, run_in, scratch_folder
@@ -44,7 +48,13 @@ FIXED_PARAMETERS: RunOptions = {
     "fixed_param": True,
     "adapt_engaged": False,
 }
-_MANY_BYTES = 10_000_000  # of one chain's draws
+_IN_NEW_PROCESS = """
+import pathlib, pickle, sys
+path = pathlib.Path(sys.argv[1])
+fit = pickle.loads(path.read_bytes())()
+fit.stan_variables()  # reads the draws, which then travel with it
+path.write_bytes(pickle.dumps(fit))
+"""
 _STATISTICS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -56,22 +66,19 @@ _STATISTICS = {
 }
 
 
-def _parse_csv(csv_bytes_list: list[bytes]) -> np.ndarray:
-    """cmdstanpy would use polars, which is slow to import and whose threads fail after a fork."""
-    is_first = os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None
-    if is_first and sum(map(len, csv_bytes_list)) > _MANY_BYTES:
-        return _cmdstanpy_parse_csv(csv_bytes_list)
-    return (
-        np.loadtxt(csv_bytes_list, delimiter=",", ndmin=2) if csv_bytes_list else np.empty((0, 0))
-    )
+def _note_fork() -> None:
+    global _polars_inherited
+    _polars_inherited = "polars" in sys.modules
 
 
-_FIRST_PROCESS, _cmdstanpy_parse_csv = os.getpid(), stancsv.csv_bytes_list_to_numpy
-stancsv.csv_bytes_list_to_numpy = _parse_csv
+# cmdstanpy reads its files with polars if that is installed, and polars hangs after a fork.
+_polars_inherited = "polars" in sys.modules and multiprocessing.parent_process() is not None
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 class Draws(NamedTuple):
-    """Arrays that start with (chain, draw). The sampler's statistics have ArviZ's names."""
+    """A run's variables and its sampler's statistics, as arrays that start with (chain, draw)."""
 
     variables: dict[str, np.ndarray]
     statistics: dict[str, np.ndarray]
@@ -79,6 +86,8 @@ class Draws(NamedTuple):
 
 
 class Optimum(NamedTuple):
+    """A program's variables at its mode."""
+
     variables: dict[str, np.ndarray]
     log_density: float
     converged: bool
@@ -86,6 +95,7 @@ class Optimum(NamedTuple):
 
 
 def sample(program: str | StanSource, data: StanData, options: RunOptions) -> CmdStanMCMC:
+    """Compile a program if need be, and draw from it through cmdstanpy."""
     progress = bars_wanted()
     cores = min(options["chains"], joblib.cpu_count())
     defaults: RunOptions = {"parallel_chains": cores, "show_progress": progress}
@@ -97,7 +107,7 @@ def sample(program: str | StanSource, data: StanData, options: RunOptions) -> Cm
 
 
 def optimize(program: str, data: StanData, options: RunOptions) -> Optimum:
-    """Run L-BFGS from zero."""
+    """Find a program's mode by L-BFGS, starting from zero."""
     fixed: RunOptions = {"algorithm": "lbfgs", "inits": 0, "seed": 0, "require_converged": False}
     method = partial(compiled(program).optimize, **fixed | options)
     fit = _run(method, data, f"find the mode of {program}.stan", progress=False)
@@ -105,8 +115,33 @@ def optimize(program: str, data: StanData, options: RunOptions) -> Optimum:
         return Optimum(fit.stan_variables(), float(fit.optimized_params_np[0]), fit.converged, fit)
 
 
+def generate(program: StanSource, data: StanData, parameters: Arrays, name: str) -> np.ndarray:
+    """Run a program's generated quantities on stored draws, and give one of them by draw.
+
+    `parameters` has every variable of its parameters block, shaped (draws, ...). cmdstanpy takes
+    draws only from the files of a run, so the executable is called directly.
+    """
+    executable, folder = compiled(program).exe_file, scratch_folder()
+    draws, output = folder / "draws.csv", folder / "output.csv"
+    command = [executable, "generate_quantities", f"fitted_params={draws}", "random", "seed=0"]
+    command += ["data", f"file={folder / 'data.json'}", "output", f"file={output}", "sig_figs=9"]
+    try:
+        _write_data(folder / "data.json", data)
+        _write_draws(draws, parameters)
+        _check(run_in(folder, lambda: subprocess.run(command, capture_output=True)))
+        table = pd.read_csv(output, comment="#", usecols=lambda c: c.split(".")[0] == name)
+    except (RuntimeError, OSError) as error:
+        raise StanError(
+            f"Stan could not predict by {program.name}.stan. It said: {error}"
+        ) from error
+    finally:
+        discard(folder)
+    sizes = [int(size) for size in table.columns[-1].split(".")[1:]]
+    return table.to_numpy().reshape(len(table), *sizes, order="F")
+
+
 def read_draws(fit: StanFit) -> Draws:
-    """An approximation's draws count as one chain, with no statistics."""
+    """Read a cmdstanpy result. An approximation's draws count as one chain, with no statistics."""
     if isinstance(fit, CmdStanLaplace | CmdStanPathfinder | CmdStanVB):
         return Draws({name: values[None] for name, values in fit.stan_variables().items()}, {}, fit)
     if not isinstance(fit, CmdStanMCMC):
@@ -119,10 +154,12 @@ def read_draws(fit: StanFit) -> Draws:
             name: values.reshape(fit.chains, fit.num_draws_sampling, *values.shape[1:])
             for name, values in fit.stan_variables().items()
         }
-    found = fit.method_variables()
-    if "divergent__" not in found or not found["stepsize__"].any():  # fixed_param
+    columns = fit.method_variables()
+    if "divergent__" not in columns or not columns["stepsize__"].any():  # fixed_param
         return Draws(variables, {}, fit)
-    statistics = {new: found[old][-fit.num_draws_sampling :].T for old, new in _STATISTICS.items()}
+    statistics = {
+        new: columns[old][-fit.num_draws_sampling :].T for old, new in _STATISTICS.items()
+    }
     statistics["diverging"] = statistics["diverging"].astype(bool)
     return Draws(variables, statistics, fit)
 
@@ -140,6 +177,8 @@ def _run(
         _write_data(folder / "data.json", data)
         # With a short `refresh`, Stan ends at its next report if this process is killed.
         call = partial(method, folder / "data.json", output_dir=folder, refresh=10)
+        if _polars_inherited:
+            call = partial(_in_new_process, call, folder)
         with _hushed(progress):
             fit = run_in(folder, call, meanwhile)
         (folder / "data.json").unlink()
@@ -157,8 +196,22 @@ def _run(
     return fit
 
 
+def _in_new_process(call: Callable[[], Result], folder: Path) -> Result:
+    """Call cmdstanpy in a fresh interpreter, for a forked worker in which it would hang."""
+    path = folder / "call.pickle"
+    path.write_bytes(pickle.dumps(call))
+    _check(subprocess.run([sys.executable, "-P", "-c", _IN_NEW_PROCESS, path], capture_output=True))
+    return pickle.loads(path.read_bytes())
+
+
+def _check(process: subprocess.CompletedProcess[bytes]) -> None:
+    if process.returncode:
+        said = (process.stderr or process.stdout).decode(errors="replace").strip()
+        raise RuntimeError("\n".join(said.splitlines()[-5:]))
+
+
 def _write_data(path: Path, data: StanData) -> None:
-    """Many times as fast as cmdstanpy's writer, which can take longer than a short run."""
+    """Write Stan's JSON. cmdstanpy's own writer can take longer than a short run."""
     path.write_bytes(orjson.dumps({name: _as_json(value) for name, value in data.items()}))
 
 
@@ -184,3 +237,14 @@ def _hushed(progress: bool) -> Iterator[None]:
         if progress:
             stack.enter_context(redirect_stdout(io.StringIO()))
         yield
+
+
+def _write_draws(path: Path, variables: Arrays) -> None:
+    """Write draws as CmdStan does, with the first index of each variable changing fastest."""
+    names = [
+        ".".join([name, *(str(place + 1) for place in reversed(index))])
+        for name, values in variables.items()
+        for index in np.ndindex(values.shape[:0:-1])
+    ]
+    table = np.hstack([values.reshape(len(values), -1, order="F") for values in variables.values()])
+    np.savetxt(path, table, "%.12g", ",", header=",".join(names), comments="")

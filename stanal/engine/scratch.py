@@ -24,7 +24,7 @@ _cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
 
 @contextmanager
 def cancelled_by(event: threading.Event) -> Iterator[None]:
-    """Once any thread sets `event`, Stan's work in this block, and no other, is ended."""
+    """End Stan's work in this block, and in no other, once any thread sets `event`."""
     before = _cancel.set(event)
     try:
         yield

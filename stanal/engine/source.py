@@ -1,9 +1,11 @@
 """A Stan program as one text, and what stanc says of it."""
 
+import hashlib
 import json
 import os
 import re
 import subprocess
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,15 +24,15 @@ _HEADER = re.compile(r"^\s*// C\+\+ header:\s+(\S+)", re.MULTILINE)
 
 
 class StanSource(NamedTuple):
+    """The text of a program, with the files that it includes filled in."""
+
     name: str  # of the file, in characters that make and stanc can take
     code: str  # with each `#include` replaced by its file
     header: str | None  # the C++ that a comment `// C++ header: FILE` names
 
     @classmethod
-    def read(cls, file: "str | os.PathLike[str] | StanSource") -> "StanSource":
-        """A path such as reference/logistic.stan is one of ours, unless the user has it too."""
-        if isinstance(file, StanSource):
-            return file
+    def read(cls, file: str | os.PathLike[str]) -> "StanSource":
+        """Read a program. A path like reference/logistic.stan is ours, unless the user has it."""
         if not isinstance(file, str | os.PathLike) or "\n" in str(file):
             raise InputError("Give the path of a .stan file. Write a program's text to one first.")
         path = Path(file).expanduser()
@@ -41,25 +43,33 @@ class StanSource(NamedTuple):
         name = re.sub(r"\W", "_", path.stem, flags=re.ASCII)
         return cls(name, code, header and _text(_find(header[1], path)))
 
+    @property
+    def digest(self) -> str:
+        """A hash of its text, whatever line ends that was saved with."""
+        return hashlib.sha256(
+            "\n".join(f"{self.code}{self.header}".splitlines()).encode()
+        ).hexdigest()
+
     def __repr__(self) -> str:
         return repr(f"{self.name}.stan")
 
+    @cache  # noqa: B019  (a few short texts)
     def declarations(self) -> Json:
-        """Its variables by block, as `stanc --info` gives them. A mistake in it shows here."""
+        """List its variables by block, as `stanc --info` does, or name a mistake in it."""
         stanc = find_toolchain().cmdstan / "bin" / "stanc"
         options = [
             f"--filename-in-msg={self.name}.stan",
             *["--allow-undefined"] * bool(self.header),
         ]
-        found = subprocess.run(
+        answer = subprocess.run(
             [stanc, "--info", *options, "-"], input=self.code.encode(), capture_output=True
         )
-        if found.returncode:
-            said = found.stderr.decode(errors="replace").strip()
+        if answer.returncode:
+            said = answer.stderr.decode(errors="replace").strip()
             raise InputError(
                 f"{self.name}.stan is not valid Stan. Mend it where stanc says:\n{said}"
             )
-        return json.loads(found.stdout)
+        return json.loads(answer.stdout)
 
 
 def _with_includes(path: Path, outer: tuple[Path, ...]) -> str:

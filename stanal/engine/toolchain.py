@@ -6,18 +6,17 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import cmdstanpy
+import filelock
 from cmdstanpy.utils.cmdstan import make_command
 
-from stanal.engine.locks import locked
+from stanal.environment import cache_folder, environment
 from stanal.errors import StanError
-from stanal.folders import cache_folder
 from stanal.messages import bars_wanted, log
 
 OLDEST = (2, 37)
@@ -28,6 +27,8 @@ _WINDOWS_TOOLS = ("bin", "usr/bin", "mingw-w64/bin", "ucrt64/bin", "mingw64/bin"
 
 
 class Toolchain(NamedTuple):
+    """A CmdStan installation, with the make and the C++ compiler that build its programs."""
+
     cmdstan: Path
     version: str
     make: str
@@ -51,9 +52,11 @@ def find_toolchain() -> Toolchain:
     return _describe(ours)
 
 
-def activate(toolchain: Toolchain) -> None:
-    """Tell cmdstanpy where CmdStan is, so that `stanfit_.summary()` and its like work."""
-    cmdstanpy.set_cmdstan_path(str(toolchain.cmdstan))
+@contextmanager
+def known_to_cmdstanpy() -> Iterator[None]:
+    """Name our CmdStan in $CMDSTAN for this block, which is where cmdstanpy seeks its tools."""
+    with environment(CMDSTAN=str(find_toolchain().cmdstan)):
+        yield
 
 
 def mend(toolchain: Toolchain) -> bool:
@@ -73,7 +76,7 @@ def _prefix() -> Path:
 
 
 def _is_whole(prefix: Path, cmdstan: Path) -> bool:
-    """At a glance. `_first_damaged` takes seconds."""
+    """Tell at a glance whether our installation is complete. `_first_damaged` takes seconds."""
     try:
         _describe(cmdstan)
     except StanError:
@@ -82,7 +85,7 @@ def _is_whole(prefix: Path, cmdstan: Path) -> bool:
 
 
 def _first_damaged(prefix: Path) -> Path | None:
-    """By the checksums that conda records for each package."""
+    """Find a file that differs from the checksum that conda recorded for it, if any does."""
     lists = sorted(prefix.glob("conda-meta/*.json"))
     for listing in lists:
         try:
@@ -123,7 +126,7 @@ def _describe(cmdstan: Path) -> Toolchain:
 
 
 def _put_on_path(folders: list[Path]) -> None:
-    """As activating conda would. Windows finds make, the compiler and libraries by PATH alone."""
+    """Add folders to PATH, by which alone Windows finds make, the compiler and libraries."""
     present = os.environ.get("PATH", "").split(os.pathsep)
     added = [str(folder) for folder in folders if folder.is_dir() and str(folder) not in present]
     os.environ["PATH"] = os.pathsep.join([*added, *present])
@@ -135,7 +138,7 @@ def _install(prefix: Path) -> None:
             f"No whole CmdStan was found, and STANAL_INSTALL=0 forbids installing one. "
             f"Unset STANAL_INSTALL, {_OWN_CMDSTAN}."
         )
-    log.info(
+    log.warning(  # so that it shows by default, and the wait never looks like a hang
         f"Installing CmdStan {INSTALLED} and a C++ compiler from conda-forge into {prefix} "
         "(once: about 210 MB to download, 1 GB on disk). "
         "STANAL_CACHE moves it; STANAL_INSTALL=0 forbids it."
@@ -164,7 +167,7 @@ def _install(prefix: Path) -> None:
 
 
 def _escape_spaces(prefix: Path) -> None:
-    """conda writes the prefix into the compiler's link command as it is."""
+    """Escape the prefix in the compiler's link command, where conda wrote it as it is."""
     for specs in prefix.glob("lib/gcc/*/*/specs"):
         specs.write_bytes(
             specs.read_bytes().replace(bytes(prefix), bytes(prefix).replace(b" ", rb"\ "))
@@ -172,7 +175,7 @@ def _escape_spaces(prefix: Path) -> None:
 
 
 def _run(work: Coroutine[object, object, None]) -> None:
-    """In a thread, since a notebook's own thread has a loop already. Ctrl-C cancels it."""
+    """Run a coroutine in a thread, since a notebook's has a loop already. Ctrl-C cancels it."""
     with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as worker:
         task = loop.create_task(work)
         try:
@@ -191,3 +194,24 @@ async def _fetch(prefix: Path, downloads: Path, progress: bool) -> None:
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=progress)
+
+
+@contextmanager
+def locked(target: Path, activity: str) -> Iterator[None]:
+    """Hold the lock for writing `target`. The system frees it if this process is killed."""
+    lock = filelock.FileLock(target.with_name(target.name + ".lock"))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            log.warning(f"Waiting for another process that is {activity}...")
+            lock.acquire()
+        yield
+    except OSError as error:
+        raise StanError(
+            f"Cannot write to {error.filename or target.parent} while {activity}: "
+            f"{error.strerror or error}. Set STANAL_CACHE to a writable folder with 2 GB free."
+        ) from error
+    finally:
+        lock.release()

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 
 def end_processes(name: str, parent: int | None = None) -> None:
-    """End those whose command has `name` in it, and their children. `parent` limits the search."""
+    """End the processes whose command has `name` in it. `parent` limits the search."""
     import psutil
 
     for process in psutil.Process(parent).children(True) if parent else psutil.process_iter():

@@ -1,65 +1,42 @@
-"""What all estimators have in common."""
+"""What all estimators have in common.
+
+An estimator is a facade in scikit-learn's manner. It turns its arguments into a `Model`, and keeps
+the `Fit` that this returns. The rest of stanal reaches those by `model_of` and `fit_of`.
+"""
 
 import inspect
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from stanal.arrays import Column, Inputs, Json, Seed
+from stanal.arrays import Column, Inputs, Seed
+from stanal.data.dataset import Dataset
 from stanal.errors import InputError
 from stanal.estimators import storage
-from stanal.estimators.dataset import Dataset
-from stanal.estimators.inference_data import named_groups
-from stanal.formats.model_file import Contents, format_model
+from stanal.estimators.export import datasets
+from stanal.formats.model_file import format_model
 from stanal.formats.overwrite import Kind, write_file
-from stanal.messages import log, warn_of
-from stanal.models.domains import Domains
-from stanal.models.posterior import Posterior
-from stanal.models.settings import FULL, RUN_SETTINGS, Effort, longer_run
+from stanal.messages import warn_of
+from stanal.models.model import Fit, Model, Sampler
+from stanal.settings import draw_seed
 
 
 class StanEstimator(BaseEstimator, ABC):
-    """A facade. `fit` is `read` and then `learn`, which a Learner calls apart."""
-
-    _search_settings: ClassVar[tuple[str, ...]] = RUN_SETTINGS  # that a longer fit changes
+    """The base of stanal's estimators."""
 
     pooling: str
     classes: Sequence | None
     random_state: Seed
-
-    posterior_: Posterior
     classes_: np.ndarray
-    known_domains_: Domains
-    read_options_: Json | None = None  # how the command line read the data
-    gave_up_ = ""  # why the fit is not to be trusted, if it ran longer and failed again
-
-    @abstractmethod
-    def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> Dataset:
-        """Check the rows. The estimator is not changed."""
-
-    @abstractmethod
-    def learn(
-        self,
-        dataset: Dataset,
-        labels: np.ndarray,
-        effort: Effort = FULL,
-        hidden: np.ndarray | None = None,
-    ) -> Self:
-        """Fit, with no warning. The labels of the `hidden` mask's rows only name classes."""
-
-    @abstractmethod
-    def restore(self, contents: Contents) -> Self:
-        """Take up the fit in a model file."""
-
-    @abstractmethod
-    def _packed(self) -> Contents: ...
+    domains_: np.ndarray
+    _fit: Fit
 
     def fit(self, X: Inputs, y: Column, domains: Column = None) -> Self:
         """Learn from the labelled rows. Pass the unlabelled ones too, since they can help.
@@ -71,10 +48,21 @@ class StanEstimator(BaseEstimator, ABC):
         y : each row's class, or each sentence's tags. None and NaN mark the rows without a label.
         domains : each row's domain, or a column for each way of grouping the rows. None means that
             there is one domain.
+
+        Returns
+        -------
+        The estimator itself.
+
+        Examples
+        --------
+        >>> model = stanal.HierarchicalLogistic(vectorizer="tfidf", random_state=0)
+        >>> model.fit(texts, labels, domains).classes_.tolist()
+        ['neg', 'pos']
         """
-        dataset = self._start(X, y, domains)
-        warn_of(self.learn_in_full(dataset, dataset.labels).posterior_.trouble(FULL))
-        return self
+        model, dataset = self._start(X, y, domains)
+        fit = model.fit_in_full(dataset, dataset.labels)
+        warn_of(fit.trouble())
+        return self._adopt(fit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `stanal.load` and `arviz.from_netcdf` open.
@@ -83,97 +71,91 @@ class StanEstimator(BaseEstimator, ABC):
         ----------
         path : the file to write. It may replace an earlier model file, and no other file. Only its
             owner can read it.
+
+        Examples
+        --------
+        >>> model.save("model.nc")
         """
-        check_is_fitted(self)
-        if self.gave_up_:
+        fit = fit_of(self)
+        if fit.failure:
             raise InputError(
-                f"The model was not saved, since a longer run failed too. {self.gave_up_}"
+                f"The model was not saved, since a longer run failed too. {fit.failure}"
             )
-        kind = self._own_class().__name__
-        classes, domains, settings = self.classes_, self.known_domains_, self.get_params(deep=False)
-        common = storage.describe(kind, settings, classes, domains, self.read_options_)
-        description, arrays = self._packed()
-        contents = Contents(common | description, arrays)
-        groups = named_groups(self.posterior_.variables(domains.names, ()), classes, domains)
-        write_file(Path(path), format_model(contents, groups), Kind.MODEL)
+        contents = storage.pack(self._own_class().__name__, self.get_params(deep=False), fit)
+        write_file(Path(path), format_model(contents, datasets(fit.groups(()), fit)), Kind.MODEL)
 
-    def learn_in_full(
-        self,
-        dataset: Dataset,
-        labels: np.ndarray,
-        hidden: np.ndarray | None = None,
-        always: bool = False,
-    ) -> Self:
-        """Fit as `learn` does, and run for longer if that fails the sampler's checks.
+    @abstractmethod
+    def _model(self) -> Model:
+        """Check the arguments, and give the model that they describe."""
 
-        A run whose length the user has set stays as it is, unless `always` is true.
-        """
-        self.gave_up_ = ""
-        if self.learn(dataset, labels, FULL, hidden).has_converged():
-            return self
-        usual, given = self._usual_settings(), self.get_params(deep=False)
-        if always or all(given[name] == usual[name] for name in self._search_settings):
-            log.info("The fit failed its checks, so it runs again for longer...")
-            self.learn(dataset, labels, Effort(longer=True), hidden)
-            self.gave_up_ = "" if self.has_converged() else self.posterior_.trouble(FULL)
-        return self
+    def _stored_model(self) -> Model:
+        """Give the model of a fit that was read from a file."""
+        return self._model()
 
-    def has_converged(self) -> bool:
-        checks = self.posterior_.diagnostics
-        return not self.posterior_.trouble(FULL) if checks is None else checks.converged
+    def _shared_settings(self, **fallbacks: Any) -> dict[str, Any]:
+        """Give the fields that every `Model` has. `fallbacks` are for arguments that are None."""
+        defaults = {
+            n: p.default for n, p in inspect.signature(self._own_class()).parameters.items()
+        }
+        names = [each.name for each in fields(Sampler)]
 
-    def for_every_pooling(self) -> Self:
-        """With the settings under which a change of `pooling` changes nothing else."""
-        return self
+        def sampler(values: Mapping[str, Any]) -> Sampler:
+            given = {name: values[name] for name in names}
+            return Sampler(**given | {n: v for n, v in fallbacks.items() if given[n] is None})
 
-    def _usual_settings(self) -> dict[str, Any]:
-        """Give the defaults of our own class, even for a user's subclass of it."""
+        changeable = [name for name in (*names, "method", "max_iter") if name in defaults]
         return {
-            name: p.default for name, p in inspect.signature(self._own_class()).parameters.items()
+            "pooling": self.pooling,
+            "seed": draw_seed(self.random_state),
+            "sampler": sampler(vars(self)),
+            "usual_sampler": sampler(defaults),
+            "chosen": frozenset(n for n in changeable if vars(self)[n] != defaults[n]),
         }
 
     def _own_class(self) -> type:
+        """Give stanal's own class, even for a user's subclass of it."""
         return next(kind for kind in type(self).__mro__ if kind.__module__.startswith("stanal."))
 
-    def _settings_for(self, effort: Effort) -> dict[str, Any]:
-        settings = self.get_params(deep=False)
-        return (
-            settings | longer_run(settings, self._usual_settings()) if effort.longer else settings
-        )
-
-    def _set_shared_attributes(
-        self, posterior: Posterior, classes: np.ndarray, domains: Domains
-    ) -> Self:
-        self.posterior_, self.classes_, self.known_domains_ = posterior, classes, domains
-        self.diagnostics_, self.stanfit_ = posterior.diagnostics, posterior.stanfit
-        self.domains_ = domains.cells
-        return self
-
-    def _start(self, X: Inputs, y: Column, domains: Column) -> Dataset:
-        self.__dict__.pop("posterior_", None)  # a fit that fails leaves no older one to predict
-        dataset = self.read(X, y, domains)
-        if y is None and self.classes is None and not getattr(self, "descriptions", None):
+    def _start(self, X: Inputs, y: Column, domains: Column) -> tuple[Model, Dataset]:
+        self.__dict__.pop("_fit", None)  # a fit that fails leaves no older one to predict
+        model = self._model()
+        dataset = model.read(X, y, domains)
+        if y is None and not dataset.declared:
             raise InputError(
                 "fit requires y to be passed, but the target y is None. "
                 "With no labels yet, name the classes: classes=[...]."
             )
-        return dataset
+        return model, dataset
+
+    def _adopt(self, fit: Fit) -> Self:
+        """Keep a fit, and set the attributes that the manual names."""
+        self._fit, self.classes_, self.domains_ = fit, fit.classes, fit.domains.cells
+        self.diagnostics_, self.stanfit_ = fit.diagnostics, fit.stanfit
+        return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "posterior_")
+        return "_fit" in vars(self)
 
     def __getstate__(self) -> dict[str, object]:
-        """A copy cannot keep cmdstanpy's result, whose files go when the original does."""
+        """Leave out cmdstanpy's result, whose files go when the original does."""
         state = dict(super().__getstate__())
         return {**state, "stanfit_": None} if "stanfit_" in state else state
 
 
-def draw_seed(random_state: Seed) -> int:
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31 - 1))
-    try:
-        return int(check_random_state(random_state).randint(2**31 - 1))
-    except ValueError as error:
-        raise InputError(
-            f"random_state must be a whole number, 0 to 2**32 - 1, not {random_state!r}."
-        ) from error
+EstimatorT = TypeVar("EstimatorT", bound=StanEstimator)
+
+
+def model_of(estimator: StanEstimator, stored: bool = False) -> Any:
+    """Check an estimator's arguments, and give its `Model`, or that of a `stored` fit."""
+    return estimator._stored_model() if stored else estimator._model()  # noqa: SLF001
+
+
+def fit_of(estimator: StanEstimator) -> Any:
+    """Give a fitted estimator's `Fit`, which is a `ClassFit` or a `ChainFit`."""
+    check_is_fitted(estimator)
+    return estimator._fit  # noqa: SLF001
+
+
+def with_fit(estimator: EstimatorT, fit: Fit) -> EstimatorT:
+    """Give an estimator a fit that its model made, and return it."""
+    return estimator._adopt(fit)  # noqa: SLF001

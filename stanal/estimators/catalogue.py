@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator
+from stanal.estimators.base import StanEstimator, model_of, with_fit
 from stanal.estimators.crf import ChainCRF
 from stanal.estimators.logistic import HierarchicalLogistic
 from stanal.estimators.migrations import migrated
 from stanal.estimators.naive_bayes import HierarchicalNaiveBayes
 from stanal.estimators.own_program import StanClassifier
-from stanal.estimators.storage import read_settings
+from stanal.estimators.storage import read_settings, unpack
 from stanal.formats.model_file import read_model
 
 MODELS: dict[str, type[StanEstimator]] = {
@@ -23,7 +23,7 @@ _KINDS: list[type[StanEstimator]] = [*MODELS.values(), StanClassifier]
 
 
 def is_program(model: str) -> bool:
-    """Whether a model's name is the path of a user's own Stan program."""
+    """Tell whether a model's name is the path of a user's own Stan program."""
     return model.lower().endswith(".stan")
 
 
@@ -50,6 +50,6 @@ def load(path: str | os.PathLike[str]) -> StanEstimator:
             f"{path} holds a model from stanal {description['stanal_version']} that this version "
             "does not know. Upgrade stanal."
         )
-    model = kind(**read_settings(description))
-    model.read_options_ = description["table"]
-    return model.restore(contents)
+    estimator = kind(**read_settings(description))
+    fit = unpack(contents, model_of(estimator, stored=True), Path(path).absolute().parent)
+    return with_fit(estimator, fit)

@@ -1,77 +1,64 @@
 """What the classifiers have in common."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import ClassVar, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from stanal.arrays import Column, Inputs, chunks, take
-from stanal.cores import one_ahead, one_thread
+from stanal.arrays import Column, Inputs
+from stanal.data.class_dataset import ClassDataset, ClassSchema
+from stanal.data.inputs import InputSettings, RawItems, column_list, declared_classes
+from stanal.data.labels import (
+    class_counts,
+    read_labels,
+    refuse_no_answers,
+)
 from stanal.engine.build import CmdStanModel, compiled
 from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import StanData, StanFit
 from stanal.errors import InputError
-from stanal.estimators import storage
-from stanal.estimators.base import StanEstimator, draw_seed
-from stanal.estimators.class_dataset import ClassDataset, ClassSchema, split_domains
-from stanal.estimators.class_labels import (
-    class_codes,
-    class_counts,
-    find_classes,
-    read_labels,
-    refuse_no_answers,
-    set_codes,
-    sets_from,
-)
-from stanal.estimators.dataset import Dataset
-from stanal.estimators.descriptions import declared_classes
-from stanal.estimators.explanation import COLUMNS, Explainer, quotations_in
-from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups, predictive_groups
+from stanal.estimators.base import StanEstimator, fit_of
+from stanal.estimators.explanation import explanations
+from stanal.estimators.export import ArvizData, datasets, for_arviz, loo
 from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.metrics import share_of
 from stanal.features.matrices import checked_matrix
-from stanal.features.ngrams import NgramVectorizer
-from stanal.features.vectorizers import RawRows, Recipe, raw_rows, reads_tables, words_to_try
-from stanal.formats.model_file import Contents
-from stanal.messages import listed, log, progress, quietly, warn_of
-from stanal.models.class_posterior import DRAWS, ClassPosterior
-from stanal.models.domains import POOLINGS
-from stanal.models.items import UNLABELLED, Items, Training, is_labelled
-from stanal.models.settings import FULL, Effort, one_of, whole
+from stanal.features.vectorizers import Recipe, raw_rows
+from stanal.messages import listed, log, warn_of
+from stanal.models.class_posterior import DRAWS
+from stanal.models.classifier import ClassFit, ClassModel
+from stanal.models.model import Fit
 from stanal.models.stan_problem import StanProblem
-from stanal.selection.checks import checked_size
-from stanal.selection.shortlist import filled_up, room_for, shortlist
+from stanal.selection.classes import ExactCriteria
+from stanal.selection.draws import checked_size
+from stanal.selection.strategies import (
+    EXACT_MAX_GEC,
+    Candidates,
+    select,
+)
+from stanal.settings import flag, whole
 
-_EXPLAINED_AT_ONCE = 500  # rows
+if TYPE_CHECKING:
+    from arviz import ELPDData
 
 
 class Classifier(ClassifierMixin, StanEstimator):
-    """A subclass stores its arguments, and hands the first two methods on to its model."""
+    """The base of stanal's classifiers. A subclass stores its arguments, and makes its model."""
 
     needs_counts: ClassVar[bool] = False  # whether features must be whole counts
     multilabel = False
-    descriptions: Mapping | None
+    descriptions: Mapping | None = None
     missing_label: object
     vectorizer: Recipe | None
     domain_column: str | Sequence[str] | None
-
-    schema_: ClassSchema
-    posterior_: ClassPosterior
     diagnostics_: Diagnostics
-    _posed: tuple[ClassSchema, StanProblem[ClassPosterior]] | None = None
-    _quotations: Mapping[str, str] = {}  # of the labelled texts. They are never saved or pickled.
-
-    @abstractmethod
-    def _infer(self, training: Training, effort: Effort) -> ClassPosterior: ...
-
-    @abstractmethod
-    def _pose(self, training: Training) -> StanProblem[ClassPosterior]: ...
+    _fit: ClassFit
+    _posed: StanProblem[ClassFit] | None = None
 
     def stan_problem(
         self, X: Inputs, y: Column, domains: Column = None
@@ -84,12 +71,10 @@ class Classifier(ClassifierMixin, StanEstimator):
         ----------
         X, y, domains : as for `fit`.
         """
-        dataset = self._start(X, y, domains)
-        schema, training = self._training(dataset, dataset.labels, FULL, None)
-        with one_thread():
-            problem = self._pose(training)
-        self._posed = schema, problem
-        return compiled(problem.program), dict(problem.stamped_data)
+        model, dataset = self._start(X, y, domains)
+        assert isinstance(model, ClassModel) and isinstance(dataset, ClassDataset)  # noqa: PT018
+        self._posed = model.stan_problem(dataset)
+        return compiled(self._posed.program), dict(self._posed.identified_data)
 
     def from_stanfit(self, fit: StanFit) -> Self:
         """Finish fitting from a cmdstanpy result for the latest `stan_problem`.
@@ -100,9 +85,9 @@ class Classifier(ClassifierMixin, StanEstimator):
         """
         if self._posed is None:
             raise InputError("Call stan_problem on this estimator first, and sample its data.")
-        schema, problem = self._posed
-        warn_of(self._set_fit(schema, problem.read(fit)).posterior_.trouble(FULL))
-        return self
+        finished = self._posed.read(fit)
+        warn_of(finished.trouble())
+        return self._adopt(finished)
 
     def predict(self, X: Inputs, domains: Column = None) -> np.ndarray | list[list]:
         """The most probable class of each row; with `multilabel`, a list of those it may have.
@@ -113,7 +98,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         domains : each row's domain, which is needed after a fit on several. A name that the fit has
             not seen is a new domain.
         """
-        labels = self.labels_from(self.predict_proba(X, domains))
+        proba = self.predict_proba(X, domains)
+        labels = self._fit.labels_from(proba)
         return [sorted(each) for each in labels] if self.multilabel else labels
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> np.ndarray:
@@ -123,7 +109,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         ----------
         X, domains : as for `predict`.
         """
-        return np.vstack([self.posterior_.predict(items) for items in self.in_chunks(X, domains)])
+        rows = raw_items(self, X, domains)
+        return self._fit.predict_proba(rows)
 
     def sample_proba(
         self, X: Inputs, domains: Column = None, draws: int | None = None
@@ -135,8 +122,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         X, domains : as for `predict`.
         draws : how many posterior draws to use. The default is 200.
         """
-        rows, items_of = self._new_rows(X, domains)
-        return self.posterior_.sample(items_of(rows), _draw_count(draws))
+        rows = raw_items(self, X, domains)
+        return self._fit.predictive.sample(self._fit.items(rows), _draw_count(draws))
 
     def score(
         self, X: Inputs, y: Column, domains: Column = None, sample_weight: Column = None
@@ -149,7 +136,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         y : the true labels. Rows without one are left out.
         sample_weight : a weight for each row.
         """
-        predicted = self.labels_from(self.predict_proba(X, domains))
+        proba = self.predict_proba(X, domains)
+        predicted = self._fit.labels_from(proba)
         labels = read_labels(y, len(predicted), self.missing_label, self.multilabel)
         refuse_no_answers(labels, self.classes_)
         known = pd.notna(labels)
@@ -174,7 +162,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         X, domains : as for `predict`.
         """
         proba = self.predict_proba(X, domains)
-        return self.posterior_.outcome.gibbs_error(proba)
+        return self._fit.predictive.outcome.gibbs_error(proba)
 
     def explain(self, X: Inputs, domains: Column = None) -> pd.DataFrame:
         """Why each row gets its prediction.
@@ -188,18 +176,8 @@ class Classifier(ClassifierMixin, StanEstimator):
         ----------
         X, domains : as for `predict`.
         """
-        raw, names = self._checked(X, domains)
-        are_texts = self.vectorizer_ is not None and not reads_tables(self.vectorizer_)
-        quotations = {**self._quotations, **quotations_in(raw if are_texts else (), self.schema_)}
-        explainer = Explainer(self.schema_, self.posterior_, self._items, quotations)
-        found: list[tuple] = []
-        for part in chunks(len(names), _EXPLAINED_AT_ONCE) if len(names) else ():
-            some = take(raw, part)
-            with quietly(silent=True):
-                found += explainer.explain(
-                    self._items(some, names[part]), some if are_texts else None
-                )
-        return pd.DataFrame(found, columns=COLUMNS)
+        rows = raw_items(self, X, domains)
+        return explanations(self._fit, rows)
 
     def select(
         self,
@@ -218,14 +196,13 @@ class Classifier(ClassifierMixin, StanEstimator):
         draws : how many posterior draws to use. The default is 200.
         memory : about how many earlier picks each pick keeps in mind. By default it is all.
         """
-        size, draws = checked_size(size), _draw_count(draws)
-        candidates, items_of = self._new_rows(X, domains)
-        posterior, room = self.posterior_, room_for(draws * len(self.classes_))
-        rows, items = shortlist(
-            candidates, size, room, items_of, posterior.gibbs_error, posterior.labelled.pooling
+        raw, size = raw_items(self, X, domains), checked_size(size)
+        fit, rng = self._fit, np.random.default_rng(0)
+        candidates = Candidates(np.arange(len(raw.domains)), lambda rows: fit.items(raw.take(rows)))
+        criteria = ExactCriteria(
+            fit.posterior.labelled, fit.predictive, count=_draw_count(draws), memory=memory
         )
-        picks = posterior.outcome.batch_max_gec(posterior.sample(items, draws), size, memory=memory)
-        return filled_up(rows[picks], candidates, size)
+        return select(criteria, candidates, size, EXACT_MAX_GEC, rng, shuffle=False)
 
     def to_arviz(
         self, features: Sequence[str | int] | None = None, predictive: bool = False
@@ -238,140 +215,57 @@ class Classifier(ClassifierMixin, StanEstimator):
         predictive : whether to add the prior, and labels for the labelled rows that are drawn from
             it and from the posterior. That runs Stan once more.
         """
-        check_is_fitted(self)
-        columns, names = _find_features(self.schema_, [] if features is None else features)
-        posterior, domains = self.posterior_, self.known_domains_
-        groups = posterior.variables(domains.names, columns)
+        fit = fit_of(self)
+        columns, names = _find_features(fit.schema, [] if features is None else features)
+        groups = fit.groups(columns)
         if "observed_data" in groups and "log_likelihood" not in groups:
-            log.warning(
-                f"Warning: this fit has no log_likelihood, since az.loo would mislead: "
-                f"{posterior.why_no_loo()}. Score it on held-out rows, as cross_val_score does."
-            )
+            log.warning(f"Warning: this fit has no log_likelihood. {_why_no_loo(fit)}")
         if predictive:
-            groups |= predictive_groups(posterior, self.prior(), domains.names, columns)
-        return for_arviz(named_groups(groups, self.classes_, domains, names))
+            groups |= fit.predictive_groups(columns)
+        return for_arviz(datasets(groups, fit, names))
 
-    # What follows is for the rest of stanal, and is no part of the public interface.
+    def loo(self) -> "ELPDData":
+        """Estimate how well the model predicts labels that it has not seen, by leave-one-out.
 
-    def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> ClassDataset:
-        return ClassDataset(X, y, domains, self._reading_settings(), self.needs_counts, by_content)
+        It is `az.loo` of `to_arviz()`, but for the rows whose importance weights are all but equal.
+        That is the best case, in which ArviZ cannot estimate Pareto k. Here their k is zero.
 
-    def labels_from(self, proba: np.ndarray) -> np.ndarray:
-        """The class, or the frozenset of classes, that each row of probabilities predicts."""
-        if self.multilabel:
-            return sets_from(self.posterior_.decided(proba), self.classes_)
-        return self.classes_[proba.argmax(axis=1)]
+        Returns
+        -------
+        ArviZ's `ELPDData`, with a value for each labelled row, as `az.compare` takes it.
 
-    def name_examples(self, ids: np.ndarray) -> None:
-        """Have explanations call the labelled rows by these names, one for each row of the fit."""
-        named = tuple(each._replace(name=ids[each.row]) for each in self.schema_.examples)
-        self.schema_ = self.schema_._replace(examples=named)
+        Examples
+        --------
+        >>> import arviz as az
+        >>> rival = stanal.HierarchicalNaiveBayes(vectorizer="counts").fit(texts, labels, domains)
+        >>> len(az.compare({"logistic": model.loo(), "naive Bayes": rival.loo()}))
+        2
+        """
+        fit = fit_of(self)
+        if "log_likelihood" not in (groups := fit.groups(())):
+            raise InputError(_why_no_loo(fit))
+        return loo(datasets(groups, fit))
 
-    def prior(self) -> ClassPosterior:
-        """The same model on the same labelled rows, without their labels."""
-        rows = self.posterior_.labelled
-        if not len(self.posterior_.observed.y):
-            return self.posterior_
-        y = rows.y.copy()
-        y[: len(self.posterior_.observed.y)] = UNLABELLED
-        blind = rows._replace(y=y, numbers=None, descriptions=None)
-        with quietly():
-            return self._infer_prior(blind)
-
-    def learn(
-        self,
-        dataset: Dataset,
-        labels: np.ndarray,
-        effort: Effort = FULL,
-        hidden: np.ndarray | None = None,
-    ) -> Self:
-        schema, training = self._training(dataset, labels, effort, hidden)
-        texts = () if dataset.texts is None else (dataset.texts[e.row] for e in schema.examples)
-        self._quotations = quotations_in(texts, schema)
-        return self._set_fit(schema, self._infer(training, effort))
-
-    def restore(self, contents: Contents) -> Self:
-        return self._set_fit(*storage.unpack_classifier(contents))
-
-    def in_chunks(self, X: Inputs, domains: Column) -> Iterator[Items]:
-        """New rows in parts, so that the features of a large pool are never all held."""
-        rows, items_of = self._new_rows(X, domains)
-        # Other vectorizers may be tied to this thread, or too slow to wait for after Ctrl-C.
-        each = one_ahead if isinstance(self.vectorizer_, NgramVectorizer) else map
-        with progress(len(rows), "rows predicted") as advance:
-            for items in each(items_of, [rows[part] for part in chunks(len(rows))]):
-                yield items
-                advance(items.size)
-
-    def _reading_settings(self) -> dict[str, object]:
-        return self.get_params(deep=False)
-
-    def _infer_prior(self, unlabelled: Training) -> ClassPosterior:
-        return self._infer(unlabelled, FULL)
-
-    def _training(
-        self, dataset: Dataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None
-    ) -> tuple[ClassSchema, Training]:
-        assert isinstance(dataset, ClassDataset)
-        pooling = one_of(vars(self), "pooling", POOLINGS)
-        classes = find_classes(labels, declared_classes(vars(self)), stand_ins=effort.quick)
-        y = (set_codes if dataset.multilabel else class_codes)(labels, classes)
-        if hidden is not None:
-            y[hidden] = UNLABELLED
-        if not effort.quick:
-            dataset = dataset.without_private_words(is_labelled(y))
-        rows, seed = dataset.rows_to_fit(is_labelled(y)), draw_seed(self.random_state)
-        if not effort.quick:  # a whole fit is the user's to keep, so its rows are in their order
-            rows = np.sort(rows)
-        X, domains, _ = dataset.items(rows)
-        layout, descriptions = dataset.layout(classes), dataset.description_counts(classes)
-        training = Training(
-            X, y[rows], domains, len(classes), pooling, seed, rows, layout, descriptions
+    def _inputs(self, **more: Any) -> InputSettings:
+        """Check the arguments about rows and labels that every classifier has."""
+        return InputSettings(
+            vectorizer=self.vectorizer,
+            counts=self.needs_counts,
+            classes=declared_classes(self.classes, self.descriptions),
+            descriptions=self.descriptions,
+            multilabel=flag("multilabel", self.multilabel),
+            missing_label=self.missing_label,
+            domain_columns=column_list(self.domain_column),
+            **more,
         )
-        schema = dataset.schema(classes)
-        if not effort.quick:
-            words = words_to_try(schema.vectorizer, dataset.texts)
-            schema = schema._replace(words=words, examples=dataset.examples(rows[training.known]))
-        return schema, training
 
-    def _set_fit(self, schema: ClassSchema, posterior: ClassPosterior) -> Self:
-        self.schema_, self.vectorizer_ = schema, schema.vectorizer
-        self.n_features_in_ = schema.width
+    def _adopt(self, fit: Fit) -> Self:
+        assert isinstance(fit, ClassFit)
+        self.vectorizer_, self.n_features_in_ = fit.schema.vectorizer, fit.schema.width
         self.__dict__.pop("feature_names_in_", None)
-        if schema.column_names is not None:
-            self.feature_names_in_ = schema.column_names
-        return self._set_shared_attributes(posterior, schema.classes, schema.domains)
-
-    def _packed(self) -> Contents:
-        return storage.pack_classifier(self.schema_, self.posterior_)
-
-    def _new_rows(
-        self, X: Inputs, domains: Column
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], Items]]:
-        """Their numbers, and a function that makes the items of any of them."""
-        raw, names = self._checked(X, domains)
-        return np.arange(len(names)), lambda rows: self._items(take(raw, rows), names[rows])
-
-    def _checked(self, X: Inputs, domains: Column) -> tuple[RawRows, np.ndarray]:
-        """New rows as the vectorizer takes them, and the names of their domains."""
-        check_is_fitted(self)
-        X, domains = split_domains(X, domains, self.domain_column)
-        if self.vectorizer_ is None:
-            rows = checked_matrix(X, self.needs_counts, least_rows=0)
-            validate_data(self, X, reset=False, skip_check_array=True)
-        else:
-            rows = raw_rows(self.vectorizer_, X)
-        return rows, self.known_domains_.match(domains, rows.shape[0])
-
-    def _items(self, rows: RawRows, domains: np.ndarray) -> Items:
-        if not len(domains):
-            rows = sparse.csr_array((0, self.n_features_in_))
-        elif self.vectorizer_ is not None:
-            rows = checked_matrix(self.vectorizer_.transform(rows), self.needs_counts)
-        return Items(self.schema_.extended(rows), domains)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: v for name, v in super().__getstate__().items() if name != "_quotations"}
+        if fit.schema.column_names is not None:
+            self.feature_names_in_ = fit.schema.column_names
+        return super()._adopt(fit)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -381,12 +275,25 @@ class Classifier(ClassifierMixin, StanEstimator):
         return tags
 
 
+def raw_items(model: Classifier, X: Inputs, domains: Column) -> RawItems:
+    """Check new rows, and put them in the form that the fit's vectorizer takes."""
+    fit = fit_of(model)
+    inputs = replace(fit.model.inputs, domain_columns=column_list(model.domain_column))
+    X, domains, row_data = inputs.split_frame(X, domains, fitting=False)
+    if model.vectorizer_ is None:
+        rows = checked_matrix(X, model.needs_counts, least_rows=0)
+        validate_data(model, X, reset=False, skip_check_array=True)
+    else:
+        rows = raw_rows(model.vectorizer_, X)
+    return RawItems(rows, fit.domains.match(domains, rows.shape[0]), row_data)
+
+
 def _draw_count(draws: int | None) -> int:
     return DRAWS if draws is None else whole("draws", draws, 1)
 
 
 def _find_features(schema: ClassSchema, features: Sequence[str | int]) -> tuple[list[int], list]:
-    """Column numbers for features given by name or number, and the names to show for them."""
+    """Give column numbers for features that are named or numbered, and the names to show."""
     asked = [features] if isinstance(features, str) else list(features)
     names = schema.feature_names if asked else None
     index = {} if names is None else {name: column for column, name in enumerate(names)}
@@ -400,3 +307,11 @@ def _find_features(schema: ClassSchema, features: Sequence[str | int]) -> tuple[
         )
     distinct = list(dict.fromkeys(map(int, columns)))
     return distinct, distinct if names is None else names[distinct].tolist()
+
+
+def _why_no_loo(fit: ClassFit) -> str:
+    reason = fit.posterior.why_no_loo() if len(fit.posterior.observed.y) else "it has no labels"
+    return (
+        f"Leave-one-out would mislead, since {reason}. Score it on held-out rows, as "
+        "cross_val_score does."
+    )

@@ -1,54 +1,50 @@
 """The facade of the tagger."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain, islice
+from numbers import Real
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from stanal import tags as entity_tags
-from stanal.arrays import Column, Inputs, Json, Seed, chunks
-from stanal.engine.build import CmdStanModel, compiled
-from stanal.engine.runs import StanData, StanFit
-from stanal.errors import InputError
-from stanal.estimators import storage
-from stanal.estimators.base import StanEstimator, draw_seed
-from stanal.estimators.dataset import Dataset
-from stanal.estimators.inference_data import ArvizData, for_arviz, named_groups
-from stanal.estimators.sentence_dataset import (
-    SentenceDataset,
+from stanal.arrays import Column, Inputs, Json, Seed
+from stanal.data.inputs import declared_classes
+from stanal.data.sentence_dataset import (
+    Sentences,
     Tagging,
-    TagSchema,
-    as_items,
-    find_tags,
+    encoder_name,
     raw_texts,
     sentence_lists,
     tag_codes,
     tag_lists,
-    uses_dicts,
 )
+from stanal.engine.build import CmdStanModel, compiled
+from stanal.engine.runs import StanData, StanFit
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator, fit_of
+from stanal.estimators.export import ArvizData, datasets, for_arviz
 from stanal.features.tokens import feature_key
-from stanal.formats.model_file import Contents
-from stanal.formats.splitting import Pieces, split_text, token_offsets
-from stanal.messages import listed, log, warn_of
+from stanal.formats.splitting import split_text
+from stanal.messages import listed, warn_of
 from stanal.models.crf import weights
-from stanal.models.crf.design import Prior, Sentences, TaggedTraining
-from stanal.models.crf.entities import entities
-from stanal.models.crf.inference import infer
-from stanal.models.crf.posterior import DRAWS, ChainPosterior
-from stanal.models.crf.strategies import Strategy
-from stanal.models.settings import FULL, LONGER, RUN_SETTINGS, Effort, flag, longer_run, whole
-from stanal.selection.checks import checked_size
-from stanal.selection.shortlist import filled_up, room_for, shortlist
+from stanal.models.crf.model import ChainFit, ChainModel
+from stanal.models.crf.posterior import DRAWS
+from stanal.models.model import Fit
+from stanal.selection.draws import checked_size
+from stanal.selection.strategies import (
+    EXACT_MAX_GEC,
+    Candidates,
+    filled_up,
+    select,
+)
+from stanal.selection.tags import TagCriteria, sentence_gains
+from stanal.settings import flag, positive, whole
 
-_AT_ONCE = 2000  # sentences
-_MOST_ENCODED = 500_000  # tagged tokens, all of whose vectors Stan holds
+_MAX_ITER = 2000
 
 
 class ChainCRF(StanEstimator):
@@ -73,8 +69,7 @@ class ChainCRF(StanEstimator):
     random_state : a seed or a NumPy generator.
     """
 
-    _search_settings = ("max_iter",)
-    posterior_: ChainPosterior
+    _fit: ChainFit
 
     def __init__(
         self,
@@ -86,7 +81,7 @@ class ChainCRF(StanEstimator):
         vector_scale: float = 8.0,
         domain_share: float | str = "auto",
         constrained: bool = True,
-        max_iter: int = 2000,
+        max_iter: int = _MAX_ITER,
         tol: float = 1e-6,
         chains: int = 2,
         iter_warmup: int = 25,
@@ -113,8 +108,7 @@ class ChainCRF(StanEstimator):
 
     def sample_posterior(self) -> Self:
         """Draw `iter_sampling` times in each chain, and check the draws in `diagnostics_`."""
-        check_is_fitted(self)
-        return self.sample_in_full()
+        return self._advance(fit_of(self).sampled())
 
     def stan_problem(
         self, X: Inputs, y: Column, domains: Column = None
@@ -127,8 +121,8 @@ class ChainCRF(StanEstimator):
         ----------
         X, y, domains : as for `fit`.
         """
-        problem = self.fit(X, y, domains).posterior_.stan_problem()
-        return compiled(problem.program), problem.stamped_data
+        problem = fit_of(self.fit(X, y, domains)).posterior.stan_problem()
+        return compiled(problem.program), problem.identified_data
 
     def from_stanfit(self, fit: StanFit) -> Self:
         """Take the draws from a cmdstanpy result for the latest `stan_problem`.
@@ -139,7 +133,8 @@ class ChainCRF(StanEstimator):
         """
         if not self.__sklearn_is_fitted__():
             raise InputError("Call stan_problem on this estimator first, and sample its data.")
-        return self._advance(self.posterior_.stan_problem().read(fit).checked())
+        posterior = self._fit.posterior.stan_problem().read(fit).checked()
+        return self._advance(replace(self._fit, posterior=posterior))
 
     def predict(self, X: Inputs, domains: Column = None) -> list[Tagging]:
         """The most probable valid tagging of each sentence under the mode, by Viterbi.
@@ -150,7 +145,7 @@ class ChainCRF(StanEstimator):
         domains : each sentence's domain, which is needed after a fit on several.
         """
         sentences = self._sentences(X, domains)
-        return [self.classes_[codes].tolist() for codes in self.posterior_.predict(sentences)]
+        return self._fit.predict(sentences)
 
     def predict_spans(self, texts: Inputs, domains: Column = None) -> list[list[Json]]:
         """The entities of each raw text, which may have several sentences.
@@ -166,8 +161,8 @@ class ChainCRF(StanEstimator):
         """
         check_is_fitted(self)
         texts = raw_texts(texts)
-        pieces = [split_text(text, self.schema_.tokenizer) for text in texts]
-        return self.spans_in(texts, pieces, domains)
+        pieces = [split_text(text, self._fit.schema.tokenizer) for text in texts]
+        return self._fit.spans_in(texts, pieces, domains)
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> list[np.ndarray]:
         """For each sentence, its tokens' marginals under the mode: (tokens, `classes_`).
@@ -268,7 +263,7 @@ class ChainCRF(StanEstimator):
         X, domains : as for `predict`.
         draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
         """
-        return weights.gain(self._sentences(X, domains), self._weights(draws))
+        return sentence_gains(self._sentences(X, domains), self._weights(draws))
 
     def select(
         self,
@@ -288,22 +283,14 @@ class ChainCRF(StanEstimator):
             maxGEC-MAP.
         per_token : whether to divide each sentence's gain by its length.
         """
-        size, strategy = checked_size(size), Strategy("maxgec-plain", flag("per_token", per_token))
+        size, per_token = checked_size(size), flag("per_token", per_token)
         sentences = self._sentences(X, domains)
-        picks = candidates = np.flatnonzero(sentences.rows.lengths)
-        if size and len(candidates):
-            drawn = self._weights(draws)
-            doubt = partial(self.posterior_.doubt, strategy=str(strategy))
-            room = room_for(drawn.count**2)
-            rows, items = shortlist(
-                candidates,
-                size,
-                room,
-                sentences.take,
-                doubt,
-                self.posterior_.training.prior.pooling,
-            )
-            picks = rows[strategy.pick(items, drawn, size)]
+        picks = rows = np.flatnonzero(sentences.rows.lengths)
+        if size and len(rows):
+            mode, rng = self._weights("mode"), np.random.default_rng(0)
+            criteria = TagCriteria(mode.training.prior, per_token, mode, self._weights(draws))
+            candidates = Candidates(rows, sentences.take)
+            picks = select(criteria, candidates, size, EXACT_MAX_GEC, rng, shuffle=False)
         return filled_up(picks, np.arange(len(sentences.domains)), size)
 
     def to_arviz(self, features: Sequence[str] | None = None) -> ArvizData:
@@ -313,137 +300,61 @@ class ChainCRF(StanEstimator):
         ----------
         features : the names of the features whose weights to include, such as "word:oslo".
         """
-        check_is_fitted(self)
-        names, domains = self._known_features(features), self.known_domains_
-        groups = self.sample_posterior().posterior_.variables(domains.names, names)
-        return for_arviz(named_groups(groups, self.classes_, domains, names))
+        names = self._known_features(features)
+        fit = fit_of(self.sample_posterior())
+        return for_arviz(datasets(fit.groups(names), fit, names))
 
-    # What follows is for the rest of stanal, and is no part of the public interface.
-
-    def read(
-        self, X: Inputs, y: Column, domains: Column, by_content: bool = False
-    ) -> SentenceDataset:
-        dataset = SentenceDataset(X, y, domains, self.get_params(deep=False), by_content)
-        if not len(dataset.sentences):
-            raise InputError("X has no sentences. Pass some; they need not be tagged.")
-        return dataset
-
-    def learn(
-        self,
-        dataset: Dataset,
-        labels: np.ndarray,
-        effort: Effort = FULL,
-        hidden: np.ndarray | None = None,
-    ) -> Self:
-        assert isinstance(dataset, SentenceDataset)
-        settings = self.get_params(deep=False)
-        if effort.longer:
-            settings["max_iter"] = LONGER * max(self.max_iter, self._usual_settings()["max_iter"])
-        if self.max_treedepth is None:
-            settings["max_treedepth"] = 6 if self.encoder else 5
-        prior = Prior.of(settings)
-        taggings, classes, scheme = find_tags(labels, self.classes)
-        rows = dataset.in_order(pd.notna(labels) if hidden is None else pd.notna(labels) & ~hidden)
-        if self.encoder and (count := sum(map(len, taggings[rows]))) > _MOST_ENCODED:
+    def _model(self) -> ChainModel:
+        if isinstance(self.classes, str):
             raise InputError(
-                f"{count:,} tokens are tagged, and the limit with an encoder is {_MOST_ENCODED:,}. "
-                "Fit on a sample of the sentences, or leave the encoder out."
+                f"classes must be a list, such as ['O', 'B-PER'], not {self.classes!r}."
             )
-        constrained = flag("constrained", self.constrained)
-        training = TaggedTraining(
-            dataset.items(rows),
-            tag_codes(taggings[rows], classes),
-            entity_tags.rules(classes.tolist(), scheme if constrained else None),
-            entity_tags.rules(classes.tolist(), scheme),
-            prior,
-            draw_seed(self.random_state),
+        share = None if str(self.domain_share) == "auto" else self.domain_share
+        if not (share is None or (isinstance(share, Real) and 0 < float(share) < 1)):
+            raise InputError(f'domain_share must lie between 0 and 1, or be "auto", not {share!r}.')
+        encoder = encoder_name(self.encoder)
+        return ChainModel(
+            **self._shared_settings(max_treedepth=6 if encoder else 5),
+            tags=declared_classes(self.classes),
+            encoder=encoder,
+            scale=positive("scale", self.scale),
+            vector_scale=positive("vector_scale", self.vector_scale),
+            domain_share=None if share is None else float(share),
+            constrained=flag("constrained", self.constrained),
+            max_iter=whole("max_iter", self.max_iter, 1),
+            usual_max_iter=_MAX_ITER,
+            tol=positive("tol", self.tol),
         )
-        known = dataset.domains.distinct()
-        schema = TagSchema(classes, known, scheme, dataset.dicts, vectors=dataset.vectors)
-        calibrated = classes.tolist() if scheme and not (effort.quick or effort.steady) else ()
-        return self._set_fit(schema, infer(training, settings, calibrated))
 
-    def sample_in_full(self, always: bool = False) -> Self:
-        """Sample, and run for longer if that fails the checks, as `learn_in_full` does."""
-        first, usual = self.posterior_.sampled(), self._usual_settings()
-        is_usual = all(first.sampler[name] == usual[name] for name in RUN_SETTINGS)
-        if first is self.posterior_ or not first.trouble(FULL) or not (always or is_usual):
-            return self._advance(first)
-        log.info("The draws failed their checks, so the sampler runs again for longer...")
-        longer = {**first.sampler, **longer_run(first.sampler, usual)}
-        second = replace(self.posterior_, sampler=longer).sampled()
-        self.gave_up_ = second.trouble(FULL)
-        return self._advance(second)
+    def _adopt(self, fit: Fit) -> Self:
+        assert isinstance(fit, ChainFit)
+        self.scheme_, self.objective_ = fit.schema.scheme, fit.posterior.mode.objective
+        self.domain_share_ = fit.posterior.training.prior.domain_share
+        return super()._adopt(fit)
 
-    def spans_in(
-        self, texts: Sequence[str], pieces: Sequence[Pieces], domains: Column
-    ) -> list[list[Json]]:
-        """`predict_spans` for texts that are split already."""
-        if not self.scheme_:
-            raise InputError(
-                f"This model's tags, such as {listed(self.classes_, 3)}, mark no entities, so it "
-                "finds no spans. Ask for its tags: call predict, or write to a .conll file."
-            )
-        mode, calibration = self.posterior_.at_mode, self.posterior_.span_calibration
-        find = partial(entities, mode=mode, tags=self.classes_.tolist(), calibration=calibration)
-        found = self._by_text(find, pieces, domains)
-        return list(map(_located, texts, pieces, found))
-
-    def tags_in(self, pieces: Sequence[Pieces], domains: Column) -> list[Tagging]:
-        """`predict` for texts of several sentences."""
-        found = self._by_text(self.posterior_.predict, pieces, domains)
-        return [self.classes_[np.concatenate(own)].tolist() for own in found]
-
-    def restore(self, contents: Contents) -> Self:
-        return self._set_fit(*storage.unpack_tagger(contents))
-
-    def _set_fit(self, schema: TagSchema, posterior: ChainPosterior) -> Self:
-        self.schema_, self.scheme_ = schema, schema.scheme
-        self.domain_share_ = posterior.training.prior.domain_share
-        self.objective_ = posterior.mode.objective
-        return self._set_shared_attributes(posterior, schema.classes, schema.domains)
-
-    def _packed(self) -> Contents:
-        return storage.pack_tagger(self.schema_, self.posterior_)
-
-    def _advance(self, posterior: ChainPosterior) -> Self:
-        """Keep a posterior that may have new draws."""
-        if posterior is not self.posterior_:
-            warn_of(self._set_fit(self.schema_, posterior).posterior_.trouble(FULL))
-        return self
+    def _advance(self, fit: ChainFit) -> Self:
+        """Keep a fit that may have new draws."""
+        if fit.posterior is not self._fit.posterior:
+            warn_of(fit.trouble())
+        return self._adopt(fit)
 
     def _weights(self, draws: int | str | None) -> weights.Weights:
         if draws == "mode":
-            return self.posterior_.at_mode
+            return self._fit.posterior.at_mode
         count = DRAWS if draws is None else whole('draws (unless it is "mode")', draws, 1)
-        return self._advance(self.posterior_.with_draws(count)).posterior_.drawn(count)
+        self._advance(replace(self._fit, posterior=self._fit.posterior.with_draws(count)))
+        return self._fit.posterior.drawn(count)
 
     def _sentences(self, X: Inputs, domains: Column) -> Sentences:
-        check_is_fitted(self)
-        lists = sentence_lists(X)
-        return self._items(lists, self.known_domains_.match(domains, len(lists)))
-
-    def _items(self, lists: list, domains: np.ndarray) -> Sentences:
-        if {uses_dicts(lists), self.schema_.dicts} == {True, False}:
-            kind = "feature dicts" if self.schema_.dicts else "plain tokens"
-            raise InputError(f"The model was fitted on {kind}. Give it sentences in that form.")
-        return as_items(lists, domains, self.schema_.vectors)
-
-    def _by_text(
-        self, find: Callable[[Sentences], Iterable], pieces: Sequence[Pieces], domains: Column
-    ) -> list[list]:
-        """For each text, what is found in each of its sentences. They pass in chunks."""
-        counts, lists = list(map(len, pieces)), list(chain.from_iterable(pieces))
-        names = self.known_domains_.match(domains, len(pieces)).repeat(counts, axis=0)
-        parts = (self._items(lists[part], names[part]) for part in chunks(len(lists), _AT_ONCE))
-        found = chain.from_iterable(map(find, parts))
-        return [list(islice(found, count)) for count in counts]
+        fit, lists = fit_of(self), sentence_lists(X)
+        return fit.items(lists, fit.domains.match(domains, len(lists)))
 
     def _known_features(self, features: Sequence[str] | None) -> list[str]:
         asked = [features] if isinstance(features, str) else [] if features is None else features
         names = list(dict.fromkeys(map(str, asked)))
         seen = np.isin(
-            [feature_key(name) for name in names], self.posterior_.training.sentences.rows.keys
+            [feature_key(name) for name in names],
+            fit_of(self).posterior.training.sentences.rows.keys,
         )
         if not seen.all():
             raise InputError(
@@ -456,17 +367,3 @@ class ChainCRF(StanEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
-
-
-def _located(
-    text: str, sentences: Pieces, found: list[list[tuple[entity_tags.Span, float]]]
-) -> list[Json]:
-    """The entities of a text's sentences, by their places in the text."""
-    offsets, located = iter(token_offsets(list(chain.from_iterable(sentences)), text)), []
-    for tokens, own in zip(sentences, found, strict=True):
-        places = list(islice(offsets, len(tokens)))
-        located += [
-            {"start": places[a][0], "end": places[b - 1][1], "label": kind, "probability": chance}
-            for (a, b, kind), chance in own
-        ]
-    return located

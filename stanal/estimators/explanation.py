@@ -5,7 +5,7 @@ That asks nothing of the features, so it serves embeddings as it serves counts o
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,45 +14,61 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics.pairwise import cosine_similarity
 
-from stanal.arrays import objects
-from stanal.estimators.class_dataset import ClassSchema, quotation, quotation_digest
-from stanal.estimators.class_labels import sets_from
+from stanal.arrays import chunks, objects
+from stanal.data.inputs import RawItems
+from stanal.data.items import Items
+from stanal.data.labels import sets_from
+from stanal.data.outcomes import ClassSet
 from stanal.features.blocks import COUNTS
-from stanal.features.given_vectors import with_vectors
+from stanal.features.embeddings import with_vectors
 from stanal.features.text import TOKEN
+from stanal.features.vectorizers import reads_tables
 from stanal.formats.cells import label_cell
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.items import Items
-from stanal.models.outcomes import ClassSet
+from stanal.messages import quietly
+from stanal.models.classifier import ClassFit
 
 _WORD = re.compile(rf"(?:{TOKEN})(?:['\u2019]\w+)*")
 _TRIED = 12  # words of a text that are left out in turn; those that say most by themselves
 _FEW_FEATURES = 500  # among more, which are likely words, those that a row lacks are not named
 _WORDS, _SIMILAR = 5, 3  # that are given
 _SLIGHT = 0.2  # of the heaviest word's weight, below which a word is not worth naming
-COLUMNS = ["prediction", "words", "weights", "similar", "because"]
-Weights = dict[str, np.ndarray]  # for some words of a row, their weight for each class
-LogOdds = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from texts and their domains
+_AT_ONCE = 500  # rows
+_COLUMNS = ["prediction", "words", "weights", "similar", "because"]
+WordWeights = dict[str, np.ndarray]  # for some words of a row, their weight for each class
+LogOdds = Callable[[RawItems], np.ndarray]
 
 
-class Explainer(NamedTuple):
-    schema: ClassSchema
-    posterior: ClassPosterior
-    items_of: Callable[[np.ndarray, np.ndarray], Items]  # from raw rows and their domains
+def explanations(fit: ClassFit, rows: RawItems) -> pd.DataFrame:
+    """Explain the prediction of each row, in the columns that `Classifier.explain` lists."""
+    vectorizer = fit.schema.vectorizer
+    are_texts = vectorizer is not None and not reads_tables(vectorizer)
+    quotations = {**fit.quotations, **fit.schema.quotations_in(rows.X if are_texts else ())}
+    explainer, table = _Explainer(fit, quotations, are_texts), []
+    for part in chunks(len(rows.domains), _AT_ONCE) if len(rows.domains) else ():
+        with quietly(silent=True):
+            table += explainer.explain(rows.take(part))
+    return pd.DataFrame(table, columns=_COLUMNS)
+
+
+class _Explainer(NamedTuple):
+    fit: ClassFit
     quotations: Mapping[str, str]  # of the labelled rows whose texts are at hand, by their digests
+    are_texts: bool
 
-    def explain(self, items: Items, texts: np.ndarray | None) -> Iterator[tuple]:
-        """The COLUMNS of each item."""
-        proba = self.posterior.predict(items)
-        chosen, classes = self.posterior.decided(proba), self.schema.classes
-        if texts is None:
-            weights = list(self._of_features(items))
+    def explain(self, rows: RawItems) -> list[tuple]:
+        """Give the _COLUMNS of each row."""
+        items, predictive, classes = self.fit.items(rows), self.fit.predictive, self.fit.classes
+        chosen, examples = predictive.decided(predictive.predict(items)), self.fit.schema.examples
+        if self.are_texts:
+            weights = _word_weights(rows, chosen, self._log_odds)
         else:
-            weights = word_weights(texts, items.domains, chosen, self._log_odds)
-        several = isinstance(self.posterior.outcome, ClassSet)
-        for mask, own, similar in zip(chosen, weights, self._similar(items, chosen), strict=True):
+            weights = list(self._of_features(items))
+        several, table = isinstance(predictive.outcome, ClassSet), []
+        for mask, of_row, similar in zip(
+            chosen, weights, self._similar(items, chosen), strict=True
+        ):
             names = classes[mask].tolist()
-            heaviest = [_heaviest(own, k) for k in np.flatnonzero(mask).tolist()]
+            heaviest = [_heaviest(of_row, k) for k in np.flatnonzero(mask).tolist()]
             clauses = [
                 (f"{name}: " if several else "") + ", ".join(words)
                 for name, words in zip(names, heaviest, strict=True)
@@ -61,27 +77,30 @@ class Explainer(NamedTuple):
             clauses += self._quoted(similar)
             ranked = sorted((p for words in heaviest for p in words.items()), key=lambda p: p[1])
             merged = dict(sorted(dict(ranked).items(), key=lambda pair: -pair[1]))
-            rows = [self.schema.examples[n].row for n in similar] if self.schema.examples else []
+            like = [examples[n].row for n in similar] if examples else []
             because = "; ".join(clauses) or "no word or labelled row speaks for it"
-            yield names if several else names[0], list(merged), list(merged.values()), rows, because
+            prediction = names if several else names[0]
+            table.append((prediction, list(merged), list(merged.values()), like, because))
+        return table
 
-    def _log_odds(self, texts: np.ndarray, domains: np.ndarray) -> np.ndarray:
-        """Of each class against its absence, exact even where a probability rounds to one."""
-        outcome = self.posterior.outcome
-        proba = self.posterior.predict(self.items_of(texts, domains))
+    def _log_odds(self, rows: RawItems) -> np.ndarray:
+        """Give each class's log odds against the rest, exact where a probability rounds to one."""
+        outcome = self.fit.predictive.outcome
+        # A transductive fit is to read every version of a text alike, as a new one.
+        proba = self.fit.predictive.predict(self.fit.items(rows)._replace(numbers=None))
         if isinstance(outcome, ClassSet):
             return outcome.logits(proba)
         return outcome.logits(proba) - outcome.logits(proba @ (1 - np.eye(outcome.classes)))
 
-    def _of_features(self, items: Items) -> Iterator[Weights]:
-        """Where there are no texts: a feature's weight, times how far it is from its mean."""
-        posterior, names = self.posterior, self.schema.feature_names
-        labelled, given = posterior.observed, posterior.labelled.columns.given
+    def _of_features(self, items: Items) -> Iterator[WordWeights]:
+        """Weigh each feature by its weight times its distance from the mean, if it is no text."""
+        posterior, names = self.fit.posterior, self.fit.schema.feature_names
+        labelled, given = posterior.observed, posterior.labelled.layout.given
         centre, X = given.of(labelled.X).sum(axis=0) / max(len(labelled.y), 1), given.of(items.X)
         for row, domain in enumerate(items.domains):
             values = X[[row]].toarray()[0]
             used = np.flatnonzero((values != 0) | (len(values) <= _FEW_FEATURES))
-            evidence = posterior.evidence(used, domain[None])[0]
+            evidence = posterior.mean_weights(used, domain[None])[0]
             if not isinstance(posterior.outcome, ClassSet):
                 evidence = evidence - evidence.mean(axis=1, keepdims=True)
             words = (f"feature {f}" if names is None else str(names[f]) for f in used)
@@ -89,23 +108,23 @@ class Explainer(NamedTuple):
 
     def _similar(self, items: Items, chosen: np.ndarray) -> list[np.ndarray]:
         """Find the nearest labelled rows, by their features' cosines, of each `chosen` class."""
-        labelled = self.posterior.observed
+        labelled = self.fit.posterior.observed
         if not len(labelled.y):
             return [labelled.y[:0]] * items.size
-        known, new = (labelled.columns.given.of(X) for X in (labelled.X, items.X))
-        if labelled.columns.blocks[0].name == COUNTS:  # or else the commonest words would decide
+        known, new = (labelled.layout.given.of(X) for X in (labelled.X, items.X))
+        if labelled.layout.blocks[0].name == COUNTS:  # or else the commonest words would decide
             known, new = map(TfidfTransformer(sublinear_tf=True).fit(known).transform, (known, new))
         cosines = cosine_similarity(sparse.csr_array(new), sparse.csr_array(known))
         targets = labelled.targets.astype(bool)
         cosines *= (chosen @ targets.T) | np.outer(~chosen.any(axis=1), ~targets.any(axis=1))
         nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :_SIMILAR]
-        return [near[own[near] > 0] for own, near in zip(cosines, nearest, strict=True)]
+        return [near[of_row[near] > 0] for of_row, near in zip(cosines, nearest, strict=True)]
 
     def _quoted(self, similar: np.ndarray) -> list[str]:
-        """A model from a file of format 1 knows only their classes."""
-        posterior, examples, quotes = self.posterior, self.schema.examples, []
+        """Name and quote similar rows. A model from a file of format 1 knows only their classes."""
+        posterior, examples, quotes = self.fit.posterior, self.fit.schema.examples, []
         labels = sets_from(
-            posterior.outcome.targets(posterior.labelled.y[similar]), self.schema.classes
+            posterior.outcome.targets(posterior.labelled.y[similar]), self.fit.classes
         )
         for place, label in zip(similar, labels, strict=True):
             _, name, digest = examples[place] if examples else (0, "a row", "")
@@ -114,43 +133,34 @@ class Explainer(NamedTuple):
         return [f"like {', '.join(quotes)}"] if quotes else []
 
 
-def quotations_in(texts: Iterable[str | bytes], schema: ClassSchema) -> dict[str, str]:
-    """Find the labelled rows of the fit among these texts."""
-    wanted = {each.digest for each in schema.examples}
-    strings = (text for text in texts if isinstance(text, str))
-    return {key: quotation(text) for text in strings if (key := quotation_digest(text)) in wanted}
-
-
-def word_weights(
-    texts: np.ndarray, domains: np.ndarray, chosen: np.ndarray, log_odds: LogOdds
-) -> list[Weights]:
-    """`chosen` is a mask of each text's predicted classes."""
-    tried = _words_to_try(texts, domains, chosen, log_odds)
+def _word_weights(raw: RawItems, chosen: np.ndarray, log_odds: LogOdds) -> list[WordWeights]:
+    """Read each text without each of some words. `chosen` masks its predicted classes."""
+    texts, tried = raw.X, _words_to_try(raw, chosen, log_odds)
     rows = np.repeat(np.arange(len(texts)), [1 + len(words) for words in tried])
     pairs = zip(texts, tried, strict=True)
     variants = (_without(word, text) for text, words in pairs for word in ["", *words])
     vectors = (getattr(texts[row], "vector", None) for row in rows)
-    found = log_odds(with_vectors(variants, vectors), domains[rows])
-    by_text = np.split(found, np.flatnonzero(np.diff(rows)) + 1)
+    odds = log_odds(raw.take(rows)._replace(X=with_vectors(variants, vectors)))
+    by_text = np.split(odds, np.flatnonzero(np.diff(rows)) + 1)
     return [
-        dict(zip(w, own[0] - own[1:], strict=True)) for w, own in zip(tried, by_text, strict=True)
+        dict(zip(w, of_text[0] - of_text[1:], strict=True))
+        for w, of_text in zip(tried, by_text, strict=True)
     ]
 
 
-def _words_to_try(
-    texts: np.ndarray, domains: np.ndarray, chosen: np.ndarray, log_odds: LogOdds
-) -> list[list[str]]:
-    """All the words of a short text. In a longer one, each is first read as a text of its own."""
-    words = [list(dict.fromkeys(map(str.lower, _WORD.findall(text)))) for text in texts]
-    long = [row for row, own in enumerate(words) if len(own) > _TRIED]
+def _words_to_try(raw: RawItems, chosen: np.ndarray, log_odds: LogOdds) -> list[list[str]]:
+    """Take all the words of a short text, and of a longer one those that say most alone."""
+    words = [list(dict.fromkeys(map(str.lower, _WORD.findall(text)))) for text in raw.X]
+    long = [row for row, of_text in enumerate(words) if len(of_text) > _TRIED]
     if not long:
         return words
-    codes, pairs = pd.factorize(objects((w, *domains[row]) for row in long for w in words[row]))
-    cells = np.array(pairs.tolist(), dtype=object)
-    alone = log_odds(with_vectors(cells[:, 0], [None] * len(cells)), cells[:, 1:])
+    codes, pairs = pd.factorize(objects((w, *raw.domains[row]) for row in long for w in words[row]))
+    owners = np.repeat(long, [len(words[row]) for row in long])[np.unique(codes, True)[1]]
+    texts = with_vectors((word for word, *_ in pairs), [None] * len(pairs))
+    alone = log_odds(raw.take(owners)._replace(X=texts))
     ends = np.cumsum([len(words[row]) for row in long])
-    for row, own in zip(long, np.split(codes, ends[:-1]), strict=True):
-        scores = (alone[own] - np.median(alone[own], axis=0))[:, chosen[row]].max(
+    for row, of_text in zip(long, np.split(codes, ends[:-1]), strict=True):
+        scores = (alone[of_text] - np.median(alone[of_text], axis=0))[:, chosen[row]].max(
             1, initial=-np.inf
         )
         words[row] = [words[row][n] for n in np.argsort(-scores, kind="stable")[:_TRIED]]
@@ -158,9 +168,11 @@ def _words_to_try(
 
 
 def _without(word: str, text: str) -> str:
-    return _WORD.sub(lambda found: "" if found[0].lower() == word else found[0], text)
+    return _WORD.sub(lambda match: "" if match[0].lower() == word else match[0], text)
 
 
-def _heaviest(weights: Weights, k: int) -> dict[str, float]:
-    ranked = sorted(((word, float(own[k])) for word, own in weights.items()), key=lambda p: -p[1])
+def _heaviest(weights: WordWeights, k: int) -> dict[str, float]:
+    ranked = sorted(
+        ((word, float(by_class[k])) for word, by_class in weights.items()), key=lambda p: -p[1]
+    )
     return {word: w for word, w in ranked[:_WORDS] if w > max(_SLIGHT * ranked[0][1], 1e-6)}

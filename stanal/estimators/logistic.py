@@ -4,14 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from stanal.arrays import Seed
 from stanal.estimators.classifier import Classifier
+from stanal.features.derived import PoolSettings
 from stanal.features.vectorizers import Recipe
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.items import Training
-from stanal.models.logistic.inference import SHORTENED, infer
-from stanal.models.logistic.nuts import pose
-from stanal.models.logistic.priors import BLOCK_PRIOR
-from stanal.models.settings import Effort
-from stanal.models.stan_problem import StanProblem
+from stanal.models.logistic.model import METHODS, LogisticModel
+from stanal.models.logistic.priors import BLOCK_PRIOR, Priors
+from stanal.settings import flag, one_of
 
 
 class HierarchicalLogistic(Classifier):
@@ -32,13 +29,15 @@ class HierarchicalLogistic(Classifier):
     missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
     vectorizer : a recipe such as "tfidf" or "embeddings", or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
-    scale_prior : median and log-scale deviation of the standard deviation of a typical logit.
+    scale_prior : the median and the log standard deviation of the lognormal prior on the
+        standard deviation of a typical logit.
     share_prior : Dirichlet counts of the shared term and of each grouping in that variance.
     block_prior : the Dirichlet count of each block of features (embeddings, words and the pool) in
         that variance. With None, embeddings and words are one block.
-    intercept_prior : the shared intercept's scale, then the median and log-scale deviation of
-        the domains' intercept scale. Both scales are fractions of the logits'.
-    calibrate : correct the posterior's underconfidence by leave-one-out predictions.
+    intercept_prior : the shared intercept's scale, and then the two numbers of the lognormal prior
+        of the domains' intercept scale. Both scales are fractions of the logits'.
+    calibrate : whether to rescale the logits by factors that leave-one-out predictions choose.
+        With False, predictions are the posterior's own.
     method : "nuts", "approximate", or "auto": NUTS unless it would take many minutes.
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
     random_state : a seed or a NumPy generator.
@@ -91,11 +90,15 @@ class HierarchicalLogistic(Classifier):
         self.max_treedepth = max_treedepth
         self.random_state = random_state
 
-    def _infer(self, training: Training, effort: Effort) -> ClassPosterior:
-        settings, defaults = self._settings_for(effort), self._usual_settings()
-        # No shortcut may undo what the user has set.
-        changed = {name for name in SHORTENED if settings[name] != defaults[name]}
-        return infer(training, settings, effort._replace(insisted=effort.insisted | changed))
-
-    def _pose(self, training: Training) -> StanProblem[ClassPosterior]:
-        return pose(training, self.get_params(deep=False))
+    def _model(self) -> LogisticModel:
+        by_block = self.block_prior is not None
+        pool = PoolSettings.checked(self.neighbours, self.embedding_width, by_block)
+        return LogisticModel(
+            **self._shared_settings(),
+            inputs=self._inputs(pool=pool),
+            priors=Priors.checked(
+                self.scale_prior, self.share_prior, self.block_prior, self.intercept_prior
+            ),
+            method=one_of("method", self.method, METHODS),
+            calibrate=flag("calibrate", self.calibrate),
+        )

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 
 from stanal.arrays import Json
 from stanal.formats.model_file import FORMAT, Contents
@@ -85,6 +86,10 @@ def _from_2(contents: Contents) -> Contents:
         description["rules"] = dict(zip(rules, description["rules"], strict=True))
         description["span_calibration"] = None
         return Contents(description, contents.arrays)
+    description["examples"] = [
+        {"row": row, "name": name, "digest": _digest(start)}
+        for row, name, start in description["examples"]
+    ]
     blocks, hints, promise, described = description["layout"]
     description["layout"] = {
         "blocks": [{"name": name, "start": start, "stop": stop} for name, start, stop in blocks],
@@ -92,15 +97,58 @@ def _from_2(contents: Contents) -> Contents:
         "promise": promise,
         "described": described,
     }
-    description["examples"] = [
-        {"row": row, "name": name, "digest": _digest(start)}
-        for row, name, start in description["examples"]
-    ]
     return Contents(description, contents.arrays)
+
+
+def _from_3(contents: Contents) -> Contents:
+    """Format 4 keeps a classifier's hints and its calibration apart from its posterior."""
+    description, arrays = dict(contents.description), dict(contents.arrays)
+    if description["model"] == "ChainCRF":
+        return contents
+    description["recognises_rows"] = False
+    if description["model"] == "HierarchicalNaiveBayes":  # so that a new fit gives the same model
+        description["settings"] = description["settings"] | {"calibrate": False}
+    _split_off_hints(description, arrays)
+    _split_off_calibration(description, arrays)
+    return Contents(description, arrays)
+
+
+def _split_off_hints(description: Json, arrays: dict[str, np.ndarray]) -> None:
+    """In format 3 hints were further columns of the rows, with priors that went by their order."""
+    layout, parts = description["layout"], ("data", "indices", "indptr")
+    blocks, hints = layout["blocks"], layout["hints"]
+    shape = len(arrays["labels"]), [*blocks, *hints][-1]["stop"]
+    X = sparse.csr_array(tuple(arrays[f"rows_{name}"] for name in parts), shape=shape)
+    features = X[:, : blocks[-1]["stop"]] if hints else X
+    arrays |= {f"rows_{name}": getattr(features, name) for name in parts}
+    sources = []
+    for number, hint in enumerate(hints):
+        arrays[f"rows_hint{number}"] = X[:, hint["start"] : hint["stop"]].toarray()
+        prior = {"weight": (0.075, 0.15)[number], "reliability": layout["promise"][number]}
+        sources.append(
+            {"name": hint["name"], "classes": layout["described"], "from_descriptions": True}
+            | prior
+        )
+    description["layout"] = {"blocks": blocks, "hints": sources}
+
+
+def _split_off_calibration(description: Json, arrays: dict[str, np.ndarray]) -> None:
+    """In format 3 all that was added to a posterior lay among its own arrays."""
+    description["threshold"] = float(arrays.pop("model_threshold", [0.5])[0])
+    description["description_rows"] = int(arrays.pop("model_description_rows", [0])[0])
+    if "model_description_trust" in arrays:
+        arrays["description_trust"] = arrays.pop("model_description_trust")
+    if "model_stretch" in arrays:  # with only two factors, the pool and the hints had the first
+        factors = arrays.pop("model_stretch")
+        arrays["calibration_factors"] = np.append(factors, factors[0])[:3]
+    if "model_class_stretch" in arrays:
+        arrays["calibration_class_factors"] = arrays.pop("model_class_stretch")
+    if "model_weight_scales" in arrays:
+        arrays.setdefault("model_hint_weights", np.zeros((len(arrays["model_weight_scales"]), 0)))
 
 
 def _digest(start: str) -> str:
     return start and hashlib.sha256(start.encode(errors="replace")).hexdigest()[:8]
 
 
-_STEPS: dict[int, Callable[[Contents], Contents]] = {1: _from_1, 2: _from_2}
+_STEPS: dict[int, Callable[[Contents], Contents]] = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -1,25 +1,23 @@
 """The facade of naive Bayes. X=None asks about the rows of a transductive fit."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from stanal.arrays import Column, Inputs, Seed
+from stanal.data.domains import cell_names, read_domains
+from stanal.data.items import UNLABELLED
 from stanal.errors import InputError
+from stanal.estimators.base import fit_of
 from stanal.estimators.classifier import Classifier
 from stanal.features.vectorizers import Recipe
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.domains import cell_names, read_domains
-from stanal.models.items import UNLABELLED, Training
-from stanal.models.naive_bayes.inference import infer, pose
-from stanal.models.naive_bayes.settings import choose_program
+from stanal.models.naive_bayes.counts import Priors
+from stanal.models.naive_bayes.model import NUTS_RUN, SHARINGS, NaiveBayesModel
 from stanal.models.naive_bayes.transductive import TransductivePosterior
-from stanal.models.settings import FULL, Effort, whole
-from stanal.models.stan_problem import StanProblem
-from stanal.selection.checks import checked_size
+from stanal.selection.classes import SampledLabelCriteria
+from stanal.selection.draws import checked_size
+from stanal.selection.strategies import EXACT_MAX_GEC, Candidates, select
+from stanal.settings import flag, fraction, one_of, positive, positives, whole
 
 
 class HierarchicalNaiveBayes(Classifier):
@@ -46,8 +44,11 @@ class HierarchicalNaiveBayes(Classifier):
     prevalence_prior : the Dirichlet count of every class, or of each, at the top level.
     kappa_prior : Pareto minimum and shape of how strongly domains share words. None is (1, 1.5).
     strength_prior : Pareto minimum and shape of how strongly they share their prevalence.
-    shared_scale_prior, domain_scale_prior : median and log-scale deviation of the size of the
-        shared contrast, and of each domain's departure from it.
+    shared_scale_prior, domain_scale_prior : the median and the log standard deviation of the
+        size of the shared contrast, and of each domain's departure from it.
+    calibrate : whether to temper the words' evidence by factors that held-out labels choose. None
+        does, unless `sharing="words"`, `word_prior`, `kappa_prior` or `transductive` asks for a
+        textbook model.
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy. With
         `transductive`, an iteration is a Gibbs sweep. None suits the run to the variant.
     random_state : a seed or a NumPy generator.
@@ -74,6 +75,7 @@ class HierarchicalNaiveBayes(Classifier):
         strength_prior: tuple[float, float] = (1.0, 1.5),
         shared_scale_prior: tuple[float, float] = (0.4, 0.5),
         domain_scale_prior: tuple[float, float] = (0.1, 0.5),
+        calibrate: bool | None = None,
         chains: int | None = None,
         iter_warmup: int | None = None,
         iter_sampling: int | None = None,
@@ -97,6 +99,7 @@ class HierarchicalNaiveBayes(Classifier):
         self.strength_prior = strength_prior
         self.shared_scale_prior = shared_scale_prior
         self.domain_scale_prior = domain_scale_prior
+        self.calibrate = calibrate
         self.chains = chains
         self.iter_warmup = iter_warmup
         self.iter_sampling = iter_sampling
@@ -166,48 +169,57 @@ class HierarchicalNaiveBayes(Classifier):
         """
         if X is not None:
             return super().select(X, size, domains, draws, memory)
-        everything = self._transductive().everything
+        everything = (posterior := self._transductive()).everything
         wanted = everything.y == UNLABELLED
         if domains is not None and np.ndim(domains) == 0:
             name = read_domains([domains], 1).cells[0]
             if name not in self.domains_:
                 raise InputError(f"The fit has no domain {name!r}. Name one of domains_.")
             wanted &= cell_names(everything.domains) == name
-        items, count = everything.items.take(wanted), _count_or_all(draws)
-        picks = self._transductive().pick_by_labels(items, checked_size(size), count, memory)
-        return np.flatnonzero(wanted)[picks]
-
-    def for_every_pooling(self) -> Self:
-        program = choose_program(self.get_params(deep=False), hierarchical=True)
-        return clone(self).set_params(sharing="contrast" if program == "contrast" else "words")
+        criteria = SampledLabelCriteria(
+            labelled=posterior.labelled,
+            predictive=posterior,
+            count=_count_or_all(draws),
+            memory=memory,
+        )
+        candidates = Candidates(np.flatnonzero(wanted), everything.items.take)
+        rng = np.random.default_rng(0)
+        return select(criteria, candidates, checked_size(size), EXACT_MAX_GEC, rng, shuffle=False)
 
     @property
     def _own_rows(self) -> slice:
-        """Of a transductive fit's rows, those that were given to `fit`."""
-        return slice(-self.posterior_.description_rows or None)
+        """Those of a transductive fit's rows that were given to `fit`."""
+        return slice(-self._fit.posterior.description_rows or None)
 
-    def _infer(self, training: Training, effort: Effort) -> ClassPosterior:
-        return infer(training, self.get_params(deep=False), effort)
-
-    def _pose(self, training: Training) -> StanProblem[ClassPosterior]:
-        return pose(training, self.get_params(deep=False))
-
-    def _infer_prior(self, unlabelled: Training) -> ClassPosterior:
-        """With no labels, a transductive fit would still learn from the texts' clusters."""
-        settings = self.get_params(deep=False)
-        if self.transductive:
-            settings |= {"transductive": False, "unlabelled_weight": 1.0, "sharing": "words"}
-            settings |= dict.fromkeys(["chains", "iter_warmup", "iter_sampling"])
-        return infer(unlabelled, settings, FULL)
+    def _model(self) -> NaiveBayesModel:
+        transductive = flag("transductive", self.transductive)
+        word, kappa, background = self.word_prior, self.kappa_prior, self.background
+        priors = Priors(
+            word=None if word is None else positive("word_prior", word),
+            background=None if background is None else fraction("background", background),
+            prevalence=self.prevalence_prior,
+            kappa=None if kappa is None else positives("kappa_prior", kappa, 2),
+            strength=positives("strength_prior", self.strength_prior, 2),
+            shared_scale=positives("shared_scale_prior", self.shared_scale_prior, 2),
+            domain_scale=positives("domain_scale_prior", self.domain_scale_prior, 2),
+        )
+        return NaiveBayesModel(
+            **self._shared_settings(**NUTS_RUN),
+            inputs=self._inputs(every_row=transductive),
+            priors=priors,
+            sharing=one_of("sharing", self.sharing, SHARINGS),
+            transductive=transductive,
+            unlabelled_weight=fraction("unlabelled_weight", self.unlabelled_weight),
+            calibrate=None if self.calibrate is None else flag("calibrate", self.calibrate),
+        )
 
     def _transductive(self, error: type[Exception] = InputError) -> TransductivePosterior:
-        check_is_fitted(self)
-        if not isinstance(self.posterior_, TransductivePosterior):
+        if not isinstance(posterior := fit_of(self).posterior, TransductivePosterior):
             raise error(
                 "Only a transductive fit keeps its rows and their labels. "
                 "Pass the rows as X, or fit with transductive=True."
             )
-        return self.posterior_
+        return posterior
 
 
 def _count_or_all(draws: int | None) -> int | None:

@@ -2,24 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Self
-
-from sklearn.base import clone
+from dataclasses import replace
 
 from stanal.arrays import Seed
+from stanal.data.inputs import column_list
 from stanal.engine.source import StanSource
-from stanal.errors import InputError
 from stanal.estimators.classifier import Classifier
+from stanal.features.derived import PoolSettings
 from stanal.features.vectorizers import Recipe
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.items import Training
-from stanal.models.own_program.contract import check_declarations
-from stanal.models.own_program.inference import infer, pose
-from stanal.models.own_program.posterior import LinearPosterior
-from stanal.models.settings import Effort
-from stanal.models.stan_problem import StanProblem
-
-_PLAIN = {"descriptions": None, "neighbours": 0, "block_prior": None, "embedding_width": None}
+from stanal.models.own_program.contract import Contract, checked_data
+from stanal.models.own_program.model import ProgramModel
+from stanal.settings import whole
 
 
 class StanClassifier(Classifier):
@@ -27,17 +20,22 @@ class StanClassifier(Classifier):
 
     The program takes some of the data `N`, `K`, `V`, `D`, `X`, `y`, `domain`, `start`, `stop`,
     `centre` and `spread`. It gives `weight` and `intercept`, so that the logits of a row `x` of
-    domain `d` are `x * weight[d] + intercept[d]`.
+    domain `d` are `x * weight[d] + intercept[d]`. Or it takes the rows to predict, as `N_new`,
+    `X_new` and `domain_new`, and gives their class probabilities as `proba`. It may give `log_lik`.
 
     Parameters
     ----------
-    stan_file : its path. "reference/logistic.stan", "reference/heavy_tailed.stan" and
-        "reference/naive_bayes.stan" name the programs that come with stanal.
+    stan_file : its path. One such as "reference/logistic.stan" names a program that comes with
+        stanal; the others are heavy_tailed, naive_bayes, ordinal and noisy_labels.
     pooling : "partial" hands it the domains, "complete" hands it all rows as one domain, and
         "none" runs it on each domain alone.
-    data : any further data that it declares, by name.
+    data : any further data that it declares, by name, which have no value for each row.
+    row_data : columns of a data frame X, which reach it under their names as vectors of length `N`,
+        in the order of its own rows.
     max_features : how many features it is given, the commonest first. None gives it all.
-    classes : classes that `y` may not show yet.
+    neighbours : how many tie each row to the pool, whose block then follows the other features. It
+        is as for `HierarchicalLogistic`, but 0 by default.
+    classes : classes that `y` may not show yet. If all are named, `class_rank` has their order.
     missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
     vectorizer : a recipe such as "tfidf" or "counts", or a transformer, to take raw data.
     domain_column : the column of a data frame that holds the domains, or a list of them.
@@ -45,15 +43,15 @@ class StanClassifier(Classifier):
     random_state : a seed or a NumPy generator.
     """
 
-    descriptions = None
-
     def __init__(
         self,
-        stan_file: str | os.PathLike[str] | StanSource,
+        stan_file: str | os.PathLike[str],
         pooling: str = "partial",
         *,
         data: Mapping[str, object] | None = None,
+        row_data: Sequence[str] | None = None,
         max_features: int | None = 500,
+        neighbours: int | str = 0,
         classes: Sequence | None = None,
         missing_label: object = None,
         vectorizer: Recipe | None = None,
@@ -68,7 +66,9 @@ class StanClassifier(Classifier):
         self.stan_file = stan_file
         self.pooling = pooling
         self.data = data
+        self.row_data = row_data
         self.max_features = max_features
+        self.neighbours = neighbours
         self.classes = classes
         self.missing_label = missing_label
         self.vectorizer = vectorizer
@@ -80,30 +80,16 @@ class StanClassifier(Classifier):
         self.max_treedepth = max_treedepth
         self.random_state = random_state
 
-    # What follows is for the rest of stanal, and is no part of the public interface.
+    def _model(self) -> ProgramModel:
+        source, columns = StanSource.read(self.stan_file), column_list(self.row_data)
+        contract = Contract(source, checked_data(self.data), tuple(map(str, columns)))
+        return replace(self._stored_model(), contract=contract)
 
-    def checked(self) -> Self:
-        """A copy that holds the program's text, once its declarations are found to be right."""
-        source = StanSource.read(self.stan_file)
-        check_declarations(source, self.data)
-        return clone(self).set_params(stan_file=source)
-
-    def _infer(self, training: Training, effort: Effort) -> ClassPosterior:
-        return infer(training, self._settings_for(effort))
-
-    def _pose(self, training: Training) -> StanProblem[ClassPosterior]:
-        return pose(training, self.get_params(deep=False))
-
-    def _reading_settings(self) -> dict[str, object]:
-        return super()._reading_settings() | _PLAIN
-
-    def _infer_prior(self, unlabelled: Training) -> ClassPosterior:
-        """The program as it was fitted, whatever has become of its file."""
-        assert isinstance(self.posterior_, LinearPosterior)
-        if self.posterior_.source is None:
-            raise InputError(
-                "Draws from the prior need the program, and a model file does not hold it. "
-                "Fit the model again."
-            )
-        settings = self.get_params(deep=False) | {"stan_file": self.posterior_.source}
-        return infer(unlabelled, settings, self.posterior_.arrays["features"])
+    def _stored_model(self) -> ProgramModel:
+        pool, most = PoolSettings.checked(self.neighbours, None, False), self.max_features
+        return ProgramModel(
+            **self._shared_settings(),
+            inputs=self._inputs(pool=pool, row_columns=column_list(self.row_data)),
+            contract=None,
+            max_features=None if most is None else whole("max_features", most, 1),
+        )

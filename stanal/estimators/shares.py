@@ -7,15 +7,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from stanal.arrays import Column, Seed
+from stanal.data.domains import read_domains
+from stanal.data.items import is_labelled
+from stanal.data.labels import class_codes, class_counts, read_labels, set_codes
+from stanal.data.outcomes import ClassSet, OneClass
 from stanal.errors import InputError
-from stanal.estimators.base import draw_seed
-from stanal.estimators.class_labels import class_codes, class_counts, read_labels, set_codes
-from stanal.evaluation.proportions import exact_interval
+from stanal.evaluation.metrics import exact_interval
 from stanal.messages import listed, log
-from stanal.models.domains import read_domains
-from stanal.models.items import is_labelled
-from stanal.models.outcomes import ClassSet, OneClass
 from stanal.models.shares import Counts, Population, count_draws
+from stanal.settings import draw_seed
 
 ALL_ROWS = ""  # in place of a domain
 _LEVEL = 0.9

@@ -66,7 +66,7 @@ def cautious_interval(
     return float(low), float(np.quantile((right + more) / (total + more), (1 + level) / 2))
 
 
-def point_scores(y: Taggings, predicted: Taggings, entities: bool) -> dict[str, float]:
+def tagging_point_scores(y: Taggings, predicted: Taggings, entities: bool) -> dict[str, float]:
     found = ratios(y, predicted, entities=entities)
     return {name: float(share_of(*counts.sum(axis=1))) for name, counts in found}
 

@@ -7,11 +7,12 @@ A metric that a weighting leaves undefined is NaN.
 from collections.abc import Callable
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 BINS = 10
 _LEAST = 1e-15  # probability, in the log loss
+LOWER_IS_BETTER = ("log_loss", "calibration_error")
 
 
 def accuracy(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -31,18 +32,27 @@ def log_loss(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarra
 
 
 def calibration_error(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Give the classwise calibration error (Kull and others, 2019), as half its sum over classes.
+
+    With two classes that is the error of either. With more it is still the part of the probability
+    that would have to move, which a mean over the classes would hide.
+    """
     return np.abs(calibration_gaps(y, proba, weights)).sum(axis=1)
 
 
 def calibration_gaps(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """In each bin of confidence: accuracy minus confidence, times the bin's share of the items."""
-    confidence = proba.max(axis=1)
-    gaps = weights * ((proba.argmax(axis=1) == y) - confidence)
-    return _totals(gaps, confidence_bins(confidence), BINS) / weights.sum(axis=1, keepdims=True)
+    """Give, for each class and bin of its probability, half of (observed - expected) / items."""
+    items, classes = proba.shape
+    cells = probability_bins(proba) + BINS * np.arange(classes)
+    gaps = (y[:, None] == np.arange(classes)) - proba
+    parts = gaps.ravel() / 2, cells.ravel(), np.arange(0, proba.size + 1, classes)
+    by_cell = sparse.csr_array(parts, (items, BINS * classes))
+    return weights @ by_cell / weights.sum(axis=1, keepdims=True)
 
 
-def confidence_bins(confidence: np.ndarray) -> np.ndarray:
-    return np.minimum((confidence * BINS).astype(int), BINS - 1)
+def probability_bins(proba: np.ndarray) -> np.ndarray:
+    """Number each probability's bin, of ten with equal widths."""
+    return np.minimum((proba * BINS).astype(int), BINS - 1)
 
 
 def binary_roc_area(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -80,7 +90,6 @@ METRICS: dict[str, Metric] = {
     "roc_area": one_against_rest(binary_roc_area),
     "pr_area": one_against_rest(binary_pr_area),
 }
-LOWER_IS_BETTER = ("log_loss", "calibration_error")
 
 
 def share_of(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -110,3 +119,17 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 
 def _mean_where_defined(values: np.ndarray) -> np.ndarray:
     return _ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))
+
+
+def exact_interval(above: np.ndarray, below: np.ndarray, level: float) -> tuple[float, float]:
+    """Give the interval of `sum(above) / sum(below)`, from each unit's part in both sums.
+
+    Units of uneven weight count as a smaller sample, of Kish's size (Korn and Graubard, 1998).
+    """
+    if not below.any():
+        return 0.0, 1.0
+    unit = (below**2).sum() / below.sum()
+    hits, misses = above.sum() / unit, (below - above).sum() / unit
+    low = special.betaincinv(hits, misses + 1, (1 - level) / 2) if hits else 0
+    high = special.betaincinv(hits + 1, misses, (1 + level) / 2) if misses else 1
+    return float(low), float(high)

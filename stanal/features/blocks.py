@@ -1,4 +1,4 @@
-"""The runs of columns in a matrix of features, each of which the labels may trust or not."""
+"""The layout of a classifier's rows: blocks of columns, and sources of hints."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ _NARROWEST_EMBEDDING = 3
 
 
 class Block(NamedTuple):
+    """A run of columns whose weights have one prior scale, such as the words."""
+
     name: str
     start: int
     stop: int
@@ -20,31 +22,42 @@ class Block(NamedTuple):
         return slice(self.start, self.stop)
 
     def of(self, X: sparse.csr_array) -> sparse.csr_array:
+        """Give the block's columns of a matrix."""
         return X if self.stop - self.start == X.shape[1] else X[:, self.columns]
 
 
-class Layout(NamedTuple):
-    """What the columns of a classifier's rows are."""
+class HintSource(NamedTuple):
+    """Something that gives each row a probability of each class before any label.
 
-    blocks: tuple[Block, ...]  # of features, with a weight for each column
-    hints: tuple[
-        Block, ...
-    ] = ()  # of probabilities from descriptions, with one weight for them all
-    promise: tuple[float, ...] = ()  # how far, from 0 to 1, each hint is believed before any label
-    described: tuple[int, ...] = ()  # the class of each of a hint's columns
+    The model adds the logarithms of those to its logits, times one weight that it learns.
+    """
+
+    name: str
+    weight: float  # the prior mean of that weight, as a fraction of the logits' median scale
+    reliability: float = 1.0  # from 0 to 1. It shrinks the prior of the weight towards zero.
+    classes: tuple[int, ...] = ()  # those that its first columns are for
+    from_descriptions: bool = True  # if so, the labels may speak against some of its classes
+
+
+class Layout(NamedTuple):
+    """What a classifier's rows consist of: blocks of features, and hints."""
+
+    blocks: tuple[Block, ...]
+    hints: tuple[HintSource, ...] = ()  # in the order of `Items.hints`
 
     @classmethod
     def plain(cls, width: int, name: str = FEATURES) -> "Layout":
+        """Make the layout of one block and no hints."""
         return cls((Block(name, 0, width),))
 
     @property
     def given(self) -> Block:
-        """The columns that come from the vectorizer, and not from the pool or the descriptions."""
+        """The columns that come from the vectorizer, and not from the pool."""
         return Block(FEATURES, 0, max(b.stop for b in self.blocks if b.name != POOL))
 
 
 def text_blocks(X: sparse.csr_array, edge: int | None) -> tuple[Block, ...]:
-    """An embedding in the first `edge` columns, and then words. With None, X has to show where."""
+    """Split the columns into an embedding, up to `edge`, and words. With None, X shows where."""
     if edge is None:  # an embedding fills its columns, and words leave theirs mostly empty
         filled = np.bincount(X.indices, minlength=X.shape[1]) >= _FILLED * X.shape[0]
         edge = int(np.append(filled, False).argmin())

@@ -19,8 +19,8 @@ import sklearn
 from scipy import sparse
 
 from stanal.arrays import Arrays
+from stanal.environment import private_folder
 from stanal.errors import InputError
-from stanal.folders import private_folder
 
 _FEWEST_ROWS = 250  # of a pool whose features are worth keeping
 _NOT_DAMAGE = (

@@ -1,14 +1,14 @@
-"""Sentence embeddings from an encoder, kept on disk so that each text is encoded once."""
+"""Texts as dense vectors: from a sentence encoder, or the user's own."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from stanal.arrays import Json, chunks
+from stanal.arrays import Json, chunks, objects
 from stanal.errors import InputError
 from stanal.features.cache import Entries, Store
 from stanal.features.encoder import Encoder, open_encoder, open_first_format
@@ -102,3 +102,46 @@ def encoded_once(
 
 def _vectors(encoder: Encoder, X: Sequence[str]) -> list[np.ndarray]:
     return encoded_once(encoder, "embeddings", list(map(str, X)), encoder.encode, "<f4")
+
+
+class TextWithVector(str):
+    vector: np.ndarray | None  # None for a text that cannot have one, such as a description
+
+
+def with_vectors(texts: Iterable[str], vectors: Iterable[np.ndarray | None]) -> np.ndarray:
+    carriers = objects(map(TextWithVector, texts))
+    for carrier, vector in zip(carriers, vectors, strict=True):
+        carrier.vector = vector
+    return carriers
+
+
+class GivenVectors(TransformerMixin, BaseEstimator):
+    """It stands where an encoder would."""
+
+    def fit(self, X: Sequence[TextWithVector], y: None = None) -> Self:
+        self.adopt({"width": next((len(text.vector) for text in X if text.vector is not None), 1)})
+        return self
+
+    def adopt(self, learned: Json) -> None:
+        """Take up what `fit` learned, as plain values."""
+        self.learned_ = learned
+
+    def transform(self, X: Sequence[str]) -> np.ndarray:
+        width = self.learned_["width"]
+        vectors = np.zeros((len(X), width))
+        for row, text in zip(vectors, X, strict=True):
+            if not isinstance(text, TextWithVector):
+                raise InputError(
+                    "The model was fitted on your own vectors. Give the command those of these "
+                    "rows too, with --vectors."
+                )
+            if text.vector is not None and len(text.vector) != width:
+                raise InputError(
+                    f"The model was fitted on vectors of {width} numbers, and these have "
+                    f"{len(text.vector)}. Make them with the same encoder."
+                )
+            row[:] = 0 if text.vector is None else text.vector
+        return vectors
+
+    def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
+        return objects(f"(embedding {n})" for n in range(self.learned_["width"]))

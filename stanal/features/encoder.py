@@ -19,7 +19,13 @@ import numpy as np
 
 from stanal.arrays import unit
 from stanal.errors import InputError
-from stanal.features.encoder_files import Home, file_digests, find_home, missing_extra
+from stanal.features.encoder_files import (
+    Home,
+    file_digests,
+    find_home,
+    missing_extra,
+    without_telemetry,
+)
 from stanal.features.reading import (
     LIBRARY,
     LONGEST,
@@ -155,7 +161,8 @@ class OnnxEncoder(Encoder):
         return self._open(cut.SerializeToString())
 
     def _open(self, network: Path | bytes) -> Any:
-        import onnxruntime
+        with without_telemetry():
+            import onnxruntime
 
         data = self.home.onnx_files()[2:]
         options = onnxruntime.SessionOptions()
@@ -220,7 +227,8 @@ class LibraryEncoder(Encoder):
 
     @cached_property
     def _model(self) -> Any:
-        from sentence_transformers import SentenceTransformer
+        with without_telemetry():
+            from sentence_transformers import SentenceTransformer
 
         return SentenceTransformer(str(self.home.folder), local_files_only=True)
 

@@ -3,21 +3,16 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
 
+from stanal.environment import cache_folder, environment
 from stanal.errors import InputError
 from stanal.features.reading import LIBRARY, ONNX, beyond_onnx, pooling_files
-from stanal.folders import cache_folder
 from stanal.messages import log
-
-# ONNX Runtime and the hub's client report on their use unless these are set before their import.
-# Every module that imports either of them imports this one first. A user's own setting stays.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 DEFAULT = "Xenova/all-MiniLM-L6-v2"
 _PINNED = {DEFAULT: "751bff37182d3f1213fa05d7196b954e230abad9"}  # whatever its owner uploads next
@@ -51,10 +46,21 @@ class Home(NamedTuple):
         return [self.folder / name for name in _for_library(_files(self.folder))]
 
 
+def without_telemetry() -> AbstractContextManager[None]:
+    """Give a block in which to import ONNX Runtime or the hub's client, so that neither reports.
+
+    Each reads its variable once, at import. A user's own setting stays.
+    """
+    names = "ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"
+    return environment(**{name: os.environ.get(name, "1") for name in names})
+
+
 def find_home(name: str, revision: str | None = None, runner: str | None = None) -> Home:
     """A stored model gives the revision and the runner that it was fitted with."""
     if not all(map(find_spec, ("tokenizers", "huggingface_hub"))):
         raise missing_extra(ONNX)
+    with without_telemetry():
+        import huggingface_hub.constants  # noqa: F401
     folder = Path(name).expanduser()
     if folder.is_dir():
         return Home(str(folder.resolve()), None, folder.resolve())

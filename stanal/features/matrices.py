@@ -1,17 +1,21 @@
-"""Matrices of features, checked and put in one form."""
+"""Sparse matrices of features: checks, one form for all of them, and their inner products."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from stanal.arrays import Inputs
+from stanal.arrays import Inputs, chunks_in_memory
 from stanal.errors import InputError
 from stanal.features.text import holds_texts
 
+_MOST_DENSE = 1200  # columns; enough for an embedding beside sparse features
+
 
 def checked_matrix(X: Inputs, counts: bool, least_rows: int = 1) -> sparse.csr_array:
-    """One form for dense and sparse input, so that both give the same draws. X is not changed."""
+    """Put dense or sparse input in one form, so that both give the same draws."""
     if not isinstance(X, pd.DataFrame) and holds_texts(X):
         raise InputError("X holds texts, not numbers. Pass vectorizer='tfidf' or 'counts'.")
     X = np.asarray(X) if isinstance(X, np.matrix) else X
@@ -34,12 +38,13 @@ def checked_matrix(X: Inputs, counts: bool, least_rows: int = 1) -> sparse.csr_a
 
 
 def column_names(X: Inputs) -> np.ndarray | None:
-    """Those of a data frame, if they are texts."""
+    """Give the names of a data frame's columns, if they are texts."""
     names = list(getattr(X, "columns", ()))
     return np.array(names, dtype=object) if {type(name) for name in names} == {str} else None
 
 
 def require_counts(X: sparse.csr_array) -> None:
+    """Refuse a matrix that has negative values or fractions."""
     for faulty, problem in [
         (X.data < 0, "Negative values in data"),
         (X.data != X.data.round(), "Fractions in data"),
@@ -52,18 +57,18 @@ def require_counts(X: sparse.csr_array) -> None:
 
 
 def _row_of(X: sparse.csr_array, faulty: np.ndarray) -> int:
-    """The first with one of these masked values."""
+    """Find the first row that has one of the masked values."""
     return int(np.searchsorted(X.indptr, faulty.argmax(), side="right")) - 1
 
 
 def rows_of(X: sparse.csr_array, rows: np.ndarray | slice) -> sparse.csr_array:
-    """`X[rows]`, without a copy if that is all of X."""
+    """Give `X[rows]`, without a copy if that is all of X."""
     every = np.arange(X.shape[0])
     return X if np.array_equal(every[rows], every) else X[rows]
 
 
 def beside(X: sparse.csr_array, more: np.ndarray) -> sparse.csr_array:
-    """X with more columns. SciPy takes several times as long to make those sparse."""
+    """Add dense columns to X. SciPy takes several times as long to make them sparse."""
     rows, width = more.shape
     columns = np.tile(np.arange(width, dtype=np.int32), rows)
     starts = np.arange(0, more.size + 1, width, dtype=np.int32 if more.size < 2**31 else np.int64)
@@ -74,18 +79,91 @@ def beside(X: sparse.csr_array, more: np.ndarray) -> sparse.csr_array:
 
 
 def is_dense(X: sparse.csr_array) -> bool:
+    """Tell whether a quarter or more of the entries are non-zero."""
     return X.nnz * 4 >= X.shape[0] * X.shape[1]
 
 
 def quickest(X: sparse.csr_array) -> sparse.csr_array | np.ndarray:
-    """The form in which it multiplies a dense matrix soonest."""
+    """Give X in the form in which it multiplies a dense matrix soonest."""
     return X.toarray() if is_dense(X) else X
 
 
 def row_hashes(X: sparse.csr_array) -> pd.Index:
-    """Equal for equal rows, within one process."""
+    """Hash each row. Equal rows have equal hashes within one process."""
     columns = X.indices.astype(np.int64)
     spans = zip(X.indptr[:-1], X.indptr[1:], strict=True)
     return pd.Index(
         [hash((columns[a:b].tobytes(), X.data[a:b].astype(np.float32).tobytes())) for a, b in spans]
     )
+
+
+class CentredRows(NamedTuple):
+    """Rows less their centre. Sparse ones are never made dense, and dense ones round less."""
+
+    X: sparse.csr_array
+    centre: np.ndarray
+
+    def products(self, others: sparse.csr_array) -> np.ndarray:
+        """Give the centred rows' inner products, shaped (other rows, these rows)."""
+        X, centre = self
+        if is_dense(X):
+            centred = X.toarray() - centre
+            return quickest(others) @ centred.T - centred @ centre
+        uses = np.bincount(X.indices, minlength=X.shape[1])
+        common = np.flatnonzero(uses * 8 > X.shape[0])
+        common = np.sort(common[np.argsort(-uses[common], kind="stable")[:_MOST_DENSE]])
+        rare = X.copy()
+        rare.data[np.isin(rare.indices, common)] = 0
+        rare.eliminate_zeros()
+        products = others[:, common].toarray() @ X[:, common].toarray().T
+        products += (others @ rare.T.tocsr()).toarray()
+        products -= (others @ centre)[:, None]
+        products -= X @ centre - centre @ centre
+        return products
+
+    def times(self, others: sparse.csr_array, coefficients: np.ndarray) -> np.ndarray:
+        """Give `products(others) @ coefficients`, by way of the weights if that is cheaper."""
+        X, centre = self
+        if 2 * coefficients.shape[1] > X.shape[0] and not (is_dense(X) and X.shape[1] < X.shape[0]):
+            parts = chunks_in_memory(others.shape[0], X.shape[0])
+            return np.vstack([self.products(rows_of(others, p)) @ coefficients for p in parts])
+        if is_dense(X):
+            weights = (X.toarray() - centre).T @ coefficients
+            return quickest(others) @ weights - centre @ weights
+        used = np.zeros(X.shape[1], dtype=bool)
+        used[X.indices] = True
+        used &= np.bincount(others.indices, minlength=len(used)) > 0
+        values = others[:, used] @ (X[:, used].T @ coefficients)
+        values -= np.outer(others @ centre, coefficients.sum(axis=0))
+        return values - (X @ centre - centre @ centre) @ coefficients
+
+
+class CompactGram:
+    """The Gram matrix of the rows within each level, which multiplies at the cost of X itself."""
+
+    def __init__(self, rows: CentredRows, members: sparse.csr_array) -> None:
+        """Take the rows, and indicators of their levels shaped (rows, levels)."""
+        X, centre = rows
+        if is_dense(X):
+            X, centre = sparse.csr_array(X.toarray() - centre), 0 * centre
+        count, level = X.shape[0], members.indices.astype(np.int64)
+        owner = np.repeat(np.arange(count), np.diff(X.indptr))
+        _, column, uses = np.unique(
+            level[owner] * X.shape[1] + X.indices, return_inverse=True, return_counts=True
+        )
+        alone = uses[column] == 1  # a weight that only one row uses adds to the diagonal alone
+        self.private = np.bincount(owner[alone], X.data[alone] ** 2, count)[:, None]
+        places = owner[~alone], (np.cumsum(uses > 1) - 1)[column[~alone]]
+        values = X.data[~alone].astype(np.float32)
+        # By columns, so that both products skip about in the rows' array, which is the smaller.
+        self.common = sparse.csc_array((values, places), (count, np.count_nonzero(uses > 1)))
+        self.members = members
+        self.offsets = (X @ centre - centre @ centre / 2)[:, None]
+
+    def __matmul__(self, values: np.ndarray) -> np.ndarray:
+        def level_sums(values: np.ndarray) -> np.ndarray:
+            return self.members @ (self.members.T @ values)
+
+        products = self.common @ (self.common.T @ values.astype(np.float32))
+        centring = self.offsets * level_sums(values) + level_sums(self.offsets * values)
+        return products + self.private * values - centring

@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -93,16 +94,21 @@ def holds_texts(X: Inputs) -> bool:
     return is_list and isinstance(next(iter(X), None), str)
 
 
+def text_column(columns: list) -> Any:
+    """Choose a frame's column of texts: its only one, or the one named 'text'."""
+    named = [column for column in columns if str(column).lower() == "text"]
+    if not named and len(columns) != 1:
+        raise InputError(
+            "X has several columns and none is named 'text'. Pass only the column of texts, "
+            "and those in domain_column."
+        )
+    return (named or columns)[0]
+
+
 def checked_texts(X: Inputs) -> np.ndarray:
-    """Take texts from a sequence, or from a frame's only column or the one named 'text'."""
+    """Take texts from a sequence, or from a frame's column of them."""
     if hasattr(X, "columns"):
-        named = [column for column in X.columns if str(column).lower() == "text"]
-        if not named and len(X.columns) != 1:
-            raise InputError(
-                "X has several columns and none is named 'text'. Pass only the column of texts, "
-                "and those in domain_column."
-            )
-        X = X[(named or X.columns)[0]]
+        X = X[text_column(list(X.columns))]
     texts = np.array(X, dtype=object)
     texts = texts[:, 0] if texts.ndim == 2 and texts.shape[1] == 1 else texts
     if texts.ndim != 1:

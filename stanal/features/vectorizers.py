@@ -1,24 +1,24 @@
-"""The `vectorizer=` argument: a recipe's name, or any scikit-learn transformer."""
+"""The `vectorizer=` argument: a recipe or a transformer, and its record in a model file."""
 
 from copy import deepcopy
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
+from sklearn.feature_extraction import text
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from stanal.arrays import Inputs, spread_evenly
+from stanal.arrays import Inputs, Json, spread_evenly
 from stanal.errors import InputError
 from stanal.features.columns import ColumnVectorizer
-from stanal.features.embeddings import Embeddings
-from stanal.features.given_vectors import GivenVectors
+from stanal.features.embeddings import Embeddings, GivenVectors
 from stanal.features.matrices import checked_matrix
-from stanal.features.ngrams import NgramVectorizer
 from stanal.features.text import checked_texts
-from stanal.features.word_counts import word_counter
+from stanal.features.words import NgramVectorizer, Words, WordsOnce, word_counter
 from stanal.messages import listed
 
 Recipe: TypeAlias = str | TransformerMixin
@@ -28,6 +28,27 @@ COUNTED = ("counts", "plain-counts")
 RECIPES = ("tfidf", *COUNTED, *ENCODED, "columns")
 _NO_WORDS = "The texts share no words to learn from. Check that the right column holds them."
 _TEXTS_READ, _WORDS_TRIED = 2000, 1000
+
+_SIMPLE: dict[str, type[TransformerMixin]] = {
+    kind.__name__: kind
+    for kind in (
+        text.CountVectorizer,
+        text.TfidfVectorizer,
+        text.HashingVectorizer,
+        text.TfidfTransformer,
+        ColumnVectorizer,
+        Embeddings,
+        GivenVectors,
+        NgramVectorizer,
+        Words,
+        WordsOnce,
+    )
+}
+_UNION_SETTINGS = ("transformer_weights", "verbose_feature_names_out")
+_CURE = (
+    "A model file holds no code. Use scikit-learn's text vectorizers without functions of your "
+    "own, alone or in a Pipeline or FeatureUnion, or vectorize the texts before you fit."
+)
 
 
 def default_recipe(counts: bool) -> str:
@@ -125,3 +146,74 @@ def raw_rows(vectorizer: Recipe, X: Inputs) -> RawRows:
     if reads_tables(vectorizer):
         return X if hasattr(X, "shape") else np.array(X, dtype=object)
     return checked_texts(X)
+
+
+def vectorizer_record(vectorizer: TransformerMixin) -> Json:
+    """The settings of a vectorizer, and what it has learned if it is fitted."""
+    kind = type(vectorizer)
+    if kind is Pipeline:
+        return {
+            "kind": "Pipeline",
+            "parts": [[n, vectorizer_record(part)] for n, part in vectorizer.steps],
+        }
+    if kind is FeatureUnion:
+        parts = [[name, vectorizer_record(part)] for name, part in vectorizer.transformer_list]
+        settings = {name: getattr(vectorizer, name) for name in _UNION_SETTINGS}
+        return {"kind": "FeatureUnion", "parts": parts, **settings}
+    if kind not in _SIMPLE.values():
+        raise InputError(f"A {kind.__name__} cannot be saved. {_CURE}")
+    settings = {name: _plain(name, value) for name, value in vectorizer.get_params().items()}
+    description: Json = {"kind": kind.__name__, "settings": settings}
+    if hasattr(vectorizer, "vocabulary_"):
+        description["vocabulary"] = vectorizer.get_feature_names_out().tolist()
+    if hasattr(vectorizer, "idf_"):
+        description["idf"] = vectorizer.idf_.tolist()
+    if hasattr(vectorizer, "columns_"):
+        description["columns"] = vectorizer.columns_
+    if hasattr(vectorizer, "learned_"):
+        description["learned"] = vectorizer.learned_
+    if kind in (text.TfidfVectorizer, text.TfidfTransformer) and not vectorizer.use_idf:
+        transformer = getattr(vectorizer, "_tfidf", vectorizer)
+        description["width"] = getattr(transformer, "n_features_in_", None)
+    return description
+
+
+def restore_vectorizer(description: Json) -> TransformerMixin:
+    if "parts" in description:
+        parts = [(name, restore_vectorizer(part)) for name, part in description["parts"]]
+        if description["kind"] == "Pipeline":
+            return Pipeline(parts)
+        return FeatureUnion(parts, **{name: description[name] for name in _UNION_SETTINGS})
+    settings = dict(description["settings"])
+    if settings.get("input", "content") != "content":  # it would open the files that texts name
+        raise InputError(f"A vectorizer that reads files cannot be loaded. {_CURE}")
+    if "ngram_range" in settings:
+        settings["ngram_range"] = tuple(settings["ngram_range"])
+    if "dtype" in settings:
+        settings["dtype"] = np.dtype(settings["dtype"]).type
+    vectorizer = _SIMPLE[description["kind"]](**settings)
+    if "vocabulary" in description:
+        vocabulary = {word: index for index, word in enumerate(description["vocabulary"])}
+        vectorizer.set_params(vocabulary=vocabulary, lowercase=False).fit([""])
+        vectorizer.set_params(**settings)
+    elif description.get("width"):
+        vectorizer.fit(np.zeros((1, description["width"])))
+    if "idf" in description:
+        vectorizer.idf_ = np.array(description["idf"], dtype=settings.get("dtype", float))
+        if isinstance(vectorizer, text.TfidfTransformer):
+            vectorizer.n_features_in_ = len(vectorizer.idf_)
+    if "columns" in description:
+        vectorizer.columns_ = description["columns"]
+    if "learned" in description:
+        vectorizer.adopt(description["learned"])
+    return vectorizer
+
+
+def _plain(name: str, value: object) -> object:
+    if name == "dtype" and isinstance(value, type | str | np.dtype):
+        return np.dtype(value).name
+    if isinstance(value, PurePath):
+        return str(value)
+    if callable(value) or (name == "input" and value != "content"):
+        raise InputError(f"The vectorizer's {name} cannot be saved. {_CURE}")
+    return sorted(value) if isinstance(value, set | frozenset) else value

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,17 @@ _LONGEST_CELL = 2**31 - 1
 _SERIAL = re.compile(r"\D{0,20}(\d{1,18})")
 
 
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Raise the csv module's limit on a cell, which is the whole process's, for this block."""
+    before = csv.field_size_limit(_LONGEST_CELL)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+@_long_cells()
 def parse_delimited(
     text: str,
     path: Path,
@@ -28,7 +40,6 @@ def parse_delimited(
 
     If `exact`, cells keep their leading spaces and their own line ends, for offsets to count.
     """
-    csv.field_size_limit(_LONGEST_CELL)
     # Unlike splitlines, this splits only at \r and \n. Files that were joined keep their marks.
     lines = [line.removeprefix("\ufeff") for line in io.StringIO(text, newline=None)]
     delimiters, doubts = sorted(_DELIMITERS, key=lambda d: (d == "\t") != tabs), []

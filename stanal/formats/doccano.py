@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 
 from stanal.arrays import Json
-from stanal.formats.offsets import Marked, in_utf_16
-from stanal.formats.spans import Offer
+from stanal.formats.spans import Marked, Offer, in_utf_16
 
 
 def class_lines(rows: Iterable[Json]) -> bytes:

@@ -13,9 +13,8 @@ from xml.etree import ElementTree
 
 from stanal.arrays import Json
 from stanal.errors import InputError
-from stanal.formats.offsets import Marked
 from stanal.formats.records import Records
-from stanal.formats.spans import ID, Offer
+from stanal.formats.spans import ID, Marked, Offer
 from stanal.messages import listed
 
 _CONTROL, _TEXT = "label", "text"  # the names of the configuration's tags

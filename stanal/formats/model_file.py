@@ -15,12 +15,10 @@ from stanal.errors import InputError, unreadable
 if TYPE_CHECKING:
     from xarray import Dataset
 
-FORMAT = 3
+FORMAT = 4
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _GROUP = "stanal"
-_SEAL = (
-    b"\nstanal sha256 "  # and the digest of all before it. HDF5 ignores what follows its own end.
-)
+_SEAL = b"\nstanal sha256 "  # then the digest of all before it. HDF5 ignores what follows.
 
 
 class Contents(NamedTuple):

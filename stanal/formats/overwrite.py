@@ -1,18 +1,20 @@
-"""The one guard of every output. A file is replaced only if it is shown to hold nobody's work.
+"""How every output is written: whole or not at all, and only over a file with nobody's work.
 
 The proof is a checksum of what was last written to that path, which the cache keeps. Models,
 figures and studies, which people do not edit, are also known by their looks.
 """
 
 import hashlib
-from collections.abc import Iterable
-from contextlib import suppress
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 
+from stanal.environment import private_folder
 from stanal.errors import InputError
-from stanal.folders import private_folder
-from stanal.formats.atomic import check_writable, write_bytes
 from stanal.formats.model_file import is_model
 
 
@@ -89,3 +91,47 @@ def _is_of_a_study(path: Path, content: bytes) -> bool:
     return columns[-2:] == ["trusted", "approximate"] or (
         columns[0] in ("setting", "design", "labels") and columns[-3:] == ["mean", "low", "high"]
     )
+
+
+def check_writable(path: Path) -> None:
+    """Fail now rather than after the work is done."""
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}. Make it first.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: permission denied. Choose another place.")
+
+
+def write_bytes(
+    path: Path, content: bytes, last_check: Callable[[], None] = lambda: None, private: bool = False
+) -> None:
+    """A file keeps the mode of the one that it replaces. A `private` one is its owner's alone."""
+    check_writable(path)
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device
+            path.write_bytes(content)
+            return
+        with _replacing(path.resolve(), private) as draft, draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+            last_check()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Nothing was changed. Free some disk space, "
+            "close the file if another program has it open, or choose another place."
+        ) from error
+
+
+@contextmanager
+def _replacing(path: Path, private: bool) -> Iterator[Path]:
+    draft = path.with_name(f".stanal-{secrets.token_hex(4)}.part")
+    try:
+        draft.touch(0o600 if private else 0o666, exist_ok=False)
+        if path.exists() and not private:
+            shutil.copymode(path, draft)
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

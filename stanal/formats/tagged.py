@@ -9,7 +9,6 @@ from stanal.errors import InputError
 from stanal.formats import doccano, label_studio
 from stanal.formats.cells import as_cell
 from stanal.formats.conll import Sentence
-from stanal.formats.offsets import Marked, in_code_points, is_whole
 from stanal.formats.records import NOT_ACCEPTED, RECORDS, Records, field, read_records, unwrapped
 from stanal.formats.sentences import (
     SPREADSHEETS,
@@ -24,8 +23,11 @@ from stanal.formats.spans import (
     SPACED,
     SPAN_KEYS,
     SUGGESTED,
+    Marked,
     MarkedText,
+    in_code_points,
     is_untouched,
+    is_whole,
     spans_checksum,
     tag_tokens,
 )

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from stanal.data.dataset import Dataset
+from stanal.data.domains import cell_names, question_keys
 from stanal.errors import InputError
-from stanal.estimators.dataset import Dataset
 from stanal.labelling.copies import NearCopies
 from stanal.labelling.kinds import LabelKind
 from stanal.labelling.log import Answer, Draw, LabelLog, Role
 from stanal.messages import listed
-from stanal.models.domains import cell_names, question_keys
 
 _FEWEST_WRONG, _OFTEN = 3, 0.1  # of a file's labels that an audit checks
 # A text is frequent if its copies are this share of the pool, or its near-copies twice that of the

@@ -18,7 +18,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from stanal.arrays import chunks, spread_evenly
-from stanal.estimators.dataset import Dataset
+from stanal.data.dataset import Dataset
 from stanal.features.text import TOKEN, folded, split_tokens
 
 _TRIMMINGS = re.compile(r"https?://\S+|www\.\S+|(?:\bvia )?[@#]\w+|^\W*(?:(?:rt|fwd?|re)\b\W*)+")

@@ -3,23 +3,22 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from stanal.arrays import Column, chunks, objects
-from stanal.estimators.base import StanEstimator
-from stanal.estimators.class_labels import UNSEEN, class_codes, find_classes, members, set_codes
-from stanal.estimators.classifier import Classifier
-from stanal.estimators.crf import ChainCRF
-from stanal.estimators.dataset import Dataset
-from stanal.estimators.descriptions import declared_classes
-from stanal.estimators.sentence_dataset import SentenceDataset, find_tags
+from stanal.arrays import chunks, objects
+from stanal.data.class_dataset import ClassDataset
+from stanal.data.dataset import Dataset
+from stanal.data.labels import UNSEEN, class_codes, find_classes, members, set_codes
+from stanal.data.sentence_dataset import SentenceDataset, find_tags
 from stanal.formats.cells import label_cell
+from stanal.models.classifier import ClassFit
+from stanal.models.crf.model import ChainFit
 from stanal.models.crf.weights import marginals
+from stanal.models.model import Fit, FitT
 from stanal.tags import marks_entities, spans
 
-ModelT = TypeVar("ModelT", bound=StanEstimator)
 _UNTYPED = "entity"  # the class of the tags B and I
 
 
@@ -42,7 +41,7 @@ class Tallies(NamedTuple):
     found: np.ndarray
 
 
-class LabelKind(ABC, Generic[ModelT]):
+class LabelKind(ABC, Generic[FitT]):
     """A label is a set of claims, each about one class: the class itself, or an entity of it."""
 
     score: str  # what an audit measures
@@ -56,7 +55,7 @@ class LabelKind(ABC, Generic[ModelT]):
         """Give each claim as its class, followed by its place in the row if it has one."""
 
     @abstractmethod
-    def predict(self, model: ModelT, rows: np.ndarray) -> np.ndarray:
+    def predict(self, fit: FitT, rows: np.ndarray) -> np.ndarray:
         """Give a label for each row."""
 
     @abstractmethod
@@ -64,7 +63,7 @@ class LabelKind(ABC, Generic[ModelT]):
         """Say what is plainly wrong with these predictions for the pool, if anything is."""
 
     @abstractmethod
-    def disputes(self, model: ModelT, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+    def disputes(self, fit: FitT, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
         """Give the least probable part of each row's label."""
 
     @abstractmethod
@@ -89,37 +88,40 @@ class LabelKind(ABC, Generic[ModelT]):
         return Tallies(*tallies)
 
 
-def kind_for(estimator: StanEstimator, dataset: Dataset, labels: np.ndarray) -> LabelKind:
+def kind_for(dataset: Dataset, labels: np.ndarray) -> LabelKind:
     if isinstance(dataset, SentenceDataset):
-        return TagKind(dataset, labels, estimator.classes)
-    kind = SetKind if getattr(estimator, "multilabel", False) else ClassKind
-    return kind(dataset, labels, declared_classes(vars(estimator)))
+        return TagKind(dataset, labels)
+    assert isinstance(dataset, ClassDataset)
+    return (SetKind if dataset.settings.multilabel else ClassKind)(dataset, labels)
 
 
-class ClassKind(LabelKind[Classifier]):
+class ClassKind(LabelKind[ClassFit]):
     score = "accuracy"
 
-    def __init__(self, dataset: Dataset, labels: np.ndarray, declared: Column) -> None:
+    def __init__(self, dataset: Dataset, labels: np.ndarray) -> None:
         self.dataset = dataset
-        self.classes = [c for c in find_classes(labels, declared, True).tolist() if c not in UNSEEN]
+        self.classes = [
+            c for c in find_classes(labels, dataset.declared, True).tolist() if c not in UNSEEN
+        ]
 
     def claims(self, label: object) -> set[tuple]:
         return {(name,) for name in members(label)}
 
-    def predict(self, model: Classifier, rows: np.ndarray) -> np.ndarray:
-        return model.labels_from(self.proba(model, rows)).astype(object)
+    def predict(self, fit: ClassFit, rows: np.ndarray) -> np.ndarray:
+        return fit.labels_from(self.proba(fit, rows)).astype(object)
 
-    def proba(self, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
+    def proba(self, fit: Fit, rows: np.ndarray) -> np.ndarray:
+        assert isinstance(fit, ClassFit)
         parts = (self.dataset.items(rows[part]) for part in chunks(len(rows)))
-        return np.vstack(list(map(model.posterior_.predict, parts)))
+        return np.vstack(list(map(fit.predictive.predict, parts)))
 
     def stuck(self, predicted: np.ndarray) -> str:
         [(label, count)] = Counter(predicted).most_common(1)
         said = f"The model predicts one class, {label_cell(label)!r}, for nearly every row."
         return said if count > 0.999 * len(predicted) else ""
 
-    def disputes(self, model: Classifier, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
-        proba, names = self.proba(model, rows), np.array(self.classes)
+    def disputes(self, fit: ClassFit, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+        proba, names = self.proba(fit, rows), np.array(self.classes)
         support = proba[np.arange(len(rows)), class_codes(labels, names)]
         each = zip(rows, labels, names[proba.argmax(1)], proba.max(1), support, strict=True)
         return [Dispute(*values) for values in each]
@@ -131,9 +133,9 @@ class ClassKind(LabelKind[Classifier]):
 class SetKind(ClassKind):
     score, claims_are = "micro F1", "classes given"
 
-    def disputes(self, model: Classifier, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+    def disputes(self, fit: ClassFit, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
         """For each row, give the class whose presence or absence is the least probable."""
-        proba, names, disputes = self.proba(model, rows), model.classes_.tolist(), []
+        proba, names, disputes = self.proba(fit, rows), fit.classes.tolist(), []
         supports = np.where(set_codes(labels, names), proba, 1 - proba)
         for row, label, support in zip(rows, labels, supports, strict=True):
             name, least = names[support.argmin()], support.min()
@@ -149,14 +151,14 @@ def classes_of_tags(tags: Collection[str]) -> dict[str, str]:
     return {tag: span.kind or _UNTYPED for tag in tags for span in spans([tag])}
 
 
-class TagKind(LabelKind[ChainCRF]):
+class TagKind(LabelKind[ChainFit]):
     """Where the tags mark no entities, each token's tag is a claim."""
 
     rows_are = "sentences"
     dispute_columns = (*Dispute._fields[:4], "token")
 
-    def __init__(self, dataset: SentenceDataset, labels: np.ndarray, declared: Column) -> None:
-        tags = {*(() if declared is None else declared), *(t for own in labels for t in own or ())}
+    def __init__(self, dataset: SentenceDataset, labels: np.ndarray) -> None:
+        tags = {*dataset.declared, *(t for own in labels for t in own or ())}
         self.dataset, self.entities = dataset, marks_entities(tags)
         self.score = "entity F1" if self.entities else "token accuracy"
         self.claims_are = "entities" if self.entities else "tokens"
@@ -170,18 +172,17 @@ class TagKind(LabelKind[ChainCRF]):
     def is_learnable(self, labels: np.ndarray) -> bool:
         return self.dataset.can_learn(labels)
 
-    def predict(self, model: ChainCRF, rows: np.ndarray) -> np.ndarray:
-        taggings = model.posterior_.predict(self.dataset.items(rows))
-        return objects(model.classes_[codes].tolist() for codes in taggings)
+    def predict(self, fit: ChainFit, rows: np.ndarray) -> np.ndarray:
+        return objects(fit.predict(self.dataset.items(rows)))
 
     def stuck(self, predicted: np.ndarray) -> str:
         return "" if any(map(self.claims, predicted)) else "The model finds no entity in the pool."
 
-    def disputes(self, model: ChainCRF, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
+    def disputes(self, fit: ChainFit, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:
         """For each sentence, give the token whose tag has the least probability."""
-        tags, disputes = model.classes_.tolist(), []
+        tags, disputes = fit.classes.tolist(), []
         taggings = find_tags(labels, tags).taggings
-        drawn = marginals(self.dataset.items(rows), model.posterior_.at_mode)
+        drawn = marginals(self.dataset.items(rows), fit.posterior.at_mode)
         for row, tagging, [proba] in zip(rows, taggings, drawn, strict=True):
             support = proba[np.arange(len(proba)), [tags.index(tag) for tag in tagging]]
             at = int(support.argmin())

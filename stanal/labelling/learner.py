@@ -10,8 +10,11 @@ import pandas as pd
 from sklearn.base import clone
 
 from stanal.arrays import Column, Inputs, Seed
+from stanal.data.class_dataset import ClassDataset
+from stanal.data.dataset import Dataset
+from stanal.data.domains import question_keys, read_domains
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator, draw_seed
+from stanal.estimators.base import StanEstimator, model_of, with_fit
 from stanal.estimators.classifier import Classifier
 from stanal.features.text import holds_texts, name_key
 from stanal.features.vectorizers import default_recipe
@@ -31,19 +34,23 @@ from stanal.labelling.kinds import LabelKind, kind_for
 from stanal.labelling.log import Answer, LabelLog, Role
 from stanal.labelling.status import Job, Status, assess
 from stanal.messages import listed, warn_of
-from stanal.models.domains import question_keys, read_domains
-from stanal.models.posterior import Posterior
-from stanal.models.settings import FULL, Effort, flag, whole
-from stanal.selection.shortlist import filled_up
+from stanal.models.classifier import ClassFit
+from stanal.models.crf.model import ChainFit
+from stanal.models.model import FULL, Effort, Fit, Model
+from stanal.selection.rounds import Picker, before_any_fit, by_fit, checked_strategy
+from stanal.selection.strategies import Candidates, filled_up, select
+from stanal.selection.tags import TagCriteria
+from stanal.settings import draw_seed, flag, whole
 
 _MOST_SPARE = 2000  # further rows that are picked in search of some that are no near-copies
 
 
 class Suggestions(NamedTuple):
-    classes: np.ndarray
-    predictions: np.ndarray  # as `Posterior.predict` gives them
+    """What the fit that picked some rows says of them."""
+
+    fit: Fit
+    predictions: np.ndarray  # each row's probabilities, or the codes of its best tagging
     gibbs_errors: np.ndarray
-    posterior: Posterior | None = None
 
 
 class Learner:
@@ -57,6 +64,11 @@ class Learner:
     random_state : the seed of the picks, and of the fits unless the estimator has its own.
     """
 
+    spec: Model  # the estimator's settings, checked
+    dataset: Dataset
+    _awaited: np.ndarray  # a mask of the rows from `audit`, while none of them has come back
+    _model: StanEstimator | None
+
     def __init__(
         self,
         estimator: StanEstimator,
@@ -68,12 +80,16 @@ class Learner:
         is_number = isinstance(random_state, int | np.integer)
         self.seed = whole("random_state", random_state, 0) if is_number else draw_seed(random_state)
         self.estimator = _prepared(estimator, X, self.seed)
-        self.dataset = self.estimator.read(X, y, domains, by_content=True)
-        self.frame, self.log = Frame(self.dataset), LabelLog.of(self.dataset.labels)
-        self.effort = Effort(quick=True)
-        self._near = NearCopies(self.dataset)
-        self._withheld = self.log.mask([])
-        self._awaited = self.log.mask([])  # rows from `audit`, of which none has come back yet
+        model = model_of(self.estimator)
+        self._start(model, model.read(X, y, domains, by_content=True))
+
+    @classmethod
+    def of(cls, model: Model, dataset: Dataset, seed: int) -> "Learner":
+        """Make a learner from parts that stanal has checked. It has fits, but no estimator."""
+        learner = cls.__new__(cls)
+        learner.seed = seed
+        cls._start(learner, model, dataset)
+        return learner
 
     def next_batch(
         self, size: int = 10, strategy: str = "maxgec", target: object = None
@@ -89,7 +105,8 @@ class Learner:
         strategy : one of `stanal.selection.STRATEGIES`, or for a tagger one of its own.
         target : the name of the one domain to pick from. By default it picks from all.
         """
-        size, strategy = whole("size", size, 0), self.dataset.strategy(strategy)
+        size = whole("size", size, 0)
+        checked_strategy(self.spec, strategy)
         rng = np.random.default_rng([self.seed, int(self.log.known.sum())])
         fresh, skipped = self.candidates(target)
         picks = self.pick(fresh, size, strategy, rng)
@@ -133,7 +150,7 @@ class Learner:
             if values[row] != label:
                 raise InputError(f"Row {row} is given two labels. Keep one of them.")
         self.dataset = self.dataset.relabelled(values)
-        classes = frozenset(kind_for(self.estimator, self.dataset, values).classes)
+        classes = frozenset(kind_for(self.dataset, values).classes)
         sources = {row: draw.source for draw in self.log.draws for row in draw.rows.tolist()}
         self._awaited &= not self._awaited[rows].any()
         name = "" if coder is None else str(coder)
@@ -154,18 +171,21 @@ class Learner:
         if goal is not None and not 0 < goal <= 1:
             raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
 
-        def without(hidden: np.ndarray) -> StanEstimator:
+        def without(hidden: np.ndarray) -> Fit:
             return self.refit(self.effort._replace(steady=True), hidden=hidden)
 
         refuse_wrong_labels(self.log, self.kind)
         left = sum(map(len, self._open_questions()))
         parts = self.dataset, self.log, self.kind, self.sample, self.held_out
-        return assess(Job(*parts, left, lambda: self.quick_model, without), self.seed, goal)
+        return assess(Job(*parts, left, lambda: self.quick_fit, without), self.seed, goal)
 
     @property
     def model(self) -> StanEstimator:
         """The estimator, fitted in full on the labels so far, except those of the audit sample."""
-        return self._model_at(FULL)
+        fit = self.fit_at(FULL)
+        if self._model is None:
+            self._model = with_fit(clone(self.estimator), fit)
+        return self._model
 
     # What follows is for the rest of stanal, and is no part of the public interface.
 
@@ -177,14 +197,15 @@ class Learner:
     def log(self, log: LabelLog) -> None:
         """Everything that follows from the answers is made again when it is next needed."""
         self._log = log
-        self._models: dict[Effort, StanEstimator] = {}
-        self._posteriors: dict[str, Posterior] = {}  # by the strategy that each is ready for
+        self._fits: dict[Effort, Fit] = {}
+        self._pickers: dict[str, Picker] = {}  # by the strategy's name
+        self._model = None
         for name in ("kind", "sample", "held_out"):
             vars(self).pop(name, None)
 
     @cached_property
     def kind(self) -> LabelKind:
-        return kind_for(self.estimator, self.dataset, self.log.labels)
+        return kind_for(self.dataset, self.log.labels)
 
     @cached_property
     def sample(self) -> Sample:
@@ -195,9 +216,9 @@ class Learner:
         return held_out(self.frame, self.log, self.sample, self._near)
 
     @property
-    def quick_model(self) -> StanEstimator:
+    def quick_fit(self) -> Fit:
         """The fit that picks. It is made when first needed, and again after new labels."""
-        return self._model_at(self.effort)
+        return self.fit_at(self.effort)
 
     def fork(self) -> "Learner":
         """Give a learner with the same rows and answers, on which another thread can fit."""
@@ -214,14 +235,21 @@ class Learner:
             self.log = self.log.extended(draws=[request.draw])
         return request
 
-    def refit(self, effort: Effort, hidden: np.ndarray | None = None) -> StanEstimator:
+    def fit_at(self, effort: Effort) -> Fit:
+        """Give the fit on the labels so far. It is made when first needed, and warns then."""
+        if effort not in self._fits:
+            self._fits[effort] = self.refit(effort)
+            warn_of(self._fits[effort].trouble(effort))
+        return self._fits[effort]
+
+    def refit(self, effort: Effort, hidden: np.ndarray | None = None) -> Fit:
         """Make a new fit, without the labels that the audit holds out or those of `hidden` rows."""
-        left_out, model = self.held_out.rows, clone(self.estimator)
+        left_out = self.held_out.rows
         if hidden is not None:
             left_out = left_out | self.dataset.copies(hidden)
         if effort == FULL:
-            return model.learn_in_full(self.dataset, self.log.labels, left_out)
-        return model.learn(self.dataset, self.log.labels, effort, left_out)
+            return self.spec.fit_in_full(self.dataset, self.log.labels, left_out)
+        return self.spec.fit(self.dataset, self.log.labels, effort, left_out)
 
     def can_learn(self) -> bool:
         """Whether a fit would be worth picking by."""
@@ -270,19 +298,29 @@ class Learner:
         return filled_up(picks, offered, size)
 
     def suggest(self, rows: np.ndarray, strategy: str) -> Suggestions | None:
-        """Give what the posterior that a strategy picks by says of these rows, if there is one."""
-        if not (len(rows) and (self.can_learn() or getattr(self.estimator, "descriptions", None))):
+        """Give what the fit that a strategy picks by says of these rows, if there is one."""
+        dataset = self.dataset
+        is_described = isinstance(dataset, ClassDataset) and dataset.settings.descriptions
+        if not (len(rows) and (self.can_learn() or is_described)):
             return None
-        posterior = self._fit_for(self.dataset.strategy(strategy))
-        classes, items = self.quick_model.classes_, self.dataset.items(rows)
-        return Suggestions(
-            classes, posterior.predict(items), posterior.gibbs_error(items), posterior
-        )
+        fit, items, criteria = self.quick_fit, dataset.items(rows), self._picker(strategy).criteria
+        if isinstance(fit, ChainFit) and isinstance(criteria, TagCriteria):
+            return Suggestions(fit, fit.posterior.predict(items), criteria.gibbs_error(items))
+        assert isinstance(fit, ClassFit)
+        proba = fit.predictive.predict(items)
+        return Suggestions(fit, proba, fit.predictive.outcome.gibbs_error(proba))
+
+    def _start(self, model: Model, dataset: Dataset) -> None:
+        self.spec, self.dataset, self.effort = model, dataset, Effort(quick=True)
+        self.frame, self.log = Frame(dataset), LabelLog.of(dataset.labels)
+        self._near = NearCopies(dataset)
+        self._withheld = self.log.mask([])
+        self._awaited = self.log.mask([])
 
     def _open_questions(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
         """Give one row for each question without an answer: those never asked, and the skipped."""
         dataset, log = self.dataset, self.log
-        questions = question_keys(dataset.keys, dataset.domains.names, self.estimator.pooling)
+        questions = question_keys(dataset.keys, dataset.domains.names, self.spec.pooling)
         wanted = ~questions.isin(questions[log.known]) & dataset.readable
         wanted &= ~dataset.copies(log.audited & log.known)  # no fit would learn from those texts
         if target is not None:
@@ -295,27 +333,18 @@ class Learner:
     def _by_strategy(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
-        if not size or strategy == "random":
-            return rng.permutation(candidates)[:size]
-        if not self.can_learn():
-            return self.dataset.first_batch(candidates, size, strategy, rng)
-        posterior = self._fit_for(strategy)
-        rows, items = posterior.shortlist(candidates, size, strategy, self.dataset.items, rng)
-        return filled_up(rows[posterior.pick(items, size, strategy, rng)], candidates, size)
+        if not size:
+            return candidates[:0]
+        if strategy != "random" and self.can_learn():
+            criteria, chosen = self._picker(strategy)
+        else:
+            criteria, chosen = before_any_fit(self.spec, self.dataset, strategy)
+        return select(criteria, Candidates(candidates, self.dataset.items), size, chosen, rng)
 
-    def _model_at(self, effort: Effort) -> StanEstimator:
-        if effort not in self._models:
-            self._models[effort] = self.refit(effort)
-            warn_of(self._models[effort].posterior_.trouble(effort))
-        return self._models[effort]
-
-    def _fit_for(self, strategy: str) -> Posterior:
-        if strategy not in self._posteriors:
-            fitted = self.quick_model.posterior_
-            self._posteriors[strategy] = ready = fitted.ready_for(strategy)
-            if ready is not fitted:
-                warn_of(ready.trouble(self.effort))
-        return self._posteriors[strategy]
+    def _picker(self, strategy: str) -> Picker:
+        if strategy not in self._pickers:
+            self._pickers[strategy] = by_fit(self.quick_fit, strategy)
+        return self._pickers[strategy]
 
     def _checked_rows(self, rows: Iterable[int]) -> np.ndarray:
         numbers, count = np.array(list(rows) if np.iterable(rows) else rows), len(self._withheld)
@@ -334,9 +363,9 @@ def _prepared(estimator: StanEstimator, X: Inputs, seed: int) -> StanEstimator:
             "A Learner needs one of stanal's estimators, such as HierarchicalLogistic(), not "
             f"{estimator!r}. Give it a transformer as its vectorizer, in place of a Pipeline."
         )
-    own = clone(estimator)
-    if own.random_state is None:
-        own.set_params(random_state=seed)
-    if isinstance(own, Classifier) and own.vectorizer is None and holds_texts(X):
-        own.set_params(vectorizer=default_recipe(own.needs_counts))
-    return own
+    prepared = clone(estimator)
+    if prepared.random_state is None:
+        prepared.set_params(random_state=seed)
+    if isinstance(prepared, Classifier) and prepared.vectorizer is None and holds_texts(X):
+        prepared.set_params(vectorizer=default_recipe(prepared.needs_counts))
+    return prepared

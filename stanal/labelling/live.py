@@ -13,14 +13,14 @@ import pandas as pd
 from scipy import special
 
 from stanal.arrays import objects
+from stanal.data.labels import set_codes
+from stanal.data.outcomes import ClassSet, OneClass
 from stanal.engine.scratch import cancelled_by
 from stanal.errors import InputError
-from stanal.estimators.class_labels import set_codes
 from stanal.labelling.learner import Learner
 from stanal.labelling.log import Answer, Label, LabelLog, Role
 from stanal.messages import quietly
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.outcomes import ClassSet, OneClass
+from stanal.models.classifier import ClassFit
 
 _FIRST = 10  # influential rows, asked about before any model has a say
 _AHEAD = 30  # rows that a fit lists by influence, for as long as the next one takes
@@ -138,7 +138,7 @@ class LiveSession:
             new = [a for a in answers if a.label is not None and a.row in snapshot.rows]
             targets = set_codes(objects(answer.label for answer in new), self.classes) == 1
             places = snapshot.rows.get_indexer([answer.row for answer in new])
-            chances = self._outcome.chance(snapshot.draws[:, places], targets)
+            chances = self._outcome.likelihood(snapshot.draws[:, places], targets)
             proba, choice = reweighted(snapshot.draws, chances), np.flatnonzero(free)[:_CHOICE]
             best = choice[self._outcome.gibbs_error(proba[choice]).argmax()]
             return Question(int(snapshot.rows[best]), proba[best])
@@ -161,10 +161,10 @@ class LiveSession:
                 self.trouble = str(error)
 
     def _snapshot(self, learner: Learner, asked: list[int]) -> Snapshot | None:
-        posterior, candidates = learner.quick_model.posterior_, self._fresh
-        if self._closed.is_set() or not isinstance(posterior, ClassPosterior):
+        fit, candidates = learner.quick_fit, self._fresh
+        if self._closed.is_set() or not isinstance(fit, ClassFit):
             return None
         rng = np.random.default_rng(learner.seed)
         rows = learner.pick(candidates[~np.isin(candidates, asked)], _AHEAD, "influence", rng)
-        draws = np.ascontiguousarray(posterior.sample(learner.dataset.items(rows)))
+        draws = np.ascontiguousarray(fit.predictive.sample(learner.dataset.items(rows)))
         return Snapshot(learner.log, pd.Index(rows), draws) if len(rows) else None

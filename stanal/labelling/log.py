@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from stanal.estimators.class_labels import class_counts, members
+from stanal.data.labels import class_counts, members
 from stanal.labelling.kinds import LabelKind
 
 Label: TypeAlias = str | frozenset[str] | list[str]  # a class, a set of classes, or tags

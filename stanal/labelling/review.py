@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from stanal.arrays import objects
+from stanal.data.labels import members
 from stanal.errors import InputError
-from stanal.estimators.class_labels import members
 from stanal.evaluation.agreement import confusions, krippendorff_alpha
 from stanal.features.text import name_key
 from stanal.formats.cells import NO_CLASS, label_cell

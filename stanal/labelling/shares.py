@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import objects
+from stanal.data.labels import members, set_codes
 from stanal.errors import InputError
-from stanal.estimators.class_labels import members, set_codes
 from stanal.estimators.shares import share_table
 from stanal.labelling.audit import checked_sources, how_to_draw, stand_ins
 from stanal.labelling.kinds import ClassKind
@@ -43,7 +43,7 @@ def pool_shares(learner: Learner) -> pd.DataFrame:
     copies, drawn = np.bincount(unit), np.bincount(unit, answers.mask(sample.rows)[rows])
     rows, proba = rows[first], np.zeros((len(first), len(kind.classes)))
     if not is_whole:
-        proba, said = kind.proba(learner.quick_model, rows), pd.notna(doubtful[rows])
+        proba, said = kind.proba(learner.quick_fit, rows), pd.notna(doubtful[rows])
         # The classifier has learned these labels, except in the audit, which so could not check it.
         codes = set_codes(doubtful[rows][said], kind.classes)
         proba[said] = _BELIEF * codes + (1 - _BELIEF) * proba.mean(axis=0)

@@ -1,16 +1,17 @@
 """The data for shares.stan, and the counts of each class in each domain that its draws give."""
 
+from dataclasses import asdict, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stanal.arrays import chunks, flat
+from stanal.data.items import is_labelled
+from stanal.data.outcomes import ClassSet, Outcome
 from stanal.engine.diagnostics import diagnose
 from stanal.engine.runs import StanData, read_draws, sample
 from stanal.errors import StanError
-from stanal.models.items import is_labelled
-from stanal.models.outcomes import ClassSet, Outcome
-from stanal.models.settings import longer_run
+from stanal.models.model import Sampler
 
 PRIORS = {
     "tails": 4,
@@ -18,10 +19,10 @@ PRIORS = {
     "slope_prior": (0.8, 0.5),
     "slope_gap": 0.5,
     "error_prior": (0.4, 1.0),
-    "class_spread": 0.5,
+    "class_log_sd": 0.5,
     "least_error": 0.6,
 }
-SAMPLER = {"chains": 2, "iter_warmup": 200, "iter_sampling": 500, "adapt_delta": 0.9, "inits": 0.5}
+SAMPLER = Sampler(chains=2, iter_warmup=200, iter_sampling=500, adapt_delta=0.9)
 _FLOOR = 0.01  # the chance that the classifier knows nothing of a row, which bounds its logits
 _MOST_NUMBERS = 200_000  # in the draws that are worked on at once
 
@@ -38,6 +39,7 @@ class Population(NamedTuple):
 
     @property
     def answered(self) -> np.ndarray:
+        """A mask of the audit rows that have a label."""
         return (self.drawn > 0) & is_labelled(self.y)
 
 
@@ -50,10 +52,13 @@ class Counts(NamedTuple):
 
 
 def count_draws(rows: Population, seed: int) -> Counts:
-    """Rows with a label count as what they are, and each other row gets a label at random."""
+    """Draw each class's count. A labelled row counts as it is, and the others by chance."""
     outcome, known, rng = rows.outcome, is_labelled(rows.y), np.random.default_rng(seed)
     members = [rows.domains == domain for domain in range(rows.domains.max() + 1)]
-    labelled = [rows.copies[own & known] @ outcome.targets(rows.y[own & known]) for own in members]
+    labelled = [
+        rows.copies[in_domain & known] @ outcome.targets(rows.y[in_domain & known])
+        for in_domain in members
+    ]
     if known.all():
         return Counts(*[np.array(labelled)[None]] * 3)
     data, within = stan_data(rows)
@@ -67,12 +72,12 @@ def count_draws(rows: Population, seed: int) -> Counts:
 
     counts = np.tile(np.array(labelled, dtype=float), (len(slope), 1, 1))
     least, most = np.zeros_like(counts), np.zeros_like(counts)
-    for domain, own in enumerate(members):
-        rest = np.flatnonzero(own & ~known)
+    for domain, in_domain in enumerate(members):
+        rest = np.flatnonzero(in_domain & ~known)
         for some in (rest[part] for part in chunks(len(rest), _MOST_NUMBERS // counts[:, 0].size)):
             targets = outcome.targets(outcome.drawn(corrected(some), rng))
             counts[:, domain] += np.einsum("r,drk->dk", rows.copies[some], targets)
-        unanswered, weights = _unanswered(rows, own, len(slope), rng)
+        unanswered, weights = _unanswered(rows, in_domain, len(slope), rng)
         expected = np.einsum("dr,drk->dk", weights, corrected(unanswered))
         least[:, domain], most[:, domain] = -expected, weights.sum(axis=1)[:, None] - expected
     unknown = np.bincount(rows.domains, rows.copies * ~known)[:, None]
@@ -87,18 +92,18 @@ def _unanswered(
 
     Those are by a Bayesian bootstrap of its audit rows or, if it has none, of all the audit rows.
     """
-    own = rows.drawn * domain
-    audit = np.flatnonzero(own if own.any() else rows.drawn)
+    in_audit = rows.drawn * domain
+    audit = np.flatnonzero(in_audit if in_audit.any() else rows.drawn)
     parts = rng.dirichlet(rows.drawn[audit], draws)
-    weights = own[audit] + parts * (rows.copies[domain].sum() - own.sum())
+    weights = in_audit[audit] + parts * (rows.copies[domain].sum() - in_audit.sum())
     blank = ~rows.answered[audit]
     return audit[blank], weights[:, blank]
 
 
 def _checked_draws(data: StanData, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Draw the intercepts and the slope, in a longer run if the first fails its checks."""
-    for options in (SAMPLER, SAMPLER | longer_run(SAMPLER, SAMPLER) | {"adapt_delta": 0.99}):
-        draws = read_draws(sample("shares", data, options | {"seed": seed}))
+    for sampler in (SAMPLER, replace(SAMPLER.longer(SAMPLER), adapt_delta=0.99)):
+        draws = read_draws(sample("shares", data, asdict(sampler) | {"inits": 0.5, "seed": seed}))
         checked = {name: draws.variables[name] for name in ("level", "slope", "log_scale")}
         checks = diagnose(checked, int(draws.statistics["diverging"].sum()))
         if checks.trusted:
@@ -111,7 +116,7 @@ def _checked_draws(data: StanData, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def stan_data(rows: Population) -> tuple[StanData, np.ndarray]:
-    """And every row's logits, less the mean of its domain's."""
+    """Give the data for shares.stan, and every row's logits less the mean of its domain's."""
     outcome, domains = rows.outcome, range(rows.domains.max() + 1)
     logits = outcome.logits((1 - _FLOOR) * rows.proba + _FLOOR / outcome.classes)
     means = np.array([logits[rows.domains == domain].mean(axis=0) for domain in domains])

@@ -1,10 +1,11 @@
-"""The seam between a model and Stan: data on the way out, and a posterior on the way back."""
+"""The seam between a model and Stan: data on the way out, and checked draws on the way back."""
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import prod
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -14,35 +15,40 @@ from stanal.engine.diagnostics import Diagnostics, diagnose
 from stanal.engine.runs import Draws, RunOptions, StanData, StanFit, read_draws, sample
 from stanal.engine.source import StanSource
 from stanal.errors import InputError
-from stanal.models.posterior import Sampling
 
 PosteriorT = TypeVar("PosteriorT", covariant=True)
+OtherT = TypeVar("OtherT")
 
 
 @dataclass(frozen=True)
 class StanProblem(Generic[PosteriorT]):
+    """A program with its data, and a function that makes a posterior of its draws."""
+
     program: str | StanSource  # the name of a file in stan/, or a user's program
     data: StanData
     options: RunOptions
     posterior_from: Callable[[Draws], PosteriorT]
 
     @cached_property
-    def stamped_data(self) -> StanData:
-        """With a hash that our programs hand back, short enough for six significant figures."""
+    def identified_data(self) -> StanData:
+        """The data with a hash, `data_id`, that our programs hand back in six digits."""
         if isinstance(self.program, StanSource):
             return self.data
+        # cmdstanpy would write a tuple as one of Stan's, and not as a vector.
+        data = {n: np.array(v) if isinstance(v, tuple) else v for n, v in self.data.items()}
         content = hashlib.sha256()
-        for value in self.data.values():
+        for value in data.values():
             content.update(np.asarray(value).tobytes())
-        return self.data | {"stamp": int(content.hexdigest(), 16) % 10**6}
+        return data | {"data_id": int(content.hexdigest(), 16) % 10**6}
 
     def solve(self, seed: int) -> PosteriorT:
-        return self.read(sample(self.program, self.stamped_data, self.options | {"seed": seed}))
+        """Run Stan, and give the posterior."""
+        return self.read(sample(self.program, self.identified_data, self.options | {"seed": seed}))
 
     def read(self, fit: StanFit) -> PosteriorT:
-        """From our own run, or from a user's."""
+        """Give the posterior from a run on these data, whether that was ours or a user's."""
         draws = read_draws(fit)
-        if not np.all(draws.variables.get("stamp_drawn") == self.stamped_data.get("stamp")):
+        if not np.all(draws.variables.get("data_id_drawn") == self.identified_data.get("data_id")):
             raise InputError(
                 "This fit is for other data or another model. Sample the data from the latest "
                 "stan_problem call on this estimator."
@@ -50,16 +56,39 @@ class StanProblem(Generic[PosteriorT]):
         with one_thread():
             return self.posterior_from(draws)
 
+    def then(self, step: Callable[[PosteriorT], OtherT]) -> "StanProblem[OtherT]":
+        """Give the same problem, with one more step applied to its posterior."""
+        both = partial(_in_turn, self.posterior_from, step)
+        return StanProblem(self.program, self.data, self.options, both)
 
-def sampling_of(draws: Draws, checked: Arrays) -> Sampling:
-    """`checked` holds the quantities whose mixing matters, under names that a warning can use."""
-    shape = draws.variables["stamp_drawn"].shape
-    return Sampling(
-        shape, draws.statistics, check_draws(checked, draws.statistics, shape), draws.fit
-    )
+
+@dataclass(frozen=True, eq=False)
+class Sampling:
+    """How a posterior's draws were made."""
+
+    shape: tuple[int, ...]  # chains, and draws in each
+    statistics: dict[str, np.ndarray]  # of NUTS, shaped so
+    diagnostics: Diagnostics
+    stanfit: StanFit | None = None
+
+    @classmethod
+    def of(cls, draws: Draws, checked: Arrays) -> "Sampling":
+        """Check a run. `checked` has the quantities that must mix, by names a warning can use."""
+        shape, statistics = draws.variables["data_id_drawn"].shape, draws.statistics
+        return cls(shape, statistics, check_draws(checked, statistics, shape), draws.fit)
+
+    @property
+    def size(self) -> int:
+        """The number of draws in all chains."""
+        return prod(self.shape)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out cmdstanpy's result, whose files go when the original does."""
+        return vars(replace(self, stanfit=None))
 
 
 def check_draws(checked: Arrays, statistics: Arrays, shape: tuple[int, ...]) -> Diagnostics:
+    """Diagnose some quantities of a run, which may be exact, approximate or by NUTS."""
     if not checked:  # a conjugate model: its draws are exact and independent
         return Diagnostics(1.0, float(np.prod(shape)), 0, ())
     if not statistics:
@@ -71,3 +100,7 @@ def check_draws(checked: Arrays, statistics: Arrays, shape: tuple[int, ...]) -> 
         problem = "A chain never moved: raise iter_warmup and adapt_delta."
         return Diagnostics(np.nan, 1, 0, (problem,))
     return diagnose(checked, int(statistics["diverging"].sum()))
+
+
+def _in_turn(first: Callable, second: Callable, draws: Draws) -> Any:
+    return second(first(draws))

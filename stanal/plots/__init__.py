@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from stanal.arrays import Column, Inputs
+from stanal.data.labels import read_labels, set_codes
 from stanal.errors import InputError
-from stanal.estimators.class_labels import read_labels, set_codes
+from stanal.estimators.base import fit_of
 from stanal.estimators.classifier import Classifier
-from stanal.estimators.learned import learned
+from stanal.estimators.findings import learned
 from stanal.evaluation.table import encoded
 from stanal.messages import listed
+from stanal.models.classifier import ClassFit
 from stanal.plots import drawing, measures
-from stanal.plots.effects import Probes, words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +40,8 @@ def plot_prior(model: Classifier) -> "Figure":
     ----------
     model : a fitted classifier.
     """
-    found = learned(_checked(model), model.prior())
-    return drawing.prior([measures.before_and_after(each) for each in found])
+    fit = _checked(model)
+    return drawing.prior(list(map(measures.before_and_after, learned(fit, fit.prior()))))
 
 
 def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None = None) -> "Figure":
@@ -53,12 +54,16 @@ def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None =
     count : how many words to show.
     names : those of the columns, for a model that was fitted on a bare matrix.
     """
-    schema = _checked(model).schema_
+    schema = (fit := _checked(model)).schema
     if names is not None and len(names) != model.n_features_in_:
         raise InputError(f"names has {len(names)} entries for {model.n_features_in_} features.")
     if names is None and schema.words:
-        return drawing.words(words(model, Probes.of(schema.words, schema.vectorizer), count))
-    return drawing.words(words(model, schema.feature_names if names is None else names, count))
+        return drawing.words(
+            measures.words(fit, measures.Probes.of(schema.words, schema.vectorizer), count)
+        )
+    return drawing.words(
+        measures.words(fit, schema.feature_names if names is None else names, count)
+    )
 
 
 def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = None) -> "Figure":
@@ -69,14 +74,15 @@ def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = 
     model : a fitted classifier.
     X, y, domains : labelled rows that the model was not fitted on.
     """
-    proba = _checked(model).predict_proba(X, domains)
+    classes, proba = _checked(model).classes, model.predict_proba(X, domains)
     labels = read_labels(y, len(proba), model.missing_label, model.multilabel)
     rows = pd.notna(labels)
     if model.multilabel:
-        truth = set_codes(labels[rows], model.classes_)
-        return drawing.calibration(measures.calibration(truth, proba[rows]))
+        targets = set_codes(labels[rows], classes) == 1
+    else:
+        targets = np.eye(len(classes), dtype=bool)[encoded(labels[rows], proba[rows], classes)[0]]
     return drawing.calibration(
-        measures.calibration(*encoded(labels[rows], proba[rows], model.classes_))
+        measures.calibration(targets, proba[rows], classes, model.multilabel)
     )
 
 
@@ -93,11 +99,10 @@ def plot_shares(shares: pd.DataFrame) -> "Figure":
     return drawing.shares(shares.assign(domain=shares["domain"].astype(object).fillna("").map(str)))
 
 
-def _checked(model: object) -> Classifier:
+def _checked(model: object) -> ClassFit:
     if not isinstance(model, Classifier):
         raise InputError(
             f"These plots are for stanal's classifiers, not a {type(model).__name__}. "
             "From a Pipeline, pass its last step."
         )
-    check_is_fitted(model)
-    return model
+    return fit_of(model)

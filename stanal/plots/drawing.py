@@ -59,7 +59,7 @@ def tidy(axes: "Axes") -> None:
     axes.set_axisbelow(True)
 
 
-def limits(means: ArrayLike, lows: ArrayLike, highs: ArrayLike) -> tuple[float, float]:
+def axis_limits(means: ArrayLike, lows: ArrayLike, highs: ArrayLike) -> tuple[float, float]:
     """Of an axis that shows the means, and as much of their intervals as leaves them apart."""
     least, most = np.nanmin(np.asarray(means)), np.nanmax(np.asarray(means))
     room = max(0.5 * (most - least), 0.03 * abs(most), 1e-3)
@@ -115,20 +115,32 @@ def words(shown: Json) -> "Figure":
 
 
 def calibration(shown: Json) -> "Figure":
-    confidence, accuracy, low, high, items = np.array(shown["points"]).T
-    figure = new_figure(4.8, 4.6)
-    axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
-    start = np.floor(10 * confidence.min()) / 10
-    axes.plot([start, 1], [start, 1], "--", color="grey", label="perfect calibration")
-    axes.vlines(confidence, low, high, color=BLUE)
-    axes.plot(confidence, accuracy, "o-", color=BLUE, label="observed, 95% interval")
-    axes.set_ylabel("Accuracy")
-    axes.set_title(f"Calibration error {shown['error']:.3f}", fontsize=10)
-    axes.legend(frameon=False)
-    below.bar(confidence, items, width=0.03, color="grey")
-    below.set(xlabel="Probability of the predicted class", ylabel="Items")
-    tidy(axes)
-    tidy(below)
+    curves, columns = shown["curves"], min(len(shown["curves"]), 3)
+    rows = -(-len(curves) // columns)
+    figure = new_figure(max(3.2 * columns + 0.4, 4.8), (4.2 if columns == 1 else 3.3) * rows + 0.6)
+    grid = figure.add_gridspec(2 * rows, columns, height_ratios=(4, 1) * rows)
+    for place, curve in enumerate(curves):
+        expected, observed, low, high, items = np.array(curve["points"]).T
+        row, column = divmod(place, columns)
+        axes = figure.add_subplot(grid[2 * row, column])
+        below = figure.add_subplot(grid[2 * row + 1, column], sharex=axes)
+        axes.plot([0, 1], [0, 1], "--", color="grey")
+        axes.vlines(expected, low, high, color=BLUE)
+        axes.plot(expected, observed, "o-", color=BLUE, markersize=4)
+        axes.set_title(f"{caption(curve['name'], 22)}: error {curve['error']:.3f}", fontsize=10)
+        axes.tick_params(labelbottom=False)
+        below.bar(expected, items, width=0.04, color="grey")
+        if not column:
+            axes.set_ylabel("Fraction with the class")
+            below.set_ylabel("Items")
+        tidy(axes)
+        tidy(below)
+    some = f", and the {len(curves)} worst of {shown['classes']} classes" * (
+        len(curves) < shown["classes"]
+    )
+    if shown["classes"] > 1:
+        figure.suptitle(f"Calibration error {shown['error']:.3f}{some}", size=11)
+    figure.supxlabel("Probability given to the class (bars are 95% intervals)", size=10)
     return figure
 
 

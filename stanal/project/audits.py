@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from stanal.estimators.class_labels import members
+from stanal.data.labels import members
 from stanal.features.text import name_key
 from stanal.formats.header import column_key
 from stanal.formats.stamp import LAYOUT, Stamp, digest
@@ -61,7 +61,7 @@ def has_new_rows(before: str, now: str) -> bool:
     return old != new and (changes.max() > 0 or not changes.any())
 
 
-def read_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -> Iterator[Draw]:
+def audit_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -> Iterator[Draw]:
     """Give each draw that the label files tell of, with the rows that they no longer list."""
     batches: dict[tuple[LabelFile, Stamp], list[Entry]] = defaultdict(list)
     audit = [entry for entry in entries if entry.role == Role.AUDIT and entry.row >= 0]

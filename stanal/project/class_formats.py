@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import Json, objects
+from stanal.data.labels import UNSEEN, sets_from
 from stanal.errors import InputError
-from stanal.estimators.class_labels import UNSEEN, sets_from
 from stanal.features.text import folded
 from stanal.formats import doccano, label_studio
 from stanal.formats.cells import JOINER, NO_CLASS, as_cell, as_shown, from_text, label_cell
@@ -24,14 +24,19 @@ from stanal.formats.tables import Table, read_table
 from stanal.formats.text import extension, members
 from stanal.labelling.log import Role
 from stanal.messages import listed, log, quietly
-from stanal.models.class_posterior import ClassPosterior
+from stanal.models.classifier import ClassFit
 from stanal.project.batches import DOCCANO, LABEL_STUDIO, Batch, Format, write_tasks
-from stanal.project.label_cells import SUBMISSION, class_set, unopened_rows
+from stanal.project.label_cells import (
+    SUBMISSION,
+    class_set,
+    copied_rows,
+    guess_digest,
+    unopened_rows,
+)
 from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.matching import RowFinder
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool, role_of
-from stanal.project.predicted_labels import copied_rows, guess_digest
 from stanal.project.spelling import label_digest
 
 _SETTLED = "(labelled already; leave it blank)"
@@ -94,13 +99,15 @@ def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:
     if batch.suggestions is None:  # every label is as likely as any other
         count = max(len(batch.rows.classes), 2)
         return {"gibbs_error": 1 - (0.5**count if several else 1 / count)}
-    classes, proba, gibbs_errors, posterior = batch.suggestions
-    if not (isinstance(posterior, ClassPosterior) and np.ptp(proba, axis=1).any()):
+    fit, proba, gibbs_errors = batch.suggestions
+    if not (isinstance(fit, ClassFit) and np.ptp(proba, axis=1).any()):
         return {"gibbs_error": gibbs_errors}
-    chosen = posterior.decided(np.where(np.isin(classes, UNSEEN), -1, proba))  # no stand-in
+    chosen = fit.predictive.decided(
+        np.where(np.isin(fit.classes, UNSEEN), -1, proba)
+    )  # no stand-in
     return {
-        "suggestion": objects(map(label_cell, sets_from(chosen, classes))),
-        "probability": posterior.outcome.chance(proba, chosen),
+        "suggestion": objects(map(label_cell, sets_from(chosen, fit.classes))),
+        "probability": fit.predictive.outcome.likelihood(proba, chosen),
         "gibbs_error": gibbs_errors,
     }
 

@@ -13,8 +13,8 @@ from itertools import chain
 from shlex import quote
 from typing import NamedTuple, NoReturn
 
+from stanal.data.labels import members, no_answers
 from stanal.errors import InputError
-from stanal.estimators.class_labels import members, no_answers
 from stanal.features.text import name_key, spreadsheet_key
 from stanal.formats.cells import JOINER, label_cell
 from stanal.labelling.log import Label

@@ -7,8 +7,8 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from stanal.data.labels import class_counts
 from stanal.errors import InputError
-from stanal.estimators.class_labels import class_counts
 from stanal.estimators.classifier import Classifier
 from stanal.formats import label_studio
 from stanal.formats.cells import JOINER, NO_CLASS
@@ -17,7 +17,7 @@ from stanal.formats.overwrite import Kind, protect
 from stanal.labelling.log import Role
 from stanal.labelling.status import in_brackets
 from stanal.messages import listed, log, warn_of
-from stanal.models.settings import FULL
+from stanal.models.classifier import ClassFit, ClassModel
 from stanal.project import predictions, tables
 from stanal.project.batches import LABEL_STUDIO, BatchOptions
 from stanal.project.class_formats import FORMATS, named_in_label_files
@@ -113,7 +113,7 @@ class ClassProject(Project[Classifier]):
             joining = "" if asked.format else f"Join a text's classes with {JOINER}. "
             log.info(f"{joining}For a text with no class, give the label {NO_CLASS}.")
 
-    def _fit(self, model: Classifier) -> None:
+    def _fit(self, model: ClassModel) -> ClassFit:
         pool, entries, answers, _ = self.labelled
         if not len(pool.ids):
             raise InputError("The data have no rows to fit on. Check the file.")
@@ -129,9 +129,10 @@ class ClassProject(Project[Classifier]):
                 f"This fit learns from the {len(audited)} audit labels too. For its accuracy, go "
                 "by `stanal status`, which leaves them out."
             )
-        dataset = model.read(pool.inputs, answers.labels, pool.domains_if_any)
-        model.learn_in_full(dataset, dataset.labels, always=True).name_examples(pool.ids)
-        warn_of("" if model.gave_up_ else model.posterior_.trouble(FULL))
+        dataset = model.read(pool.X, answers.labels, pool.domains_if_any)
+        fit = model.fit_in_full(dataset, dataset.labels, always=True)
+        warn_of("" if fit.failure else fit.trouble())
+        return fit.with_row_names(pool.ids)
 
 
 def _offered(entries: list[Entry]) -> list[str]:

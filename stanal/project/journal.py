@@ -11,8 +11,8 @@ import filelock
 import numpy as np
 
 from stanal.errors import InputError
-from stanal.formats.atomic import check_writable, write_bytes
 from stanal.formats.cells import as_text, label_cell
+from stanal.formats.overwrite import check_writable, write_bytes
 from stanal.formats.stamp import STAMP, Stamp
 from stanal.labelling.log import Answer
 from stanal.project.pool import Pool

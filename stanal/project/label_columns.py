@@ -13,11 +13,10 @@ from math import comb
 from shlex import quote
 from typing import NamedTuple
 
+from stanal.data.labels import members, no_answers
 from stanal.errors import InputError
-from stanal.estimators.class_labels import members, no_answers
 from stanal.features.text import folded, name_key
-from stanal.formats.cells import JOINER, as_cell
-from stanal.formats.lists import column_values
+from stanal.formats.cells import JOINER, as_cell, column_values
 from stanal.formats.tables import Table
 from stanal.messages import listed, log
 from stanal.project.class_names import often_repeat

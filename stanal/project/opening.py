@@ -3,8 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from stanal.data.inputs import column_list
+from stanal.data.labels import missing_marks
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.class_labels import missing_marks
 from stanal.estimators.crf import ChainCRF
 from stanal.formats.conll import holds_entity_tags, split_lines
 from stanal.formats.sentences import COLUMN_FILES
@@ -38,7 +39,9 @@ def _completed(source: Source, options: ModelOptions) -> Source:
     """Add what the model's options say of how the files are read."""
     marks = map(str, missing_marks(options.settings.get("missing_label", ())))
     predictors = options.features == "columns"
-    return replace(source, predictors=predictors, missing=(*source.missing, *marks))
+    row_data = tuple(map(str, column_list(options.settings.get("row_data"))))
+    missing = (*source.missing, *marks)
+    return replace(source, predictors=predictors, missing=missing, row_data=row_data)
 
 
 def _holds_tokens(path: Path) -> bool:

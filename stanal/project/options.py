@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator
+from stanal.estimators.base import StanEstimator, model_of
 from stanal.estimators.catalogue import is_program, kind_of, setting_names
-from stanal.estimators.own_program import StanClassifier
-from stanal.features.embeddings import Embeddings
-from stanal.features.given_vectors import GivenVectors
+from stanal.features.embeddings import Embeddings, GivenVectors
 from stanal.features.text import name_key
 from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, default_recipe, with_encoder
 from stanal.formats.codebook import read_codebook
@@ -62,6 +60,7 @@ class Source:
     domain_per_file: bool = False
     encoding: str | None = None
     tag_column: int | None = None  # counted from 1
+    row_data: tuple[str, ...] = ()  # further columns, for a user's own program
     predictors: bool = False  # whether the other columns are the features, and not the text
     missing: tuple[str, ...] = ()  # labels that mean unlabelled
     labelled: bool = True  # if not, the data's own labels are not read
@@ -148,8 +147,15 @@ class ModelOptions:
                 f"--set {unknown[0]}: this model has no such setting. "
                 f"It has {listed(settable, 30)}."
             )
+        for setting, option in {"pooling": self.pooling, "random_state": self.seed}.items():
+            if option and self.settings.get(setting, option) != option:
+                other = "--pooling" if setting == "pooling" else "--seed"
+                raise InputError(f"--set {setting} and {other} disagree. Drop one.")
         every: dict[str, Any] = {**arguments, **self.settings}
-        return StanClassifier(name, **every).checked() if is_program(name) else kind(**every)
+        if is_program(name):
+            every["stan_file"] = name
+        model_of(estimator := kind(**every))  # so that a mistake shows before any file is read
+        return estimator
 
     def recipe(self, source: Source, counts: bool) -> Recipe:
         """Give a classifier's features. `counts` says whether it needs whole counts."""

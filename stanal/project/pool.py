@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import take
+from stanal.data.domains import cell_names
 from stanal.errors import InputError
 from stanal.formats.conll import Sentence
 from stanal.formats.stamp import Stamp
 from stanal.labelling.log import Label, Role
 from stanal.messages import listed
-from stanal.models.domains import cell_names
 
 NO_DOMAIN = "(none)"
 _FEW_VALUES = 50  # so many classes or domains are never taken for a sign of the wrong column
@@ -24,14 +24,25 @@ _FEW_VALUES = 50  # so many classes or domains are never taken for a sign of the
 class Pool:
     ids: np.ndarray
     texts: np.ndarray  # for a table of predictors, a summary of each row
-    inputs: np.ndarray | pd.DataFrame  # an estimator's X: the texts, predictors or lists of tokens
+    inputs: np.ndarray | pd.DataFrame  # the texts, the predictors or lists of tokens
     domains: pd.DataFrame  # a column for each grouping; perhaps none
     places: np.ndarray  # file and line, for messages
     classes: tuple[str, ...] = ()  # sorted; those declared and those seen
     sentences: np.ndarray | None = None  # as token files have them, line by line
     decimal_marks: Mapping[str, str] = field(default_factory=dict)  # as the predictors show them
     table: pd.DataFrame | None = None  # all the data's columns, if they are kept
+    row_data: pd.DataFrame | None = None  # the columns that a user's own program is given
     added: np.ndarray | None = None  # a mask of the sentences that only label files have
+
+    @property
+    def X(self) -> np.ndarray | pd.DataFrame:
+        """An estimator's X: the inputs, beside any row data."""
+        if self.row_data is None:
+            return self.inputs
+        frame = self.inputs
+        if not isinstance(frame, pd.DataFrame):
+            frame = pd.DataFrame({"text": frame}, dtype=object)
+        return frame.assign(**{name: cells.to_numpy() for name, cells in self.row_data.items()})
 
     @property
     def domains_if_any(self) -> pd.DataFrame | None:
@@ -53,6 +64,7 @@ class Pool:
             places=self.places[rows],
             sentences=None if self.sentences is None else self.sentences[rows],
             table=None if self.table is None else self.table.iloc[rows],
+            row_data=None if self.row_data is None else self.row_data.iloc[rows],
             added=None if self.added is None else self.added[rows],
         )
 

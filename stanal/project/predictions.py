@@ -1,6 +1,5 @@
 """A fitted classifier on a table: its predictions, and its scores."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,25 +8,24 @@ import pandas as pd
 
 from stanal import evaluation
 from stanal.arrays import Inputs, Json, objects
+from stanal.data.labels import missing_marks, set_codes, sets_from
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator
+from stanal.estimators.base import StanEstimator, fit_of, with_fit
 from stanal.estimators.catalogue import load
-from stanal.estimators.class_labels import missing_marks, set_codes, sets_from
-from stanal.estimators.classifier import Classifier
+from stanal.estimators.classifier import Classifier, raw_items
 from stanal.evaluation.class_sets import Decided, set_scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns
-from stanal.features.given_vectors import GivenVectors
+from stanal.features.embeddings import GivenVectors
 from stanal.features.text import MADE_ID
 from stanal.features.vectorizers import parts_of
 from stanal.formats.cells import label_cell
 from stanal.formats.stamp import COPIED, LAYOUT, PREDICTED, STAMP, Stamp
 from stanal.labelling.log import LabelLog
 from stanal.messages import listed, log
-from stanal.models.items import Items
 from stanal.project.class_formats import with_kept
+from stanal.project.label_cells import guess_digest
 from stanal.project.options import Source
 from stanal.project.pool import Pool
-from stanal.project.predicted_labels import guess_digest
 from stanal.project.project import Scoring, domains_for, unseen_rows
 from stanal.project.spelling import class_key, label_digest
 from stanal.project.tables import read_pool
@@ -38,7 +36,7 @@ def table(
 ) -> pd.DataFrame:
     """Give a prediction for each row and, if there are `answers`, its label and who gave that."""
     classes, (X, domains) = list(source.classes), _inputs(model, pool)
-    own = np.vstack([model.posterior_.predict(items) for items in _items(model, X, domains)])
+    own = model.predict_proba(X, domains)
     proba, chosen = _as_classes(model, source, own, classes)
     if model.multilabel:
         predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
@@ -46,9 +44,11 @@ def table(
         predicted = objects(classes)[proba.argmax(axis=1)]
     columns = {
         "id": pool.ids,
-        "prediction": predicted if model.multilabel or source.formerly else model.labels_from(own),
+        "prediction": predicted
+        if model.multilabel or source.formerly
+        else fit_of(model).labels_from(own),
         **{f"p_{name}": column for name, column in zip(classes, proba.T, strict=True)},
-        "gibbs_error": model.posterior_.outcome.gibbs_error(proba),
+        "gibbs_error": fit_of(model).predictive.outcome.gibbs_error(proba),
     }
     if answers is not None:
         labels = answers.labels[np.unique(codes := pd.factorize(pool.ids)[0], True)[1][codes]]
@@ -104,8 +104,8 @@ def scores(
 
 def as_fitted(model: Classifier, source: Source) -> Source:
     """Fill in the column names and the other options that the model was fitted with."""
-    stored, groupings = model.read_options_ or {}, model.known_domains_.groupings
-    if model.vectorizer_ is None and model.schema_.column_names is None:
+    stored, groupings = fit_of(model).read_options or {}, fit_of(model).domains.groupings
+    if model.vectorizer_ is None and fit_of(model).schema.column_names is None:
         raise InputError(
             "This model was fitted on a bare matrix, so it cannot read a table. Use it from "
             "Python, or fit it with vectorizer= or on a data frame."
@@ -134,33 +134,32 @@ def as_fitted(model: Classifier, source: Source) -> Source:
         missing=(*source.missing, *stored.get("missing", ()), *own),
     )
     predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
-    return replace(source, predictors=predictors, inherited=frozenset(names), **names)
+    row_data, inherited = fit_of(model).model.inputs.row_columns, frozenset([*names, "row_data"])
+    return replace(source, predictors=predictors, row_data=row_data, inherited=inherited, **names)
 
 
 def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]:
-    """The model's X and domains."""
+    """Give the pool's rows as the model's X and domains."""
     if not model.diagnostics_.trusted:
         log.warning(f"Warning: {model.diagnostics_}")
-    X, domains = pool.inputs, domains_for(model, pool, "Add a domain column")
-    if model.set_params(domain_column=None).vectorizer_ is None:
-        X = numeric_columns(X, model.feature_names_in_.tolist())
-    return X, domains
-
-
-def _items(model: Classifier, X: Inputs, domains: pd.DataFrame | None) -> Iterator[Items]:
-    return map(model.posterior_.recognised, model.in_chunks(X, domains))
+    # The commands have always known a transductive fit's own rows, whatever the file's version.
+    with_fit(model.set_params(domain_column=None), replace(fit_of(model), recognises_rows=True))
+    if model.vectorizer_ is None:
+        pool = replace(pool, inputs=numeric_columns(pool.inputs, model.feature_names_in_.tolist()))
+    return pool.X, domains_for(model, pool, "Add a domain column")
 
 
 def _scored(model: Classifier, pool: Pool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the probabilities of these rows, and a mask of those that the model was fitted on."""
-    fitted, proba, hashes = model.posterior_.observed.items.hashes(), [], []
-    for items in _items(model, *_inputs(model, pool.take(rows))):
-        proba.append(model.posterior_.predict(items))
+    raw, fit = raw_items(model, *_inputs(model, pool.take(rows))), fit_of(model)
+    fitted, proba, hashes = fit.posterior.observed.items.hashes(), [], []
+    for items in fit.in_chunks(raw):
+        proba.append(fit.predictive.predict(items))
         hashes.append(items.hashes().isin(fitted))
     seen = np.concatenate(hashes)
     if isinstance(pool.inputs, pd.DataFrame) and fitted.has_duplicates:
         # Equal predictors are different cases, so only ids tell. Made ones recur in other files.
-        names = {example.name for example in model.schema_.examples}
+        names = {example.name for example in fit.schema.examples}
         are_telling = names <= set(pool.ids) or not all(map(MADE_ID.fullmatch, names))
         seen &= pd.Index(pool.ids[rows], dtype=object).isin(names) & are_telling
     return np.vstack(proba), seen
@@ -187,7 +186,7 @@ def _as_classes(model: Classifier, source: Source, own: np.ndarray, classes: lis
         proba = own @ places
         return Decided(proba, np.eye(len(classes), dtype=bool)[proba.argmax(axis=1)])
     proba = -np.expm1(np.log1p(-own.clip(max=1 - 1e-16)) @ places)  # of having any of them
-    return Decided(proba, model.posterior_.decided(proba))
+    return Decided(proba, fit_of(model).predictive.decided(proba))
 
 
 def _places(model: StanEstimator, source: Source, classes: list[str]) -> np.ndarray:

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from stanal.data.labels import class_counts
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator
+from stanal.estimators.base import StanEstimator, fit_of, model_of, with_fit
 from stanal.estimators.catalogue import is_program
+from stanal.estimators.own_program import StanClassifier
 from stanal.features.text import folded, name_key
 from stanal.formats.overwrite import Kind, protect
 from stanal.formats.stamp import LAYOUT, Stamp
@@ -22,7 +24,8 @@ from stanal.labelling.learner import Learner
 from stanal.labelling.log import Answer, LabelLog, Role
 from stanal.labelling.review import earlier_labels, rows_in_conflict, rows_of_class
 from stanal.messages import listed, log
-from stanal.project.audits import ClassesOffered, audit_stamps, class_digests, read_draws
+from stanal.models.model import Fit
+from stanal.project.audits import ClassesOffered, audit_draws, audit_stamps, class_digests
 from stanal.project.batches import Batch, BatchOptions, Format, check_name
 from stanal.project.label_files import in_order_of_counting, label_files, with_coders
 from stanal.project.options import ModelOptions, Source
@@ -120,7 +123,8 @@ class Project(ABC, Generic[ModelT]):
         """Refuse what these classes rule out, and say what is about to happen."""
 
     @abstractmethod
-    def _fit(self, model: ModelT) -> None: ...
+    def _fit(self, model: Any) -> Fit:
+        """Fit the estimator's model on every label."""
 
     def _classes_by_name(self, pool: Pool) -> dict[str, str]:
         """Give the class of each name that a label may hold."""
@@ -187,15 +191,15 @@ class Project(ABC, Generic[ModelT]):
 
     def learner(self) -> Learner:
         """Resume the labelling as the files now stand. Its rows are those of `labelled`."""
-        estimator, (pool, entries, answers, _) = self.estimator(), self.labelled
-        estimator.set_params(classes=list(pool.classes))
-        learner = Learner(
-            estimator, pool.inputs, answers.labels, pool.domains_if_any, self.options.seed
-        )
+        model, (pool, entries, answers, _) = model_of(self._with_classes()), self.labelled
         # A setting that is given at its default value must not be shortened either.
-        learner.effort = learner.effort._replace(insisted=frozenset(self.options.settings))
+        model = replace(model, chosen=model.chosen.union(self.options.settings))
+        dataset = model.read(pool.X, answers.labels, pool.domains_if_any, by_content=True)
+        learner = Learner.of(model, dataset, self.options.seed)
         learner.frame = Frame(learner.dataset, pool.added)
-        learner.log = answers.extended(draws=read_draws(entries, learner.frame, pool, learner.seed))
+        learner.log = answers.extended(
+            draws=audit_draws(entries, learner.frame, pool, learner.seed)
+        )
         refuse_wrong_labels(learner.log, learner.kind)
         return learner
 
@@ -232,14 +236,24 @@ class Project(ABC, Generic[ModelT]):
         source = self.source
         assert source.out is not None
         protect(source.out, Kind.MODEL, self.inputs)
-        model = self.estimator()
+        estimator = self._with_classes()
         if any(entry.role == Role.AUDIT for entry in self.labelled.entries):
             self.learner()  # it refuses labels that the audit has shown to be wrong
-        self._fit(model.set_params(classes=list(self.labelled.pool.classes)))
-        model.read_options_ = {name: getattr(source, name) for name in _READ_OPTIONS}
-        model.read_options_["decimal_marks"] = self.labelled.pool.decimal_marks
-        model.save(source.out)
-        return model
+        options = {name: getattr(source, name) for name in _READ_OPTIONS}
+        options["decimal_marks"] = self.labelled.pool.decimal_marks
+        fit = replace(self._fit(model_of(estimator)), read_options=options)
+        with_fit(estimator, fit).save(source.out)
+        return estimator
+
+    def _with_classes(self) -> ModelT:
+        """Give the estimator, with the classes that the files show."""
+        estimator, (pool, _, answers, declared) = self.estimator(), self.labelled
+        classes = list(pool.classes)
+        if isinstance(estimator, StanClassifier):  # it may go by the order of those declared
+            seen = class_counts(answers.labels[answers.known])
+            classes = [c for c in dict.fromkeys([*declared, *classes]) if c in pool.classes]
+            classes = [c for c in classes if c in declared or c not in seen]
+        return estimator.set_params(classes=classes)
 
     def _read_labels(self, file: LabelFile, pool: Pool) -> Iterator[Entry]:
         """In a zip from doccano each member has a file, under the same name in every export."""
@@ -261,17 +275,13 @@ class Project(ABC, Generic[ModelT]):
         self._start_round(asked, strategy, learner.can_learn())
         if asked.relabel is not None or asked.conflicts:
             rows, suggestions = self._to_review(learner, asked), None
-            stamps, earlier = (
-                [stamp._replace(role=Role.REVIEW)] * len(rows),
-                earlier_labels(answers, rows),
-            )
+            stamps = [stamp._replace(role=Role.REVIEW)] * len(rows)
+            earlier = earlier_labels(answers, rows)
         else:
             rows = learner.next_batch(asked.batch, strategy, asked.target)
-            suggestions, stamps, earlier = (
-                learner.suggest(rows, strategy),
-                [stamp] * len(rows),
-                answers.labels[rows],
-            )
+            suggestions = learner.suggest(rows, strategy)
+            stamps = [stamp] * len(rows)
+            earlier = answers.labels[rows]
             if len(rows) < asked.batch:
                 left = f"Only {len(rows)} {self.rows_are} are" if len(rows) else "Nothing is"
                 log.info(f"{left} left to label.")
@@ -319,14 +329,14 @@ def log_of(entries: list[Entry], size: int) -> LabelLog:
 
 def domains_for(model: StanEstimator, pool: Pool, cure: str) -> pd.DataFrame | None:
     """Give the domains of rows that the model is to predict, spelled as its own are."""
-    known = model.known_domains_.names.ravel()
+    known = fit_of(model).domains.names.ravel()
     pool = replace(pool, domains=domains_spelled_alike(pool.domains, known))
     if pool.cells is None and len(model.domains_) > 1:
         raise InputError(
             f"The model has the domains {listed(model.domains_)}, but the data name none. {cure}, "
             "or use --domain or --domain-per-file."
         )
-    given = pool.cells if model.known_domains_.groupings else None
+    given = pool.cells if fit_of(model).domains.groupings else None
     if given is not None and (new := sorted(set(given) - set(model.domains_))):
         log.info(f"The model has not seen the domain {listed(new)}, and predicts it as a new one.")
     return pool.domains_if_any

@@ -11,17 +11,17 @@ import pandas as pd
 from stanal.arrays import objects
 from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
-from stanal.features.given_vectors import with_vectors
+from stanal.features.embeddings import with_vectors
 from stanal.features.text import content_id, folded, overlong_word
 from stanal.formats.cells import Nested, Typed, typed_cell
 from stanal.formats.tables import Table, read_table
 from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
 from stanal.project.class_names import has_a_row_per_class
+from stanal.project.label_cells import copied_rows
 from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.options import Source
 from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
-from stanal.project.predicted_labels import copied_rows
 from stanal.project.spelling import domains_spelled_alike
 
 
@@ -54,6 +54,7 @@ def read_pool(
         pd.concat([part.domains for part in parts], ignore_index=True),
         np.concatenate([part.places for part in parts]),
         decimal_marks={name: mark for part in parts for name, mark in part.decimal_marks.items()},
+        row_data=pd.concat([part.row_data for part in parts]) if source.row_data else None,
         table=_joined([part.table for part in parts]) if source.keep else None,
     )
     if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
@@ -95,9 +96,13 @@ def _read_file(
     domains = {key: stripped(each) for key, each in found.items() if each}
     if source.domain_per_file:
         domains["file" if domains else "domain"] = np.full(len(cells), name, dtype=object)
+    row_columns = {given: table.find(given) for given in source.row_data}
+    for given in source.row_data if "row_data" not in source.inherited else ():
+        table.require(given, cure="Check --set row_data.")
     text_columns, marks = [column(given, "text") for given in texts_in], {}
     if source.predictors:
         taken = {id_column, *label_columns, coder_column, *text_columns, *found.values()}
+        taken |= set(row_columns.values())
         ignored = {"id": source.id, "text": texts_in[0], "label": source.label and source.label[0]}
         taken |= {table.find(name) for name, given in ignored.items() if given == ""}
         inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
@@ -126,7 +131,12 @@ def _read_file(
     frame = pd.DataFrame(domains, index=range(len(cells)), dtype=object).replace("", NO_DOMAIN)
     shown = {name: mark for name, mark in marks.items() if mark is not None}
     kept = _kept(table) if source.keep else None
-    pool = Pool(ids, texts, inputs, frame, places, decimal_marks=shown, table=kept)
+    row_data = pd.DataFrame(
+        {name: stripped(each) for name, each in row_columns.items()}, dtype=object
+    )
+    pool = Pool(
+        ids, texts, inputs, frame, places, decimal_marks=shown, table=kept, row_data=row_data
+    )
     if not (label_columns and source.labelled):
         return pool, []
     entries = read_labels(table, [*map(table.computed, label_columns)], source, is_data=True)

@@ -61,7 +61,7 @@ def _offers(batch: Batch) -> list[Offer]:
         if stamp.role == Role.AUDIT:
             notes[ROLE] = str(Role.AUDIT)
         elif suggestions is not None:
-            tags = suggestions.classes[suggestions.predictions[row]].tolist()
+            tags = suggestions.fit.classes[suggestions.predictions[row]].tolist()
             notes["gibbs_error"] = f"{suggestions.gibbs_errors[row]:.4f}"
         tags = tags if tags and len(tags) == len(tokens) else [OUTSIDE] * len(tokens)
         notes |= {STAMP: str(stamp), SUGGESTED: tags_checksum(tokens, tags)}

@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import objects
+from stanal.data.sentence_dataset import as_items
 from stanal.errors import InputError
+from stanal.estimators.base import fit_of
 from stanal.estimators.crf import ChainCRF
-from stanal.estimators.sentence_dataset import as_items
 from stanal.evaluation import tagging_scores
 from stanal.formats.conll import Sentence
 from stanal.formats.output import emit, write_table
-from stanal.formats.predicted import format_predictions
 from stanal.formats.records import JSON_LINES
-from stanal.formats.sentences import SPREADSHEETS
+from stanal.formats.sentences import SPREADSHEETS, format_predictions
 from stanal.formats.spans import CHECKED, SUGGESTED, spans_checksum
 from stanal.formats.splitting import WITH_SENTENCES, Pieces, split_text
 from stanal.formats.tables import TABLES
 from stanal.formats.text import extension
 from stanal.labelling.kinds import classes_of_tags
 from stanal.messages import log
-from stanal.models.crf.strategies import PER_TOKEN, Strategy
+from stanal.models.crf.model import ChainFit, ChainModel
 from stanal.project import sentences
 from stanal.project.batches import BatchOptions
 from stanal.project.pool import Entry, Pool
@@ -32,6 +32,7 @@ from stanal.project.project import Labelled, Project, Scoring, domains_for, log_
 from stanal.project.sentences import own_names, sentences_of
 from stanal.project.spelling import domains_spelled_alike
 from stanal.project.tag_formats import FORMATS, entity_types
+from stanal.selection.strategies import PER_TOKEN, TAGS, strategy_named
 from stanal.tags import Span, to_iob2
 
 _MOST_SAMPLED = 2_000  # tagged tokens; beyond them, a run that can be checked takes over a minute
@@ -86,7 +87,7 @@ class TagProject(Project[ChainCRF]):
                 "--tag-column."
             )
         hashes = as_items(pool.inputs[rows].tolist(), pool.domains.to_numpy()[rows], None).hashes()
-        fitted = model.posterior_.training.sentences.hashes()
+        fitted = fit_of(model).posterior.training.sentences.hashes()
         rows = rows[unseen_rows(hashes.isin(fitted), self.rows_are)]
         pool, truth = pool.take(rows), answers.labels[rows].tolist()
         return tagging_scores(truth, _predicted(model, pool), pool.cells, random_state=scoring.seed)
@@ -128,10 +129,10 @@ class TagProject(Project[ChainCRF]):
 
     def _check_round(self, asked: BatchOptions) -> str:
         self._refuse_for_classes(relabel=asked.relabel, conflicts=asked.conflicts)
-        strategy = Strategy.named(asked.strategy + PER_TOKEN * asked.per_token)
+        strategy_named(strategy := asked.strategy + PER_TOKEN * asked.per_token, TAGS)
         if asked.format is None:
             _check_columns_name(self.source.out, "A batch can also go out with --format.")
-        return str(strategy)
+        return strategy
 
     def _start_round(self, asked: BatchOptions, strategy: str, can_learn: bool) -> None:
         if asked.format and not entity_types(self.labelled.pool):
@@ -139,17 +140,17 @@ class TagProject(Project[ChainCRF]):
                 f"--format {asked.format} needs entity types. Name them, as in --classes PER,LOC; "
                 "other kinds of tags go out as columns, without --format."
             )
-        chosen = Strategy.named(strategy)
+        chosen = strategy_named(strategy, TAGS)
         if can_learn:
             log.info(f"{self.progress()} Fitting...")
-            if chosen.needs_draws and self._tagged_tokens() > _SLOW_DRAWS:
+            if chosen.samples_tagger and self._tagged_tokens() > _SLOW_DRAWS:
                 log.info("Sampling will take minutes. The default strategy needs only this fit.")
-        elif chosen.by_influence:
+        elif chosen.first_for_tags == "influence":
             log.info(f"{self.progress()} With no tags yet, the batch is a varied sample.")
-        elif chosen.rule not in ("random", "longest"):
+        elif strategy.removesuffix(PER_TOKEN) != chosen.first_for_tags:
             log.info(f"{self.progress()} With nothing to learn from yet, the batch is random.")
 
-    def _fit(self, model: ChainCRF) -> None:
+    def _fit(self, model: ChainModel) -> ChainFit:
         pool, _, answers, _ = self.labelled
         if len(pool.classes) < 2:
             seen = f"only the tag {pool.classes[0]!r}" if answers.known.any() else "no tags"
@@ -159,17 +160,19 @@ class TagProject(Project[ChainCRF]):
             )
         log.info(f"{self.progress()} Fitting...")
         dataset = model.read(pool.inputs, answers.labels, pool.domains_if_any)
-        if model.learn_in_full(dataset, dataset.labels, always=True).gave_up_:
-            return
-        log.info(f"Found the best weights. Their penalised log loss is {model.objective_:,.1f}.")
+        if (fit := model.fit_in_full(dataset, dataset.labels, always=True)).failure:
+            return fit
+        loss = fit.posterior.mode.objective
+        log.info(f"Found the best weights. Their penalised log loss is {loss:,.1f}.")
         load = self._tagged_tokens() * (_WITH_VECTORS if model.encoder else 1)
         if load <= _MOST_SAMPLED or "iter_sampling" in self.options.settings:
-            model.sample_in_full(always=True)
-        else:
-            log.info(
-                "The posterior was not sampled: it would take minutes, and tagging needs only the "
-                f"mode. For draws in the model file, add --set iter_sampling={model.iter_sampling}."
-            )
+            return fit.sampled(always=True)
+        log.info(
+            "The posterior was not sampled: it would take minutes, and tagging needs only the "
+            "mode. For draws in the model file, add --set "
+            f"iter_sampling={model.sampler.iter_sampling}."
+        )
+        return fit
 
     def _tagged_tokens(self) -> int:
         answers = self.labelled.log
@@ -186,15 +189,13 @@ class TagProject(Project[ChainCRF]):
 
     def _as_fitted(self, model: ChainCRF) -> "TagProject":
         """Fill in the options that the model was fitted with."""
-        if model.schema_.dicts:
+        if fit_of(model).schema.dicts:
             raise InputError(
                 "This model was fitted on feature dicts, so it cannot read a file of tokens. "
                 "Use it from Python."
             )
-        source, stored = (
-            replace(self.source, tokenizer=model.schema_.tokenizer),
-            model.read_options_,
-        )
+        source = replace(self.source, tokenizer=fit_of(model).schema.tokenizer)
+        stored = fit_of(model).read_options
         if stored and not (source.domain or source.domain_per_file):
             domain, per_file = tuple(stored["domain"]), stored["domain_per_file"]
             source = replace(source, domain=domain, domain_per_file=per_file)
@@ -203,18 +204,18 @@ class TagProject(Project[ChainCRF]):
 
 def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
     """The tags of the pool's tokens. A model with an earlier tokenizer reads each text as one."""
-    version, pieces = model.schema_.tokenizer, []
+    version, pieces = fit_of(model).schema.tokenizer, []
     for sentence in sentences_of(pool):
         own = _pieces(sentence, version) if version >= WITH_SENTENCES else []
         pieces.append(own if list(chain(*own)) == sentence.tokens else [sentence.tokens])
-    taggings = model.tags_in(pieces, domains_for(model, pool, _NAME_DOMAINS))
+    taggings = fit_of(model).tags_in(pieces, domains_for(model, pool, _NAME_DOMAINS))
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
 
 
 def _span_table(model: ChainCRF, pool: Pool) -> pd.DataFrame:
     texts = [sentence.text for sentence in sentences_of(pool)]
-    pieces = [_pieces(sentence, model.schema_.tokenizer) for sentence in sentences_of(pool)]
-    found = model.spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
+    pieces = [_pieces(sentence, fit_of(model).schema.tokenizer) for sentence in sentences_of(pool)]
+    found = fit_of(model).spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
     rounded = [[s | {"probability": round(s["probability"], 4)} for s in own] for own in found]
     marked = ([Span(s["start"], s["end"], s["label"]) for s in own] for own in found)
     marks = {SUGGESTED: list(map(spans_checksum, texts, marked)), CHECKED: "no"}

@@ -4,12 +4,19 @@ The criteria are those of Cuong, Lee, Ye, Chai and Chieu, "Active learning for p
 hypotheses using the maximum Gibbs error criterion" (NIPS 2013).
 """
 
+from stanal.selection.draws import proba_from
 from stanal.selection.fisher import batch_fisher
-from stanal.selection.foreign import proba_from
-from stanal.selection.gibbs import batch_max_gec, gibbs_error, max_gec, set_gibbs_error
+from stanal.selection.gibbs import (
+    batch_max_gec,
+    gibbs_error,
+    max_gec,
+    policy_entropy,
+    policy_gibbs_error,
+    set_gibbs_error,
+)
 from stanal.selection.influence import batch_influence
-from stanal.selection.policies import policy_entropy, policy_gibbs_error
-from stanal.selection.strategies import STRATEGIES, pick
+from stanal.selection.picking import pick
+from stanal.selection.strategies import STRATEGIES
 
 __all__ = [
     "STRATEGIES",

@@ -1,14 +1,14 @@
-"""Batches by influence: ask for the labels that would settle the most doubt in the pool.
+"""Batches by influence: ask for the labels that would remove the most uncertainty in the pool.
 
 It is variance reduction for a Gaussian process (Cohn, Ghahramani and Jordan, 1996), with each
-item's variance weighted by how much its class is in doubt.
+item's variance weighted by how uncertain its class is.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg
 
-from stanal.selection.checks import checked_size
+from stanal.selection.draws import checked_size
 
 _GROUP_NOISE = 0.1
 
@@ -52,37 +52,37 @@ def batch_influence(
     weights = doubt if targets is None else doubt * _mask("targets", targets, len(doubt))
     size = min(checked_size(size), int((~taken).sum()))
     S = _given(S, taken, noise)
-    unsettled, picks = _Unsettled(S, weights, noise, size), np.zeros(size, dtype=np.intp)
+    remaining, picks = _Remaining(S, weights, noise, size), np.zeros(size, dtype=np.intp)
     for index in range(size):
-        picks[index] = pick = np.where(taken, -np.inf, doubt * unsettled.gains()).argmax()
-        unsettled.observe(pick)
+        picks[index] = pick = np.where(taken, -np.inf, doubt * remaining.gains()).argmax()
+        remaining.observe(pick)
         taken[pick] = True
     return picks
 
 
 def group_influence(
-    kernel: np.ndarray, doubt: np.ndarray, groups: np.ndarray, costs: np.ndarray, size: int
+    kernel: np.ndarray, uncertainty: np.ndarray, groups: np.ndarray, costs: np.ndarray, size: int
 ) -> np.ndarray:
-    """The same for items that are labelled in groups, as the tokens of a sentence are.
+    """Pick as `batch_influence` does, among groups of items, such as the tokens of sentences.
 
     `groups` numbers each item's. A group is worth the sum of its items' gains, over its cost.
-    The kernel's further rows, beyond those of `doubt`, are of labelled items.
+    The kernel's further rows, beyond those of `uncertainty`, are of labelled items.
     """
-    count = len(doubt)
+    count = len(uncertainty)
     S = _given(kernel, np.arange(len(kernel)) >= count, _GROUP_NOISE)[:count, :count]
-    unsettled = _Unsettled(S, doubt, _GROUP_NOISE, count)
+    remaining = _Remaining(S, uncertainty, _GROUP_NOISE, count)
     picks: list[int] = []
     for _ in range(min(size, len(costs))):
-        worth = np.bincount(groups, doubt * unsettled.gains(), len(costs)) / costs
+        worth = np.bincount(groups, uncertainty * remaining.gains(), len(costs)) / costs
         worth[picks] = -np.inf
         picks.append(int(worth.argmax()))
         for item in np.flatnonzero(groups == picks[-1]):
-            unsettled.observe(item)
+            remaining.observe(item)
     return np.array(picks, dtype=np.intp)
 
 
 def _given(S: np.ndarray, labelled: np.ndarray, noise: float) -> np.ndarray:
-    """The covariance once the masked items have been seen."""
+    """Give the covariance once the masked items have been seen."""
     if not labelled.any():
         return S
     root = np.linalg.cholesky(S[np.ix_(labelled, labelled)] + noise * np.eye(labelled.sum()))
@@ -90,8 +90,8 @@ def _given(S: np.ndarray, labelled: np.ndarray, noise: float) -> np.ndarray:
     return S - learned.T @ learned
 
 
-class _Unsettled:
-    """Each label takes a matrix of rank one from S. Only its effects on the gains are kept up."""
+class _Remaining:
+    """The covariance that remains. Each label takes a matrix of rank one from it, implicitly."""
 
     def __init__(self, S: np.ndarray, weights: np.ndarray, noise: float, most: int) -> None:
         self.S, self.weights, self.noise = S, weights, noise
@@ -99,14 +99,17 @@ class _Unsettled:
         self.removed, self.seen = np.zeros((most, len(S))), 0
 
     def gains(self) -> np.ndarray:
-        """The weighted variance that each item's label would remove."""
+        """Give the weighted variance that each item's label would remove."""
         return self.reach / (self.variance + self.noise)
 
     def observe(self, item: int | np.integer) -> None:
+        """Take an item's label as seen."""
         S, removed = self.S, self.removed[: self.seen]
         along = (S[item] - removed[:, item] @ removed) / np.sqrt(self.variance[item] + self.noise)
-        pull = self.weights * along
-        self.reach += along * (along * (along @ pull) - 2 * (S @ pull - (removed @ pull) @ removed))
+        weighted = self.weights * along
+        self.reach += along * (
+            along * (along @ weighted) - 2 * (S @ weighted - (removed @ weighted) @ removed)
+        )
         self.variance -= along**2
         self.removed[self.seen] = along
         self.seen += 1

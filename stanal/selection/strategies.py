@@ -1,137 +1,195 @@
-"""Batch maxGEC beside the usual ways to pick a batch, under one signature."""
+"""The table of strategies, and `select`, through which every batch is picked.
 
+A strategy first narrows the candidates to a shortlist, and then chooses among those. What it needs
+to know of a fit, it asks of `Criteria`, which classes.py and tags.py supply.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from math import ceil
+from typing import Any, Generic, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.special import entr
+import pandas as pd
 
-from stanal.arrays import unit
+from stanal.arrays import chunks, limits
+from stanal.data.dataset import ItemsT
 from stanal.errors import InputError
-from stanal.messages import progress
-from stanal.selection.checks import checked_draws, checked_size
-from stanal.selection.gibbs import batch_max_gec, predictive_gibbs_error
-from stanal.selection.influence import batch_influence
-from stanal.selection.shortlist import most_doubtful
 
-# From draws to a score for each item. The highest come first.
-Scorer: TypeAlias = Callable[[np.ndarray], np.ndarray]
-# From draws, the items' features if there are any, and a size, to positions, best first.
-Chooser: TypeAlias = Callable[[np.ndarray, sparse.csr_array | None, int], np.ndarray]
-MEMORY = 24  # how many earlier picks the strategy "maxgec" keeps in mind
-_LARGEST_PART = 250  # of a batch; each pick of maxGEC looks at all of its part's items
-_COMPARED = 1500  # items, when influence has only their draws to go by
+CLASSES, TAGS = "classes", "tags"
+PER_TOKEN = "-per-token"  # after a name, for tags: divide each sentence's worth by its length
+_ROOM_A_PICK = 5  # rows of a shortlist, at the least
 
 
-def _margin(draws: np.ndarray) -> np.ndarray:
-    """Scheffer, Decomain and Wrobel (2001)."""
-    top = np.sort(draws.mean(axis=0), axis=1)[:, -2:]
-    return top[:, 0] - top[:, -1]
+class Candidates(NamedTuple, Generic[ItemsT]):
+    """The rows that may be picked."""
+
+    rows: np.ndarray
+    items_of: Callable[[np.ndarray], ItemsT]  # makes any rows' features
+
+    def only(self, rows: np.ndarray) -> "Candidates[ItemsT]":
+        """Keep these rows, in this order."""
+        return Candidates(rows, self.items_of)
 
 
-def closeness(draws: np.ndarray) -> np.ndarray:
-    """One minus the margin, which influence takes for an item's doubt. It is never quite zero."""
-    return (1 + _margin(draws)).clip(1e-9)
+class Criteria(ABC, Generic[ItemsT]):
+    """What a strategy may ask about rows. A `measure` of uncertainty is a name, as "entropy" is."""
 
+    extra = 0.0  # the rows that influence offers maxGEC beyond the batch, as a fraction of it
 
-def _entropy(draws: np.ndarray) -> np.ndarray:
-    return entr(draws.mean(axis=0)).sum(axis=1)
-
-
-def _bald(draws: np.ndarray) -> np.ndarray:
-    """What a label says about the draws (Houlsby, Huszar, Ghahramani and Lengyel, 2011)."""
-    return _entropy(draws) - entr(draws).sum(axis=2).mean(axis=0)
-
-
-def _gibbs(draws: np.ndarray) -> np.ndarray:
-    return predictive_gibbs_error(draws.mean(axis=0))
-
-
-def in_parts(batch: Callable[..., np.ndarray]) -> Chooser:
-    """A large batch of maxGEC as several, each from its share of the items, so that time is linear.
-
-    Little is lost, since a pick has only `MEMORY` of the others in mind.
-    """
-
-    def choose(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
-        picks = np.zeros(min(size, draws.shape[1]), dtype=np.intp)
-        parts = -(-len(picks) // _LARGEST_PART)
-        with progress(len(picks), "rows picked") as advance:
-            for part in range(parts):
-                count = len(picks[part::parts])
-                found = batch(draws[:, part::parts], count, memory=MEMORY)
-                picks[part::parts] = part + parts * found
-                advance(count)
-        return picks
-
-    return choose
-
-
-def _influence(draws: np.ndarray, X: sparse.csr_array | None, size: int) -> np.ndarray:
-    """With no model at hand, the kernel is the items' correlation over the draws."""
-    doubt = closeness(draws)
-    kept = most_doubtful(doubt, size, _COMPARED)
-    swings = (draws[:, kept] - draws[:, kept].mean(axis=0)).swapaxes(0, 1)
-    swings = unit(swings.reshape(len(kept), draws.shape[0] * draws.shape[2]))
-    return kept[batch_influence(swings @ swings.T, doubt[kept], size)]
-
-
-class Rule(NamedTuple):
-    """A strategy. It picks from a shortlist, to which influence or doubt first narrows the pool."""
-
-    choose: Chooser
-    needs_draws: bool = False  # if not, a posterior hands over only their mean, as one draw
-    doubt: Scorer = _gibbs  # it never gets more than a rough mean, as one draw
-    spare: float | None = None  # if influence narrows the pool: rows beyond the batch, for each
-
-    def pick(
-        self, draws: np.ndarray, X: sparse.csr_array | None, size: int, rng: np.random.Generator
+    @abstractmethod
+    def most_influential(
+        self, candidates: Candidates[ItemsT], size: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """In a random order, so that ties fall at random."""
-        order = rng.permutation(draws.shape[1])
-        return order[self.choose(draws[:, order], None if X is None else X[order], size)]
+        """Give up to `size` rows whose labels would tell most about the others, best first."""
+
+    @abstractmethod
+    def most_uncertain(
+        self, candidates: Candidates[ItemsT], size: int, measure: str, keeps_draws: bool
+    ) -> Candidates[ItemsT]:
+        """Shortlist by a rough measure. If the draws are to be kept, fewer rows fit in memory."""
+
+    @abstractmethod
+    def uncertainty(self, items: ItemsT, measure: str) -> np.ndarray:
+        """Score each item by itself. The highest are the most uncertain."""
+
+    @abstractmethod
+    def max_gec(self, items: ItemsT, size: int) -> np.ndarray:
+        """Give the positions of up to `size` items by batch maxGEC, best first."""
 
 
-def highest(score: Scorer) -> Chooser:
-    return lambda draws, X, size: np.argsort(-score(draws), kind="stable")[:size]
+Narrow: TypeAlias = Callable[[Criteria, Candidates, int, np.random.Generator], Candidates]
+Choose: TypeAlias = Callable[[Criteria, Any, int], np.ndarray]  # from items to their positions
 
 
-RULES = {
-    "maxgec": Rule(in_parts(batch_max_gec), needs_draws=True, spare=0.2),
-    "gibbs": Rule(highest(_gibbs)),
-    "random": Rule(lambda draws, X, size: np.arange(draws.shape[1])[:size]),
-    "least-confidence": Rule(highest(lambda draws: -draws.mean(axis=0).max(axis=1))),
-    "margin": Rule(highest(_margin), doubt=_margin),
-    "entropy": Rule(highest(_entropy)),
-    "bald": Rule(highest(_bald), needs_draws=True),
-    "influence": Rule(_influence, spare=0),
-    "maxgec-plain": Rule(in_parts(batch_max_gec), needs_draws=True, doubt=_margin),
+class Strategy(NamedTuple):
+    """A way to pick a batch."""
+
+    narrow: Narrow
+    choose: Choose | None  # None takes the shortlist as it stands
+    kinds: tuple[str, ...] = (CLASSES, TAGS)  # of label that it serves
+    samples_tagger: bool = False  # whether it needs a tagger's draws, and not just its mode
+    first_for_tags: str = "random"  # the strategy that stands in for it before there is a fit
+
+
+def _at_random(_: Criteria, rows: Candidates, size: int, rng: np.random.Generator) -> Candidates:
+    return rows.only(rng.permutation(rows.rows)[:size])
+
+
+def _all(_: Criteria, rows: Candidates, size: int, rng: np.random.Generator) -> Candidates:
+    return rows
+
+
+def _by_influence(extra: bool) -> Narrow:
+    def narrow(by: Criteria, rows: Candidates, size: int, rng: np.random.Generator) -> Candidates:
+        return rows.only(by.most_influential(rows, size + ceil(extra * by.extra * size), rng))
+
+    return narrow
+
+
+def _by_uncertainty(measure: str = "gibbs", keeps_draws: bool = False) -> Narrow:
+    return lambda by, rows, size, rng: by.most_uncertain(rows, size, measure, keeps_draws)
+
+
+def _highest(measure: str) -> Choose:
+    return lambda by, items, size: np.argsort(-by.uncertainty(items, measure), kind="stable")[:size]
+
+
+def _max_gec(by: Criteria, items: Any, size: int) -> np.ndarray:
+    return by.max_gec(items, size)
+
+
+TABLE = {
+    "maxgec": Strategy(_by_influence(extra=True), _max_gec, first_for_tags="influence"),
+    "gibbs": Strategy(_by_uncertainty(), _highest("gibbs"), samples_tagger=True),
+    "random": Strategy(_at_random, None),
+    "least-confidence": Strategy(_by_uncertainty(), _highest("least-confidence")),
+    "margin": Strategy(_by_uncertainty("margin"), _highest("margin"), (CLASSES,)),
+    "entropy": Strategy(_by_uncertainty(), _highest("entropy")),
+    "bald": Strategy(_by_uncertainty(keeps_draws=True), _highest("bald"), (CLASSES,)),
+    "influence": Strategy(_by_influence(extra=False), None, first_for_tags="influence"),
+    "maxgec-plain": Strategy(_by_uncertainty("margin", True), _max_gec, samples_tagger=True),
+    "maxgec-map": Strategy(_by_uncertainty(), _highest("gibbs"), (TAGS,)),
+    "longest": Strategy(_all, _highest("length"), (TAGS,), first_for_tags="longest"),
 }
-STRATEGIES = tuple(RULES)
+EXACT_MAX_GEC = Strategy(_by_uncertainty(keeps_draws=True), _max_gec)  # an estimator's `select`
+STRATEGIES = tuple(name for name, each in TABLE.items() if CLASSES in each.kinds)
+TAG_STRATEGIES = tuple(name for name, each in TABLE.items() if TAGS in each.kinds)
 
 
-def rule_named(strategy: str) -> Rule:
-    if strategy not in STRATEGIES:
-        raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
-    return RULES[strategy]
+def strategy_named(name: str, kind: str = CLASSES) -> Strategy:
+    """Look a strategy up. For tags, its name may end in PER_TOKEN."""
+    if kind == TAGS:
+        if name.removesuffix(PER_TOKEN) not in TAG_STRATEGIES:
+            raise InputError(
+                f"For tagging, a strategy is one of {', '.join(TAG_STRATEGIES)}, not {name!r}."
+            )
+        return TABLE[name.removesuffix(PER_TOKEN)]
+    if name not in STRATEGIES:
+        raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {name!r}.")
+    return TABLE[name]
 
 
-def pick(
-    proba: ArrayLike,
+def select(
+    criteria: Criteria[ItemsT],
+    candidates: Candidates[ItemsT],
     size: int,
-    strategy: str = "maxgec",
-    random_state: int | np.random.Generator | None = None,
+    strategy: Strategy,
+    rng: np.random.Generator,
+    shuffle: bool = True,
 ) -> np.ndarray:
-    """Indices of up to `size` items, best first. Ties fall at random.
+    """Pick `size` of the candidates, best first. Copies of another candidate come last.
 
-    Parameters
-    ----------
-    proba : probabilities shaped (draws, items, classes).
-    size : how many items to pick.
-    strategy : one of `STRATEGIES`.
-    random_state : a seed or a NumPy generator.
+    Ties fall at random or, without `shuffle`, to the first row.
     """
-    rule, (draws, _) = rule_named(strategy), checked_draws(proba, None)
-    return rule.pick(draws, None, checked_size(size), np.random.default_rng(random_state))
+    if not size or not len(candidates.rows):
+        return candidates.rows[:0]
+    rows, items_of = strategy.narrow(criteria, candidates, size, rng)
+    if strategy.choose is not None:
+        rows = rng.permutation(rows) if shuffle else rows
+        rows = rows[strategy.choose(criteria, items_of(rows), size)]
+    return filled_up(rows, candidates.rows, size)
+
+
+def shortlist(
+    candidates: Candidates[ItemsT],
+    size: int,
+    room: int,
+    uncertainty: Callable[[ItemsT], np.ndarray],
+    pooling: str,
+) -> Candidates[ItemsT]:
+    """Keep the candidates that ask distinct questions: all, or the `room` most uncertain."""
+    if len(candidates.rows) > room:
+        rows, scores = distinct_uncertainties(candidates, uncertainty, pooling)
+        return candidates.only(rows[highest_in_order(scores, size, room)])
+    items, places = candidates.items_of(candidates.rows), pd.Index(candidates.rows)
+    distinct = candidates.rows[~items.questions(pooling).duplicated()]
+    return Candidates(distinct, lambda rows: items.take(places.get_indexer(rows)))
+
+
+def distinct_uncertainties(
+    candidates: Candidates[ItemsT], uncertainty: Callable[[ItemsT], np.ndarray], pooling: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the candidates that ask what no earlier one does, with their scores."""
+    questions, scores = [], []
+    for part in chunks(len(candidates.rows)):
+        items = candidates.items_of(candidates.rows[part])
+        questions.append(items.questions(pooling).to_numpy())
+        scores.append(uncertainty(items))
+    distinct = ~pd.Index(np.concatenate(questions)).duplicated()
+    return candidates.rows[distinct], np.concatenate(scores)[distinct]
+
+
+def highest_in_order(scores: np.ndarray, size: int, room: int) -> np.ndarray:
+    """Give the sorted positions of the highest scores: `room`, or else several for each pick."""
+    return np.sort(np.argsort(-scores, kind="stable")[: max(room, _ROOM_A_PICK * size)])
+
+
+def room_for(numbers_a_row: int) -> int:
+    """Give how many rows a shortlist may have, if each has this many numbers in its draws."""
+    return limits.shortlist_numbers // numbers_a_row
+
+
+def filled_up(picks: np.ndarray, candidates: np.ndarray, size: int) -> np.ndarray:
+    """Give the picks and, if they are too few, the other candidates in their order."""
+    return np.concatenate([picks, candidates[~np.isin(candidates, picks)]])[:size]

@@ -10,10 +10,10 @@ from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.features.vectorizers import Recipe
 from stanal.messages import listed
-from stanal.models.settings import whole
+from stanal.settings import whole
 from stanal.studies import active_report as wording
-from stanal.studies.arguments import Models, read_corpus
-from stanal.studies.corpus import Arm, Corpus, score_rows
+from stanal.studies.corpora import Models, read_corpus
+from stanal.studies.corpus import Arm, Corpus, Split, make_splits, score_rows
 from stanal.studies.report import (
     Study,
     cautions,
@@ -23,7 +23,6 @@ from stanal.studies.report import (
     write_study,
 )
 from stanal.studies.runner import Run, carry_out
-from stanal.studies.splits import Split, make_splits
 
 SETTINGS = ("batch", "adaptive", "non-adaptive")
 _BUDGET = 200
@@ -75,7 +74,8 @@ def study_active(
     ----------
     X, y, domains : as for an estimator's `fit`.
     out : a folder for the results and a report. A study that was stopped resumes from it.
-    model : an estimator, a .stan file, or "logistic", "naive-bayes" or "crf".
+    model : an estimator, a .stan file, or "logistic", "naive-bayes" or "crf". A list of names, or
+        a dict of estimators, compares several models too.
     features, descriptions : as the classifiers' `vectorizer` and `descriptions`.
     strategies : the names of those to compare. By default it is all.
     setting : "batch" picks `batch` rows at a time, "adaptive" one at a time, and "non-adaptive" all
@@ -92,8 +92,7 @@ def study_active(
     scheduler : the address of a Dask cluster to run on.
     """
     corpus = read_corpus(X, y, domains, model, features, descriptions, single=True)
-    [(name, estimator)] = corpus.estimators.items()
-    arm = Arm(name, estimator.pooling, estimator)
+    arms = [Arm(name, spec.pooling, spec) for name, spec in corpus.specs.items()]
     splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
     initial, room = whole("initial", initial, 0), min(len(split.pool) for split in splits)
     budget = min(initial + _BUDGET, room) if budget is None else whole("budget", budget, 1)
@@ -115,6 +114,7 @@ def study_active(
     runs = [
         _run(arm, repeat, split, plan, repeat == 0 and plan == plans[0])
         for repeat, split in enumerate(splits)
+        for arm in arms
         for plan in plans
     ]
     folder = output_folder(out)
@@ -146,9 +146,9 @@ def simulate(corpus: Corpus, arm: Arm, split: Split, plan: Plan, portray: bool) 
             point = {"labels": count}
             if corpus.cost_unit:
                 point[corpus.cost_unit] = corpus.cost(labelled)
-            model = learner.quick_model
-            found = corpus.scores(split.test, corpus.predict(arm, model, split.test))
-            scores += [point | row for row in score_rows(found, model, learner.effort)]
+            fit = learner.quick_fit
+            metrics = corpus.scores(split.test, corpus.predict(arm, fit, split.test))
+            scores += [point | row for row in score_rows(metrics, fit, learner.effort)]
         if len(picks) == count < plan.budget:
             size = min(ahead, plan.budget - count)
             picks = np.concatenate([picks, learner.next_batch(size, plan.strategy)])

@@ -6,40 +6,43 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from stanal.plots.drawing import COLOURS, limits, new_figure, tidy
-from stanal.studies.corpus import Corpus
-from stanal.studies.report import Part, Picture, Section, Study, portrait_sections, settings_text
-from stanal.studies.runner import Outcome
-from stanal.studies.splits import Split, describe_splits
-from stanal.studies.summaries import (
+from stanal.arrays import Json
+from stanal.plots.drawing import COLOURS, axis_limits, new_figure, tidy
+from stanal.studies.corpus import Corpus, Split, describe_splits
+from stanal.studies.report import (
     Estimate,
+    Part,
+    Picture,
+    Section,
+    Study,
+    compared_text,
     curve_area,
     labels_needed,
     metric_name,
+    portrait_sections,
     too_few_repeats,
 )
+from stanal.studies.runner import RunOutcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_CONDITION = ["setting", "batch"]
+_CONDITION = ["setting", "batch", "model"]
 _LINES = ("-", "--", "-.", ":")
 
 
 def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.DataFrame:
-    """Each strategy's `area`, `final` score, `labels_needed`, and area minus each other's."""
-    rows = []
-    for (setting, batch), part in results[results["metric"] == metric].groupby(
-        _CONDITION, sort=False
-    ):
+    """Give each strategy's `area`, `final` score, `labels_needed`, and area minus each other's.
+
+    With several models, `area_minus_model` and `log_loss_minus_model` pair each with each other.
+    """
+    rows, scored = [], results[results["metric"] == metric]
+    for (setting, batch, model), part in scored.groupby(_CONDITION, sort=False):
         curves = {
             strategy: own.pivot(index="repeat", columns="labels", values="value")
             for strategy, own in part.groupby("strategy", sort=False)
         }
-        areas = {
-            name: curve.apply(lambda row: curve_area(row.index.to_numpy(), row.to_numpy()), axis=1)
-            for name, curve in curves.items()
-        }
+        areas = {name: _areas(curve) for name, curve in curves.items()}
         finals = {name: curve.iloc[:, -1] for name, curve in curves.items()}
         aim = goal or finals.get("random", min(finals.values(), key=np.mean)).mean()
         for name, curve in curves.items():
@@ -53,12 +56,33 @@ def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.Data
                     if o != name
                 },
             }
-            place = {"setting": setting, "batch": batch, "strategy": name, "goal": aim}
+            place = {"setting": setting, "batch": batch, "strategy": name}
+            estimates |= _against_models(results, place, model, metric)
+            place |= {"model": model, "goal": aim}
             rows += [
                 {**place, "measure": measure, "minus": minus, **estimate._asdict()}
                 for (measure, minus), estimate in estimates.items()
             ]
     return pd.DataFrame(rows)
+
+
+def _areas(curves: pd.DataFrame) -> pd.Series:
+    return curves.apply(lambda row: curve_area(row.index.to_numpy(), row.to_numpy()), axis=1)
+
+
+def _against_models(
+    results: pd.DataFrame, place: Json, model: str, metric: str
+) -> dict[tuple[str, str], Estimate]:
+    """Pair a model's mean score and log loss along its curve with each other model's, by repeat."""
+    alike, estimates = results[(results[list(place)] == pd.Series(place)).all(axis=1)], {}
+    for measure, name in {"area_minus_model": metric, "log_loss_minus_model": "log_loss"}.items():
+        areas = {
+            other: _areas(rows.pivot(index="repeat", columns="labels", values="value"))
+            for other, rows in alike[alike["metric"] == name].groupby("model", sort=False)
+        }
+        for other in areas.keys() - {model}:
+            estimates[measure, other] = Estimate.of(areas[model] - areas[other], name, True)
+    return dict(sorted(estimates.items()))
 
 
 def _needed(curves: pd.DataFrame, goal: float) -> Estimate:
@@ -79,8 +103,8 @@ def _needed_text(needed: Estimate) -> str:
 
 
 def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
-    excuse = too_few_repeats(repeats)
-    for (setting, batch), part in summary.groupby(_CONDITION, sort=False):
+    excuse, models = too_few_repeats(repeats), summary["model"].unique().tolist()
+    for (setting, batch, model), part in summary.groupby(_CONDITION, sort=False):
         found = _lookup(part)
         names = list(part["strategy"].unique())
         ranked = sorted(names, key=lambda name: -found[name, "area", ""].mean)
@@ -95,7 +119,7 @@ def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
         score, goal = metric_name(metric), part["goal"].iloc[0]
         area = found[ours, "area", ""].text()
         sentences = [
-            f"{_condition(setting, batch)}, to reach {goal:.1%} {score}, {needs}.",
+            f"{_condition(setting, batch, model, models)}, to reach {goal:.1%} {score}, {needs}.",
             f"The mean {score} of {ours} along its learning curve is {area}.",
         ]
         for rival in rivals:
@@ -103,28 +127,33 @@ def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
             who = "random picks" if rival == "random" else f"{rival}, the best other strategy"
             verdict = "Against" if excuse else f"That is {lead.verdict()}"
             sentences.append(f"{verdict} {who}: {lead.text(signed=True)} points.")
+        for rival in models[: models.index(model)]:
+            if gap := found.get((ours, "area_minus_model", rival)):
+                loss = found.get((ours, "log_loss_minus_model", rival))
+                sentences.append(
+                    f"Along it, {compared_text(model, rival, metric, gap, loss, repeats)}"
+                )
         if excuse and rivals:
             sentences.append(f"But {excuse}")
         yield " ".join(sentences)
 
 
 def sections(
-    corpus: Corpus, splits: list[Split], outcomes: list[Outcome], study: Study, portrayed: str
+    corpus: Corpus, splits: list[Split], outcomes: list[RunOutcome], study: Study, portrayed: str
 ) -> list[Section]:
-    result = []
-    for (setting, batch), part in study.results.groupby(_CONDITION, sort=False):
-        summary = study.summary.groupby(_CONDITION).get_group((setting, batch))
+    result, models = [], study.results["model"].unique().tolist()
+    for (setting, batch, model), part in study.results.groupby(_CONDITION, sort=False):
+        summary = study.summary.groupby(_CONDITION).get_group((setting, batch, model))
+        number = f"-{models.index(model) + 1}" * (len(models) > 1)
         parts: list[Part] = [
-            Picture(f"curves-{setting}-{batch}", _figure(part, corpus)),
+            Picture(f"curves-{setting}-{batch}{number}", _figure(part, corpus)),
             "The area is the mean score along the curve, in points. Labels needed are read from "
             "the mean curve, with straight lines between its points, and bootstrapped over the "
             "repeats.",
             _table(summary),
         ]
-        result.append(Section(_condition(setting, batch), parts))
-    method = Section(
-        "Method", [describe_splits(corpus, splits), corpus.method, settings_text(corpus.estimators)]
-    )
+        result.append(Section(_condition(setting, batch, model, models), parts))
+    method = Section("Method", [describe_splits(corpus, splits), corpus.method, corpus.settings])
     return [*result, *portrait_sections(outcomes, f"after labelling by {portrayed}"), method]
 
 
@@ -138,12 +167,12 @@ def _needs(labels: float) -> str:
     return "does not get there" if np.isnan(labels) else f"needs {labels:.0f} labels"
 
 
-def _condition(setting: str, batch: int) -> str:
+def _condition(setting: str, batch: int, model: str, models: list[str]) -> str:
     return {
         "batch": f"In batches of {batch}",
         "adaptive": f"One label at a time (scored every {batch})",
         "non-adaptive": f"With all picks made at the start (scored every {batch})",
-    }[setting]
+    }[setting] + f", with {model}" * (len(models) > 1)
 
 
 def _table(summary: pd.DataFrame) -> pd.DataFrame:
@@ -155,6 +184,9 @@ def _table(summary: pd.DataFrame) -> pd.DataFrame:
                 row[f"Minus {other}"] = (
                     found[name, "area", other].text(signed=True) if other != name else ""
                 )
+        for other in summary["minus"][summary["measure"] == "area_minus_model"].unique():
+            gap = found.get((name, "area_minus_model", other))
+            row[f"Minus the model {other}"] = gap.text(signed=True) if gap else ""
         row["Final score"] = found[name, "final", ""].text()
         goal = f"Labels for {summary['goal'].iloc[0]:.1%}"
         row[goal] = _needed_text(found[name, "labels_needed", ""])
@@ -192,7 +224,7 @@ def _figure(part: pd.DataFrame, corpus: Corpus) -> "Figure":
         axes.set(
             xlabel=f"{corpus.unit if across == 'labels' else across} labelled".capitalize(),
             ylabel=metric_name(metric, True),
-            ylim=limits(*np.hstack(drawn)),
+            ylim=axis_limits(*np.hstack(drawn)),
         )
         tidy(axes)
     figure.legend(loc="outside right upper", frameon=False, fontsize=9)

@@ -1,40 +1,44 @@
-"""What a study needs of a labelled corpus, whether its labels are classes or tags."""
+"""What a study needs of a labelled corpus, and its splits. A repeat's arms share one split."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 
+from stanal import __version__
 from stanal.arrays import Json
-from stanal.estimators.base import StanEstimator
+from stanal.data.domains import Domains, question_keys
+from stanal.errors import InputError
+from stanal.estimators.base import StanEstimator, model_of
 from stanal.labelling.learner import Learner
-from stanal.models.domains import Domains
-from stanal.models.settings import Effort
+from stanal.models.model import Effort, Fit, Model
+from stanal.settings import draw_seed
 
 
 class Arm(NamedTuple):
-    """One way to learn. A baseline has no estimator."""
+    """One way to learn. A baseline has only a name, and no `spec`."""
 
     model: str
     pooling: str
-    estimator: StanEstimator | None = None
+    spec: Model | None = None
 
 
 @dataclass
 class Corpus(ABC):
-    """It is pickled for each run, and hashed to name the run's result."""
+    """A study's rows and models. It is pickled for each run, and hashed to name the result."""
 
-    inputs: dict[str, np.ndarray | sparse.csr_array]  # each model's X
+    datasets: dict[str, Any]  # the rows as each model reads them, with any features made already
+    specs: dict[str, Model]
     labels: np.ndarray  # None for a row that has none
     classes: np.ndarray
     domains: Domains
     keys: np.ndarray  # equal for rows whose texts are equal
-    estimators: dict[str, StanEstimator]
+    settings: str  # a sentence on the estimators, for the report
     metric: str  # the score that the answer is about, from 0 to 1
     method: str  # sentences on the features, for the report
 
@@ -44,18 +48,22 @@ class Corpus(ABC):
     baselines: ClassVar[tuple[Arm, ...]] = ()
 
     @abstractmethod
-    def predict(self, arm: Arm, model: StanEstimator, rows: np.ndarray) -> np.ndarray:
-        """Whatever `scores` takes, with a first axis over the rows."""
+    def predict(self, arm: Arm, fit: Any, rows: np.ndarray) -> np.ndarray:
+        """Give whatever `scores` takes, with a first axis over the rows."""
 
     @abstractmethod
     def scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]: ...
 
+    @abstractmethod
+    def features(self, name: str) -> object:
+        """Give all that a model reads of the rows, by which its results are known again."""
+
     def predict_by_baseline(self, arm: Arm, labelled: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """As `predict`, for one of `baselines` that is fitted on the `labelled` rows."""
+        """Give the same by one of `baselines`, which is fitted on the `labelled` rows."""
         raise NotImplementedError
 
     def portrait(self, arm: Arm, learner: Learner, test: np.ndarray) -> Json:
-        """Plain values for those of `plots.drawing`'s pictures that apply, by their names."""
+        """Give plain values for those of `plots.drawing`'s pictures that apply, by their names."""
         return {}
 
     def cost(self, rows: np.ndarray) -> int:
@@ -69,26 +77,86 @@ class Corpus(ABC):
     def known(self) -> np.ndarray:
         return pd.notna(self.labels)
 
-    def rows_of(self, arm: Arm, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """An estimator's X and domains."""
-        names = self.domains.names[rows] if self.domains.groupings else None
-        return self.inputs[arm.model][rows], names
-
     def learner(self, arm: Arm, rows: np.ndarray, seed: int) -> Learner:
-        """Over these rows, and so never the test rows. It has been taught none of their labels."""
-        settings = {"pooling": arm.pooling, "classes": self.classes.tolist(), "random_state": seed}
-        estimator = clone(arm.estimator).set_params(**settings)
-        if "vectorizer" in estimator.get_params(deep=False):  # the features are made already
-            estimator.set_params(vectorizer=None)
-        X, domains = self.rows_of(arm, rows)
-        return Learner(estimator, X, None, domains, seed)
+        """Make a learner over these rows, which are no test rows, with none of their labels."""
+        assert arm.spec is not None
+        model = replace(arm.spec, pooling=arm.pooling, seed=draw_seed(seed))
+        return Learner.of(model, self.datasets[arm.model].subset(rows, self.classes), seed)
 
 
-def score_rows(found: dict[str, float], model: StanEstimator | None, effort: Effort) -> list[Json]:
-    """A baseline has no model, and no checks to fail."""
-    checks = None if model is None else model.posterior_.diagnostics
-    fit = {
-        "trusted": model is None or not model.posterior_.trouble(effort),
+def spec_of(estimator: StanEstimator) -> Model:
+    """Give an estimator's model, without a seed of its own, since each run has one."""
+    return model_of(clone(estimator).set_params(random_state=0))
+
+
+def settings_text(estimators: Mapping[str, StanEstimator]) -> str:
+    """Say which stanal and which estimators a study was made with."""
+    named = "; ".join(
+        f"{name} is {' '.join(repr(model).split())}" for name, model in estimators.items()
+    )
+    return f"Made with stanal {__version__}, where {named}."
+
+
+def score_rows(scores: dict[str, float], fit: Fit | None, effort: Effort) -> list[Json]:
+    """Give a row for each score, with what the fit's checks found. A baseline has no fit."""
+    checks = None if fit is None else fit.diagnostics
+    flags = {
+        "trusted": fit is None or not fit.trouble(effort),
         "approximate": checks is not None and checks.approximate,
     }
-    return [{"metric": metric, "value": value, **fit} for metric, value in found.items()]
+    return [{"metric": metric, "value": value, **flags} for metric, value in scores.items()]
+
+
+class Split(NamedTuple):
+    test: np.ndarray
+    pool: np.ndarray  # labelled rows that may be trained on, in a random order
+    extra: np.ndarray  # rows that never had a label
+    seed: int
+
+
+def distinct_rows(corpus: Corpus) -> np.ndarray:
+    """One row for each text in each domain, a labelled one if there is any."""
+    order = np.argsort(~corpus.known, kind="stable")
+    return np.sort(order[~question_keys(corpus.keys, corpus.domains.names)[order].duplicated()])
+
+
+def make_splits(corpus: Corpus, repeats: int, test_size: float, seed: int) -> list[Split]:
+    """`test_size` is a fraction of each domain or, from 1 up, a number of rows from each."""
+    if isinstance(test_size, bool) or not isinstance(test_size, int | float) or not test_size > 0:
+        raise InputError(f"test_size must be a fraction or a number of rows, not {test_size!r}.")
+    rows = distinct_rows(corpus)
+    known, extra = rows[corpus.known[rows]], rows[~corpus.known[rows]]
+    splits = []
+    for repeat in range(repeats):
+        rng = np.random.default_rng([seed, repeat])
+        order = pool = rng.permutation(known)
+        if pd.Index(corpus.keys[known]).has_duplicates:  # the rows of a text are held out together
+            places = np.random.default_rng([seed, repeat, 1]).permutation(corpus.keys.max() + 1)
+            order = known[np.argsort(places[corpus.keys[known]], kind="stable")]
+        domains = pd.Series(corpus.cells[order])
+        sizes = domains.map(domains.value_counts()).to_numpy()
+        quota = np.maximum(test_size * sizes, 1).round() if test_size < 1 else test_size
+        test = np.sort(order[ranks_in_domain(corpus, order) < quota])
+        free = ~np.isin(corpus.keys, corpus.keys[test])
+        splits.append(
+            Split(test, pool[free[pool]], extra[free[extra]], int(rng.integers(2**31 - 1)))
+        )
+    return splits
+
+
+def ranks_in_domain(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
+    """For each row, how many rows of its domain come before it."""
+    return pd.Series(rows).groupby(corpus.cells[rows]).cumcount().to_numpy()
+
+
+def describe_splits(corpus: Corpus, splits: list[Split]) -> str:
+    repeated = len(corpus.keys) - len(distinct_rows(corpus))
+    return (
+        f"The corpus has {len(corpus.keys):,} {corpus.unit}. {repeated:,} repeat an earlier one of "
+        "their domain, and were left out. No text is on both sides of a split, even in two "
+        f"domains. Each of {len(splits)} repeats holds out {len(splits[0].test):,} at random for "
+        "testing, and gives every arm the same split, the same first labels and the same seed. "
+        "Intervals are 95% t intervals over the repeats, cut to the range that a score can have, "
+        "and differences are paired by repeat. They show the chance in splits and labels on this "
+        "corpus, and do not reach to other corpora."
+    )

@@ -15,12 +15,12 @@ from stanal.features.vectorizers import Recipe
 from stanal.formats.output import write_table
 from stanal.formats.overwrite import Kind
 from stanal.messages import listed
-from stanal.models.domains import POOLINGS
-from stanal.models.settings import FULL, Effort, whole
-from stanal.studies import domains_report, domains_summary
-from stanal.studies.arguments import Models, read_corpus
-from stanal.studies.corpus import Arm, Corpus, score_rows
-from stanal.studies.domains_summary import GROWING, LEFT_OUT, TRANSFER
+from stanal.models.model import FULL, POOLINGS, Effort
+from stanal.settings import whole
+from stanal.studies import domains_report
+from stanal.studies.corpora import Models, read_corpus
+from stanal.studies.corpus import Arm, Corpus, Split, make_splits, ranks_in_domain, score_rows
+from stanal.studies.domains_report import GROWING, LEFT_OUT, TRANSFER
 from stanal.studies.report import (
     Study,
     cautions,
@@ -30,7 +30,6 @@ from stanal.studies.report import (
     write_study,
 )
 from stanal.studies.runner import Run, carry_out
-from stanal.studies.splits import Split, make_splits, ranks_in_domain
 
 _SIZES = (10, 25, 50, 100)
 _MOST_LABELS = 800  # in all, for the default sizes
@@ -123,9 +122,10 @@ def study_domains(
     folder = output_folder(out, TABLES)
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
-    summaries = domains_summary.summarise(results)
-    verdicts = domains_summary.answer(summaries, corpus.metric, repeats)
-    answer = "\n".join([*verdicts, *cautions(outcomes)])
+    summaries = domains_report.summarise(results)
+    verdicts = domains_report.answer(summaries, corpus.metric, repeats)
+    pairs = domains_report.model_differences(summaries.overall, corpus.metric, repeats)
+    answer = "\n".join([*verdicts, *pairs, *cautions(outcomes)])
     compared = results[results["design"] != TRANSFER].drop(columns="source").reset_index(drop=True)
     failures = failures_of(outcomes)
     study = DomainStudy(
@@ -142,21 +142,21 @@ def study_domains(
 def fit_and_score(
     corpus: Corpus, arm: Arm, split: Split, labelled: np.ndarray, portray: bool
 ) -> Json:
-    model, portrait, cells = None, None, corpus.cells[split.test]
-    if arm.estimator is None:
+    fit, portrait, cells = None, None, corpus.cells[split.test]
+    if arm.spec is None:
         predictions = corpus.predict_by_baseline(arm, labelled, split.test)
     else:
         # The same rows in every run of a repeat, so that the cache has their neighbours.
         learner = corpus.learner(arm, np.concatenate([split.pool, split.extra]), split.seed)
         learner.teach(pd.Index(split.pool).get_indexer(labelled), corpus.labels[labelled])
-        model = learner.refit(_STEADY)
-        predictions = corpus.predict(arm, model, split.test)
+        fit = learner.refit(_STEADY)
+        predictions = corpus.predict(arm, fit, split.test)
         portrait = corpus.portrait(arm, learner, split.test) if portray else None
     groups = domain_groups(cells if len(set(cells)) > 1 else None, len(cells))
     scores = [
         {"domain": name, **row}
         for name, rows in groups
-        for row in score_rows(corpus.scores(split.test[rows], predictions[rows]), model, FULL)
+        for row in score_rows(corpus.scores(split.test[rows], predictions[rows]), fit, FULL)
     ]
     return {"scores": scores, "portrait": portrait}
 
@@ -188,7 +188,7 @@ def _transfers(corpus: Corpus, repeat: int, split: Split, size: int) -> Iterator
 
 
 def _arms(corpus: Corpus) -> list[Arm]:
-    models = {name: model.for_every_pooling() for name, model in corpus.estimators.items()}
+    models = {name: model.for_every_pooling() for name, model in corpus.specs.items()}
     ours = [Arm(name, pooling, models[name]) for name, pooling in product(models, POOLINGS)]
     return [*ours, *corpus.baselines]
 

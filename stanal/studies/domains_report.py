@@ -1,18 +1,57 @@
-"""The domain study's page: its tables, and the words around them."""
+"""The domain study in numbers, words and pictures."""
 
 from collections.abc import Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from stanal.studies import domains_figures as figures
+from stanal.arrays import Json
+from stanal.evaluation.metrics import LOWER_IS_BETTER
+from stanal.evaluation.table import OVERALL
+from stanal.messages import listed
+from stanal.plots.drawing import COLOURS, axis_limits, caption, new_figure, tidy
 from stanal.studies.baselines import BASELINE
-from stanal.studies.corpus import Corpus
-from stanal.studies.domains_summary import BEST_BASELINE, GROWING, LEFT_OUT, TRANSFER, Summaries
-from stanal.studies.report import Part, Picture, Section, portrait_sections, settings_text
-from stanal.studies.runner import Outcome
-from stanal.studies.splits import Split, describe_splits
-from stanal.studies.summaries import Estimate, metric_name
+from stanal.studies.corpus import Corpus, Split, describe_splits
+from stanal.studies.report import (
+    Estimate,
+    Part,
+    Picture,
+    Section,
+    compared_text,
+    metric_name,
+    portrait_sections,
+    too_few_repeats,
+)
+from stanal.studies.runner import RunOutcome
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+GROWING, LEFT_OUT, TRANSFER = "growing", "left-out", "transfer"
+BEST_BASELINE = "best baseline"
+_RIVALS = {
+    "complete": "one model for all",
+    "none": "a model for each",
+    BEST_BASELINE: "the best scikit-learn baseline",
+}
+
+# Each baseline looks like the pooling that it is nearest to.
+_LOOKS = {
+    "partial": 0,
+    "complete": 1,
+    "none": 2,
+    "pooled + per-domain": 0,
+    "pooled": 1,
+    "separate": 2,
+}
+_STYLES = ("o-", "s--", "^:")
+_MOST_WRITTEN = 20  # domains whose scores fit in their cells
+
+_POOLED = ("", "complete", "none")  # the means, and the differences within one model
 _BASELINES = (
     "The baselines are scikit-learn's logistic regression on the same features. Five-fold "
     "cross-validation on the training labels chooses its C, and whether a pooled one has an "
@@ -22,8 +61,191 @@ _BASELINES = (
 )
 
 
+class Summaries(NamedTuple):
+    """Each arm's mean, with an empty `minus`; and partial pooling minus each of its rivals."""
+
+    overall: pd.DataFrame
+    by_domain: pd.DataFrame  # where a domain is left out, that one
+    transfer: pd.DataFrame  # from the labels of each `source` to each `domain`
+
+
+def summarise(results: pd.DataFrame) -> Summaries:
+    results = results.dropna(subset="value")
+    is_overall, design = results["domain"] == OVERALL, results["design"]
+    left_out = results[is_overall & (design == LEFT_OUT)]
+    by_domain = [
+        results[~is_overall & (design == GROWING)],
+        left_out.assign(domain=left_out["target"]),
+    ]
+    transfer = _summary(results[~is_overall & (design == TRANSFER)], "source", "domain")
+    return Summaries(
+        _summary(results[is_overall & (design != TRANSFER)]),
+        _summary(pd.concat(by_domain), "domain"),
+        transfer.drop(columns=["design", "pooling", "minus"]),
+    )
+
+
+def answer(summaries: Summaries, metric: str, repeats: int) -> Iterator[str]:
+    summary, by_domain, _ = summaries
+    differences = summary[(summary["metric"] == metric) & summary["minus"].isin(_RIVALS)]
+    excuse = too_few_repeats(repeats)
+    for model, own in differences.groupby("model", sort=False):
+        growing = own[own["design"] == GROWING]
+        if growing.empty:
+            continue
+        yield f"For {model}, {excuse or _verdict(growing)}"
+        for labels in dict.fromkeys([growing["labels"].min(), growing["labels"].max()]):
+            yield (
+                f"At {labels} labels a domain, the {metric_name(metric)} of partial pooling is, in "
+                f"points, {_against(growing[growing['labels'] == labels])}."
+            )
+        new = own[own["design"] == LEFT_OUT]
+        if len(new):
+            labels = new["labels"].min()
+            names = by_domain["domain"][by_domain["design"] == LEFT_OUT]
+            against = _against(new[new["labels"] == labels])
+            yield (
+                f"In a new domain with {labels} labels it is {against}. That is the mean over "
+                f"leaving out {listed(names.unique())}."
+            )
+
+
+def model_differences(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
+    """Compare each pair of models, under partial pooling and with the most labels."""
+    rows = summary[(summary["design"] == GROWING) & (summary["pooling"] == "partial")]
+    rows = rows[rows["labels"] == rows["labels"].max()]
+    gaps = {
+        (r.model, r.minus, r.metric): Estimate(r.mean, r.low, r.high) for r in rows.itertuples()
+    }
+    for rival, model in combinations(rows["model"].unique(), 2):
+        if (model, rival, metric) in gaps:
+            lead, loss = gaps[model, rival, metric], gaps.get((model, rival, "log_loss"))
+            text = compared_text(model, rival, metric, lead, loss, repeats)
+            yield f"At {rows['labels'].iloc[0]} labels a domain, {text}"
+
+
+def _summary(results: pd.DataFrame, *more: str) -> pd.DataFrame:
+    keys = ["design", "labels", "metric", *more]
+    rows = [
+        dict(zip(keys, place, strict=True)) | row
+        for place, part in results.groupby(keys, sort=False)
+        for row in _compared(part, place[2])
+    ]
+    return pd.DataFrame(rows, columns=[*keys, "model", "pooling", "minus", *Estimate._fields])
+
+
+def _compared(part: pd.DataFrame, metric: str) -> Iterator[Json]:
+    """Pair partial pooling with the other poolings, the other models and the best baseline."""
+    # Pair by left-out domain too, so that a failed run removes only its own pair.
+    wide = part.set_index(["repeat", "target", "model", "pooling"])["value"].unstack([2, 3])
+    arms = list(dict.fromkeys(zip(part["model"], part["pooling"], strict=True)))
+    sign = -1 if metric in LOWER_IS_BETTER else 1
+    baselines = [arm for arm in arms if arm[0] == BASELINE]
+    best = max(baselines, key=lambda arm: sign * wide[arm].mean(), default=None)
+    for model, pooling in arms:
+        values = {"": wide[model, pooling]}
+        if pooling == "partial":
+            rivals = {"complete": (model, "complete"), "none": (model, "none"), BEST_BASELINE: best}
+            rivals |= {other: (other, pooling) for other, _ in arms if other != model}
+            values |= {name: values[""] - wide[arm] for name, arm in rivals.items() if arm in arms}
+        for minus, series in values.items():
+            estimate = Estimate.of(series.groupby("repeat").mean(), metric, bool(minus))
+            yield {"model": model, "pooling": pooling, "minus": minus, **estimate._asdict()}
+
+
+def _verdict(growing: pd.DataFrame) -> str:
+    """It names a difference at the sizes whose interval leaves out zero, and at no others."""
+
+    def compared(rival: str, better: str, worse: str) -> str:
+        rows = growing[growing["minus"] == rival]
+        found = {better: rows["labels"][rows["low"] > 0], worse: rows["labels"][rows["high"] < 0]}
+        where = [
+            f"{word} at every size"
+            if len(sizes) == len(rows) > 1
+            else f"{word} at {', '.join(map(str, sizes))} labels a domain"
+            for word, sizes in found.items()
+            if len(sizes)
+        ]
+        return " and ".join(where)
+
+    sharing = compared("none", "helps", "hurts") or "makes no clear difference"
+    pooling = compared("complete", "better", "worse") or "not clearly different"
+    return (
+        f"sharing across domains {sharing}, against a model for each domain. Against one model for "
+        f"all, partial pooling is {pooling}."
+    )
+
+
+def _against(rows: pd.DataFrame) -> str:
+    return ", ".join(
+        f"{Estimate(row.mean, row.low, row.high).text(signed=True)} against {_RIVALS[row.minus]}"
+        for row in rows.itertuples()
+    )
+
+
+def curves(means: pd.DataFrame, metrics: list[str], axis: str) -> "Figure":
+    """A column for each model, so that no panel has over three lines, and a row for each score."""
+    models, sizes = list(means["model"].unique()), np.sort(means["labels"].unique())
+    figure = new_figure(max(3.3 * len(models), 4.5) + 0.4, 2.9 * len(metrics) + 0.7)
+    grid = figure.subplots(len(metrics), len(models), squeeze=False, sharex=True)
+    for row, metric in zip(grid, metrics, strict=True):
+        scored = means[means["metric"] == metric].copy()
+        scored[["mean", "low", "high"]] *= 1 if metric == "log_loss" else 100
+        # Naive Bayes's log loss can be many times the others', and would flatten them.
+        is_shared = metric != "log_loss" or scored["mean"].max() < 3 * scored["mean"].min()
+        for axes, model in zip(row, models, strict=True):
+            own = scored[scored["model"] == model]
+            _lines(axes, own, sizes)
+            if len(shown := scored if is_shared else own):
+                axes.set_ylim(*axis_limits(shown["mean"], shown["low"], shown["high"]))
+        row[0].set_ylabel(metric_name(metric, True))
+    for top, bottom, model in zip(grid[0], grid[-1], models, strict=True):
+        top.set_title(caption(model))
+        bottom.set_xlabel(axis)
+        bottom.legend(frameon=False, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.22))
+    return figure
+
+
+def transfer(scores: pd.DataFrame) -> "Figure":
+    """From the domains whose labels are learned from, down, to those that are scored, across."""
+    own = scores.reindex(scores.columns).to_numpy().diagonal()
+    gaps, side = scores.to_numpy() - own, min(0.55 * max(scores.shape), 11)
+    reach = max(np.nanmax(abs(gaps), initial=0), 1)
+    figure = new_figure(side + 3.2, side + 1.5)
+    axes = figure.subplots()
+    image = axes.pcolormesh(gaps, cmap="RdBu", vmin=-reach, vmax=reach)
+    for (row, column), score in np.ndenumerate(scores) if len(own) <= _MOST_WRITTEN else ():
+        ink = "white" if abs(gaps[row, column]) > 0.6 * reach else "black"
+        text = "" if np.isnan(score) else f"{score:.0f}"
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink)
+    across, down = ([caption(name, 20) for name in each] for each in (scores.columns, scores.index))
+    axes.set_xticks(
+        np.arange(len(across)) + 0.5, across, rotation=45, ha="right", rotation_mode="anchor"
+    )
+    axes.set_yticks(np.arange(len(down)) + 0.5, down)
+    axes.set(xlabel="Scored on", ylabel="Labels from")
+    axes.invert_yaxis()
+    figure.colorbar(image, label="Points above the domain's own labels")
+    return figure
+
+
+def _lines(axes: "Axes", means: pd.DataFrame, sizes: np.ndarray) -> None:
+    for pooling, rows in means.groupby("pooling", sort=False):
+        look = _LOOKS[pooling]
+        places = np.searchsorted(sizes, rows["labels"]) + 0.05 * (look - 1)
+        axes.plot(places, rows["mean"], _STYLES[look], color=COLOURS[look], label=pooling, ms=5)
+        axes.vlines(places, rows["low"], rows["high"], color=COLOURS[look], alpha=0.5)
+    axes.set_xticks(range(len(sizes)), sizes)
+    axes.set_xlim(-0.3, len(sizes) - 0.7)
+    tidy(axes)
+
+
 def sections(
-    corpus: Corpus, splits: list[Split], outcomes: list[Outcome], summaries: Summaries, source: int
+    corpus: Corpus,
+    splits: list[Split],
+    outcomes: list[RunOutcome],
+    summaries: Summaries,
+    source: int,
 ) -> list[Section]:
     def rows(summary: pd.DataFrame, design: str, *metrics: str) -> pd.DataFrame:
         return summary[(summary["design"] == design) & summary["metric"].isin(metrics)]
@@ -50,7 +272,7 @@ def sections(
     return [
         *(Section(title, parts) for title, each in found.items() if (parts := list(each))),
         *portrait_sections(outcomes, "with partial pooling and the most labels"),
-        Section("Method", [*method, settings_text(corpus.estimators)]),
+        Section("Method", [*method, corpus.settings]),
     ]
 
 
@@ -59,7 +281,7 @@ def _curves(part: pd.DataFrame, first: str, lead: str, axis: str) -> Iterator[Pa
         return
     metrics = sorted(part["metric"].unique(), key=lambda metric: metric != first)
     yield f"{lead} The bars are 95% intervals. Those that are too long run off the figure."
-    yield Picture(part["design"].iloc[0], figures.curves(part[part["minus"] == ""], metrics, axis))
+    yield Picture(part["design"].iloc[0], curves(part[part["minus"] == ""], metrics, axis))
     for metric in metrics:
         own = part[part["metric"] == metric]
         yield f"{metric_name(metric, True)}, with 95% intervals:"
@@ -68,14 +290,14 @@ def _curves(part: pd.DataFrame, first: str, lead: str, axis: str) -> Iterator[Pa
 
 
 def _by_domain(part: pd.DataFrame) -> Iterator[Part]:
-    most = part[(part["labels"] == part["labels"].max()) & (part["minus"] != BEST_BASELINE)]
+    most = part[(part["labels"] == part["labels"].max()) & part["minus"].isin(_POOLED)]
     for model, own in most.groupby("model", sort=False):
         yield f"{_heading(own, model)}, at {own['labels'].iloc[0]} labels a domain:"
         yield _table(own, {"Domain": own["domain"]}, _arms(own))
 
 
 def _by_left_out(part: pd.DataFrame) -> Iterator[Part]:
-    ours = part[(part["model"] != BASELINE) & (part["minus"] != BEST_BASELINE)]
+    ours = part[(part["model"] != BASELINE) & part["minus"].isin(_POOLED)]
     for model, own in ours.groupby("model", sort=False):
         own = own.sort_values(["domain", "labels"], kind="stable")
         yield f"{_heading(own, model)}:"
@@ -92,7 +314,7 @@ def _transfer(part: pd.DataFrame) -> Iterator[Part]:
         "labels, on the diagonal. transfer.csv has the intervals."
     )
     means = part.pivot(index="source", columns="domain", values="mean")
-    yield Picture(TRANSFER, figures.transfer(100 * means))
+    yield Picture(TRANSFER, transfer(100 * means))
 
 
 def _heading(part: pd.DataFrame, model: str) -> str:

@@ -1,4 +1,4 @@
-"""A study's output: its tables, its figures and one page that needs no other file."""
+"""A study's output: means over repeats, tables, figures, and one page that needs no other file."""
 
 import base64
 import os
@@ -8,19 +8,22 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
-from stanal import __version__
-from stanal.estimators.base import StanEstimator
 from stanal.formats.output import write_table
 from stanal.formats.overwrite import Kind, protect, write_file
 from stanal.messages import printable
 from stanal.plots import drawing
 from stanal.plots.drawing import rendered
-from stanal.studies.runner import Outcome
+from stanal.studies.runner import RunOutcome
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+FEWEST_REPEATS = 3
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 62em;
@@ -35,8 +38,84 @@ img { max-width: 100%; }
 _PORTRAITS = {
     "pooling": "How far each domain is pulled to the shared model, and the prior behind that.",
     "words": "The words that the domains share, and those on which they differ.",
-    "calibration": "Accuracy on the test rows against the probability given to the prediction.",
+    "calibration": "How often the test rows have a class, against the probability given to it.",
 }
+
+
+class Estimate(NamedTuple):
+    """A mean and its 95% t interval, cut to the score's range. It is NaN for a single value."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(
+        cls, values: pd.Series | np.ndarray, metric: str, is_difference: bool = False
+    ) -> "Estimate":
+        """Missing values, as from failed runs or unmatched pairs, are left out."""
+        present = np.asarray(values, dtype=float)
+        present = present[np.isfinite(present)]
+        if len(present) < 2:
+            return cls(present[0] if len(present) else np.nan, np.nan, np.nan)
+        if np.ptp(present) < 1e-12 and len(present) < 5:  # a tie by chance, and no certainty
+            return cls(present.mean(), np.nan, np.nan)
+        reach = stats.t.ppf(0.975, len(present) - 1) * present.std(ddof=1) / np.sqrt(len(present))
+        most = np.inf if metric == "log_loss" else 1.0
+        ends = np.clip(
+            present.mean() + np.array([-reach, reach]), -most if is_difference else 0, most
+        )
+        return cls(present.mean(), *ends)
+
+    def text(self, scale: float = 100, digits: int = 1, signed: bool = False) -> str:
+        if np.isnan(self.mean):
+            return "no result"
+        mean, low, high = (f"{scale * v:{'+' if signed else ''}.{digits}f}" for v in self)
+        return mean if np.isnan(self.low) else f"{mean} ({low} to {high})"
+
+    def verdict(self) -> str:
+        """For a difference in which more is better."""
+        if self.low > 0:
+            return "better than"
+        return "worse than" if self.high < 0 else "not clearly different from"
+
+
+def too_few_repeats(repeats: int) -> str:
+    """What stands in for a verdict, since two scores can agree by chance. Empty if none need."""
+    if repeats >= FEWEST_REPEATS:
+        return ""
+    return (
+        f"there is no verdict, since so few repeats cannot tell. It takes {FEWEST_REPEATS} or more."
+    )
+
+
+def metric_name(metric: str, heading: bool = False) -> str:
+    name = metric.replace("_", " ").replace("f1", "F1")
+    unit = "" if metric == "log_loss" else ", %"
+    return name[0].upper() + name[1:] + unit if heading else name
+
+
+def curve_area(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The area under a learning curve over its width: the mean score along the way."""
+    return float(np.trapezoid(scores, labels) / (labels[-1] - labels[0]))
+
+
+def labels_needed(labels: np.ndarray, scores: np.ndarray, goal: float) -> float:
+    """Where the curve, drawn with straight lines, first reaches the goal; NaN if it never does."""
+    reached = np.flatnonzero(scores >= goal - 1e-12)
+    if not len(reached):
+        return np.nan
+    span = slice(max(reached[0] - 1, 0), reached[0] + 1)
+    return float(np.interp(goal, scores[span], labels[span]))
+
+
+def compared_text(
+    model: str, rival: str, metric: str, lead: Estimate, loss: Estimate | None, repeats: int
+) -> str:
+    """Say how one model compares with another, from their paired differences."""
+    verdict = "minus" if too_few_repeats(repeats) else f"is {lead.verdict()}"
+    text = f"{model} {verdict} {rival}: {lead.text(signed=True)} points of {metric_name(metric)}"
+    return f"{text}, and {loss.text(1, 3, signed=True)} in log loss." if loss else f"{text}."
 
 
 @dataclass(frozen=True)
@@ -60,16 +139,16 @@ class Section(NamedTuple):
     parts: list[Part]
 
 
-def tidy_results(outcomes: Iterable[Outcome]) -> pd.DataFrame:
+def tidy_results(outcomes: Iterable[RunOutcome]) -> pd.DataFrame:
     rows = [o.run.about | row for o in outcomes if o.result for row in o.result["scores"]]
     return pd.DataFrame(rows)
 
 
-def failures_of(outcomes: Iterable[Outcome]) -> list[str]:
+def failures_of(outcomes: Iterable[RunOutcome]) -> list[str]:
     return [f"{outcome.run}: {outcome.error}" for outcome in outcomes if outcome.error]
 
 
-def cautions(outcomes: list[Outcome]) -> list[str]:
+def cautions(outcomes: list[RunOutcome]) -> list[str]:
     """What a reader must know before believing the answer."""
     notes = []
     if failed := len(failures_of(outcomes)):
@@ -89,7 +168,7 @@ def cautions(outcomes: list[Outcome]) -> list[str]:
     return notes
 
 
-def portrait_sections(outcomes: Iterable[Outcome], when: str) -> Iterator[Section]:
+def portrait_sections(outcomes: Iterable[RunOutcome], when: str) -> Iterator[Section]:
     portraits = [o for o in outcomes if o.result and o.result.get("portrait")]
     for number, outcome in enumerate(portraits, 1):
         assert outcome.result is not None
@@ -97,13 +176,6 @@ def portrait_sections(outcomes: Iterable[Outcome], when: str) -> Iterator[Sectio
         for name, shown in outcome.result["portrait"].items():
             parts += [_PORTRAITS[name], Picture(f"{name}-{number}", getattr(drawing, name)(shown))]
         yield Section(f"The posterior: {outcome.run.about['model']}", parts)
-
-
-def settings_text(estimators: dict[str, StanEstimator]) -> str:
-    named = "; ".join(
-        f"{name} is {' '.join(repr(model).split())}" for name, model in estimators.items()
-    )
-    return f"Made with stanal {__version__}, where {named}."
 
 
 def output_folder(out: str | os.PathLike[str] | None, tables: Iterable[str] = ()) -> Path | None:

@@ -1,29 +1,41 @@
 """Carry out a study's runs, here or on a cluster, keeping each result as soon as it is in."""
 
+import hashlib
+import inspect
 import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import joblib
+import numpy as np
 import psutil
 import sklearn
+from scipy import sparse
 
+from stanal import __version__
 from stanal.arrays import Json
 from stanal.cores import one_core
 from stanal.errors import InputError, StanError
-from stanal.formats.atomic import write_bytes
+from stanal.formats.overwrite import write_bytes
 from stanal.messages import log, progress, quietly
 from stanal.studies.corpus import Corpus
-from stanal.studies.fingerprint import code_fingerprint, fingerprint
 
-FORMAT = 2  # of the files in runs/
+FORMAT = 3  # of the files in runs/
+# Raise this with any change that can move a result. Stored runs are then made again.
+RESULTS_VERSION = 1
 _FEWEST_FORECAST = 30  # fits; a smaller study would be over soon after its trials
+
+
+Attempt = tuple[int, Json | None, str | None]  # a run's index, and its result or its error
+Finished = Iterator[Attempt]
 
 
 class Run(NamedTuple):
@@ -39,25 +51,21 @@ class Run(NamedTuple):
         return ", ".join(f"{name} {value}" for name, value in self.about.items() if value != "")
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     run: Run
     result: Json | None
     error: str | None = None
 
 
-Attempt = tuple[int, Json | None, str | None]  # a run's index, and its result or its error
-Finished = Iterator[Attempt]
-
-
 def carry_out(
     corpus: Corpus, runs: list[Run], out: Path | None, n_jobs: int, scheduler: str | None
-) -> list[Outcome]:
+) -> list[RunOutcome]:
     """In the order of `runs`. A result is named by a hash of all that went into it."""
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, int) or n_jobs == 0:
         raise InputError(f"n_jobs must be 1 or more, or -1 for every core, not {n_jobs!r}.")
-    code = code_fingerprint()
+    code = _code_version()
     paths = [None] * len(runs) if out is None else _paths(corpus, runs, code, out / "runs")
-    outcomes = [Outcome(run, _recall(path)) for run, path in zip(runs, paths, strict=True)]
+    outcomes = [RunOutcome(run, _recall(path)) for run, path in zip(runs, paths, strict=True)]
     waiting = {i: outcome.run for i, outcome in enumerate(outcomes) if outcome.result is None}
     done = len(runs) - len(waiting)
     log.info(f"{len(runs)} runs, of which {done} are already done.")
@@ -75,7 +83,7 @@ def carry_out(
         log.info(f"They should take about {_in_words(seconds / jobs)}{shared}.")
     with progress(len(runs), "runs done", done) as advance:
         for index, result, error in start(waiting):
-            outcomes[index] = Outcome(runs[index], result, error)
+            outcomes[index] = RunOutcome(runs[index], result, error)
             if error:
                 log.warning(f"Warning: a run failed ({runs[index]}): {error}")
             elif path := paths[index]:
@@ -84,6 +92,10 @@ def carry_out(
     if all(outcome.error for outcome in outcomes):
         raise InputError(f"Every run of the study failed. The first said: {outcomes[0].error}")
     return outcomes
+
+
+def _code_version() -> str:
+    return f"{__version__} {RESULTS_VERSION}"
 
 
 def _work_ahead(runs: list[Run], start: Callable[[dict[int, Run]], Finished]) -> float | None:
@@ -127,7 +139,7 @@ def _paths(corpus: Corpus, runs: list[Run], code: str, folder: Path) -> list[Pat
     # Estimators and their features are hashed with the runs that use them, so that adding a model
     # redoes no other.
     rows = fingerprint([corpus.labels, corpus.classes, corpus.domains, corpus.keys])
-    features = {name: fingerprint(X) for name, X in corpus.inputs.items()}
+    features = {name: fingerprint(corpus.features(name)) for name in corpus.datasets}
     common = (FORMAT, code, sklearn.__version__, rows)
     recipes = [
         (common, features[run.about["model"]], run.function.__name__, run.arguments) for run in runs
@@ -137,15 +149,24 @@ def _paths(corpus: Corpus, runs: list[Run], code: str, folder: Path) -> list[Pat
 
 def _recall(path: Path | None) -> Json | None:
     try:
-        return json.loads(path.read_bytes())["result"] if path else None
+        return _migrated(json.loads(path.read_bytes())) if path else None
     except (OSError, ValueError, KeyError, TypeError):  # absent or damaged: do it again
         return None
+
+
+def _migrated(stored: Json) -> Json:
+    """Give a run's result in the present format. Before 3, it had one curve for all classes."""
+    portrait = stored["result"].get("portrait") or {}
+    if stored["format"] < 3 and (curve := portrait.get("calibration")):
+        curves = [curve | {"name": "The likeliest class"}]
+        portrait["calibration"] = {"curves": curves, "classes": 1, "error": curve["error"]}
+    return stored["result"]
 
 
 def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None = None) -> Attempt:
     if parent is not None and parent != os.getpid():
         _end_with(parent)
-    if not _has_code(code):
+    if code != _code_version():
         refusal = "Its worker has other code than the study. Install the same stanal there."
         return index, None, refusal
     try:
@@ -155,12 +176,6 @@ def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None
     except Exception as error:
         plain = isinstance(error, InputError | StanError)
         return index, None, str(error) if plain else f"{type(error).__name__}: {error}"
-
-
-@cache
-def _has_code(code: str) -> bool:
-    """Reading the sources for every run would take as long as a small fit."""
-    return code_fingerprint() == code
 
 
 @cache
@@ -227,3 +242,45 @@ def _on_cluster(corpus: Corpus, runs: dict[int, Run], code: str, scheduler: str)
                 yield future.result()
             except Exception as error:  # the worker died, or lacks stanal
                 yield futures[future], None, f"{type(error).__name__}: {error}"
+
+
+def fingerprint(value: object) -> str:
+    """Hash a value by what it holds, and not by how it came to be."""
+    digest = hashlib.sha256()
+    for piece in _pieces(value):
+        digest.update(len(piece).to_bytes(8, "little"))
+        digest.update(piece)
+    return digest.hexdigest()[:24]
+
+
+def _pieces(value: object) -> Iterator[bytes]:
+    """Yield a value's parts as bytes. A pickle would also tell which strings are one object."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str | int | float | bytes | type | None):
+        yield ascii(value).encode()
+    elif isinstance(value, np.ndarray) and value.dtype != object:
+        yield from (f"{value.dtype}{value.shape}".encode(), value.tobytes())
+    elif isinstance(value, np.ndarray):
+        yield from _pieces(value.tolist())
+    elif isinstance(value, list | tuple) and all(type(item) is str for item in value):
+        yield ascii(list(value)).encode()
+    elif isinstance(value, list | tuple):
+        yield b"%d items" % len(value)
+        for item in value:
+            yield from _pieces(item)
+    elif isinstance(value, frozenset):
+        yield from _pieces(sorted(value))
+    elif isinstance(value, Mapping):
+        yield from _pieces(sorted(value.items(), key=lambda item: str(item[0])))
+    elif isinstance(value, sparse.sparray | sparse.spmatrix):
+        rows = value.tocsr()
+        yield from _pieces((rows.shape, rows.data, rows.indices, rows.indptr))
+    elif is_dataclass(value):
+        yield from _pieces((type(value), [getattr(value, each.name) for each in fields(value)]))
+    elif hasattr(value, "get_params"):
+        yield from _pieces((type(value), value.get_params(deep=False)))
+        with suppress(OSError, TypeError):  # a user's own class, unless it was typed at a prompt
+            yield inspect.getsource(type(value)).encode()
+    else:
+        yield joblib.hash(value, hash_name="sha1").encode()

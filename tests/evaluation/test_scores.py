@@ -23,13 +23,15 @@ def test_every_metric_is_scikit_learns(classes):
     y, proba = predictions(200, classes)
     weights, best = np.random.default_rng(0).random(200), proba.argmax(axis=1)
     truth, score = (y, proba[:, 1]) if classes == 2 else (np.eye(classes)[y], proba)
-    gaps = pd.Series(weights * ((best == y) - proba.max(axis=1)))
+    gaps = [
+        pd.Series(weights * ((y == k) - p)).groupby(p * 10 // 1).sum().abs().sum()
+        for k, p in enumerate(proba.T)
+    ]
     expected = {
         "accuracy": metrics.accuracy_score(y, best, sample_weight=weights),
         "macro_f1": metrics.f1_score(y, best, average="macro", sample_weight=weights),
         "log_loss": metrics.log_loss(y, proba, sample_weight=weights),
-        "calibration_error": gaps.groupby(proba.max(axis=1) * 10 // 1).sum().abs().sum()
-        / weights.sum(),
+        "calibration_error": sum(gaps) / 2 / weights.sum(),
         "roc_area": metrics.roc_auc_score(truth, score, sample_weight=weights),
         "pr_area": metrics.average_precision_score(truth, score, sample_weight=weights),
     }
@@ -112,3 +114,11 @@ def test_the_command(cli, reviews):
     assert "fitted on all 8" in cli("evaluate", "many.nc", "few.csv", status=1).err
     reviews.to_csv("all.csv")
     assert cli("evaluate", "many.nc", "all.csv", "--against=few.nc").out == out
+
+
+def test_calibration_error_sees_a_class_that_is_favoured():
+    """Texts given a half are 83% positive, and yet the likeliest class is right half the time."""
+    positive = np.tile([0.49, 0.51], 300)
+    y, proba = (np.arange(600) // 2 % 6 > 0).astype(int), np.column_stack([1 - positive, positive])
+    assert np.mean(proba.argmax(axis=1) == y) == 0.5
+    assert METRICS["calibration_error"](y, proba, np.ones((1, 600))) == pytest.approx([1 / 3])

@@ -10,7 +10,7 @@ from stanal.features.derived import Derived
 
 @pytest.fixture
 def pools(tmp_path, monkeypatch):
-    monkeypatch.setattr("stanal.folders.cache_folder", lambda: tmp_path)
+    monkeypatch.setattr("stanal.environment.cache_folder", lambda: tmp_path)
     monkeypatch.setattr(cache, "_FEWEST_ROWS", 1)
     monkeypatch.delenv("STANAL_CACHE_GB", raising=False)
     return tmp_path / "pools"
@@ -28,7 +28,7 @@ def proba(reviews):
 
 def test_features_are_made_once_and_give_the_same_result(pools, proba, monkeypatch):
     first = proba()
-    monkeypatch.setattr("stanal.features.ngrams._learn", None)
+    monkeypatch.setattr("stanal.features.words._learn", None)
     monkeypatch.setattr(Derived, "fit", None)
     assert np.array_equal(proba(), first)
 

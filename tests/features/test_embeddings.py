@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 
 import numpy as np
 import onnx
@@ -14,7 +16,7 @@ from onnx import helper
 import stanal
 from stanal import Embeddings, InputError
 from stanal.features import encoder, reading
-from stanal.features.embeddings import DEFAULT
+from stanal.features.encoder_files import DEFAULT
 
 WORDS = ["[UNK]", "good", "fine", "bad", "poor"]
 TABLE = np.array([[0, 0, 1], [1, 0, 0], [1, 0.1, 0], [0, 1, 0], [0.1, 1, 0]], dtype="f4")
@@ -62,7 +64,7 @@ def vector_of(folder, text):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("stanal.folders.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("stanal.environment.cache_folder", lambda: tmp_path / "cache")
     return write_encoder(tmp_path / "an encoder")
 
 
@@ -250,17 +252,16 @@ def test_the_default_encoder_knows_meaning(corpora):
     """It is downloaded, so it runs only where the real corpora do."""
     vectors = Embeddings().fit_transform(["I lost my card", "My card is missing", "Nice weather"])
     assert vectors[0] @ vectors[1] > 0.6 > 0.3 > vectors[0] @ vectors[2]
-    texts, model = (
-        [f"Order {number} is late" for number in range(30)],
-        encoder.open_encoder(DEFAULT),
-    )
+    texts = [f"Order {number} is late" for number in range(30)]
+    model = encoder.open_encoder(DEFAULT)
     assert np.array_equal(model.encode(texts), [model.encode([text])[0] for text in texts])
 
 
+@pytest.mark.pytorch
 @pytest.mark.parametrize("pooling", ["mean", "cls", "max"])
-def test_the_extra_gives_the_library_s_vectors(corpora, tmp_path, pooling):
-    """It needs PyTorch, so it runs only where the extra is installed."""
-    library = pytest.importorskip("sentence_transformers")
+def test_the_extra_gives_the_library_s_vectors(tmp_path, pooling):
+    import sentence_transformers as library
+
     base = library.SentenceTransformer("intfloat/e5-small-v2")
     modules = [base[0], library.models.Pooling(384, pooling), library.models.Dense(384, 64)]
     model, texts = library.SentenceTransformer(modules=modules), ["I lost my card", "Nice weather"]
@@ -268,6 +269,42 @@ def test_the_extra_gives_the_library_s_vectors(corpora, tmp_path, pooling):
     expected = model.encode(texts, prompt="query: ", normalize_embeddings=True)
     found = Embeddings(tmp_path / "e5-small-mine").fit_transform(texts)
     assert found == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_encoder_that_onnx_cannot_run_is_handed_to_the_library(tmp_path, monkeypatch):
+    """A stand-in for the library knows two words, and reads six at once."""
+    read = []
+
+    class SentenceTransformer:
+        max_seq_length = 6
+
+        def __init__(self, folder, local_files_only):
+            assert (folder, local_files_only) == (str(tmp_path), True)
+
+        def tokenizer(self, text, verbose):
+            return {"input_ids": text.split()}
+
+        def encode(self, texts, prompt, show_progress_bar):
+            read.extend(prompt + text for text in texts)
+            return np.array([[text.count("good"), text.count("bad")] for text in texts], "f4")
+
+    library = ModuleType("sentence_transformers")
+    library.__spec__, library.SentenceTransformer = (
+        ModuleSpec(library.__name__, None),
+        SentenceTransformer,
+    )
+    monkeypatch.setitem(sys.modules, library.__name__, library)
+    monkeypatch.setattr("stanal.environment.cache_folder", lambda: tmp_path.parent / "cache")
+    prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    (tmp_path / "config_sentence_transformers.json").write_text(json.dumps(prompts))
+    (tmp_path / "modules.json").write_text("[]")
+    (tmp_path / "model.safetensors").touch()
+    forget_encoders()
+    assert vector_of(tmp_path, "good bad bad") == unit([1, 2])
+    read.clear()
+    vector_of(tmp_path, "good " * 20)
+    assert "".join(read).count("good") == 20
+    assert all(text.startswith("query: ") and len(text.split()) <= 6 for text in read)
 
 
 def test_the_picture_of_the_words_has_words(folder, tmp_path):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import stanal
+from stanal.estimators.base import fit_of
 
 FIT = ["fit", "data.csv", "--vectors=vectors.npy", "--set=method=approximate", "--out=model.nc"]
 
@@ -35,7 +36,7 @@ def test_each_row_keeps_its_vector(cli, rows, features):
 def test_vectors_with_zeros_are_still_a_block_of_their_own(cli, rows):
     np.save("vectors.npy", np.load("vectors.npy").clip(0) * [0, 1, 1, 1])
     cli(*FIT, "--features=embeddings+tfidf")
-    first, second = stanal.load("model.nc").posterior_.labelled.columns.blocks
+    first, second = fit_of(stanal.load("model.nc")).posterior.labelled.layout.blocks
     assert (first, second.name) == (("embeddings", 0, 4), "words")
 
 

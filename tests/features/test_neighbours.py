@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stanal.arrays import unit
-from stanal.features.neighbours import Graph
+from stanal.features.pool import Graph
 
 
 @pytest.mark.parametrize("anchors", [30, 176, 1003])

@@ -7,8 +7,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from stanal import HierarchicalLogistic, InputError
 from stanal.estimators import migrations
-from stanal.features.ngrams import NgramVectorizer
 from stanal.features.text import TOKEN, split_tokens
+from stanal.features.words import NgramVectorizer
 
 ODD = ["", "  ", "Été, ÉTÉ!! 价格很好 😀", "a", "tab\tand\nline", "zebra zebra zebra"]
 

@@ -3,7 +3,7 @@ import pycrfsuite
 import pytest
 
 from stanal import InputError, token_features
-from stanal.features.tokens import encode, feature_key, take
+from stanal.features.tokens import encode, feature_key, take_sentences
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,9 @@ def test_tokens_and_their_dicts_are_the_same_rows():
     sentences = [["Ana", "left", "."], [], ["\ud800", ""]]
     plain, dicts = encode(sentences), encode([token_features(s) for s in sentences])
     assert all(map(np.array_equal, plain, dicts))
-    assert all(map(np.array_equal, take(plain, np.array([2, 1, 0])), encode(sentences[::-1])))
+    assert all(
+        map(np.array_equal, take_sentences(plain, np.array([2, 1, 0])), encode(sentences[::-1]))
+    )
 
 
 def test_dicts_mean_what_they_do_to_crfsuite():

@@ -6,8 +6,7 @@ import pytest
 from analysis.corpora import load
 from analysis.labels.naive_bayes_pairs import KNOWN, scores
 from stanal.estimators import migrations
-from stanal.features import stored
-from stanal.features.vectorizers import fit_vectorizer
+from stanal.features.vectorizers import fit_vectorizer, restore_vectorizer, vectorizer_record
 
 TEXTS = ["Go go GO team", "team spirit", " ".join(f"w{n}" for n in range(500))]
 
@@ -18,7 +17,7 @@ TEXTS = ["Go go GO team", "team spirit", " ".join(f"w{n}" for n in range(500))]
 def test_no_text_outweighs_the_others_unless_counts_are_plain(recipe, sums):
     vectorizer, X = fit_vectorizer(recipe, TEXTS, counts=True)
     assert X.sum(axis=1).tolist() == sums
-    again = stored.restore(stored.describe(vectorizer)).transform(TEXTS)
+    again = restore_vectorizer(vectorizer_record(vectorizer)).transform(TEXTS)
     assert np.array_equal(again.toarray(), X.toarray())
 
 
@@ -29,7 +28,7 @@ def test_marks_belong_to_their_letters_however_they_are_stored(recipe):
     assert len(np.unique(X.toarray(), axis=0)) == len(words)
     assert {"סֵפֶר", "ބަސް", "tốt"} <= set(vectorizer.get_feature_names_out())
     apart = [unicodedata.normalize("NFD", word) for word in words]
-    again = stored.restore(stored.describe(vectorizer)).transform(apart)
+    again = restore_vectorizer(vectorizer_record(vectorizer)).transform(apart)
     assert np.array_equal(again.toarray(), X.toarray())
 
 
@@ -43,7 +42,7 @@ def test_a_vectorizer_of_format_1_cuts_words_as_it_did():
     }
     record = {"kind": "NgramVectorizer", "settings": {}, "learned": learned}
     migrations._complete_vectorizer(record)
-    vectorizer = stored.restore(record)
+    vectorizer = restore_vectorizer(record)
     assert vectorizer.transform(["סֵפֶר"]).toarray().tolist() == [[1, 0]]
 
 

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -133,7 +134,9 @@ def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
         pool = TagProject(Source((data,), classes=("X",))).as_written.pool
         tags = [to_iob2(rng.choices(["O", "B-X", "I-X"], k=len(s))) for s in pool.inputs]
         codes = [[pool.classes.index(tag) for tag in each] for each in tags]
-        suggestions = Suggestions(np.array(pool.classes), codes, [0.5] * len(tags))
+        suggestions = Suggestions(
+            SimpleNamespace(classes=np.array(pool.classes)), codes, [0.5] * len(tags)
+        )
         out.unlink(missing_ok=True)
         none = np.full(len(tags), None)
         batch = Batch(pool, [Stamp(role="query")] * len(tags), suggestions, none, none.astype(bool))

@@ -21,6 +21,7 @@ from stanal import (
     read_conll,
 )
 from stanal.engine.scratch import cancelled_by
+from stanal.estimators.base import with_fit
 from stanal.labelling.live import LiveSession
 from stanal.messages import log, quietly
 
@@ -105,9 +106,8 @@ def test_its_status_is_that_of_the_command(cli, pool, answer):
     said = cli("status", "pool.csv", "--labels=a.csv", "--set=method=approximate").out
     assert str(status).split("Labels to look")[0] in said
     assert status.advice in said
-    assert status.accuracy == learner.model.score(
-        *(rows[c][sample] for c in ("text", "label", "domain"))
-    )
+    quick = with_fit(clone(QUICK), learner.quick_fit)
+    assert status.accuracy == quick.score(*(rows[c][sample] for c in ("text", "label", "domain")))
     assert status.interval[0] < status.accuracy < status.interval[1]
 
 
@@ -135,7 +135,7 @@ def test_its_model_keeps_the_rows_as_they_were_given(reviews):
 
 
 def test_in_a_sampled_pool_teaching_is_as_starting_with_those_labels(reviews, monkeypatch):
-    monkeypatch.setattr("stanal.estimators.class_dataset.SAMPLED", 60)
+    monkeypatch.setattr("stanal.data.class_dataset.SAMPLED", 60)
     taught = Learner(QUICK, reviews.text, first(reviews, 10))
     taught.next_batch()
     taught.teach(range(10, 50), reviews.label[10:50])
@@ -214,14 +214,14 @@ def test_a_fit_is_cancelled_by_itself(word_counts):
 
 
 def test_a_background_fit_silences_no_other(reviews, capsys):
-    filters, log_filters = list(warnings.filters), list(log.filters)
+    filters, log_filters = list(warnings.filters), list(log.logger.filters)
     short = HierarchicalLogistic(vectorizer="counts", iter_sampling=4)
     session = LiveSession(
         Learner(clone(short).set_params(classes=["neg", "pos"]), reviews.text), []
     )
     for label in ("pos", "neg"):
         session.answer(session.next().row, label)
-    assert (warnings.filters, log.filters) == (filters, log_filters)
+    assert (warnings.filters, log.logger.filters) == (filters, log_filters)
     session.close()
 
     def speak():

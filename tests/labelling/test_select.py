@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stanal.arrays import limits
 from stanal.selection import STRATEGIES
 
 QUICK = ["--set", "method=approximate"]
@@ -32,10 +33,20 @@ def test_three_rounds_with_a_late_class_and_domain(cli, pool, answer, reviews, m
             pool()
         before = Path("pool.csv").read_bytes()
         target = ["--target", "Hotels"] * (number == 3)
-        cli("select", "pool.csv", "--model", model, *given, *target, "--out", f"{number}.csv")
+        cli(
+            "select",
+            "pool.csv",
+            "--model",
+            model,
+            *given,
+            *target,
+            "--batch=20",
+            "--out",
+            f"{number}.csv",
+        )
         batch = answer(f"{number}.csv")
         assert batch.columns.tolist() == COLUMNS
-        assert len(set(batch.id) - seen) == 10
+        assert len(set(batch.id) - seen) == 20
         assert Path("pool.csv").read_bytes() == before
         given, seen = [*given, "--labels", f"{number}.csv"], seen | set(batch.id)
     assert set(batch.domain) == {"hotels"}
@@ -90,12 +101,12 @@ def test_the_seed_and_not_the_order_of_rows_fixes_the_batch(select, pool):
 @pytest.mark.parametrize("strategy", ["maxgec", "margin"])
 def test_chunks_change_no_pick_in_a_large_pool(select, cli, pool, monkeypatch, strategy):
     pool(20)
-    monkeypatch.setattr("stanal.estimators.class_dataset.SAMPLED", 100)
-    monkeypatch.setattr("stanal.models.class_posterior.SHORTLIST", 60)
+    monkeypatch.setattr("stanal.data.class_dataset.SAMPLED", 100)
+    monkeypatch.setattr("stanal.selection.classes.SHORTLIST", 60)
     cli("fit", "pool.csv", *QUICK, "--out", "m.nc")
     results = []
     for rows in (1000, 37):
-        monkeypatch.setattr("stanal.arrays.ROWS_AT_ONCE", rows)
+        monkeypatch.setattr(limits, "rows_at_once", rows)
         predictions = cli("predict", "m.nc", "pool.csv").out
         results.append((select("--strategy", strategy, *QUICK).id.tolist(), predictions))
     assert results[0] == results[1]
@@ -151,16 +162,14 @@ def test_label_studio_out_and_back(cli, pool, select):
 
     def export(*answers):
         for number, (task, labels) in enumerate(zip(tasks, answers, strict=True)):
-            task["id"], task["annotations"] = (
-                number,
-                [
-                    {
-                        "was_cancelled": not label,
-                        "result": [{**result, "value": {"choices": [label]}}],
-                    }
-                    for label in labels
-                ],
-            )
+            task["id"] = number
+            task["annotations"] = [
+                {
+                    "was_cancelled": not label,
+                    "result": [{**result, "value": {"choices": [label]}}],
+                }
+                for label in labels
+            ]
         Path("done.json").write_text(json.dumps(tasks))
 
     export(["<odd> & co"] * 2, [""], [])

@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from analysis.calibration.logistic_calibration import uniformity
 from analysis.calibration.share_calibration import WRONG, ranks
+from analysis.measuring import quick_model
 from stanal import HierarchicalLogistic, InputError, Learner, class_shares
 from stanal.plots import plot_shares
 
@@ -111,7 +112,7 @@ def test_accuracy_weighs_an_audit_of_each_domain_by_the_domains_sizes(cli, revie
     learner = Learner(model, rows.text, given, rows.domain)
     audit = learner.audit(8, per_domain=True)
     learner.teach(audit, flipped[audit])
-    right = flipped[audit] == learner.quick_model.predict(rows.text[audit], rows.domain[audit])
+    right = flipped[audit] == quick_model(learner).predict(rows.text[audit], rows.domain[audit])
     by_domain, status = right.groupby(rows.domain).mean(), learner.status()
     assert status.accuracy == pytest.approx(by_domain @ [0.9, 0.1])
     assert status.accuracy > right.mean() + 0.2

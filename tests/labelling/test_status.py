@@ -1,5 +1,6 @@
 import re
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,10 @@ from scipy import stats
 from sklearn.metrics import precision_recall_fscore_support
 
 from stanal import HierarchicalLogistic, Learner
+from stanal.estimators.base import model_of
 from stanal.labelling.audit import Frame
 from stanal.labelling.kinds import ClassKind
-from stanal.labelling.scores import AuditRows, audit_score
-from stanal.labelling.stopping import Evidence, advice, change_between
+from stanal.labelling.status import AuditRows, Evidence, advice, audit_score, change_between
 from stanal.project.audits import has_new_rows, pool_mark
 
 QUICK = ["--set", "method=approximate"]
@@ -50,7 +51,11 @@ def test_an_audit_that_does_not_hold_gives_no_figure_until_it_is_mended(
 def test_new_rows_are_noticed_even_where_more_were_removed():
     def mark(numbers):
         return pool_mark(
-            Frame(HierarchicalLogistic(vectorizer="tfidf").read([*map(str, numbers)], None, None))
+            Frame(
+                model_of(HierarchicalLogistic(vectorizer="tfidf")).read(
+                    [*map(str, numbers)], None, None
+                )
+            )
         )
 
     for start in range(0, 30_000, 300):
@@ -109,7 +114,7 @@ def test_with_next_to_no_labels(cli, pool, labels):
 
 
 BOTH = np.arange(100) % 2
-KIND = ClassKind(None, BOTH.astype(object), None)
+KIND = ClassKind(SimpleNamespace(declared=None), BOTH.astype(object))
 
 
 def audit_of(right, truth=BOTH, unanswered=0):
@@ -149,7 +154,10 @@ def test_advice(change, goal, words):
 
 
 def test_a_rare_class_has_not_settled_because_the_common_ones_have():
-    kind, now = ClassKind(None, np.arange(3).astype(object), None), np.arange(1000) % 2
+    kind, now = (
+        ClassKind(SimpleNamespace(declared=None), np.arange(3).astype(object)),
+        np.arange(1000) % 2,
+    )
     now[:10], before = 2, now.copy()
     assert change_between(kind, now, now).agreement == 1
     assert change_between(kind, now, before).agreement < 0.5
@@ -158,10 +166,8 @@ def test_a_rare_class_has_not_settled_because_the_common_ones_have():
 def test_precision_and_recall_are_scikit_learns_with_exact_intervals():
     rng, rows = np.random.default_rng(0), np.arange(200)
     truth, noise = rng.integers(3, size=(2, 200))
-    predicted, kind = (
-        np.where(rng.random(200) < 0.7, truth, noise),
-        ClassKind(None, truth.astype(object), None),
-    )
+    predicted = np.where(rng.random(200) < 0.7, truth, noise)
+    kind = ClassKind(SimpleNamespace(declared=None), truth.astype(object))
     found = audit_score(
         kind, AuditRows(kind.tallies(truth, predicted), rows >= 0, np.ones(200), rows)
     )
@@ -177,7 +183,10 @@ def test_precision_and_recall_are_scikit_learns_with_exact_intervals():
 
 def test_unanswered_rows_widen_each_interval_to_all_that_they_could_have_been():
     """Every way to answer them is tried, and the widest of those intervals is the one given."""
-    kind, rows = ClassKind(None, np.arange(3).astype(object), None), np.arange(30)
+    kind, rows = (
+        ClassKind(SimpleNamespace(declared=None), np.arange(3).astype(object)),
+        np.arange(30),
+    )
     truth, predicted = (rows % 3).astype(object), np.where(rows < 24, rows % 3, 0)
 
     def ends(labels):

@@ -1,12 +1,18 @@
 """These also run on ArviZ 1.x, from a wheel: see the Makefile."""
 
+import warnings
+
 import arviz as az
 import numpy as np
 import pytest
+import xarray
 from matplotlib import pyplot
 
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError
-from stanal.engine.diagnostics import diagnose, ess, pareto_k, rhat
+from stanal.engine.diagnostics import diagnose, ess, rhat, smoothed_weights
+from stanal.errors import FitWarning
+from stanal.estimators.base import fit_of
+from stanal.estimators.export import loo
 
 
 @pytest.fixture(scope="module", params=[HierarchicalLogistic, HierarchicalNaiveBayes])
@@ -48,9 +54,9 @@ def test_arviz_checks_the_prior_and_the_posterior(model):
 
 def test_importance_sampling_is_judged_by_its_weights_tail():
     draws = np.random.default_rng(0).normal(size=(4000, 1))
-    light, heavy = pareto_k(-np.hstack([0.1 * draws, 8 * draws]))
+    light, heavy = smoothed_weights(-np.hstack([0.2 * draws, 8 * draws]))[1]
     assert light < 0.3 < 1 < heavy
-    assert not pareto_k(draws[:3])[0] <= 0.7
+    assert not smoothed_weights(draws[:3])[1][0] <= 0.7
 
 
 def test_weights_come_only_when_asked_for(model):
@@ -86,3 +92,72 @@ def test_our_diagnostics_are_arvizs(memory, offset):
     chains[0] += offset
     assert rhat(chains) == pytest.approx(float(az.rhat(chains)), abs=1e-3)
     assert ess(chains) == pytest.approx(float(az.ess(chains)), rel=0.05)
+
+
+def test_each_group_says_how_it_was_made(model, tmp_path):
+    model.save(tmp_path / "model.nc")
+    data, factors = model.to_arviz(predictive=True), fit_of(model).calibration
+    groups = "posterior sample_stats log_likelihood observed_data prior posterior_predictive"
+    for attrs in [data[name].attrs for name in groups.split()]:
+        assert attrs["method"]
+        assert attrs["integrated_out"]
+        assert all(np.array_equal(attrs[f"calibration_{n}"], v) for n, v in factors.items())
+    assert len(factors) == 3
+    assert "NUTS" in data.posterior.attrs["method"]
+    assert data.posterior.attrs["point_estimates"] == "none"
+    assert data.posterior.attrs["calibration"].startswith("No factor applies")
+    assert data.log_likelihood.attrs["calibration"].startswith("The fit's factors apply")
+    stored = az.from_netcdf(tmp_path / "model.nc")
+    assert stored.log_likelihood.attrs["method"] == data.log_likelihood.attrs["method"]
+
+
+@pytest.mark.parametrize("method", ["nuts", "approximate"])
+def test_exactly_the_variables_that_never_vary_are_marked_as_point_estimates(reviews, method):
+    described = {"pos": "superb and wonderful", "neg": "awful and poor"}
+    model = HierarchicalLogistic(vectorizer="tfidf", method=method, descriptions=described)
+    model.set_params(random_state=0).fit(reviews.text[:60], reviews.label[:60], reviews.domain[:60])
+    posterior = model.to_arviz(["superb"]).posterior
+    fixed = {n for n, v in posterior.data_vars.items() if (v == v.isel(chain=0, draw=0)).all()}
+    assert fixed == set(posterior.attrs["point_estimates"].split(", "))
+    assert fixed == {n for n, v in posterior.data_vars.items() if "point_estimate" in v.attrs}
+    assert ("scale" in fixed) == (method == "approximate")
+
+
+def test_the_exported_log_likelihood_is_the_models_own(model):
+    own = fit_of(model).predictive.log_likelihood()
+    assert np.array_equal(model.to_arviz().log_likelihood["y"].to_numpy().reshape(own.shape), own)
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "error::stanal.FitWarning")
+def test_loo_compares_models_with_no_false_alarm(model, reviews):
+    labels = reviews.label.where(reviews.index < 80)
+    rivals = {
+        "approximate": HierarchicalLogistic(method="approximate", calibrate=False),
+        "textbook": HierarchicalNaiveBayes("complete", word_prior=1.0),
+    }
+    results = {"ours": model.loo()}
+    for name, rival in rivals.items():
+        rival.set_params(vectorizer="counts", random_state=0)
+        results[name] = rival.fit(reviews.text, labels, reviews.domain).loo()
+        with warnings.catch_warnings(action="ignore"):
+            theirs = az.loo(rival.to_arviz(), pointwise=True)
+        by_row = "loo_i" if az.__version__.startswith("0.") else "elpd_i"
+        ours, theirs = (np.asarray(getattr(each, by_row)) for each in (results[name], theirs))
+        assert ours == pytest.approx(theirs, abs=0.03)
+    table = az.compare(results)
+    elpd = {name: np.sum(getattr(each, by_row)) for name, each in results.items()}
+    assert table.index.tolist() == sorted(elpd, key=elpd.get, reverse=True)
+    assert not any(each.warning for each in results.values())
+
+
+def test_loo_raises_a_true_alarm():
+    """Under one draw in a hundred, the second label is all but impossible."""
+    logs = np.random.default_rng(0).normal(size=(1, 2000, 2)) * [1e-4, 6]
+    groups = {
+        "posterior": xarray.Dataset({"a": (("chain", "draw"), logs[..., 0])}),
+        "log_likelihood": xarray.Dataset({"y": (("chain", "draw", "observation"), logs - 30)}),
+    }
+    with pytest.warns(FitWarning, match="1 of the 2 labels"):
+        result = loo(groups)
+    assert result.pareto_k[0] == 0
+    assert result.warning

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from stanal import FitWarning, HierarchicalLogistic, HierarchicalNaiveBayes, InputError
+from stanal.arrays import limits
 from stanal.selection import batch_max_gec, gibbs_error
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
@@ -122,8 +123,8 @@ def test_a_pool_too_large_for_its_draws_is_cut_to_the_most_uncertain(
     X, y, _ = word_counts(200)
     model = make().fit(X[:20], y[:20])
     whole = model.predict_proba(X)
-    monkeypatch.setattr("stanal.selection.shortlist.MOST_NUMBERS", 15 * 400)
-    monkeypatch.setattr("stanal.arrays.ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(limits, "shortlist_numbers", 15 * 400)
+    monkeypatch.setattr(limits, "rows_at_once", 7)
     assert set(model.select(X, 3)) <= set(np.argsort(-model.gibbs_error(X))[:15])
     assert model.predict_proba(X) == pytest.approx(whole)
 

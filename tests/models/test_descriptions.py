@@ -3,7 +3,7 @@ import pytest
 
 import stanal
 from stanal import FitWarning, HierarchicalLogistic, HierarchicalNaiveBayes, InputError, Learner
-from stanal.models.trust import description_trust
+from stanal.models.hints import description_trust
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 CLASSES = ["a", "b", "c", "d"]
@@ -129,8 +129,8 @@ def test_the_first_batch_tests_the_descriptions_and_has_suggestions(topics):
     plain, described = (Learner(HierarchicalLogistic(descriptions=d), X) for d in (None, SOUND))
     rows = described.next_batch(8)
     assert rows.tolist() == plain.next_batch(8).tolist()
-    classes, proba, _, _ = described.suggest(rows, "maxgec")
-    assert (classes[proba.argmax(axis=1)] == y[rows]).all()
+    fit, proba, _ = described.suggest(rows, "maxgec")
+    assert (fit.classes[proba.argmax(axis=1)] == y[rows]).all()
 
 
 def test_a_matrix_takes_rows_of_features_and_classes_keep_their_type(tmp_path):

@@ -1,6 +1,7 @@
 """Python's many containers for rows and labels."""
 
 import multiprocessing
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import sparse
 
 import stanal
 from stanal import ChainCRF, FitWarning, HierarchicalLogistic, InputError, selection
+from stanal.labelling.learner import Learner
 
 X, Y = np.array([[0.0, 1], [1, 0], [0, 2], [3, 0]]), [0, 1, 0, 1]
 
@@ -83,3 +85,14 @@ def test_several_marks_for_no_label(marks, tmp_path):
     model = HierarchicalLogistic(missing_label=marks, method="approximate")
     model.fit(np.eye(8), [1, 2, 98, 99] * 2).save(tmp_path / "m.nc")
     assert stanal.load(tmp_path / "m.nc").classes_.tolist() == [1, 2]
+
+
+def test_a_frames_further_columns_are_never_dropped_in_silence(reviews):
+    X, y = reviews[["text", "domain"]].assign(year=2020)[:20], reviews.label[:20]
+    model = HierarchicalLogistic(vectorizer="tfidf", method="approximate", classes=["neg", "pos"])
+    with pytest.warns(FitWarning, match="nothing from the column 'domain', 'year'"):
+        model.fit(X, y)
+    with pytest.warns(FitWarning, match="nothing from the column 'year'"):
+        Learner(model.set_params(domain_column="domain"), X)
+    with warnings.catch_warnings(action="error"):
+        model.fit(X[["text", "domain"]], y)

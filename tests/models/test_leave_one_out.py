@@ -1,6 +1,5 @@
 """`log_likelihood` gives `az.loo` what refitting without each label would."""
 
-import arviz as az
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -24,7 +23,7 @@ def refitted(model, X, y, domains):
 
 
 def by_arviz(model, *rows):
-    loo = az.loo(clone(model).fit(*rows).to_arviz(), pointwise=True)
+    loo = clone(model).fit(*rows).loo()
     assert np.mean(loo.pareto_k <= 0.7) >= 0.95
     return loo.loo_i.to_numpy()
 
@@ -39,7 +38,7 @@ def only_domains_tell(rows):
 @pytest.mark.parametrize("pooling", ["complete", "none"])
 def test_conjugate_naive_bayes_is_exact(word_counts, pooling):
     X, y, domains = word_counts(24, words=40, domains=2)
-    X, model = X // 2, HierarchicalNaiveBayes(pooling, random_state=0)
+    X, model = X // 2, HierarchicalNaiveBayes(pooling, calibrate=False, random_state=0)
     found = by_arviz(model.set_params(iter_sampling=2000), X, y, domains)
     assert found == pytest.approx(
         refitted(model.set_params(iter_sampling=10), X, y, domains), abs=0.05
@@ -88,7 +87,7 @@ def test_a_transductive_fit_says_that_it_has_none(word_counts, capsys):
     model = HierarchicalNaiveBayes(transductive=True, random_state=0)
     data = model.fit(X, np.where(np.arange(60) < 20, y, None)).to_arviz(predictive=True)
     assert "log_likelihood" not in data
-    assert "az.loo would mislead" in capsys.readouterr().err
+    assert "Leave-one-out would mislead" in capsys.readouterr().err
     assert data.prior_predictive["y"].shape[2] == data.posterior_predictive["y"].shape[2] == 20
 
 

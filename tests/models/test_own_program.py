@@ -11,8 +11,10 @@ from scipy import special
 import stanal
 from stanal import HierarchicalLogistic, InputError, StanClassifier, compile_stan
 from stanal.engine.source import SOURCES, StanSource
+from stanal.estimators.base import fit_of
 from stanal.plots import plot_pooling, plot_prior, plot_words
 from stanal.selection import batch_max_gec, proba_from
+from stanal.studies.corpus import spec_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 LOGISTIC = "reference/logistic.stan"
@@ -49,8 +51,9 @@ def small(tmp_path):
 @pytest.mark.parametrize(
     "path",
     [
-        pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "naive_bayes"))
+        pytest.param(path, marks=[pytest.mark.slow] * (path.stem != "logistic"))
         for path in sorted(SOURCES.glob("reference/*.stan"))
+        if path.stem != "ordinal"  # it has no weights, and test_own_results.py has it
     ],
     ids=lambda p: p.stem,
 )
@@ -131,9 +134,9 @@ def test_ones_own_program_and_its_draws(small, word_counts):
 
 def test_the_pull_is_the_shared_fraction_before_any_label():
     model = StanClassifier(LOGISTIC, classes=[0, 1], random_state=0, **SHORT)
-    posterior = model.fit(np.eye(200), None, np.arange(200) % 3).posterior_
+    posterior = fit_of(model.fit(np.eye(200), None, np.arange(200) % 3)).posterior
     shared = model.to_arviz().posterior["shared_fraction"].to_numpy().ravel()
-    assert abs(posterior.shared_part(model.known_domains_.names).T - shared).mean() < 0.07
+    assert abs(posterior.pull(fit_of(model).domains.names).T - shared).mean() < 0.07
 
 
 def test_leave_one_out_is_withheld_where_each_row_has_weights_of_its_own(capsys):
@@ -215,12 +218,12 @@ def test_the_commands_and_both_studies(cli, reviews):
 
 
 def test_an_edit_is_a_new_run_of_a_study(cli):
-    from stanal.studies.fingerprint import fingerprint
+    from stanal.studies.runner import fingerprint
 
     marks = set()
     for median in ("8", "8", "4"):
         Path("a.stan").write_text(StanSource.read(LOGISTIC).code.replace("(8)", f"({median})"))
-        marks.add(fingerprint(StanClassifier("a.stan").checked()))
+        marks.add(fingerprint(spec_of(StanClassifier("a.stan"))))
     assert len(marks) == 2
 
 
@@ -228,5 +231,5 @@ def test_an_edit_is_a_new_run_of_a_study(cli):
 def test_our_own_programs_show_their_source(kind, word_counts):
     program, _ = kind().stan_problem(*word_counts())
     assert "#include" not in program.code()
-    assert "stamp" in program.src_info()["inputs"]
+    assert "data_id" in program.src_info()["inputs"]
     assert compile_stan(program.stan_file).exe_file == program.exe_file

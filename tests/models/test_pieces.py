@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse, special, stats
 
-from stanal.models.marginals import with_mean
-from stanal.models.noise import key_of, keyed_normal, project
+from stanal.data.noise import key_of, keyed_normal, project
+from stanal.data.outcomes import with_mean
 
 
 def test_keyed_noise_is_independent_standard_normal():
@@ -16,7 +16,7 @@ def test_keyed_noise_is_independent_standard_normal():
 
 
 def test_a_features_noise_does_not_depend_on_the_others(monkeypatch):
-    monkeypatch.setattr("stanal.models.noise._BLOCK", 64)
+    monkeypatch.setattr("stanal.data.noise._BLOCK", 64)
     rows = sparse.random_array((20, 300), density=0.05, format="csr", rng=0)
     assert project(rows, 7, 5) == pytest.approx(rows @ keyed_normal(7, np.arange(300), 9)[:, :5])
 

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 
 from stanal import FitWarning, HierarchicalLogistic, HierarchicalNaiveBayes, Learner
+from stanal.estimators.base import fit_of
 from stanal.estimators.findings import describe_fit
-from stanal.models.logistic import inference
+from stanal.models.logistic.model import _SHORT_RUN
 from stanal.plots import plot_prior
 
 
@@ -37,7 +38,7 @@ def test_replicated_labels_follow_the_predictions_and_the_prior_s_prevalence(wor
 def test_it_says_when_the_labels_have_hardly_moved_the_prior(rows):
     X, domains = np.random.default_rng(0).normal(size=(rows, 10)), np.arange(rows) % 2
     model = HierarchicalLogistic(random_state=0).fit(X, (X[:, 0] > 0) ^ (domains == 1), domains)
-    [sharing] = [text for text in describe_fit(model) if "domains share" in text]
+    [sharing] = [text for text in describe_fit(fit_of(model)) if "domains share" in text]
     assert "The prior has" in sharing
     [axes] = [axes for axes in plot_prior(model).axes if axes.get_xlabel() == "shared_fraction"]
     assert ("hardly moved" in sharing) == ("hardly moved" in axes.get_title()) == (rows == 4)
@@ -49,10 +50,10 @@ def test_it_says_when_the_labels_have_hardly_moved_the_prior(rows):
 def test_a_short_run_that_fails_its_check_is_made_in_full(word_counts, monkeypatch):
     def draws(**settings):
         learner = Learner(HierarchicalLogistic(**settings), *word_counts())
-        return learner.quick_model.posterior_.sampling.shape[1]
+        return learner.quick_fit.posterior.sampling.shape[1]
 
     assert draws() == 150
-    monkeypatch.setitem(inference._SHORT_RUN, "iter_sampling", 5)
+    monkeypatch.setitem(_SHORT_RUN, "iter_sampling", 5)
     assert draws() == 600
     with pytest.warns(FitWarning, match="not to be trusted"):
         assert draws(iter_sampling=5) == 5

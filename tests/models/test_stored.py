@@ -15,7 +15,11 @@ STORED = Path(__file__).parent / "stored"
 MODELS = sorted(STORED.glob("format-*/*.nc"))
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "model",
+    [pytest.param(path, marks=[pytest.mark.slow] * (path.stem == "own")) for path in MODELS],
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
 def test_a_stored_model_predicts_as_it_did(cli, model):
     if model.stem == "spans":
         shutil.copytree(STORED / "encoder", "encoder")  # the folder that it names
@@ -47,5 +51,6 @@ def test_every_kind_of_model_is_stored():
     first = {"logistic", "approximate", "columns", "contrast", "words", "transductive", "crf"}
     second = {"logistic", "vectors", "contrast", "transductive", "spans", "sets"}
     third = {"logistic", "contrast", "words", "transductive", "columns", "sets", "spans"}
-    for version, kinds in enumerate([first, second, third], 1):
+    fourth = {"logistic", "contrast", "transductive", "own"}
+    for version, kinds in enumerate([first, second, third, fourth], 1):
         assert {path.stem for path in MODELS if path.parent.name == f"format-{version}"} == kinds

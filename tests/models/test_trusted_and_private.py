@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +90,7 @@ def test_a_model_file_is_private_even_in_the_place_of_an_open_one(cli, data):
 
 
 def test_the_cache_is_private_even_if_an_earlier_release_made_it(cli, data, tmp_path, monkeypatch):
-    monkeypatch.setattr("stanal.folders.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("stanal.environment.cache_folder", lambda: tmp_path / "cache")
     (old := tmp_path / "cache/pools/00").mkdir(0o755, parents=True)
     (old / "old.val").touch(0o644)
     data(3000)
@@ -135,9 +136,9 @@ def test_a_fit_that_fails_again_is_not_saved(cli, pool, reviews):
 
 def test_shares_get_a_full_fits_checks(monkeypatch):
     arguments = np.full((200, 2), 0.5), [0, 1] * 20 + [None] * 160
-    monkeypatch.setitem(shares.SAMPLER, "iter_sampling", 90)
+    monkeypatch.setattr(shares, "SAMPLER", replace(shares.SAMPLER, iter_sampling=90))
     assert len(stanal.class_shares(*arguments)) == 2
-    monkeypatch.setitem(shares.SAMPLER, "iter_sampling", 8)
+    monkeypatch.setattr(shares, "SAMPLER", replace(shares.SAMPLER, iter_sampling=8))
     with pytest.raises(StanError, match="in a longer run too"):
         stanal.class_shares(*arguments)
 

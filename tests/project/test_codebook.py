@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import stanal
+from stanal.estimators.base import fit_of
 
 BOOK = 'class,description\npos,superb\npos,a delight\nneg,"awful, a waste"\n'
 QUICK = "--set=method=approximate"
@@ -48,7 +49,7 @@ def test_names_serve_and_former_names_count_as_the_class(cli, files):
     model = stanal.load("model.nc")
     assert model.descriptions == {"good": ["good"], "bad": ["bad"]}
     assert model.classes_.tolist() == ["bad", "good"]
-    assert len(model.posterior_.labelled.y) == 20
+    assert len(fit_of(model).posterior.labelled.y) == 20
     scores = table(cli("evaluate", "model.nc", "labelled.csv", "--codebook=book.csv"))
     assert scores.query("metric == 'accuracy'")["value"].iloc[0] > 0.6
 

@@ -11,6 +11,7 @@ import pytest
 
 from analysis.calibration.simulated_jobs import made_up
 from stanal import HierarchicalLogistic, InputError, Learner, read_conll
+from stanal.models.classifier import ClassModel
 from stanal.project.classes import ClassProject
 from stanal.project.options import Source
 from tests.labelling.tagging_examples import RAW, START, correct, learned
@@ -264,7 +265,7 @@ def test_a_row_that_is_gone_is_not_taken_for_one_that_says_the_opposite(cli):
 def test_the_wrong_column_is_refused_before_any_fit(cli, monkeypatch, option, words):
     start(900)
     pd.DataFrame({"class": [f"c{n}" for n in range(2000)]}).to_csv("book.csv", index=False)
-    monkeypatch.setattr(HierarchicalLogistic, "read", None)
+    monkeypatch.setattr(ClassModel, "read", None)
     for command in (["select"], ["status"], ["fit", "--out=m.nc"]):
         assert words in cli(*command, "pool.csv", option, status=1).err
 

@@ -48,6 +48,8 @@ def test_a_stored_model_draws_picks_and_exports_as_it_did(record):
         del before["log_likelihood y"]
         if name == "transductive":  # where it cannot be right, there is none
             del before["log_likelihood y layout"]
+    elif name in ("logistic", "sets"):  # it was edited, and test_leave_one_out.py has it too
+        del before["log_likelihood y"]
     assert set(before) <= set(now)
     for key, values in before.items():
         # A tagger's file has no draws. Stan makes them again, and magnifies any rounding.

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 from stanal import InputError
-from stanal.estimators.inference_data import for_arviz
+from stanal.estimators.export import for_arviz
 from stanal.selection import proba_from
 
 RNG = np.random.default_rng(0)

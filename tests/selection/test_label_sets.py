@@ -5,9 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
+from stanal.data.outcomes import ClassSet
 from stanal.selection import batch_max_gec, gibbs_error
-from stanal.selection.label_sets import SET_RULES, sets_batch_max_gec, sets_gibbs_error
-from stanal.selection.strategies import RULES
+from stanal.selection.gibbs import sets_batch_max_gec
+from stanal.selection.measures import ONE_CLASS, SETS
 
 
 def enumerated(draws):
@@ -21,11 +22,11 @@ def test_batch_max_gec_is_that_over_all_the_sets(seed, memory):
     draws = np.random.default_rng(seed).beta(0.4, 0.8, (25, 30, 4))
     expected = batch_max_gec(enumerated(draws), 8, memory=memory)
     assert sets_batch_max_gec(draws, 8, memory).tolist() == expected.tolist()
-    assert sets_gibbs_error(draws[0]) == pytest.approx(gibbs_error(enumerated(draws[:1])))
+    assert ClassSet(4).gibbs_error(draws[0]) == pytest.approx(gibbs_error(enumerated(draws[:1])))
 
 
 @pytest.mark.parametrize("name", ["gibbs", "least-confidence", "entropy"])
 def test_a_score_is_that_over_all_the_sets(name):
     draws = np.random.default_rng(0).beta(0.4, 0.8, (1, 30, 4))
-    expected = RULES[name].choose(enumerated(draws), None, 30)
-    assert SET_RULES[name].choose(draws, None, 30).tolist() == expected.tolist()
+    expected = np.argsort(ONE_CLASS[name](enumerated(draws)))
+    assert np.argsort(SETS[name](draws)).tolist() == expected.tolist()

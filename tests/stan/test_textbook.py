@@ -9,7 +9,8 @@ from stanal import ChainCRF, HierarchicalLogistic, HierarchicalNaiveBayes
 from stanal.engine.build import compiled
 from stanal.engine.diagnostics import ess
 from stanal.engine.source import StanSource
-from stanal.models.logistic.hinted import Hints
+from stanal.estimators.base import fit_of
+from stanal.models.hints import Hints
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::stanal.FitWarning")]
 
@@ -64,6 +65,25 @@ def test_logistic():
     assert compared(model.set_params(share_prior=(2, 2))) > 4
 
 
+def test_without_calibration_new_rows_get_the_textbooks_posterior_predictive():
+    """They have features that no labelled row has, and some are of a new domain."""
+    rng = np.random.default_rng(0)
+    X, domains = rng.normal(size=(24, 16)), np.append(rng.integers(2, size=20), [2] * 4)
+    X[:12, 12:] = 0
+    y = (X[:12, :3] + rng.normal(size=(12, 3))).argmax(axis=1)
+    model = HierarchicalLogistic(method="nuts", iter_sampling=2000, random_state=0)
+    theirs = sampled("logistic", textbook.logistic_data(model, X, y, domains))["proba"][:, 12:]
+
+    def gap(calibrate):
+        model.set_params(calibrate=calibrate).fit(X[:12], y, domains[:12])
+        return abs(model.predict_proba(X[12:], domains[12:]) - theirs.mean(axis=0))
+
+    errors = np.array(
+        [[c.std() / np.sqrt(ess(c[None])) for c in row.T] for row in theirs.swapaxes(0, 1)]
+    )
+    assert (gap(False) / errors).max() < 4 < (gap(True) / errors).max()
+
+
 def test_logistic_with_blocks_and_hints():
     """The pool's columns and the hints are taken from the fit. What follows them is under test."""
     rng = np.random.default_rng(0)
@@ -71,18 +91,16 @@ def test_logistic_with_blocks_and_hints():
     y = (X + rng.normal(size=X.shape)).argmax(axis=1)
     model = HierarchicalLogistic(descriptions=dict(enumerate(np.eye(3))), neighbours=3)
     model.set_params(calibrate=False, iter_sampling=2000, scale_prior=(2, 0.4), random_state=0)
-    labelled = model.fit(X, y, domains).posterior_.labelled
+    labelled = fit_of(model.fit(X, y, domains)).posterior.labelled
     hints = Hints(labelled)
-    more = np.repeat([0, 1], 3), hints.logits(labelled.X), hints.prior(2)
-    theirs = sampled(
-        "logistic", textbook.logistic_data(model, labelled.X[:, :6], y, domains, *more)
-    )
+    more = np.repeat([0, 1], 3), hints.logits(labelled.items), hints.weight_prior(2)
+    theirs = sampled("logistic", textbook.logistic_data(model, labelled.X, y, domains, *more))
     pointwise = special.log_softmax(theirs["logits"], axis=2)[:, np.arange(18), y]
 
     def compared(model):
         data = model.to_arviz()
         pairs = [
-            (data.posterior["block_fraction"], theirs["block_share"]),
+            (data.posterior["block_fraction"], theirs["block_fraction"]),
             (data.posterior["description_weight"], theirs["hint_weight"]),
             (data.posterior["domain_scale"], theirs["weight_scale"][:, 1:]),
             (log_proba(model, X, y, domains), pointwise),

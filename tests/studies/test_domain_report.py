@@ -1,6 +1,7 @@
 """What the domain study finds where the truth is known, and how it says so."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,14 @@ from bs4 import BeautifulSoup
 from scipy import stats
 
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
+from stanal.estimators.base import model_of
 from stanal.plots import drawing
-from stanal.studies import domains_figures, study_domains
-from stanal.studies.arguments import read_corpus
-from stanal.studies.domains_summary import answer, summarise
-from stanal.studies.splits import make_splits
-from stanal.studies.summaries import Estimate
+from stanal.studies import domains_report, study_domains
+from stanal.studies.corpora import read_corpus
+from stanal.studies.corpus import make_splits
+from stanal.studies.domains_report import answer, summarise
+from stanal.studies.report import Estimate
+from stanal.studies.runner import _recall
 
 QUICK = {"logistic": HierarchicalLogistic(method="approximate")}
 
@@ -71,10 +74,11 @@ def test_the_report_shows_the_odd_domain(coders, tmp_path):
 
 def test_poolings_are_compared_within_one_variant_of_naive_bayes(word_counts):
     for settings, sign in [({}, "exponent"), ({"word_prior": 1.0}, None)]:
-        model = HierarchicalNaiveBayes(random_state=0, **settings).for_every_pooling()
+        model = model_of(HierarchicalNaiveBayes(random_state=0, **settings)).for_every_pooling()
+        dataset = model.read(*word_counts())
         for pooling in ("partial", "complete", "none"):
-            found = model.set_params(pooling=pooling).fit(*word_counts()).to_arviz().posterior
-            assert ("exponent" in found) == bool(sign)
+            fit = replace(model, pooling=pooling).fit(dataset, dataset.labels)
+            assert ("exponent" in fit.groups(())["posterior"].variables) == bool(sign)
 
 
 @pytest.mark.parametrize("repeats", [2, 3, 8])
@@ -119,14 +123,15 @@ def summary_of(partial, none):
 def test_the_verdict_follows_from_the_intervals(partial, none, verdict):
     summary = summary_of(partial, none)
     assert verdict in next(answer(summary, "accuracy", len(partial)))
-    figure = domains_figures.curves(summary.overall.query("minus == ''"), ["accuracy"], "Labels")
+    figure = domains_report.curves(summary.overall.query("minus == ''"), ["accuracy"], "Labels")
     low, high = figure.axes[0].get_ylim()
     assert 30 < low < 100 * np.mean(none) < high <= 100
     assert len({(line.get_color(), line.get_marker()) for line in figure.axes[0].lines}) == 3
 
 
-def test_a_stored_run_of_format_2_is_still_drawn():
-    stored = json.loads(Path(__file__).with_name("run-format-2.json").read_text())
-    assert stored["format"] == 2
-    for name, shown in stored["result"]["portrait"].items():
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_run_is_still_drawn(version):
+    stored = Path(__file__).with_name(f"run-format-{version}.json")
+    assert json.loads(stored.read_text())["format"] == version
+    for name, shown in _recall(stored)["portrait"].items():
         assert len(getattr(drawing, name)(shown).axes) == 2

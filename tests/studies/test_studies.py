@@ -1,6 +1,5 @@
 import base64
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -20,11 +19,10 @@ from stanal import HierarchicalLogistic, InputError, Learner
 from stanal.selection import STRATEGIES
 from stanal.studies import runner, study_active, study_domains
 from stanal.studies.active import Plan, simulate
-from stanal.studies.arguments import read_corpus
 from stanal.studies.baselines import Choice, TunedLogistic
-from stanal.studies.corpus import Arm
-from stanal.studies.splits import make_splits
-from stanal.studies.summaries import curve_area, labels_needed
+from stanal.studies.corpora import read_corpus
+from stanal.studies.corpus import Arm, make_splits
+from stanal.studies.report import curve_area, labels_needed
 
 QUICK = {"logistic": HierarchicalLogistic(method="approximate")}
 SMALL = {"strategies": ["maxgec", "random"], "budget": 20, "repeats": 2, "n_jobs": 1}
@@ -118,7 +116,7 @@ def test_nothing_is_learned_from_test_labels_and_repeats_never_cross(reviews):
     texts = both.text.str.lower().to_numpy()
     assert not set(texts[split.test]) & set(texts[split.pool])
     run = (
-        Arm("logistic", "partial", QUICK["logistic"]),
+        Arm("logistic", "partial", corpus.specs["logistic"]),
         split,
         Plan("batch", 5, "maxgec", 5, 20),
         False,
@@ -148,27 +146,20 @@ def test_results_are_reused_only_when_nothing_changed(active, reviews, tmp_path,
     )
 
 
-@pytest.mark.parametrize("source", ["stanal/selection/gibbs.py", "stan/functions/chain.hpp"])
 @pytest.mark.usefixtures("no_report")
-def test_runs_made_by_other_code_are_never_reused(active, tmp_path, capsys, monkeypatch, source):
-    """The study looks at a copy of the sources, in which one character is then changed."""
-    for folder in ("stanal", "stan"):
-        shutil.copytree(Path(__file__).parents[2] / folder, tmp_path / folder)
-    monkeypatch.setattr("stanal.__file__", str(tmp_path / "stanal/__init__.py"))
-    monkeypatch.setattr("stanal.studies.fingerprint.SOURCES", tmp_path / "stan")
-
+def test_runs_of_another_results_version_are_never_reused(active, tmp_path, capsys, monkeypatch):
     def done():
         active(out=tmp_path / "study", strategies=["random"], repeats=1)
         return int(re.search(r"of which (\d+)", capsys.readouterr().err)[1])
 
     assert [done(), done()] == [0, 1]
-    (tmp_path / source).write_text((tmp_path / source).read_text().replace("1", "2", 1))
+    monkeypatch.setattr(runner, "RESULTS_VERSION", runner.RESULTS_VERSION + 1)
     assert done() == 0
 
 
 def test_a_worker_with_other_code_is_refused(active, monkeypatch):
     hashes = iter(["ours", *["theirs"] * 4])
-    monkeypatch.setattr("stanal.studies.runner.code_fingerprint", lambda: next(hashes))
+    monkeypatch.setattr("stanal.studies.runner._code_version", lambda: next(hashes))
     with pytest.raises(InputError, match="Install the same stanal"):
         active()
 
@@ -213,7 +204,7 @@ def test_a_study_says_how_long_it_will_take(active, monkeypatch, capsys):
     monkeypatch.setattr(Learner, "refit", lambda *given: fits.append(1) or real(*given))
     monkeypatch.setattr(runner, "time", SimpleNamespace(perf_counter=lambda: 60 * len(fits)))
     monkeypatch.setattr(runner, "_FEWEST_FORECAST", 1)
-    monkeypatch.setattr("stanal.studies.classification.ClassCorpus.portrait", lambda *_: {})
+    monkeypatch.setattr("stanal.studies.corpora.ClassCorpus.portrait", lambda *_: {})
     active(budget=30)
     assert "They should take about 12 minutes." in capsys.readouterr().err
 
@@ -230,14 +221,14 @@ def test_a_slow_strategy_counts_in_the_forecast_wherever_it_stands(active, monke
     clock = SimpleNamespace(perf_counter=lambda: 3600 * asked.count("margin"))
     monkeypatch.setattr(runner, "time", clock)
     monkeypatch.setattr(runner, "_FEWEST_FORECAST", 1)
-    monkeypatch.setattr("stanal.studies.classification.ClassCorpus.portrait", lambda *_: {})
+    monkeypatch.setattr("stanal.studies.corpora.ClassCorpus.portrait", lambda *_: {})
     for strategies in (["margin", "random"], ["random", "margin"]):
         active(strategies=strategies, budget=20, repeats=2)
         assert "They should take about 2 hours." in capsys.readouterr().err
 
 
 def test_a_failed_run_is_reported_and_the_rest_go_on(active, monkeypatch, tmp_path):
-    monkeypatch.setattr("stanal.models.class_posterior.ClassPosterior.pick", lambda *_: 1 / 0)
+    monkeypatch.setattr("stanal.selection.classes.ClassCriteria.max_gec", lambda *_: 1 / 0)
     study = active(out=tmp_path)
     assert len(study.failures) == 2
     assert "2 of 4 runs failed" in study.answer

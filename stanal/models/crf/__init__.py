@@ -1,1 +1,1 @@
-"""A Bayesian linear-chain conditional random field: stan/crf.stan."""
+"""A Bayesian linear-chain conditional random field, stan/crf.stan. Start at model.py."""

@@ -5,72 +5,25 @@ copy of the sentence's features, times the term's prior scale, under keys shifte
 The tokens' dense vectors stay apart: as with transitions, every term has all their weights.
 """
 
-from itertools import pairwise
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stanal.arrays import Settings
-from stanal.errors import InputError
-from stanal.features import tokens
-from stanal.features.token_vectors import STEPS
-from stanal.features.tokens import TokenRows, feature_key
-from stanal.models.domains import POOLINGS, question_keys
-from stanal.models.noise import scramble
-from stanal.models.settings import one_of, positive
+from stanal.data.noise import scramble
+from stanal.data.sentence_dataset import Sentences
+from stanal.features.tokens import STEPS, feature_key, ranges
 from stanal.tags import Rules
-
-SHARES = (0.01, 0.12, 0.4)  # of the prior variance that may be a domain's own
-
-
-class Sentences(NamedTuple):
-    rows: TokenRows
-    domains: np.ndarray  # names, shaped (sentences, groupings)
-    vectors: np.ndarray  # (tokens, dimensions), in STEPS; with no encoder, there are no dimensions
-
-    def take(self, picked: np.ndarray) -> "Sentences":
-        vectors = self.vectors[tokens.ranges(self.rows.lengths, picked)]
-        return Sentences(tokens.take(self.rows, picked), self.domains[picked], vectors)
-
-    def followed_by(self, others: "Sentences") -> "Sentences":
-        rows = TokenRows(*map(np.append, self.rows, others.rows))
-        return Sentences(rows, *map(np.vstack, zip(self[1:], others[1:], strict=True)))
-
-    def hashes(self) -> pd.Index:
-        """Equal for sentences with equal features, within one process."""
-        _, counts, keys, values = self.rows
-        token_ends = np.append(0, np.cumsum(self.rows.lengths))
-        ends = np.append(0, np.cumsum(counts))[token_ends]
-        return pd.Index(
-            hash((counts[a:b].tobytes(), keys[c:d].tobytes(), values[c:d].tobytes()))
-            for (a, b), (c, d) in zip(pairwise(token_ends), pairwise(ends), strict=True)
-        )
-
-    def questions(self, pooling: str) -> pd.Index:
-        return question_keys(self.hashes(), self.domains, pooling)
-
-    def split(self, by_token: np.ndarray) -> list[np.ndarray]:
-        """Values for all the tokens, as an array for each sentence."""
-        return np.split(by_token, np.cumsum(self.rows.lengths))[:-1]
 
 
 class Prior(NamedTuple):
+    """The normal prior of the tagger's weights."""
+
     pooling: str
     scale: float  # of a whole weight
     domain_share: float  # of its variance
     vector_scale: float = 0.0  # of a whole weight of the tokens' vectors
-
-    @classmethod
-    def of(cls, settings: Settings) -> "Prior":
-        """For a share that the tags are to choose, it has the least."""
-        share = SHARES[0] if chooses_share(settings) else settings["domain_share"]
-        if not isinstance(share, Real) or not 0 < float(share) < 1:
-            raise InputError(f'domain_share must lie between 0 and 1, or be "auto", not {share!r}.')
-        scale, vector_scale = positive(settings, "scale"), positive(settings, "vector_scale")
-        return cls(one_of(settings, "pooling", POOLINGS), scale, float(share), vector_scale)
 
     @property
     def vector_step(self) -> float:
@@ -78,18 +31,14 @@ class Prior(NamedTuple):
         return self.vector_scale / self.scale / STEPS
 
     def terms(self, domain: np.ndarray) -> dict[int, float]:
-        """The key and the scale of each term that applies in a domain. The shared term is 0."""
+        """Give the key and the scale of each term that applies in a domain. Term 0 is shared."""
         if self.pooling == "complete" or not len(domain):
             return {0: self.scale}
         if self.pooling == "none":
             return {feature_key(repr(domain.tolist())): self.scale}
         private = self.scale * (self.domain_share / len(domain)) ** 0.5
-        own = {feature_key(repr(level)): private for level in enumerate(domain.tolist())}
-        return {0: self.scale * (1 - self.domain_share) ** 0.5, **own}
-
-
-def chooses_share(settings: Settings) -> bool:
-    return str(settings["domain_share"]) == "auto"
+        by_level = {feature_key(repr(level)): private for level in enumerate(domain.tolist())}
+        return {0: self.scale * (1 - self.domain_share) ** 0.5, **by_level}
 
 
 class TaggedTraining(NamedTuple):
@@ -103,7 +52,7 @@ class TaggedTraining(NamedTuple):
     seed: int
 
     def take(self, picked: np.ndarray) -> "TaggedTraining":
-        tags = self.tags[tokens.ranges(self.sentences.rows.lengths, picked)]
+        tags = self.tags[ranges(self.sentences.rows.lengths, picked)]
         return self._replace(sentences=self.sentences.take(picked), tags=tags)
 
     def with_share(self, share: float) -> "TaggedTraining":
@@ -111,6 +60,8 @@ class TaggedTraining(NamedTuple):
 
 
 class Design(NamedTuple):
+    """The design matrix of some sentences, with the terms that each domain loads on."""
+
     matrix: sparse.csr_array  # (tokens, keys)
     keys: np.ndarray  # sorted
     domain: np.ndarray  # each sentence's column of the loading
@@ -128,6 +79,7 @@ class Columns(NamedTuple):
 
 
 def design(sentences: Sentences, prior: Prior) -> Design:
+    """Make the design matrix of some sentences under a prior."""
     rows = sentences.rows
     cells, domain = distinct_domains(sentences.domains)
     terms = [prior.terms(cell) for cell in cells] or [{0: prior.scale}]
@@ -145,7 +97,7 @@ def design(sentences: Sentences, prior: Prior) -> Design:
 
 
 def distinct_domains(domains: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-    """The different rows of `domains`, and which of them each row is."""
+    """Give the different rows of `domains`, and which of them each row is."""
     numbers: dict[tuple[str, ...], int] = {}
     index = [numbers.setdefault(tuple(row), len(numbers)) for row in domains.tolist()]
     return [np.array(cell, dtype=object) for cell in numbers], np.array(index, dtype=np.intp)
@@ -175,6 +127,6 @@ def merge_columns(full: Design) -> tuple[sparse.csr_array, Columns]:
 
 
 def locate(known: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The positions in `keys` of those that are in the sorted `known`, and their places there."""
-    _, found, places = np.intersect1d(keys, known, assume_unique=True, return_indices=True)
-    return found, places
+    """Give the positions in `keys` of those that the sorted `known` has, and their places there."""
+    _, positions, places = np.intersect1d(keys, known, assume_unique=True, return_indices=True)
+    return positions, places

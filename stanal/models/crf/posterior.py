@@ -1,7 +1,6 @@
 """The tagger's posterior: its mode, which predicts, and draws if they have been asked for."""
 
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
@@ -9,21 +8,18 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from stanal.arrays import Settings, objects, spread_evenly
+from stanal.arrays import objects, spread_evenly
+from stanal.data.sentence_dataset import Sentences
 from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import Draws, StanFit
 from stanal.errors import InputError
 from stanal.features.tokens import feature_key
-from stanal.models.crf.design import Columns, Sentences, TaggedTraining
-from stanal.models.crf.entities import SpanCalibration
-from stanal.models.crf.influential import TagBeliefs, most_influential
+from stanal.models.crf.design import Columns, TaggedTraining
 from stanal.models.crf.stan_data import ChainData, for_draws, starting_points
-from stanal.models.crf.strategies import Strategy
-from stanal.models.crf.weights import Weights, best_tags, gain, log_proba, token_doubts
-from stanal.models.posterior import Groups, Variable
-from stanal.models.settings import Effort, nuts_options
+from stanal.models.crf.weights import SpanCalibration, Weights, best_tags, log_proba
+from stanal.models.model import Sampler
 from stanal.models.stan_problem import StanProblem, check_draws
-from stanal.selection.shortlist import room_for, shortlist
+from stanal.models.variables import Group, Groups, Provenance, Variable, sampler_group, stan_method
 
 DRAWS = 50  # that a strategy picks by
 _MOST_DRAWN = 300_000_000  # numbers in one run; each takes about 30 bytes on its way from Stan
@@ -31,6 +27,8 @@ _WATCHED = 4  # weights whose mixing is checked; thousands would raise false ala
 
 
 class Mode(NamedTuple):
+    """The posterior mode of the standardised weights."""
+
     columns: Columns
     weights: np.ndarray
     objective: float  # minus the log likelihood, plus half the squared standardised weights
@@ -38,23 +36,25 @@ class Mode(NamedTuple):
 
 
 class WeightDraws(NamedTuple):
+    """Draws of the standardised weights."""
+
     weights: np.ndarray  # (draws, weights): every chain's first draw, then every chain's second...
     chains: int
     statistics: dict[str, np.ndarray]  # (chain, draw)
-    own: bool  # whether we ran it, and so can run it for longer
+    is_ours: bool  # whether we ran it, and so can run it for longer
 
     def by_chain(self, values: np.ndarray) -> np.ndarray:
-        """(draws, ...) as (chain, draw, ...)."""
+        """Reshape (draws, ...) to (chain, draw, ...)."""
         return values.reshape(-1, self.chains, *values.shape[1:]).swapaxes(0, 1)
 
 
 @dataclass(frozen=True, eq=False)
 class ChainPosterior:
-    """A Posterior. The methods that draw return a new one."""
+    """The tagger's posterior. It never changes, so the methods that draw return a new one."""
 
     training: TaggedTraining
     mode: Mode
-    sampler: Settings  # chains, iter_warmup and the like
+    sampler: Sampler
     span_calibration: SpanCalibration | None = None  # a fit that is only to select by has none
     draws: WeightDraws | None = None
     diagnostics: Diagnostics | None = None  # only a whole run is long enough to check
@@ -65,33 +65,34 @@ class ChainPosterior:
         return Weights(self.training, self.mode.columns, self.mode.weights[None], drawn=False)
 
     def drawn(self, count: int) -> Weights:
-        """After `with_draws`. A longer run of our own starts as a shorter one did."""
+        """Give so many draws, after `with_draws`. A longer run starts as a shorter one did."""
         assert self.draws is not None
         weights = self.draws.weights
-        picked = np.arange(count) if self.draws.own else spread_evenly(len(weights), count)
+        picked = np.arange(count) if self.draws.is_ours else spread_evenly(len(weights), count)
         return Weights(self.training, self.mode.columns, weights[picked], drawn=True)
 
     def with_draws(self, count: int) -> Self:
-        if self.draws is not None and (len(self.draws.weights) >= count or not self.draws.own):
+        """Give the posterior with at least so many draws, running NUTS if it has fewer."""
+        if self.draws is not None and (len(self.draws.weights) >= count or not self.draws.is_ours):
             return self
-        return self._sample(-(-count // self.sampler["chains"]))
+        return self._sample(-(-count // self.sampler.chains))
 
     def sampled(self) -> Self:
-        """With a whole run, checked."""
+        """Give the posterior with a whole run of NUTS, which is checked."""
         if self.diagnostics is not None:
             return self
-        return self._sample(self.sampler["iter_sampling"]).checked()
+        return self._sample(self.sampler.iter_sampling).checked()
 
-    def stan_problem(self, own: bool = False) -> StanProblem[Self]:
+    def stan_problem(self, is_ours: bool = False) -> StanProblem[Self]:
+        """Give crf.stan its data for NUTS, with chains that start near the mode."""
         chain = for_draws(self.training, self.at_mode)
-        inits = starting_points(
-            chain, self.mode.weights, self.sampler["chains"], self.training.seed
-        )
+        inits = starting_points(chain, self.mode.weights, self.sampler.chains, self.training.seed)
         start = {"inits": inits if len(inits) > 1 else inits[0], "sig_figs": 6}
-        options = nuts_options(self.sampler) | start
-        return StanProblem("crf", chain.data, options, partial(self._with, chain, own))
+        options = self.sampler.with_unit_metric() | start
+        return StanProblem("crf", chain.data, options, partial(self._with, chain, is_ours))
 
     def checked(self) -> Self:
+        """Give the posterior with the diagnostics of its draws."""
         draws = self.draws
         assert draws is not None
         largest = np.argsort(-abs(self.mode.weights), kind="stable")[:_WATCHED]
@@ -102,10 +103,10 @@ class ChainPosterior:
             quantities["the log likelihood"] = draws.statistics["lp"] + draws.by_chain(length) / 2
         return replace(self, diagnostics=check_draws(quantities, draws.statistics, watched.shape))
 
-    def trouble(self, effort: Effort) -> str:
-        """With the latest thing that Stan did."""
+    def trouble(self) -> str:
+        """Say what was wrong with the latest run of Stan, or nothing if it can be trusted."""
         if self.diagnostics is not None:
-            return "" if self.diagnostics.trusted else str(self.diagnostics)
+            return self.diagnostics.trouble()
         if self.draws is not None:
             return _plain_trouble(self.draws)
         if self.mode.converged:
@@ -116,98 +117,62 @@ class ChainPosterior:
         )
 
     def predict(self, items: Sentences) -> np.ndarray:
+        """Give the codes of each sentence's most probable valid tagging under the mode."""
         return objects(items.split(best_tags(items, self.at_mode)))
 
-    def gibbs_error(self, items: Sentences) -> np.ndarray:
-        """By the draws, if there are any."""
-        return -np.expm1(-gain(items, self.at_mode if self.draws is None else self.drawn(DRAWS)))
-
-    def variables(self, domains: np.ndarray, features: Sequence[str]) -> Groups:
-        """The group `mode`, and ArviZ's own if the posterior has been drawn and checked."""
+    def groups(self, domains: np.ndarray, features: Sequence[str]) -> Groups:
+        """Give the group `mode`, and ArviZ's own if the posterior has been drawn and checked."""
         at_mode = _weight_variables(self.at_mode, domains, features).items()
-        groups = {"mode": {name: Variable(dims, values[0]) for name, (dims, values, _) in at_mode}}
+        point = {name: Variable(each.dims, each.values[0]) for name, each in at_mode}
+        groups = {"mode": Group(point, Provenance("The posterior mode of crf.stan, by L-BFGS"))}
         draws, training = self.draws, self.training
         if draws is None or self.diagnostics is None:
             return groups
         weights = Weights(training, self.mode.columns, draws.weights, drawn=True)
-        groups["posterior"] = {
-            name: Variable(("chain", "draw", *dims), draws.by_chain(values))
-            for name, (dims, values, _) in _weight_variables(weights, domains, features).items()
+        variables = {
+            name: Variable(("chain", "draw", *each.dims), draws.by_chain(each.values))
+            for name, each in _weight_variables(weights, domains, features).items()
         }
-        if draws.statistics:
-            groups["sample_stats"] = {
-                name: Variable(("chain", "draw"), values)
-                for name, values in draws.statistics.items()
-            }
+        untouched = "The weights that no tagged sentence touches, which are drawn from their prior"
+        provenance = Provenance(stan_method("crf", draws.statistics), untouched)
+        groups |= {"posterior": Group(variables, provenance), **sampler_group(draws.statistics)}
         if len(training.tags):
             pointwise = draws.by_chain(log_proba(training.sentences, training.tags, weights))
-            groups["log_likelihood"] = {"y": Variable(("chain", "draw", "observation"), pointwise)}
-            groups["observed_data"] = {"y": Variable(("token",), training.tags)}
+            groups["log_likelihood"] = Group(
+                {"y": Variable(("chain", "draw", "observation"), pointwise)},
+                Provenance("Each whole sentence's log probability under each draw"),
+            )
+            tags = Variable(("token",), training.tags)
+            groups["observed_data"] = Group({"y": tags}, Provenance("The tags"))
         return groups
 
-    def ready_for(self, strategy: str) -> Self:
-        return self.with_draws(DRAWS) if Strategy.named(strategy).needs_draws else self
-
-    def shortlist(
-        self,
-        candidates: np.ndarray,
-        size: int,
-        strategy: str,
-        items_of: Callable[[np.ndarray], Sentences],
-        rng: np.random.Generator,
-    ) -> tuple[np.ndarray, Sentences]:
-        chosen, prior = Strategy.named(strategy), self.training.prior
-        if chosen.by_influence:
-            doubts = partial(token_doubts, mode=self.at_mode)
-            beliefs = TagBeliefs(prior, self.training.sentences, doubts)
-            rows = most_influential(
-                candidates, chosen.offered(size), items_of, beliefs, chosen, rng
-            )
-            return rows, items_of(rows)
-        room = room_for(DRAWS**2) if chosen.rule == "maxgec-plain" else sys.maxsize
-        doubt = partial(self.doubt, strategy=strategy)
-        return shortlist(candidates, size, room, items_of, doubt, prior.pooling)
-
-    def doubt(self, items: Sentences, strategy: str) -> np.ndarray:
-        """A cheap score for the shortlist. It is high for the items that the strategy may want."""
-        return gain(items, self.at_mode) / Strategy.named(strategy).costs(items)
-
-    def pick(
-        self, items: Sentences, size: int, strategy: str, rng: np.random.Generator
-    ) -> np.ndarray:
-        chosen, order = Strategy.named(strategy), rng.permutation(len(items.domains))
-        if chosen.rule == "influence":
-            return np.arange(len(order))[:size]  # the shortlist is in its order
-        weights = self.drawn(DRAWS) if chosen.needs_draws else self.at_mode
-        return order[chosen.pick(items.take(order), weights, size)]
-
     def _sample(self, length: int) -> Self:
-        weights, draws = len(self.mode.weights), length * self.sampler["chains"]
+        weights, draws = len(self.mode.weights), length * self.sampler.chains
         if weights * draws > _MOST_DRAWN:
             raise InputError(
                 f"{draws:,} draws of this model's {weights:,} weights would not fit in memory. "
                 f"Ask for at most {_MOST_DRAWN // weights:,} in all (chains times iter_sampling, "
                 'or draws), or select by the mode alone: draws="mode", or the default strategy.'
             )
-        problem = self.stan_problem(own=True)
+        problem = self.stan_problem(is_ours=True)
         options = problem.options | {"iter_sampling": length}
         return replace(problem, options=options).solve(self.training.seed)
 
-    def _with(self, chain: ChainData, own: bool, draws: Draws) -> Self:
+    def _with(self, chain: ChainData, is_ours: bool, draws: Draws) -> Self:
         z = draws.variables["z"]
         weights = np.empty((z.shape[1], z.shape[0], z.shape[2]), dtype=np.float32)
         for index in range(len(weights)):
             weights[index] = chain.weights(z[:, index])
-        found = WeightDraws(weights.reshape(-1, z.shape[2]), len(z), draws.statistics, own)
-        return replace(self, draws=found, stanfit=draws.fit)
+        by_draw = WeightDraws(weights.reshape(-1, z.shape[2]), len(z), draws.statistics, is_ours)
+        return replace(self, draws=by_draw, stanfit=draws.fit)
 
     def __getstate__(self) -> dict[str, object]:
-        """A copy cannot keep cmdstanpy's result, whose files go when the original does."""
+        """Leave out cmdstanpy's result, whose files go when the original does."""
         return vars(replace(self, stanfit=None))
 
 
 def _plain_trouble(draws: WeightDraws) -> str:
-    """What even a run too short for R-hat can show to be wrong."""
+    """Say what even a run too short for R-hat can show to be wrong."""
     stuck = draws.statistics["acceptance_rate"].mean(axis=1).min() < 0.2
     if not stuck and not draws.statistics["diverging"].any():
         return ""
@@ -220,7 +185,7 @@ def _plain_trouble(draws: WeightDraws) -> str:
 def _weight_variables(
     weights: Weights, domains: np.ndarray, features: Sequence[str]
 ) -> dict[str, Variable]:
-    """Each domain's whole weights, and under partial pooling the shared ones. Draws come first."""
+    """Give each domain's whole weights, and under partial pooling the shared ones, by draw."""
     keys = np.array([feature_key(name) for name in features], dtype=np.int64)
     identity = sparse.eye_array(len(keys), format="csr")
 

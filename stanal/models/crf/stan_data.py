@@ -6,9 +6,9 @@ import numpy as np
 from scipy import linalg, sparse
 
 from stanal.engine.runs import StanData
+from stanal.models.crf.chains import later_tokens, sample_taggings
 from stanal.models.crf.design import Columns, Design, TaggedTraining, design, merge_columns
 from stanal.models.crf.weights import Weights, chains_by_domain
-from stanal.selection.sequences import later_tokens, sample_taggings
 
 _STIFF = 400  # weights whose correlations the sampler's coordinates undo
 _PAIRS = 30  # of simulated taggings, from which the curvature is estimated
@@ -17,18 +17,21 @@ _START = 2.0  # and they lie further out
 
 
 class ChainData(NamedTuple):
+    """The data for crf.stan, with what maps its parameters back to weights."""
+
     data: StanData
     design: Design  # with merged columns
     columns: Columns
 
     def weights(self, z: np.ndarray) -> np.ndarray:
-        """From Stan's parameters, shaped (..., weights)."""
+        """Turn Stan's parameters, shaped (..., weights), into standard normal weights."""
         weights, stiff = z * self.data["unit"], self.data["stiff"] - 1
         weights[..., stiff] = z[..., stiff] @ self.data["stiff_factor"].T
         return weights
 
 
 def for_mode(training: TaggedTraining) -> ChainData:
+    """Give the data in plain coordinates, in which the mode is sought."""
     full = design(training.sentences, training.prior)
     matrix, columns = merge_columns(full)
     lengths, rules = training.sentences.rows.lengths, training.rules
@@ -65,7 +68,7 @@ def for_mode(training: TaggedTraining) -> ChainData:
 
 
 def for_draws(training: TaggedTraining, mode: Weights) -> ChainData:
-    """Coordinates in which the posterior is nearly standard normal. They cannot bias the draws."""
+    """Give the data in coordinates where the posterior is nearly standard normal."""
     problem = for_mode(training)
     root = _curvature_root(training, problem.design, mode)
     curvature = root.power(2).sum(axis=0)
@@ -82,7 +85,7 @@ def for_draws(training: TaggedTraining, mode: Weights) -> ChainData:
 
 
 def starting_points(problem: ChainData, mode: np.ndarray, chains: int, seed: int) -> list[StanData]:
-    """The mode itself is far from any typical draw, so each chain starts with noise added."""
+    """Start each chain near the mode with noise added, since no typical draw is at the mode."""
     centre, stiff = mode / problem.data["unit"], problem.data["stiff"] - 1
     centre[stiff] = np.linalg.solve(problem.data["stiff_factor"], mode[stiff])
     noise = np.random.default_rng(seed).standard_normal((chains, len(mode)))
@@ -90,7 +93,7 @@ def starting_points(problem: ChainData, mode: np.ndarray, chains: int, seed: int
 
 
 def _curvature_root(training: TaggedTraining, merged: Design, mode: Weights) -> sparse.csc_array:
-    """A matrix B such that B'B estimates the log likelihood's curvature.
+    """Give a matrix B such that B'B estimates the log likelihood's curvature.
 
     That is the covariance of the feature counts over taggings. So each row is the difference in
     counts between two simulated taggings of a sentence, which is zero wherever they agree.

@@ -1,1 +1,1 @@
-"""Hierarchical logistic regression: stan/logistic.stan, and an approximation to it."""
+"""Hierarchical logistic regression. Start at model.py, which chooses `nuts` or `ep`."""

@@ -1,7 +1,7 @@
-"""Predictions and parameters of a fitted logistic model, however it was fitted."""
+"""Predictions and parameters of the logistic model, whether NUTS or EP fitted it."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Protocol
@@ -9,92 +9,122 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from stanal.arrays import chunks
+from stanal.arrays import chunks, chunks_in_memory, limits
 from stanal.cores import side_by_side
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.items import Items
-from stanal.models.logistic.hinted import Hints
-from stanal.models.logistic.pointwise import Hyperparameters, left_out_log_likelihood
-from stanal.models.logistic.terms import (
-    InterceptTerm,
-    Term,
-    WeightTerm,
-    in_pool,
-    prior_terms,
-    prior_variance,
-)
-from stanal.models.marginals import moderation
-from stanal.models.posterior import Variable
+from stanal.data.items import Items
+from stanal.data.outcomes import moderation
+from stanal.models.calibrated import Calibratable, Calibrated, factor_draws
+from stanal.models.logistic.calibration import FACTOR_PRIOR
+from stanal.models.logistic.loo import left_out_log_likelihood
+from stanal.models.logistic.terms import Design, Term, in_pool, prior_variance
+from stanal.models.variables import Provenance, Variable, stan_method
 
-_MOST_NUMBERS = 10_000_000  # in the arrays that are worked on at once
 _AT_ONCE = 2500  # rows, on one core
 
 
 class TermSum(Protocol):
-    """The posterior of some terms. Its values are the free logits, or contrasts."""
+    """The posterior of a sum of terms. Its values are contrasts, of which K classes have K - 1."""
 
     @property
     def terms(self) -> Sequence[Term]: ...
 
     @property
     def scales(self) -> np.ndarray:
-        """Shaped (draws, terms)."""
+        """Each term's prior standard deviation, shaped (draws, terms)."""
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the scales are draws, and not one estimate."""
+
+    def to_record(self, kind: str) -> dict[str, np.ndarray]:
+        """Give its arrays by a model file's names. `kind` is "weight" or "intercept"."""
 
     def mean_and_variance(self, items: Items) -> tuple[np.ndarray, np.ndarray]:
-        """Of the sum: shaped (items, contrasts) and, being alike for all contrasts, (items,)."""
+        """Give the sum's mean, (items, contrasts), and the variance of any contrast, (items,)."""
 
     def term_draws(self, items: Items, picked: np.ndarray) -> Iterator[np.ndarray]:
-        """Each term's values under the picked draws, shaped (items, draws, contrasts)."""
+        """Yield each term's values under the picked draws, shaped (items, draws, contrasts)."""
 
     def draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
-        """The sum of those."""
+        """Give the sum of `term_draws`."""
 
     def term_duals(self) -> list[np.ndarray]:
-        """What `Term.times` takes to give its mean in each draw: (labelled, draws, contrasts)."""
+        """Give what `Term.times` turns into each term's mean: (labelled rows, draws, contrasts)."""
 
 
-class LogisticPosterior(ClassPosterior):
-    """Weights and intercepts are summed apart, because calibration stretches them apart."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogisticPosterior(Calibratable):
+    """The posterior of logistic.stan's model. The two backends differ only in their `TermSum`s."""
 
-    @abstractmethod
-    def _term_sum(self, kind: str, terms: Sequence[Term]) -> TermSum:
-        """`kind` is "weight" or "intercept", as the names of its arrays start."""
+    design: Design
+    slopes: TermSum  # the weights' terms
+    intercepts: TermSum
+    hint_weights: np.ndarray  # (draws, hints)
 
-    @cached_property
-    def slopes(self) -> TermSum:
-        return self._term_sum("weight", self._terms[0])
-
-    @cached_property
-    def intercepts(self) -> TermSum:
-        return self._term_sum("intercept", self._terms[1])
+    part_names = ("weights", "intercept", "pool_and_hints")
 
     def proba(self, items: Items) -> np.ndarray:
-        if "stretch" not in self.arrays:
-            some = (items.take(part) for part in self._parts(items.size))
-            return np.vstack([self.proba_draws(p, self._every_draw).mean(axis=1) for p in some])
-        return self._in_parts(self._calibrated, items)
+        parts = chunks_in_memory(items.size, self.sampling.size * self.labelled.classes)
+        draws = (self.proba_draws(items.take(part), self._every_draw) for part in parts)
+        return np.vstack([each.mean(axis=1) for each in draws])
 
     def rough_proba(self, items: Items) -> np.ndarray:
-        return self._in_parts(self._rough, items)
+        return self.outcome.proba(self.logit_parts(items, rough=True).sum(axis=0))
 
     def proba_draws(self, items: Items, picked: np.ndarray) -> np.ndarray:
-        free = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
-        free += self._hinted(items, self._hint_weights[picked]) + self._base[picked, None]
-        if "stretch" not in self.arrays:
-            return self.outcome.proba(free @ self.outcome.contrasts)
-        return self.outcome.with_mean(free @ self.outcome.contrasts, self.proba(items))
+        return self.outcome.proba(self.logit_draws(items, picked))
+
+    def logit_draws(
+        self, items: Items, picked: np.ndarray, factors: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Draw the logits. The calibration corrects their mean, and not their variation."""
+        contrasts = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
+        contrasts += self._hinted(items, self.hint_weights[picked]) + self._base[picked, None]
+        return contrasts @ self.outcome.contrasts
+
+    def logit_parts(self, items: Items, rough: bool = False) -> np.ndarray:
+        """Split the mean logits in three, each divided by the `moderation` of their variance.
+
+        If `rough`, the prior's variance stands in for the posterior's, which is most of the cost.
+        """
+        size = min(limits.numbers_at_once // max(len(self.labelled.y), 1), _AT_ONCE)
+        parts = chunks(items.size, size)
+        return np.hstack(side_by_side(lambda rows: self._parts(items.take(rows), rough), parts))
+
+    def log_likelihood(self) -> np.ndarray:
+        return left_out_log_likelihood(self.design, self.scales, self.hint_weights)
+
+    def calibrated_log_likelihood(self, calibrated: Calibrated) -> np.ndarray:
+        def factors_at(parts: np.ndarray) -> np.ndarray:
+            count, prior_sd = self.sampling.size, FACTOR_PRIOR.weights_log_sd
+            return factor_draws(parts, calibrated.factors, prior_sd, self.labelled, count)
+
+        return left_out_log_likelihood(self.design, self.scales, self.hint_weights, factors_at)
+
+    def provenance(self) -> Provenance:
+        if not self.slopes.is_sampled:
+            return Provenance(
+                "Expectation propagation for the model of logistic.stan. The draws of the weights "
+                "and intercepts are normal, given point estimates of all else."
+            )
+        return Provenance(
+            stan_method("logistic", self.sampling.statistics),
+            "The weights outside the span of the labelled rows. They keep their prior, and are "
+            "drawn from it afterwards, which is exact.",
+        )
+
+    def log_likelihood_provenance(self) -> Provenance:
+        return Provenance(
+            "Each label's log probability given its text and the other labels, under each draw of "
+            "the scales' fractions and the hints' weights, and under normal approximations to the "
+            "intercepts and to any calibration's factors",
+            "The weights, by expectation propagation",
+        )
 
     def parameters(self, domains: np.ndarray) -> dict[str, Variable]:
-        scales, layout = np.sqrt(self._variances.sum(axis=1)), self.labelled.columns
+        scales, layout = np.sqrt(self._variances.sum(axis=1)), self.labelled.layout
         total = np.sqrt((scales**2).sum(axis=1))
-        intercepts = self.intercepts.draws(
-            self._probes(np.zeros(0, int), domains), self._every_draw
-        )
-        intercepts += self._base[:, None]
-        variables = {
-            "scale": Variable((), total),
-            "intercept": Variable(("domain", "class"), self._by_class(intercepts.swapaxes(0, 1))),
-        }
+        variables = {"scale": Variable((), total)}
         if scales.shape[1] > 1:
             variables |= {
                 "shared_fraction": Variable((), (scales[:, 0] / total) ** 2),
@@ -110,20 +140,19 @@ class LogisticPosterior(ClassPosterior):
             }
         if layout.hints:
             names = tuple(hint.name for hint in layout.hints)
-            variables["description_weight"] = Variable(("hint",), self._hint_weights, names)
-        return variables
+            variables["description_weight"] = Variable(("hint",), self.hint_weights, names)
+        is_point, origin = not self.slopes.is_sampled, self._probes(np.zeros(0, int), domains)
+        variables = {name: each._replace(is_point=is_point) for name, each in variables.items()}
+        intercepts = self.intercepts.draws(origin, self._every_draw) + self._base[:, None]
+        by_class = self._by_class(intercepts.swapaxes(0, 1))
+        return variables | {"intercept": Variable(("domain", "class"), by_class)}
 
-    def headlines(self, domains: np.ndarray) -> dict[str, Variable]:
-        """Without the scales that follow from the total and its fractions."""
-        implied = ["block_scale", "shared_scale"]
-        if domains.shape[1] == 1:
-            implied.append("domain_scale")
-        return {name: v for name, v in super().headlines(domains).items() if name not in implied}
+    def hyperparameters(self, domains: np.ndarray) -> dict[str, Variable]:
+        """Leave out the scales that follow from the total and its fractions."""
+        implied = ["block_scale", "shared_scale", *["domain_scale"] * (domains.shape[1] == 1)]
+        return {n: v for n, v in super().hyperparameters(domains).items() if n not in implied}
 
-    def description_trust(self) -> np.ndarray | None:
-        return self._hints.trust if self.labelled.columns.hints else None
-
-    def block_shares(self) -> np.ndarray:
+    def block_fractions(self) -> np.ndarray:
         variances = self._variances.sum(axis=2)
         return (variances / variances.sum(axis=1, keepdims=True)).mean(axis=0)
 
@@ -131,128 +160,100 @@ class LogisticPosterior(ClassPosterior):
         draws = self.slopes.term_draws(self._probes(features, domains), self._every_draw)
         # By term, each shaped (draws, domains, features, classes).
         terms = [self._by_class(np.moveaxis(_rises(each, len(domains)), 2, 0)) for each in draws]
-        levels = len(self._terms[1])
+        levels = len(self.design.intercepts)
         variables = {"weight": Variable(("domain", "feature", "class"), np.sum(terms, axis=0))}
         if levels > 1:
             shared = np.sum(terms[::levels], axis=0)[:, 0]
             variables["shared_weight"] = Variable(("feature", "class"), shared)
         return variables
 
-    def evidence(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
+    def mean_weights(self, features: np.ndarray, domains: np.ndarray) -> np.ndarray:
         means = _mean(*self._mean_duals[0], self._probes(features, domains))
         return _rises(means, len(domains)) @ self.outcome.contrasts
 
-    def shared_part(self, domains: np.ndarray) -> np.ndarray:
-        """The length of the shared term's learned weights, over that of all a domain's terms."""
-        lengths = []
-        for term, duals in zip(self._terms[0], self.slopes.term_duals(), strict=True):
+    def pull(self, domains: np.ndarray) -> np.ndarray:
+        """Give the length of the shared term's learned weights, over that of all the terms'."""
+        squares = []
+        for term, duals in zip(self.design.weights, self.slopes.term_duals(), strict=True):
             columns = duals.reshape(len(duals), duals.shape[1] * duals.shape[2])
             image = term.times(self.labelled.items, columns).reshape(duals.shape)
-            lengths.append(term.same_level(domains) @ np.einsum("nsc,nsc->ns", image, duals))
-        by_block = np.reshape(lengths, (-1, len(self._terms[1]), *lengths[0].shape)).clip(0)
-        norms = np.sqrt(np.tensordot(self.arrays["spread"] ** 2, by_block, 1))
+            squares.append(term.same_level(domains) @ np.einsum("nsc,nsc->ns", image, duals))
+        by_block = np.reshape(squares, (len(self.design.lengths), -1, *squares[0].shape)).clip(0)
+        norms = np.sqrt(np.tensordot(self.design.lengths**2, by_block, 1))
         return (1 - norms[1:].sum(axis=0) / norms.sum(axis=0).clip(1e-300)).T
 
-    def log_likelihood(self) -> np.ndarray:
-        """Given a draw's scales and the other labels, with the weights integrated out."""
-        scales = np.hstack([self.slopes.scales, self.intercepts.scales])
-        units = np.repeat([*self.arrays["spread"], 1], len(self._terms[1]))
-        fitted = Hyperparameters(
-            scales * units, units, self._hint_weights, "stretch" in self.arrays
-        )
-        return left_out_log_likelihood(self.labelled, *self._terms, fitted)
+    def to_record(self) -> dict[str, np.ndarray]:
+        record = {"centre": self.design.centre, "spread": self.design.lengths}
+        record |= self.slopes.to_record("weight") | self.intercepts.to_record("intercept")
+        return record | {"hint_weights": self.hint_weights}
 
-    @cached_property
-    def _terms(self) -> tuple[list[WeightTerm], list[InterceptTerm]]:
-        return prior_terms(self.labelled, self.arrays["centre"])
+    @property
+    def scales(self) -> np.ndarray:
+        """The prior standard deviation of each of the design's terms, shaped (draws, terms)."""
+        return np.hstack([self.slopes.scales, self.intercepts.scales])
 
     @cached_property
     def _variances(self) -> np.ndarray:
-        """The weights' parts in that of a typical logit, shaped (draws, blocks, levels)."""
-        return (self._by_block(self.slopes.scales) * self.arrays["spread"][:, None]) ** 2
-
-    @cached_property
-    def _hints(self) -> Hints:
-        return Hints(self.labelled)
-
-    @cached_property
-    def _hint_weights(self) -> np.ndarray:
-        return self.arrays.get("hint_weights", np.zeros((len(self._every_draw), 0)))
+        """The weights' variances in a typical logit, shaped (draws, blocks, levels)."""
+        by_block = self.slopes.scales.reshape(self.sampling.size, len(self.design.lengths), -1)
+        return (by_block * self.design.lengths[:, None]) ** 2
 
     @cached_property
     def _base(self) -> np.ndarray:
         """The intercepts' prior mean in each draw."""
         return self.outcome.base_logit * np.sqrt(self._variances.sum(axis=(1, 2)))
 
-    @cached_property
+    @property
     def _every_draw(self) -> np.ndarray:
-        return np.arange(len(self.slopes.scales))
+        return np.arange(self.sampling.size)
 
     @cached_property
     def _mean_duals(self) -> list[tuple[Sequence[Term], list[np.ndarray]]]:
-        """For the slopes and for the intercepts: the terms, and the duals of their means."""
+        """The terms and the duals of their means, for the slopes and for the intercepts."""
         sums = (self.slopes, self.intercepts)
         return [(each.terms, [d.mean(axis=1) for d in each.term_duals()]) for each in sums]
 
-    def _in_parts(self, proba: Callable[[Items], np.ndarray], items: Items) -> np.ndarray:
-        parts = chunks(items.size, min(_MOST_NUMBERS // max(len(self.labelled.y), 1), _AT_ONCE))
-        return np.vstack(side_by_side(lambda part: proba(items.take(part)), parts))
-
-    def _rough(self, items: Items) -> np.ndarray:
-        """With the prior's variance in place of the posterior's, which is most of the cost."""
-        slope, intercept = (_mean(*each, items) for each in self._mean_duals)
-        variance = prior_variance(self._terms[0], (self.slopes.scales**2).mean(axis=0), items)
-        return self._moderated(items, slope, intercept, variance)
-
-    def _calibrated(self, items: Items) -> np.ndarray:
-        slope, slope_variance = self.slopes.mean_and_variance(items)
-        intercept, intercept_variance = self.intercepts.mean_and_variance(items)
-        return self._moderated(items, slope, intercept, slope_variance + intercept_variance)
-
-    def _moderated(
-        self, items: Items, slope: np.ndarray, intercept: np.ndarray, variance: np.ndarray
-    ) -> np.ndarray:
-        stretch = self.arrays.get("stretch", np.ones(2))
-        derived = self._hinted(items, self._hint_weights.mean(axis=0, keepdims=True))[:, 0]
-        free = stretch[0] * (slope + derived)
-        if len(stretch) > 2:
-            terms, duals = self._mean_duals[0]
-            for term, own in compress(zip(terms, duals, strict=True), in_pool(terms)):
-                derived += term.times(items, own)
-            free += (stretch[2] - stretch[0]) * derived
-        free *= self.arrays.get("class_stretch", 1)
-        free += stretch[1] * (intercept + self._base.mean())
-        return self.outcome.proba(free @ self.outcome.contrasts / moderation(variance)[:, None])
+    def _parts(self, items: Items, rough: bool) -> np.ndarray:
+        terms, duals = self._mean_duals[0]
+        is_pool = in_pool(terms)
+        pool = _mean(list(compress(terms, is_pool)), list(compress(duals, is_pool)), items)
+        if rough:
+            rest = _mean(list(compress(terms, ~is_pool)), list(compress(duals, ~is_pool)), items)
+            intercept = _mean(*self._mean_duals[1], items)
+            variance = prior_variance(terms, (self.slopes.scales**2).mean(axis=0), items)
+        else:
+            slope, slope_variance = self.slopes.mean_and_variance(items)
+            intercept, intercept_variance = self.intercepts.mean_and_variance(items)
+            rest, variance = slope - pool, slope_variance + intercept_variance
+        hinted = self._hinted(items, self.hint_weights.mean(axis=0, keepdims=True))[:, 0]
+        parts = np.stack([rest, intercept + self._base.mean(), pool + hinted])
+        return parts / moderation(variance)[:, None] @ self.outcome.contrasts
 
     def _hinted(self, items: Items, weights: np.ndarray) -> np.ndarray:
-        """The descriptions' part under some draws of their weights: (items, draws, contrasts)."""
-        return np.einsum("sh,hnc->nsc", weights, self._hints.contrasts(items.X))
-
-    def _by_block(self, values: np.ndarray) -> np.ndarray:
-        """(draws, weights' terms) as (draws, blocks, levels)."""
-        return values.reshape(len(values), -1, len(self._terms[1]))
+        """Give the hints' part under some draws of their weights: (items, draws, contrasts)."""
+        return np.einsum("sh,hnc->nsc", weights, self.design.hints.contrasts(items))
 
     def _probes(self, features: np.ndarray, domains: np.ndarray) -> Items:
-        """In each domain: a row of zeros, and then a row with a one for each of these features."""
+        """Make, in each domain, a row of zeros and then a row with a one for each feature."""
         count = len(features)
         places = np.arange(1, count + 1), features
         rows = sparse.csr_array((np.ones(count), places), (count + 1, self.labelled.X.shape[1]))
         each = np.tile(np.arange(count + 1), len(domains))
         return Items(rows[each], np.repeat(domains, count + 1, axis=0))
 
-    def _parts(self, rows: int) -> list[slice]:
-        return chunks(rows, _MOST_NUMBERS // (len(self._every_draw) * self.labelled.classes))
-
-    def _by_class(self, free: np.ndarray) -> np.ndarray:
-        """From contrasts, on the last axis."""
-        return self.outcome.shown(free @ self.outcome.contrasts)
+    def _by_class(self, contrasts: np.ndarray) -> np.ndarray:
+        """Turn contrasts, on the last axis, into logits as they are shown."""
+        return self.outcome.shown(contrasts @ self.outcome.contrasts)
 
 
 def _mean(terms: Sequence[Term], duals: list[np.ndarray], items: Items) -> np.ndarray:
-    return np.sum([term.times(items, own) for term, own in zip(terms, duals, strict=True)], axis=0)
+    """Give the sum of some terms' posterior means at the items."""
+    return np.sum(
+        [term.times(items, dual) for term, dual in zip(terms, duals, strict=True)], axis=0
+    )
 
 
 def _rises(values: np.ndarray, domains: int) -> np.ndarray:
-    """From values at the probes to each feature's weight, shaped (domains, features, ...)."""
+    """Turn values at the probes into each feature's weight, shaped (domains, features, ...)."""
     by_domain = values.reshape(domains, -1, *values.shape[1:])
     return by_domain[:, 1:] - by_domain[:, :1]

@@ -1,60 +1,62 @@
-"""The priors' settings, and the origin and unit of the features that they refer to."""
+"""The logistic model's priors, with every number in them."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from stanal.arrays import Settings
-from stanal.models.items import Training
-from stanal.models.logistic.hinted import Hints
-from stanal.models.settings import flag, positive, positives
+from stanal.models.logistic.terms import Design
+from stanal.settings import positive, positives
 
-_ENOUGH_TO_CENTRE = 10  # labelled rows; with fewer, all the rows give the centre and the spread
 BLOCK_PRIOR = 2.0
 
 
-class Priors(NamedTuple):
-    scale_median: float
-    scale_spread: float
-    shares: np.ndarray  # a Dirichlet count for the shared term and for each grouping
-    blocks: np.ndarray  # and for each block of features
-    first_intercept: float
-    other_intercept_median: float
-    other_intercept_spread: float
-    hint_mean: np.ndarray
-    hint_deviation: np.ndarray
-    calibrate: bool
+@dataclass(frozen=True)
+class Priors:
+    """The priors of docs/logistic.md. Its table says which argument sets each."""
 
-    def typical_variances(self) -> np.ndarray:
-        """Of each term's weights, and then of each term's intercepts."""
-        weights = np.outer(self.blocks / self.blocks.sum(), self.shares / self.shares.sum())
-        others = [self.other_intercept_median**2] * (len(self.shares) - 1)
-        return self.scale_median**2 * np.array([*weights.flat, self.first_intercept**2, *others])
+    scale_median: float  # of the lognormal prior on the standard deviation of a typical logit
+    scale_log_sd: float
+    shared_count: float  # the shared term's Dirichlet count in that variance
+    grouping_count: float  # and that of each grouping into domains
+    block_count: float  # and that of each block of features
+    intercept_ratio: float  # the first term's intercept scale, over the logits'
+    domain_ratio_median: float  # of the lognormal prior on that ratio in the other terms
+    domain_ratio_log_sd: float
 
+    @classmethod
+    def checked(
+        cls, scale_prior: object, share_prior: object, block_prior: object, intercept_prior: object
+    ) -> "Priors":
+        """Check the estimator's arguments of these names."""
+        numbers = [
+            *positives("scale_prior", scale_prior, 2),
+            *positives("share_prior", share_prior, 2),
+            BLOCK_PRIOR if block_prior is None else positive("block_prior", block_prior),
+            *positives("intercept_prior", intercept_prior, 3),
+        ]
+        return cls(*numbers)
 
-def read_priors(settings: Settings, labelled: Training, terms: int) -> Priors:
-    median, spread = positives(settings, "scale_prior", 2)
-    median *= labelled.outcome.scale_factor
-    shared, private = positives(settings, "share_prior", 2)
-    count = BLOCK_PRIOR if settings["block_prior"] is None else positive(settings, "block_prior")
-    first, other, other_spread = positives(settings, "intercept_prior", 3)
-    shares = np.array([shared] + [private] * (terms - 1))
-    blocks, hints = np.full(len(labelled.columns.blocks), count), Hints(labelled).prior(median)
-    calibrate = flag("calibrate", settings["calibrate"])
-    return Priors(median, spread, shares, blocks, first, other, other_spread, *hints, calibrate)
+    def median(self, design: Design) -> float:
+        """Give the median of the scale, which is smaller for sets of classes."""
+        return self.scale_median * design.labelled.outcome.scale_factor
 
+    def term_counts(self, design: Design) -> np.ndarray:
+        """Give the Dirichlet counts of the shared term and of each grouping."""
+        return np.array([self.shared_count] + [self.grouping_count] * (len(design.intercepts) - 1))
 
-def centre_and_spreads(training: Training) -> tuple[np.ndarray, np.ndarray]:
-    """The rows' mean, and in each block their root mean square distance from it."""
-    known = training.known
-    X = training.X[known] if known.sum() >= _ENOUGH_TO_CENTRE else training.X
-    centre, blocks = X.sum(axis=0) / X.shape[0], training.columns.blocks
-    return centre, np.array([_spread(block.of(X), centre[block.columns]) for block in blocks])
+    def block_counts(self, design: Design) -> np.ndarray:
+        """Give the Dirichlet counts of the blocks."""
+        return np.full(len(design.lengths), self.block_count)
 
+    def hint_prior(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """Give the mean and the standard deviation of each hint's weight."""
+        return design.hints.weight_prior(self.median(design))
 
-def _spread(X: sparse.csr_array, centre: np.ndarray) -> float:
-    absent = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
-    squares = ((X.data - centre[X.indices]) ** 2).sum() + absent @ centre**2
-    spread = np.sqrt(squares / X.shape[0])
-    return float(spread) if spread > 1e-12 * abs(centre).max() else 1.0
+    def typical_variances(self, design: Design) -> np.ndarray:
+        """Give each term's variance in a typical logit, at the centre of the priors."""
+        blocks, terms = self.block_counts(design), self.term_counts(design)
+        weights = np.outer(blocks / blocks.sum(), terms / terms.sum())
+        others = [self.domain_ratio_median**2] * (len(terms) - 1)
+        return self.median(design) ** 2 * np.array(
+            [*weights.flat, self.intercept_ratio**2, *others]
+        )

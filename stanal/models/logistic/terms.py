@@ -13,13 +13,15 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
+from stanal.arrays import in_c_order
+from stanal.data.domains import cell_keys
+from stanal.data.items import Items, Training
+from stanal.data.noise import key_of, keyed_normal, project
 from stanal.features.blocks import POOL, Block
-from stanal.features.centred import CentredRows, CompactGram
-from stanal.features.matrices import rows_of
-from stanal.models.domains import cell_keys
-from stanal.models.items import Items, Training
-from stanal.models.noise import key_of, keyed_normal, project
+from stanal.features.matrices import CentredRows, CompactGram, rows_of
+from stanal.models.hints import Hints
 
+_ENOUGH_TO_CENTRE = 10  # labelled rows; with fewer, all the rows give the centre and the lengths
 _FEW_PAIRS = 200_000  # of an item and a labelled row; those take less time than parting the levels
 _DENSE_GAIN = 10  # how many more multiplications a second a dense product does than a sparse one
 
@@ -29,25 +31,25 @@ class Term(Protocol):
 
     @property
     def width(self) -> int:
-        """How many of its weights the labelled rows can depend on."""
+        """The number of its weights that the labelled rows can depend on."""
 
     def design(self) -> np.ndarray:
-        """The labelled rows' multipliers of those weights. It is for when they are few."""
+        """Give the labelled rows' design matrix for those weights. It is for when they are few."""
 
     def gram(self) -> np.ndarray:
-        """The kernel among the labelled rows, which is `design() @ design().T`."""
+        """Give the kernel among the labelled rows, which is `design() @ design().T`."""
 
     def gram_times(self, values: np.ndarray) -> np.ndarray:
-        """`gram() @ values`, in whichever way is quickest. It may be in single precision."""
+        """Give `gram() @ values` in the quickest way, which may be in single precision."""
 
     def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
-        """The kernel between items and labelled rows, times (labelled rows, columns)."""
+        """Multiply the kernel between items and labelled rows by (labelled rows, columns)."""
 
     def diagonal(self, items: Items) -> np.ndarray:
-        """The kernel between each item and itself."""
+        """Give the kernel between each item and itself."""
 
     def prior_draws(self, items: Items, count: int) -> np.ndarray:
-        """At scale one, shaped (items, count). An item has the same draws in every call."""
+        """Draw the term at scale one, shaped (items, count). An item's draws never change."""
 
 
 class Levels(NamedTuple):
@@ -56,7 +58,7 @@ class Levels(NamedTuple):
     groupings: tuple[int, ...] | None  # None for all rows
 
     def of(self, domains: np.ndarray) -> np.ndarray:
-        """Each row's level, as a key made from its name."""
+        """Give each row's level, as a key made from its name."""
         if self.groupings is None:
             return np.full(len(domains), key_of(""), dtype=np.uint64)
         return cell_keys(domains[:, list(self.groupings)])
@@ -73,7 +75,7 @@ class _ByLevel:
 
     @cached_property
     def members(self) -> sparse.csr_array:
-        """Indicators shaped (labelled rows, their levels)."""
+        """Indicators of the labelled rows' levels, shaped (rows, levels)."""
         distinct, codes = np.unique(self.labelled_levels, return_inverse=True)
         places = np.arange(len(codes)), codes
         return sparse.csr_array((np.ones(len(codes)), places), (len(codes), len(distinct)))
@@ -83,11 +85,11 @@ class _ByLevel:
         return self.levels.of(self.labelled.domains)
 
     def same_level(self, domains: np.ndarray) -> np.ndarray:
-        """A mask shaped (rows with these domains, labelled rows)."""
+        """Mask the pairs at one level, shaped (rows with these domains, labelled rows)."""
         return self.levels.of(domains)[:, None] == self.labelled_levels
 
     def _each_level(self, items: Items) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """The key of a level's prior draws, with masks of its items and of its labelled rows."""
+        """Yield the key of each level's prior draws, and masks of its items and labelled rows."""
         levels = self.levels.of(items.domains)
         for level in np.unique(levels):
             key = key_of(self.seed, self.index, level)
@@ -96,7 +98,7 @@ class _ByLevel:
 
 @dataclass(frozen=True, eq=False)
 class WeightTerm(_ByLevel):
-    """`(x - centre) @ weights[level]`, where x is one block of a row's features."""
+    """The term `(x - centre) @ weights[level]`, where x is one block of a row's features."""
 
     block: Block
     centre: np.ndarray  # of the block
@@ -149,7 +151,7 @@ class WeightTerm(_ByLevel):
 
 
 class InterceptTerm(_ByLevel):
-    """`intercept[level]`."""
+    """The term `intercept[level]`."""
 
     @property
     def width(self) -> int:
@@ -180,30 +182,77 @@ class InterceptTerm(_ByLevel):
         return draws
 
 
-def prior_terms(
-    labelled: Training, centre: np.ndarray
-) -> tuple[list[WeightTerm], list[InterceptTerm]]:
-    """A shared term and one for each grouping, or the one that the pooling leaves.
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The labelled rows as the logistic model sees them: its terms, and the hints."""
 
-    The intercepts have those terms once, and the weights have them for each block in turn.
-    """
-    groupings = tuple(range(labelled.domains.shape[1]))
-    levels = {
-        "partial": [Levels(None), *(Levels((grouping,)) for grouping in groupings)],
-        "complete": [Levels(None)],
-        "none": [Levels(groupings)],
-    }[labelled.pooling]
-    items, seed = labelled.items, labelled.seed
-    weights = [
-        WeightTerm(each, items, key_of(seed, "weight"), n, block, centre[block.columns])
-        for n, (block, each) in enumerate(product(labelled.columns.blocks, levels))
-    ]
-    key = key_of(seed, "intercept")
-    return weights, [InterceptTerm(each, items, key, n) for n, each in enumerate(levels)]
+    labelled: Training
+    centre: np.ndarray  # of the features
+    lengths: np.ndarray  # in each block, the rows' root mean square distance from that
+
+    def __post_init__(self) -> None:
+        in_c_order(self)
+
+    @classmethod
+    def of(cls, training: Training) -> "Design":
+        """Measure the features on the labelled rows or, if those are very few, on all."""
+        return cls(training.labelled(), *centre_and_lengths(training))
+
+    @cached_property
+    def weights(self) -> list[WeightTerm]:
+        """The terms of the weights: those of `intercepts` again, for each block in turn."""
+        items, key = self.labelled.items, key_of(self.labelled.seed, "weight")
+        pairs = product(self.labelled.layout.blocks, self._levels)
+        return [
+            WeightTerm(levels, items, key, index, block, self.centre[block.columns])
+            for index, (block, levels) in enumerate(pairs)
+        ]
+
+    @cached_property
+    def intercepts(self) -> list[InterceptTerm]:
+        """A shared term and one for each grouping, or the one term that the pooling leaves."""
+        items, key = self.labelled.items, key_of(self.labelled.seed, "intercept")
+        return [InterceptTerm(each, items, key, index) for index, each in enumerate(self._levels)]
+
+    @property
+    def terms(self) -> list[Term]:
+        """The terms of the weights, and then those of the intercepts."""
+        return [*self.weights, *self.intercepts]
+
+    @property
+    def units(self) -> np.ndarray:
+        """For each term, what turns its scale into its standard deviation in a typical logit."""
+        return np.repeat([*self.lengths, 1], len(self._levels))
+
+    @cached_property
+    def hints(self) -> Hints:
+        return Hints(self.labelled)
+
+    @cached_property
+    def hint_contrasts(self) -> np.ndarray:
+        """The labelled rows' hints, shaped (hints, rows, contrasts)."""
+        return self.hints.contrasts(self.labelled.items)
+
+    @cached_property
+    def _levels(self) -> list[Levels]:
+        groupings = tuple(range(self.labelled.domains.shape[1]))
+        return {
+            "partial": [Levels(None), *(Levels((grouping,)) for grouping in groupings)],
+            "complete": [Levels(None)],
+            "none": [Levels(groupings)],
+        }[self.labelled.pooling]
+
+
+def centre_and_lengths(training: Training) -> tuple[np.ndarray, np.ndarray]:
+    """Give the rows' mean, and in each block their root mean square distance from it."""
+    known = training.known
+    X = training.X[known] if known.sum() >= _ENOUGH_TO_CENTRE else training.X
+    centre, blocks = X.sum(axis=0) / X.shape[0], training.layout.blocks
+    return centre, np.array([_length(block.of(X), centre[block.columns]) for block in blocks])
 
 
 def prior_variance(terms: Sequence[Term], variances: np.ndarray, items: Items) -> np.ndarray:
-    """Of the terms' sum at each item. The terms of one block have the same diagonal."""
+    """Give the prior variance of the terms' sum at each item, from that of each term's weights."""
     blocks = [term.block if isinstance(term, WeightTerm) else None for term in terms]
     one_of_each = dict(zip(blocks, terms, strict=True))
     diagonals = {block: term.diagonal(items) for block, term in one_of_each.items()}
@@ -211,5 +260,12 @@ def prior_variance(terms: Sequence[Term], variances: np.ndarray, items: Items) -
 
 
 def in_pool(terms: Sequence[Term]) -> np.ndarray:
-    """A mask of the terms that weigh the pool's block."""
+    """Mask the terms that weigh the pool's block."""
     return np.array([isinstance(term, WeightTerm) and term.block.name == POOL for term in terms])
+
+
+def _length(X: sparse.csr_array, centre: np.ndarray) -> float:
+    absent = X.shape[0] - np.bincount(X.indices, minlength=X.shape[1])
+    squares = ((X.data - centre[X.indices]) ** 2).sum() + absent @ centre**2
+    length = np.sqrt(squares / X.shape[0])
+    return float(length) if length > 1e-12 * abs(centre).max() else 1.0

@@ -1,1 +1,1 @@
-"""Hierarchical naive Bayes, in three variants: contrast, shared words and transductive."""
+"""Hierarchical naive Bayes. Start at model.py, which chooses among the three variants."""

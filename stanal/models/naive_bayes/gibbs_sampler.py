@@ -1,26 +1,36 @@
-"""The data for transductive.stan, and the labels that it draws."""
+"""The data for transductive.stan, the labels that its chains start from, and those it draws."""
 
 import math
 from functools import partial
 
 import joblib
 import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 
 from stanal.arrays import flat
+from stanal.data.items import UNLABELLED, Training
+from stanal.data.noise import key_of
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, StanData
 from stanal.errors import InputError
-from stanal.models.items import UNLABELLED, Training
-from stanal.models.naive_bayes.chains import alignments, compare_left_out
-from stanal.models.naive_bayes.counts import count, row_levels, row_of_cells, rows_as_arrays
-from stanal.models.naive_bayes.described import strays
-from stanal.models.naive_bayes.settings import Variant
-from stanal.models.naive_bayes.starts import GUESSES, guesses
-from stanal.models.naive_bayes.transductive import (
-    TransductivePosterior,
-    membership,
-    weighted_counts,
+from stanal.models.model import Sampler
+from stanal.models.naive_bayes.counts import (
+    Priors,
+    count,
+    is_hierarchical,
+    row_levels,
+    row_of_cells,
+    strays,
 )
-from stanal.models.settings import LONGER, longer_run, whole
+from stanal.models.naive_bayes.transductive import (
+    GibbsDraws,
+    TransductivePosterior,
+    alignments,
+    compare_left_out,
+    membership,
+)
 from stanal.models.stan_problem import StanProblem
 
 # Long rows freeze a chain, so many short chains see more of the posterior than a few long ones.
@@ -30,20 +40,25 @@ _SHORT_RUN = {"chains": 4, "iter_warmup": 10, "iter_sampling": 25}
 _HIERARCHICAL_RUN = {"chains": 4, "iter_warmup": 40, "iter_sampling": 150}
 _MOST_THINNING = 8
 _WORK = 1_500_000  # of those sweeps together, in words visited
-_SAMPLED = ("kappa", "class_prior")
 _MOST_COUNTS = 150_000_000  # Stan holds two dense copies
 _EXACT = 1_000_000  # whole numbers below this survive six significant figures
 
+GUESSES = 10
+_STEADINESS = 4  # the gamma shape of the rows' weights; 1 would be the Bayesian bootstrap
 
-def pose(training: Training, variant: Variant) -> StanProblem[TransductivePosterior]:
-    run, thinning = _run(training, variant)
+
+def pose(
+    training: Training, priors: Priors, sampler: Sampler, thinning: int, unlabelled_weight: float
+) -> StanProblem[TransductivePosterior]:
+    """Give transductive.stan its data. One sweep in `thinning` is kept as a draw."""
+    hierarchical, prior = is_hierarchical(training), priors.word_counts(training, transductive=True)
     known, classes = count(training), training.classes
     used = np.flatnonzero(np.bincount(training.X.indices, minlength=training.X.shape[1]))
     column = np.zeros(training.X.shape[1], dtype=int)
     column[used] = np.arange(1, len(used) + 1)
-    assert variant.word_prior is not None
-    unused = np.delete(variant.word_prior, used)  # these merge into one, exactly
-    word_prior = np.append(variant.word_prior[used], [unused.sum()] if len(unused) else [])
+    assert prior is not None
+    unused = np.delete(prior, used)  # these merge into one, exactly
+    word_prior = np.append(prior[used], [unused.sum()] if len(unused) else [])
     if known.labels.size * len(word_prior) > _MOST_COUNTS:
         raise InputError(
             f"{len(known.levels)} domains, {classes} classes and {len(used):,} words are too many "
@@ -58,7 +73,7 @@ def pose(training: Training, variant: Variant) -> StanProblem[TransductivePoster
     # With a row's cells in order of count, the processor predicts the inner loop's length.
     by_count = np.argsort(16 * row_of_cells(X) + X.data.clip(max=15).astype(int), kind="stable")
     data = {
-        "H": int(variant.hierarchical),
+        "H": int(hierarchical),
         "K": classes,
         "D": len(known.levels),
         "V": len(word_prior),
@@ -74,87 +89,76 @@ def pose(training: Training, variant: Variant) -> StanProblem[TransductivePoster
         "cells_before": X.indptr,
         "word": column[X.indices[by_count]],
         "times": X.data[by_count].astype(int),
-        "weight": variant.unlabelled_weight,
-        "prevalence_prior": variant.prevalence_prior,
+        "weight": unlabelled_weight,
+        "prevalence_prior": priors.class_counts(classes),
         "word_prior": word_prior,
-        "strength_prior": variant.strength_prior,
-        "kappa_prior": variant.kappa_prior,
+        "strength_prior": priors.strength,
+        "kappa_prior": priors.kappa_or_usual,
         "S": GUESSES,
         "guess": guesses(training)[:, order] + 1,
-        "warmup": run["iter_warmup"],
-        "draws": run["iter_sampling"],
+        "warmup": sampler.iter_warmup,
+        "draws": sampler.iter_sampling,
         "use_cpp": 1,
         "digits": max(int(math.log(_EXACT, classes) - 1e-9), 1),
     }
     # The split into processes decides the seeds, so it must not depend on the machine.
-    processes = 2 if variant.hierarchical and run["chains"] % 2 == 0 else 1
+    processes = 2 if hierarchical and sampler.chains % 2 == 0 else 1
     options = {
         "chains": processes,
         "parallel_chains": min(processes, joblib.cpu_count()),
-        "iter_sampling": run["chains"] // processes,
+        "iter_sampling": sampler.chains // processes,
     }
-    posterior_from = partial(_posterior, training, variant, data, order, thinning)
-    return StanProblem(
-        "transductive", data, variant.options | FIXED_PARAMETERS | options, posterior_from
-    )
+    options = sampler.with_unit_metric() | FIXED_PARAMETERS | options
+    posterior_from = partial(_posterior, training, prior, data, order, thinning)
+    return StanProblem("transductive", data, options, posterior_from)
+
+
+def usual_run(training: Training, quick: bool) -> tuple[dict[str, int], int]:
+    """Give the numbers of chains and sweeps that suit a problem, and its thinning."""
+    if not is_hierarchical(training):
+        return _FIXED_RUN, 1
+    if quick:
+        return _SHORT_RUN, 1
+    rows, features = training.X.shape
+    work = training.X.sum() + 30 * rows + 12 * training.classes * features
+    thinning = int(np.clip(_WORK // work, 1, _MOST_THINNING))
+    sweeps = {name: thinning * _HIERARCHICAL_RUN[name] for name in ("iter_warmup", "iter_sampling")}
+    return _HIERARCHICAL_RUN | sweeps, thinning
 
 
 def _posterior(
     everything: Training,
-    variant: Variant,
+    word_prior: np.ndarray,
     data: StanData,
     order: np.ndarray,
     thinning: int,
     draws: Draws,
 ) -> TransductivePosterior:
-    """`order` has the place among our unlabelled rows of each of Stan's."""
-    assert variant.word_prior is not None
+    """Match the chains' classes. `order` has the place among our unlabelled rows of Stan's."""
     labels = _unpacked(data, draws)[:, ::thinning, np.argsort(order)]
-    arrays = {
-        **rows_as_arrays(everything),
-        "word_prior": variant.word_prior,
-        "prevalence_prior": variant.prevalence_prior,
-        "unlabelled_weight": np.array([variant.unlabelled_weight]),
-    }
-    if variant.hierarchical:
-        arrays |= {name: flat(draws.variables[name])[:, ::thinning] for name in _SAMPLED}
-    for members, renamed in list(alignments(labels, everything, variant.prevalence_prior)):
+    kappa = None
+    class_prior = None
+    by_class = [
+        flat(draws.variables[n])[:, ::thinning] for n in ("kappa", "class_prior") if data["H"]
+    ]
+    for members, renamed in list(alignments(labels, everything, data["prevalence_prior"])):
         for chain, names in enumerate(renamed):
             labels[chain][:, members] = names[labels[chain][:, members]]
-            for name in _SAMPLED if variant.hierarchical else ():
-                arrays[name][chain] = arrays[name][chain][:, np.argsort(names)]
-    arrays["label_draws"] = labels
-    counts = weighted_counts(everything, arrays, flat(labels))
-    arrays["left_out"] = compare_left_out(everything, arrays, counts)
-    if strays(everything, membership(everything, flat(labels))):
-        arrays["strays"] = np.ones(1)
-    return TransductivePosterior.of(everything, arrays, draws.fit)
-
-
-def _run(training: Training, variant: Variant) -> tuple[dict[str, int], int]:
-    """How many chains and sweeps, and one in how many of those is kept."""
-    thinning = 1
-    if not variant.hierarchical:
-        run = _FIXED_RUN
-    elif variant.effort.quick:
-        run = _SHORT_RUN
-    else:
-        rows, features = training.X.shape
-        work = training.X.sum() + 30 * rows + 12 * training.classes * features
-        thinning = int(np.clip(_WORK // work, 1, _MOST_THINNING))
-        run = {
-            n: size * (1 if n == "chains" else thinning) for n, size in _HIERARCHICAL_RUN.items()
-        }
-    checked = {name: whole(name, value, 1) for name, value in (run | variant.run).items()}
-    if variant.effort.longer:
-        longer = longer_run(variant.options | checked, run)
-        return {name: int(longer.get(name, checked[name])) for name in run}, LONGER * thinning
-    return checked, 1 if "iter_sampling" in variant.run else thinning
+            for values in by_class:
+                values[chain] = values[chain][:, np.argsort(names)]
+    if by_class:
+        kappa, class_prior = by_class
+    drawn = GibbsDraws(
+        labels, kappa, class_prior, word_prior, data["prevalence_prior"], data["weight"]
+    )
+    has_strayed = strays(everything, membership(everything, flat(labels)))
+    left_out = compare_left_out(everything, drawn)
+    return TransductivePosterior.of(everything, drawn, left_out, has_strayed, draws.fit)
 
 
 def _unpacked(data: StanData, draws: Draws) -> np.ndarray:
-    """Shaped (chains, draws, rows)."""
-    chains, length, classes = draws.variables["stamp_drawn"].size, data["draws"], data["K"]
+    """Read the labels that Stan packed as digits, shaped (chains, draws, rows)."""
+    chains, length, classes = draws.variables["data_id_drawn"].size, data["draws"], data["K"]
     labels = np.empty((chains, length, data["U"]), dtype=np.min_scalar_type(classes))
     if data["U"]:
         packed = flat(draws.variables["packed"]).astype(np.int64)
@@ -162,3 +166,41 @@ def _unpacked(data: StanData, draws: Draws) -> np.ndarray:
             slot = draw // data["digits"]
             packed[:, :, slot], labels[:, draw] = np.divmod(packed[:, :, slot], classes)
     return labels
+
+
+def guesses(everything: Training) -> np.ndarray:
+    """Guess the missing labels, for chains to start from: (GUESSES, unlabelled rows).
+
+    Actively chosen rows lie near the boundary, and their words say little of their classes. A chain
+    that they lead can freeze with the classes swapped, or around one long row. So a guess is a
+    ridge regression on the texts' leading directions, under random weights of the labelled rows. It
+    is UNLABELLED where a domain or a class has no labels.
+    """
+    y, classes = everything.y, everything.classes
+    known, result = y != UNLABELLED, np.full((GUESSES, len(y)), UNLABELLED)
+    if known.all() or len(np.unique(y[known])) < classes:
+        return result[:, ~known]
+    rng = np.random.default_rng(key_of(everything.seed, "guesses"))
+    levels = np.unique(row_levels(everything.domains, everything.pooling), return_inverse=True)[1]
+    points = _directions(everything.X, levels, 16 + 2 * classes, everything.seed)
+    for level in np.unique(levels[known]):
+        rows = levels == level
+        teachers = known & rows if everything.pooling == "none" else known
+        if len(np.unique(y[teachers])) < classes:
+            continue
+        seen, targets = points[teachers], np.eye(classes)[y[teachers]] - 1 / classes
+        for guess in result:
+            weighted = seen.T * rng.gamma(_STEADINESS, 1 / _STEADINESS, len(seen))
+            slopes = np.linalg.solve(weighted @ seen + np.eye(len(weighted)), weighted @ targets)
+            guess[rows] = (points[rows] @ slopes).argmax(axis=1)
+    return result[:, ~known]
+
+
+def _directions(X: sparse.csr_array, levels: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Give unit vectors about each domain's mean, without the direction that all texts share."""
+    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(X)
+    left, values, _ = randomized_svd(weighted, count + 1, n_iter=2, random_state=seed)
+    points = left * values * (np.arange(len(values)) > 0)
+    for level in np.unique(levels):
+        points[levels == level] -= points[levels == level].mean(axis=0)
+    return normalize(points)

@@ -1,1 +1,1 @@
-"""A classifier that a user's own Stan program defines."""
+"""A classifier that a user's own Stan program defines. Start at contract.py."""

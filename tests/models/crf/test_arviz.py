@@ -34,11 +34,9 @@ def test_weights_come_only_when_asked_for(tagger):
 
 def test_the_model_file_gives_the_same_results(tagger, tagged, tmp_path):
     tagger.save(tmp_path / "model.nc")
-    loaded, X, domains = (
-        stanal.load(tmp_path / "model.nc"),
-        tagged[0][20:24],
-        [*"ab", "news", "chat"],
-    )
+    loaded = stanal.load(tmp_path / "model.nc")
+    X = tagged[0][20:24]
+    domains = [*"ab", "news", "chat"]
     assert loaded.get_params() == tagger.get_params()
     assert loaded.predict(X, domains) == tagger.predict(X, domains)
     assert all(map(np.array_equal, *(m.predict_proba(X, domains) for m in (loaded, tagger))))

@@ -12,7 +12,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from stanal import ChainCRF, FitWarning, InputError, Learner, token_features
-from stanal.models.crf.strategies import STRATEGIES, Strategy
+from stanal.arrays import limits
+from stanal.estimators.base import fit_of, model_of
+from stanal.selection.rounds import by_fit
+from stanal.selection.strategies import TAG_STRATEGIES, Candidates, select
 from stanal.tags import find_scheme, to_iob2
 
 SHORT = [["Zed", "left"], ["Oslo"], ["in", "Quux"], ["Ana", "Ruiz"]]
@@ -84,7 +87,7 @@ def test_long_sentences_rank_where_their_errors_round_to_one(tagger, tagged):
 def test_per_token_copies_and_empty_sentences(tagger, tagged):
     long = [token for sentence in tagged[0][20:26] for token in sentence]
     X = [[], long, long, ["Quux"]]
-    assert tagger.select(X, 9, "news").tolist() == [1, 3, 0, 2]
+    assert tagger.select(X, 9, "news").tolist() == [1, 3, 2, 0]
     assert tagger.select(X, 2, "news", per_token=True).tolist() == [3, 1]
     assert tagger.predict([[]], "news") == [[]]
     assert tagger.predict([], "news") == []
@@ -93,7 +96,7 @@ def test_per_token_copies_and_empty_sentences(tagger, tagged):
 
 def test_a_pool_too_large_to_hold_is_screened_by_the_mode(tagger, tagged, monkeypatch):
     X = tagged[0][12:60]
-    monkeypatch.setattr("stanal.selection.shortlist.MOST_NUMBERS", 1)
+    monkeypatch.setattr(limits, "shortlist_numbers", 1)
     best = np.sort(np.argsort(-tagger.gain(X, "news", "mode"))[:10])
     expected = best[tagger.select([X[i] for i in best], 2, "news", 6)]
     assert tagger.select(X, 2, "news", 6).tolist() == expected.tolist()
@@ -109,13 +112,14 @@ def test_the_baselines_rank_by_their_definitions(tagger):
     }
 
     def pick(name):
-        items = tagger.read(SHORT, None, "news").items(np.arange(4))
-        return tagger.posterior_.ready_for(name).pick(items, 4, name, np.random.default_rng(0))
+        candidates = Candidates(np.arange(4), model_of(tagger).read(SHORT, None, "news").items)
+        criteria, strategy = by_fit(fit_of(tagger), name)
+        return select(criteria, candidates, 4, strategy, np.random.default_rng(0))
 
     for name, values in scores.items():
         assert pick(name).tolist() == np.argsort(values)[::-1].tolist()
     assert pick("longest")[-1] == 1
-    assert all(sorted(pick(name)) == [0, 1, 2, 3] for name in STRATEGIES)
+    assert all(sorted(pick(name)) == [0, 1, 2, 3] for name in TAG_STRATEGIES)
 
 
 @pytest.mark.parametrize(
@@ -230,11 +234,11 @@ def test_the_tags_choose_a_larger_share_only_where_the_domains_differ(tagged):
 def test_the_default_batch_is_the_most_doubtful_of_the_most_influential(tagged):
     X, y, _ = tagged
     learner = Learner(ChainCRF(), X, [*y[:5], *[None] * 115])
-    offered = learner.next_batch(Strategy.named("maxgec").offered(10), "influence")
+    offered = learner.next_batch(11, "influence")
     gains = learner.model.gain([X[row] for row in offered], draws="mode")
     assert len(offered) > 10
     assert learner.next_batch(10).tolist() == offered[np.argsort(-gains)[:10]].tolist()
-    assert learner.quick_model.posterior_.draws is None
+    assert learner.quick_fit.posterior.draws is None
 
 
 @pytest.mark.parametrize("strategy", ["maxgec", "maxgec-per-token"])

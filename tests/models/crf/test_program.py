@@ -12,6 +12,7 @@ from analysis.calibration import crf_calibration
 from analysis.calibration.crf_calibration import Token, fit_with_vectors
 from stanal import ChainCRF, read_conll, token_features
 from stanal.engine.build import compiled
+from stanal.estimators.base import fit_of
 
 TAGS = ["B-X", "I-X", "O"]
 NAMES = ["bias", "size", "rare", "rarer", "unseen"]
@@ -114,7 +115,7 @@ def test_the_hand_written_gradient_is_stans_own(tags):
     values = [rng.normal(0, 2, (len(each), 1 + tags % 4)) for each in y]  # up to 3 dimensions
     X = [[Token([f"x{rng.integers(3)}"], token) for token in each] for each in values]
     model = fit_with_vectors(ChainCRF(classes=names, random_state=0), X, y, list("aabbccab"))
-    program, data = compiled("crf"), model.posterior_.stan_problem().stamped_data
+    program, data = compiled("crf"), fit_of(model).posterior.stan_problem().identified_data
     assert 0 < data["M"] < len(data["unit"])
     point = {"z": rng.normal(size=len(data["unit"]))}
     fast, plain = (

@@ -10,8 +10,10 @@ from onnx import helper
 
 import stanal
 from stanal import ChainCRF, InputError, Learner, token_features
-from stanal.features import encoder, token_vectors
-from stanal.features.token_vectors import STEPS
+from stanal.estimators.base import fit_of
+from stanal.features import encoder
+from stanal.features import tokens as token_module
+from stanal.features.tokens import STEPS
 
 PIECES = ["[UNK]", "[CLS]", "[SEP]", "to", "we", "os", "##lo", "lima", "ana", "tom", "-"]
 PLACE, PERSON, OTHER = np.eye(3)
@@ -66,12 +68,12 @@ def write_encoder(folder, window=6):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("stanal.folders.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("stanal.environment.cache_folder", lambda: tmp_path / "cache")
     return write_encoder(tmp_path / "an encoder")
 
 
 def states(folder, tokens):
-    return token_vectors._states(encoder.open_encoder(str(folder)), [tokens])[0]
+    return token_module._states(encoder.open_encoder(str(folder)), [tokens])[0]
 
 
 def test_a_word_has_the_mean_of_its_pieces_in_layers_three_and_four(folder):
@@ -93,11 +95,13 @@ def test_the_block_is_the_model_with_those_numbers_as_features(folder, tagged):
     model = ChainCRF(encoder=folder, domain_share=0.2, tol=1e-12).fit(X, y, domains)
 
     def dicts(tokens):
-        vectors = model.schema_.vectors.transform([tokens]) / STEPS * 8 / 1.5
+        vectors = fit_of(model).schema.vectors.transform([tokens]) / STEPS * 8 / 1.5
         pairs = zip(token_features(tokens), vectors.tolist(), strict=True)
         return [own | dict(zip("abcdefghijkl", vector, strict=True)) for own, vector in pairs]
 
-    own, before, after, mean = np.split(model.schema_.vectors.transform(X) / STEPS, 4, axis=1)
+    own, before, after, mean = np.split(
+        fit_of(model).schema.vectors.transform(X) / STEPS, 4, axis=1
+    )
     assert np.sum(own**2) / len(own) == pytest.approx(1, abs=0.01)
     first = own[: len(X[0])]
     assert before[: len(first)] == pytest.approx(0.6 * np.vstack([[0] * 3, first[:-1]]), abs=0.01)
@@ -105,10 +109,8 @@ def test_the_block_is_the_model_with_those_numbers_as_features(folder, tagged):
     assert mean[0] == pytest.approx(first.mean(axis=0), abs=0.01)
     plain = ChainCRF(domain_share=0.2, tol=1e-12).fit(list(map(dicts, X)), y, domains)
     assert model.objective_ == pytest.approx(plain.objective_, rel=1e-6)
-    [ours], [theirs] = (
-        model.predict_proba(tagged[0][20:21], "chat"),
-        plain.predict_proba([dicts(tagged[0][20])], "chat"),
-    )
+    [ours] = model.predict_proba(tagged[0][20:21], "chat")
+    [theirs] = plain.predict_proba([dicts(tagged[0][20])], "chat")
     assert ours == pytest.approx(theirs, abs=1e-3)
 
 
@@ -128,8 +130,8 @@ def test_vectors_carry_tags_to_new_words_and_the_model_file_keeps_them(folder, t
 
 
 def test_each_sentence_is_encoded_once_and_the_cache_changes_nothing(folder, monkeypatch):
-    read, encode = [], token_vectors._encode
-    monkeypatch.setattr(token_vectors, "_encode", lambda e, s: read.extend(s) or encode(e, s))
+    read, encode = [], token_module._encode
+    monkeypatch.setattr(token_module, "_encode", lambda e, s: read.extend(s) or encode(e, s))
     pool, y = [*X, ["Tom"], ["to", "Lima"], ["we"]], [*Y, None, None, None]
     cold, warm = (Learner(ChainCRF(encoder=folder), pool, y) for _ in range(2))
     assert cold.next_batch(2).tolist() == warm.next_batch(2).tolist()
@@ -163,11 +165,11 @@ def test_bad_settings_are_named(folder):
         ChainCRF(encoder=folder, vector_scale=0).fit(X, Y)
 
 
-@pytest.mark.parametrize("name", [True, "distilbert/distilbert-base-uncased"])
+@pytest.mark.parametrize(
+    "name", [True, pytest.param("distilbert/distilbert-base-uncased", marks=pytest.mark.pytorch)]
+)
 def test_a_real_encoder_gains_on_real_text(corpora, name):
-    """It is downloaded, so it runs only where the real corpora do. The second needs PyTorch."""
-    if name is not True:
-        pytest.importorskip("sentence_transformers")
+    """It is downloaded, so it runs only where the real corpora do."""
     X, y, _ = stanal.read_conll(corpora / "wnut17" / "emerging.dev.conll")
     plain, dense = (
         ChainCRF(encoder=each).fit(X[:100], y[:100]).score(X[100:300], y[100:300])

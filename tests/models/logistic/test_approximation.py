@@ -7,8 +7,10 @@ from sklearn.metrics import log_loss
 
 import stanal
 from stanal import HierarchicalLogistic, InputError
-from stanal.models.logistic.label_effects import log_average
-from stanal.models.logistic.leaving_out import left_out_mean
+from stanal.estimators.base import fit_of
+from stanal.estimators.classifier import raw_items
+from stanal.models.logistic.loo import left_out_mean
+from stanal.models.logistic.propagation import log_normaliser_slopes
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -17,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 def test_a_labels_slope_and_curvature_equal_quadrature(variance):
     means, grid = np.linspace(-3, 6, 901), np.linspace(-8, 8, 2001)
     logs = np.log(special.expit(means[:, None] + variance**0.5 * grid) @ stats.norm.pdf(grid))
-    slope, curvature = log_average(means, np.full(901, variance))
+    slope, curvature = log_normaliser_slopes(means, np.full(901, variance))
     assert slope[1:-1] == pytest.approx(np.gradient(logs, 0.01)[1:-1], abs=2e-3)
     assert curvature[1:-1] == pytest.approx(-np.diff(logs, 2) / 0.01**2, abs=5e-3)
 
@@ -41,13 +43,13 @@ def test_it_agrees_with_nuts(word_counts, classes, pooling):
 
 def test_the_exact_variance_is_the_one_that_many_residuals_estimate(word_counts, monkeypatch):
     X, y, domains = word_counts(120, 3, words=100)
-    monkeypatch.setattr("stanal.models.logistic.leaving_out._SOLVES", 4000)
+    monkeypatch.setattr("stanal.models.logistic.propagation._RESIDUALS", 4000)
     found = []
     for most in (60, 59):
-        monkeypatch.setattr("stanal.models.logistic.approximation._MOST_EXACT", most)
+        monkeypatch.setattr("stanal.models.logistic.ep._MOST_EXACT", most)
         model = HierarchicalLogistic(method="approximate", random_state=0)
-        posterior = model.fit(X[:60], y[:60], domains[:60]).posterior_
-        [items] = model.in_chunks(X, [*domains[:-1], "new"])
+        posterior = fit_of(model.fit(X[:60], y[:60], domains[:60])).posterior
+        items = fit_of(model).items(raw_items(model, X, [*domains[:-1], "new"]))
         sums = posterior.slopes, posterior.intercepts
         found.append(np.array([each.mean_and_variance(items)[1] for each in sums]))
     assert not np.array_equal(*found)
@@ -67,7 +69,7 @@ def test_it_learns_how_much_is_shared(shared, low, high):
 
 def test_it_takes_over_says_so_and_can_be_overruled(word_counts, monkeypatch, capsys, tmp_path):
     X, y, domains = word_counts(60, 3)
-    monkeypatch.setattr("stanal.models.logistic.inference._MOST_WORK", 100)
+    monkeypatch.setattr("stanal.models.logistic.model._MOST_WORK", 100)
     model = HierarchicalLogistic(iter_sampling=20, random_state=0).fit(X, y, domains)
     assert "approximation takes over" in capsys.readouterr().err
     assert model.stanfit_ is None

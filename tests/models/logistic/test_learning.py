@@ -6,8 +6,9 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import normalize
 
 from stanal import HierarchicalLogistic, InputError
+from stanal.data.items import Items
+from stanal.estimators.base import fit_of
 from stanal.evaluation import scores
-from stanal.models.items import Items
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -34,7 +35,7 @@ def test_the_scales_are_recovered(shared, private):
     for seed in range(5):
         model.set_params(chains=1, iter_sampling=300).fit(*simulate(shared, [private], seed=seed))
         posterior = model.to_arviz().posterior.median()
-        pull = np.median(model.posterior_.shared_part(model.known_domains_.names))
+        pull = np.median(fit_of(model).posterior.pull(fit_of(model).domains.names))
         found.append([posterior["shared_scale"], posterior["domain_scale"], pull])
     *scales, pull = np.median(found, axis=0)
     assert scales == pytest.approx([shared, private], abs=0.7)
@@ -67,13 +68,13 @@ def test_the_closed_form_moments_are_those_of_the_draws(word_counts):
     model = HierarchicalLogistic(iter_sampling=1500, random_state=0).fit(
         X[:40], y[:40], domains[:40]
     )
-    effect = model.posterior_.slopes
+    effect = fit_of(model).posterior.slopes
     items = Items(sparse.csr_array(X[35:], dtype=float), domains[35:, None])
     mean, variance = effect.mean_and_variance(items)
     draws = effect.draws(items, np.arange(3000))
     assert (abs(draws.mean(axis=1) - mean).max(axis=1) < 0.1 * np.sqrt(variance)).all()
     assert draws.var(axis=1).mean(axis=1) == pytest.approx(variance, rel=0.15)
-    evidence = model.posterior_.evidence(np.arange(5), model.known_domains_.names)
+    evidence = fit_of(model).posterior.mean_weights(np.arange(5), fit_of(model).domains.names)
     weights = model.to_arviz(range(5)).posterior["weight"]
     assert abs(weights.mean(["chain", "draw"]) - evidence).max() < 0.1 * weights.std()
 

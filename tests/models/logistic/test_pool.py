@@ -10,8 +10,9 @@ from sklearn.preprocessing import normalize
 
 import stanal
 from stanal import HierarchicalLogistic, InputError
-from stanal.features.neighbours import Graph
-from stanal.studies.classification import class_corpus
+from stanal.estimators.base import fit_of
+from stanal.features.pool import Graph
+from stanal.studies.corpora import class_corpus
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -93,13 +94,13 @@ def test_each_block_learns_its_own_scale(method):
 def test_blocks_are_not_guessed_where_they_are_known(reviews):
     def blocks(X, **settings):
         model = HierarchicalLogistic(neighbours=0, method="approximate", **settings)
-        found = model.fit(X, first(reviews.label, 10)).posterior_.labelled.columns.blocks
+        found = fit_of(model.fit(X, first(reviews.label, 10))).posterior.labelled.layout.blocks
         return [(block.name, block.start) for block in found]
 
     dated, y = "2024 01 05 " + reviews.text, reviews.label
     assert blocks(dated, vectorizer="tfidf") == [("words", 0)]
     study = class_corpus(dated, y, None, {"logistic": None}, "tfidf", None)
-    assert study.estimators["logistic"].embedding_width == 0
+    assert study.datasets["logistic"].settings.pool.embedding_width == 0
     X = np.random.default_rng(0).normal(size=(len(y), 20)).clip(0)
     assert blocks(X, embedding_width=8) == [("embeddings", 0), ("words", 8)]
     with pytest.raises(InputError, match="embedding_width must be from 0 to 20"):
@@ -125,18 +126,18 @@ def test_a_row_s_result_is_its_own_and_survives_the_model_file(reviews, tmp_path
 
 @pytest.mark.parametrize("sampled", [200, 1000])
 def test_a_fit_on_shuffled_texts_sees_the_pool_that_the_rounds_see(monkeypatch, reviews, sampled):
-    monkeypatch.setattr("stanal.features.derived.ANCHORS", 100)
-    monkeypatch.setattr("stanal.estimators.class_dataset.SAMPLED", sampled)
+    monkeypatch.setattr("stanal.features.derived._ANCHORS", 100)
+    monkeypatch.setattr("stanal.data.class_dataset.SAMPLED", sampled)
     model = HierarchicalLogistic(vectorizer="tfidf", method="approximate", random_state=0)
     texts, labels = reviews.text.to_numpy(), first(reviews.label, 30)
-    in_rounds = stanal.Learner(model, texts, labels).model.schema_.derived
+    in_rounds = fit_of(stanal.Learner(model, texts, labels).model).schema.derived
     shuffled = np.random.default_rng(0).permutation(len(texts))
-    in_fit = model.fit(texts[shuffled], np.array(labels)[shuffled]).schema_.derived
+    in_fit = fit_of(model.fit(texts[shuffled], np.array(labels)[shuffled])).schema.derived
     assert in_fit.graph.places == pytest.approx(in_rounds.graph.places, abs=1e-3)
 
 
 def test_the_model_file_does_not_grow_with_the_pool(monkeypatch, tmp_path):
-    monkeypatch.setattr("stanal.features.derived.ANCHORS", 300)
+    monkeypatch.setattr("stanal.features.derived._ANCHORS", 300)
     X = sparse.random_array((6000, 100), density=0.2, format="csr", rng=np.random.default_rng(0))
     for rows in (600, 6000):
         model = HierarchicalLogistic(method="approximate", random_state=0)
@@ -148,7 +149,7 @@ def test_auto_leaves_out_small_pools_and_narrow_tables():
     rng, model = np.random.default_rng(0), HierarchicalLogistic(method="approximate")
     for shape in [(199, 80), (400, 20)]:
         model.fit(rng.normal(size=shape), first(np.arange(shape[0]) % 2, 10))
-        assert model.schema_.derived is None
+        assert fit_of(model).schema.derived is None
 
 
 @pytest.mark.parametrize(

@@ -64,8 +64,8 @@ def test_the_density_is_the_textbook_models(pooling, shape):
         )
         point = {
             "log_scale": log_scale,
-            "share_logit": logits,
-            "log_other_intercept": log_others,
+            "term_logit": logits,
+            "log_domain_ratio": log_others,
             "block_logit": [],
             "hint_weight": [],
             "z": z,
@@ -91,8 +91,8 @@ def test_the_cpp_density_and_gradient_are_stans_own(reviews, rows, classes, mult
     assert bool(data["H"]) == described
     point = {
         "log_scale": 1.7,
-        "share_logit": rng.normal(size=data["T"] - 1),
-        "log_other_intercept": rng.normal(size=data["T"] - 1),
+        "term_logit": rng.normal(size=data["T"] - 1),
+        "log_domain_ratio": rng.normal(size=data["T"] - 1),
         "block_logit": rng.normal(size=data["B"] - 1),
         "hint_weight": rng.normal(size=data["H"]),
         "z": rng.normal(size=(data["R"], len(data["contrasts"]))),

@@ -10,7 +10,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 
 import stanal
 from stanal import HierarchicalLogistic, InputError, Learner, plots
-from stanal.models.logistic.set_calibration import best_threshold
+from stanal.models.classifier import best_threshold
 from stanal.selection import STRATEGIES
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
@@ -32,10 +32,8 @@ def test_predictions_match_importance_sampling_of_the_weights():
             draw = rng.standard_normal((3, classes, count), np.float32)
             weights, intercept = (draw[1:] * np.sqrt(part)).transpose(2, 0, 1), (draw[0] * ratio).T
             logits[:, levels == level] += centred[levels == level] @ weights + intercept[:, None]
-    proba, has = (
-        special.expit(scale[:, None, None] * logits),
-        MultiLabelBinarizer().fit_transform(y),
-    )
+    proba = special.expit(scale[:, None, None] * logits)
+    has = MultiLabelBinarizer().fit_transform(y)
     importance = np.where(has, proba[:, :labelled], 1 - proba[:, :labelled]).prod(axis=(1, 2))
     importance /= importance.sum()
     assert 1 / (importance @ importance) > 1000

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from stanal.models.items import Items, Training
-from stanal.models.logistic.terms import prior_terms
+from stanal.data.items import Items, Training
+from stanal.features.blocks import Layout
+from stanal.models.logistic.terms import Design
 
 
 @pytest.fixture(params=[0.1, 0.9], ids=["sparse", "dense"])
@@ -19,10 +20,11 @@ def terms(request):
     same = [column[:, None] == column for column in domains.T]
     everywhere, found = np.ones((40, 40)), []
     for pooling, masks in [("partial", [everywhere, *same]), ("none", [same[0] & same[1]])]:
-        labelled = Training(X[:30], np.zeros(30, int), domains[:30], 2, pooling, 0)
-        weights, intercepts = prior_terms(labelled, centre)
+        items = Items(X[:30], domains[:30])
+        labelled = Training(items, np.zeros(30, int), 2, pooling, 0, Layout.plain(60))
+        design = Design(labelled, centre, np.ones(1))
         kernels = [*(products * mask for mask in masks), *(1.0 * mask for mask in masks)]
-        found += zip([*weights, *intercepts], kernels, strict=True)
+        found += zip(design.terms, kernels, strict=True)
     return Items(X, domains), found
 
 

@@ -8,7 +8,8 @@ from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import CountVectorizer
 
 from stanal import HierarchicalNaiveBayes, InputError
-from stanal.models.naive_bayes.splits import Splits
+from stanal.estimators.base import fit_of
+from stanal.models.naive_bayes.contrast import Splits
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 POOLINGS = ("partial", "complete", "none")
@@ -42,7 +43,7 @@ def test_the_density_is_that_of_scaled_chi_squares(log_prevalence):
         scale = 1 + np.exp(expit(free[2]) * data["log_rarity"]) * gain
         expected = (
             stats.chi2.logpdf(data["squares"].clip(1e-300), data["freedom"], scale=scale).sum()
-            + stats.norm.logpdf(free, data["prior_mean"], data["prior_deviation"]).sum()
+            + stats.norm.logpdf(free, data["prior_mean"], data["prior_sd"]).sum()
             + log_prevalence(point[:3], data)
         )
         values = {"prevalence_z": point[:2], "log_strength_excess": point[2:3], "z": point[3:]}
@@ -96,7 +97,7 @@ def test_a_domains_topic_words_are_no_evidence_though_its_labels_are_lopsided():
 def test_repeats_are_discounted_only_where_rows_repeat_themselves():
     X, y, domains, _ = simulate(0.2, 0.1, rows=120)
     for repeats in (1, 3):
-        labelled = fitted(repeats * X, y, domains, iter_sampling=10).posterior_.labelled
+        labelled = fit_of(fitted(repeats * X, y, domains, iter_sampling=10)).posterior.labelled
         kept = Splits.of(labelled).counts.words.sum() / labelled.X.sum()
         assert kept > 0.97 if repeats == 1 else kept < 0.6
 
@@ -128,10 +129,10 @@ def test_only_a_background_lets_unlabelled_rows_change_a_supervised_fit():
     y[60:] = -1
     for background, same in [(None, True), (0.9, False)]:
         few, all_ = (
-            fitted(X[:n], y[:n], domains[:n], background=background).predict_proba(X, domains)
+            fitted(X[:n], y[:n], domains[:n], background=background, calibrate=False)
             for n in (60, 300)
         )
-        assert np.allclose(few, all_) == same
+        assert np.allclose(few.predict_proba(X, domains), all_.predict_proba(X, domains)) == same
 
 
 @pytest.mark.parametrize("domains", [None, list("aabb")])
@@ -170,7 +171,7 @@ def test_with_no_pooling_each_domain_has_a_contrast_of_its_own():
     opposed = np.tile([0, 1], 40) ^ (domains == "b")
     model = fitted(words, opposed, domains, sharing="contrast", pooling="none")
     assert model.score(words, opposed, domains) == 1
-    assert model.predict_proba(words[:1], ["new"])[0] == pytest.approx([0.5, 0.5])
+    assert model.predict_proba(words[:1], ["new"])[0] == pytest.approx([0.5, 0.5], abs=1e-3)
     alone = fitted(words[:40], opposed[:40], sharing="contrast", pooling="complete")
     ours = model.predict_proba(words[:2], ["a", "a"])
     assert ours == pytest.approx(alone.predict_proba(words[:2]), abs=0.03)

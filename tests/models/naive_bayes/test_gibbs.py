@@ -7,6 +7,8 @@ import pytest
 from scipy.special import gammaln, logsumexp, softmax
 
 from stanal import HierarchicalNaiveBayes
+from stanal.estimators.base import fit_of
+from stanal.estimators.classifier import raw_items
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -106,7 +108,8 @@ def test_with_a_tiny_weight_labels_follow_the_supervised_predictions():
     model = sampled(word_prior=0.7, unlabelled_weight=1e-4).fit(X, Y)
     supervised = HierarchicalNaiveBayes(word_prior=0.7).fit(X[:2], Y[:2]).predict_proba(X[2:])
     assert model.predict_proba(None)[2:] == pytest.approx(supervised, abs=0.012)
-    assert model.predict_proba(X[2:]) == pytest.approx(supervised, abs=0.002)
+    new = fit_of(model).items(raw_items(model, X[2:], None))._replace(numbers=None)
+    assert fit_of(model).posterior.predict(new) == pytest.approx(supervised, abs=0.002)
 
 
 def test_a_weight_is_the_share_of_one_row_that_another_sees():

@@ -6,6 +6,7 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp, softmax
 
 from stanal import HierarchicalNaiveBayes
+from stanal.estimators.base import fit_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -136,7 +137,7 @@ def test_kappa_is_recovered_from_domains_that_differ_and_that_are_alike(kappa, p
     assert (low < kappa).all()
     assert (kappa < high).all()
     assert (high / low < 4).all()
-    shared_part = model.posterior_.shared_part(model.known_domains_.names)
+    shared_part = fit_of(model).posterior.pull(fit_of(model).domains.names)
     assert shared_part.mean() == pytest.approx(pull, rel=0.2)
 
 
@@ -144,5 +145,5 @@ def test_evidence_is_what_one_occurrence_adds_to_the_logits():
     model = posted().fit(X, Y, DOMAINS)
     logs = np.log(model.predict_proba(np.eye(6, 5), ["b"] * 6))
     added = logs[:5] - logs[5]
-    found = model.posterior_.evidence(np.arange(5), model.known_domains_.names)[1]
+    found = fit_of(model).posterior.mean_weights(np.arange(5), fit_of(model).domains.names)[1]
     assert found == pytest.approx(added - added.mean(axis=1, keepdims=True), abs=0.05)

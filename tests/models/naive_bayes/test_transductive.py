@@ -10,9 +10,11 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import stanal
 from stanal import FitWarning, HierarchicalNaiveBayes, InputError, Learner
-from stanal.models.naive_bayes.chains import disagreement
-from stanal.models.naive_bayes.starts import guesses
-from stanal.selection.label_draws import pick_by_labels
+from stanal.estimators.base import fit_of
+from stanal.estimators.classifier import raw_items
+from stanal.models.naive_bayes.gibbs_sampler import guesses
+from stanal.models.naive_bayes.transductive import disagreement
+from stanal.selection.classes import pick_by_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 QUICK = {"chains": 4, "iter_warmup": 10, "iter_sampling": 20}
@@ -55,7 +57,7 @@ def test_a_long_labelled_row_near_the_boundary_does_not_mislead_the_start():
         X[3:30:2].sum(axis=0) + X[30:46:2].sum(axis=0),
         X[2:30:2].sum(axis=0) + X[31:46:2].sum(axis=0),
     ]
-    guessed = guesses(transductive(**QUICK).fit(X, first(y, 12)).posterior_.everything)
+    guessed = guesses(fit_of(transductive(**QUICK).fit(X, first(y, 12))).posterior.everything)
     assert np.mean(guessed == y[12:]) > 0.8
 
 
@@ -152,8 +154,8 @@ def test_selecting_among_the_fitted_rows():
 def test_rows_of_the_fit_are_counted_once_if_asked():
     X, y = topics(80, length=6)
     model = transductive(**QUICK).fit(X[:70], first(y[:70], 10), "a")
-    [items] = model.in_chunks(X, ["a"] * 69 + ["b"] * 11)
-    found = model.posterior_.predict(model.posterior_.recognised(items))
+    items = fit_of(model).items(raw_items(model, X, ["a"] * 69 + ["b"] * 11))
+    found = fit_of(model).posterior.predict(fit_of(model).posterior.recognised(items))
     assert (found[10:69] == model.predict_proba(None)[10:69]).all()
     assert found[69:] == pytest.approx(model.predict_proba(X[69:], "b"))
 
@@ -162,7 +164,7 @@ def test_rows_of_the_fit_are_counted_once_if_asked():
 def test_rows_that_the_draws_do_not_tell_apart_are_ranked_by_their_margins(strategy):
     X, y = topics(60, length=400)
     learner = Learner(transductive(**QUICK), X, first(y, 20))
-    assert set(learner.quick_model.predict_proba(None).ravel()) == {0, 1}
+    assert set(learner.model.predict_proba(None).ravel()) == {0, 1}
     assert (
         learner.next_batch(8, strategy).tolist() == learner.next_batch(8, "maxgec-plain").tolist()
     )
@@ -204,10 +206,12 @@ def test_every_variant_keeps_the_classifiers_promises(settings, labels, word_cou
     assert draws.mean(axis=0) == pytest.approx(proba, abs=1e-9)
     assert model.sample_proba(X[-2:], domains[-2:], 21) == pytest.approx(draws[:, -2:], abs=1e-7)
     assert len(set(model.select(X, 5, domains))) == 5
-    pull = model.posterior_.shared_part(model.known_domains_.names)
+    pull = fit_of(model).posterior.pull(fit_of(model).domains.names)
     assert pull.shape == (40, 3)
     assert 0 <= pull.min() <= pull.max() <= 1
-    assert np.isfinite(model.posterior_.evidence(np.arange(30), model.known_domains_.names)).all()
+    assert np.isfinite(
+        fit_of(model).posterior.mean_weights(np.arange(30), fit_of(model).domains.names)
+    ).all()
     model.save(tmp_path / "model.nc")
     for copy in (stanal.load(tmp_path / "model.nc"), pickle.loads(pickle.dumps(model))):
         assert (copy.sample_proba(X, domains, draws=21) == draws).all()

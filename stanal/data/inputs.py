@@ -1,0 +1,182 @@
+"""How a classifier reads what users give it: X, the columns of a frame, and descriptions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import TransformerMixin
+
+from stanal.arrays import Column, Inputs, take
+from stanal.data.labels import class_counts
+from stanal.errors import InputError
+from stanal.features.derived import PoolSettings
+from stanal.features.embeddings import with_vectors
+from stanal.features.matrices import checked_matrix
+from stanal.features.text import holds_texts, name_key, text_column
+from stanal.features.vectorizers import RawRows, Recipe, reads_tables
+from stanal.messages import listed, warn_of
+
+
+class RawItems(NamedTuple):
+    """Rows that are checked, but have no features yet."""
+
+    X: "RawRows | sparse.csr_array"  # as the vectorizer takes them, or else a matrix
+    domains: np.ndarray
+    row_data: np.ndarray | None
+
+    def take(self, rows: np.ndarray | slice) -> "RawItems":
+        row_data = None if self.row_data is None else self.row_data[rows]
+        return RawItems(take(self.X, rows), self.domains[rows], row_data)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InputSettings:
+    """A classifier's arguments about its rows and labels."""
+
+    vectorizer: Recipe | None = None
+    counts: bool = False  # whether the model needs whole counts as its features
+    classes: tuple = ()  # those that the user declared, in their order
+    descriptions: Mapping | None = None
+    multilabel: bool = False
+    missing_label: object = None
+    domain_columns: tuple = ()
+    row_columns: tuple = ()  # for a user's own program
+    pool: PoolSettings = PoolSettings()  # noqa: RUF009
+    every_row: bool = False  # whether the model needs all of a large pool, and not a sample
+
+    def split_frame(
+        self, X: Inputs, domains: Column, fitting: bool
+    ) -> tuple[Inputs, Column, np.ndarray | None]:
+        """Take the domains and the row data out of a frame, and give the rest with those two.
+
+        Row data may be absent unless this is for `fitting`, and then count as missing.
+        """
+        wanted = [*self.domain_columns, *(self.row_columns if fitting else ())]
+        is_frame = hasattr(X, "to_dict") and hasattr(X, "columns")  # as one from polars is too
+        if is_frame and not isinstance(X, pd.DataFrame) and (wanted or self.row_columns):
+            X = pd.DataFrame(cast(Any, X).to_dict(as_series=False))
+        if self.domain_columns and domains is not None:
+            raise InputError("The domains are given twice. Drop either domains or domain_column.")
+        if not isinstance(X, pd.DataFrame):
+            if wanted:
+                argument = "domain_column" if self.domain_columns else "row_data"
+                raise InputError(
+                    f"With {argument}, X must be a pandas or polars frame, not a "
+                    f"{type(X).__name__}."
+                )
+            return X, domains, None
+        if absent := [name for name in wanted if name not in X.columns]:
+            raise InputError(
+                f"X has no column {listed(absent)}. Its columns are {listed(X.columns)}."
+            )
+        if not (self.domain_columns or self.row_columns):
+            return X, domains, None
+        return (
+            X.drop(columns=[*self.domain_columns, *self.row_columns], errors="ignore"),
+            X[list(self.domain_columns)] if self.domain_columns else domains,
+            _row_data(X.reindex(columns=self.row_columns)) if self.row_columns else None,
+        )
+
+
+def column_list(columns: object) -> tuple:
+    """Read an argument that names no column, one, or a list of them."""
+    if columns is None:
+        return ()
+    return tuple(columns) if isinstance(columns, list | tuple | pd.Index) else (columns,)
+
+
+def declared_classes(classes: Column, descriptions: Mapping | None = None) -> tuple:
+    """Check the arguments `descriptions` and `classes`, and give each class that they name once."""
+    if isinstance(classes, str):
+        raise InputError(f"classes must be a list, such as ['pos', 'neg'], not {classes!r}.")
+    if not isinstance(descriptions, Mapping | None):
+        raise InputError(
+            f"descriptions must be a dict, not a {type(descriptions).__name__}. Give each class a "
+            "text or a list of texts, as in {'pos': 'praise', 'neg': ['complaint', 'fault']}."
+        )
+    return tuple(dict.fromkeys([*(descriptions or ()), *(() if classes is None else classes)]))
+
+
+def warn_of_unused_columns(X: Inputs) -> None:
+    """Name the columns of a frame that a vectorizer of texts will not read."""
+    if len(columns := list(getattr(X, "columns", ()))) > 1:
+        used = text_column(columns)
+        warn_of(
+            f"The model reads the texts in {used!r}, and nothing from the column "
+            f"{listed(name for name in columns if name != used)}. Drop that, or name it in "
+            "domain_column, or in a StanClassifier's row_data. To predict from every column, "
+            "pass vectorizer='columns' or a ColumnTransformer."
+        )
+
+
+def _row_data(frame: pd.DataFrame) -> np.ndarray:
+    """Give the cells as numbers, with NaN for those that are empty."""
+    cells = frame.astype(object).where(frame.notna() & (frame.astype(object) != ""), None)
+    numbers = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    for row, column in np.argwhere(np.isnan(numbers) & cells.notna().to_numpy()):
+        raise InputError(
+            f"row_data must be numbers, but the column {frame.columns[column]!r} holds "
+            f"{cells.iloc[row, column]!r}. Number its values from 1, as pd.factorize(...)[0] + 1 "
+            "does."
+        )
+    return numbers
+
+
+def check_spelling(descriptions: Mapping | None, labels: np.ndarray) -> None:
+    """Refuse a class that is described under another spelling or type, and would be two."""
+    if not descriptions:
+        return
+    seen = set(class_counts(set(labels)))
+    unused = {name_key(str(name)): name for name in descriptions if name not in seen}
+    for label in seen - set(descriptions):
+        if (key := name_key(str(label))) in unused:
+            raise InputError(
+                f"The labels have the class {label!r}, and descriptions has {unused[key]!r}. "
+                "Write them alike."
+            )
+
+
+def description_rows(
+    descriptions: Mapping, vectorizer: TransformerMixin | None, width: int, counts: bool
+) -> dict[object, sparse.csr_array]:
+    """Give each described class's rows of features."""
+    if reads_tables(vectorizer):
+        raise InputError("Descriptions need texts to be compared with. Drop them, or use texts.")
+    rows = {
+        name: _given_rows(name, given, width, counts)
+        if vectorizer is None
+        else checked_matrix(vectorizer.transform(_texts(name, given)), counts)
+        for name, given in descriptions.items()
+    }
+    if unknown := [name for name, matrix in rows.items() if not matrix.nnz]:
+        warn_of(
+            f"The descriptions of {listed(unknown)} have nothing in common with the texts' "
+            "features, and say nothing. Add words that the texts use, and keep words among the "
+            "features."
+        )
+    return rows
+
+
+def _texts(name: object, given: object) -> np.ndarray:
+    texts = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+        raise InputError(
+            f"The description of {name!r} must be a text, or a list of texts, none of them empty. "
+            "The name of the class will do."
+        )
+    # A class's name, such as card_arrival, is read as words.
+    spaced = (text.replace("_", " ") if text == name else text for text in map(str, texts))
+    return with_vectors(spaced, [None] * len(texts))
+
+
+def _given_rows(name: object, given: Inputs, width: int, counts: bool) -> sparse.csr_array:
+    rows = given if sparse.issparse(given) else np.atleast_2d(np.array(given, dtype=object))
+    if np.shape(rows)[1:] != (width,) or holds_texts(np.ravel(rows)):
+        raise InputError(
+            f"X is a matrix, so the description of {name!r} must be one or more rows of its "
+            f"{width} features. To describe it in words, pass texts and a vectorizer."
+        )
+    return checked_matrix(rows, counts)

@@ -1,0 +1,233 @@
+"""What all classifiers do alike: code the labels, fit a posterior, and read new rows for it."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from stanal.arrays import Column, Inputs, chunks, spread_evenly
+from stanal.cores import one_ahead, one_thread
+from stanal.data.class_dataset import ClassDataset, ClassSchema
+from stanal.data.domains import Domains, cell_names
+from stanal.data.inputs import InputSettings, RawItems
+from stanal.data.items import UNLABELLED, Items, Training, is_labelled
+from stanal.data.labels import class_codes, find_classes, set_codes, sets_from
+from stanal.engine.diagnostics import Diagnostics
+from stanal.engine.runs import StanFit
+from stanal.features.matrices import checked_matrix
+from stanal.features.vectorizers import words_to_try
+from stanal.features.words import NgramVectorizer
+from stanal.messages import progress, quietly
+from stanal.models.class_posterior import ClassPosterior, Predictive
+from stanal.models.model import FULL, Effort, Fit, Model
+from stanal.models.stan_problem import StanProblem
+from stanal.models.variables import Group, Groups, Provenance, Variable, sampler_group
+
+_FEWEST_ROWS, _MOST_ROWS = 100, 1000  # unlabelled ones, on which the threshold of sets is found
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClassModel(Model["ClassFit"]):
+    """A model of rows' classes. Each kind supplies `infer` and `pose`."""
+
+    inputs: InputSettings
+
+    @abstractmethod
+    def infer(self, training: Training, effort: Effort) -> Predictive:
+        """Find the posterior, and calibrate it if the settings say so."""
+
+    @abstractmethod
+    def pose(self, training: Training) -> StanProblem[Predictive]:
+        """Give the Stan problem that a full fit by Stan would solve, for a user to run."""
+
+    @abstractmethod
+    def draw_prior(self, unlabelled: Training, fitted: ClassPosterior) -> ClassPosterior:
+        """Draw from the prior, on the rows of a fit whose labels have been taken away."""
+
+    def read(self, X: Inputs, y: Column, domains: Column, by_content: bool = False) -> ClassDataset:
+        return ClassDataset(X, y, domains, self.inputs, by_content)
+
+    def fit(
+        self,
+        dataset: ClassDataset,
+        labels: np.ndarray,
+        effort: Effort = FULL,
+        hidden: np.ndarray | None = None,
+    ) -> "ClassFit":
+        training, finish = self._prepare(dataset, labels, effort, hidden)
+        return finish(self.infer(training, effort))
+
+    def stan_problem(self, dataset: ClassDataset) -> StanProblem["ClassFit"]:
+        """Give the Stan problem of a full fit on a dataset's own labels."""
+        training, finish = self._prepare(dataset, dataset.labels, FULL, None)
+        with one_thread():
+            return self.pose(training).then(finish)
+
+    def _prepare(
+        self, dataset: ClassDataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None
+    ) -> tuple[Training, Callable[[Predictive], "ClassFit"]]:
+        """Give the training rows, and a function that makes a fit of their posterior."""
+        classes = find_classes(labels, dataset.declared, stand_ins=effort.quick)
+        y = (set_codes if self.inputs.multilabel else class_codes)(labels, classes)
+        if hidden is not None:
+            y[hidden] = UNLABELLED
+        if not effort.quick:
+            dataset = dataset.without_private_words(is_labelled(y))
+        rows, schema = dataset.rows_to_fit(is_labelled(y)), dataset.schema(classes)
+        quotations = {}
+        if not effort.quick:  # a whole fit is the user's to keep, so its rows are in their order
+            rows = np.sort(rows)
+            known, texts = rows[is_labelled(y[rows])], dataset.texts
+            words = words_to_try(schema.vectorizer, texts)
+            schema = schema._replace(words=words, examples=dataset.examples(known))
+            quotations = schema.quotations_in(() if texts is None else texts[known])
+        training = dataset.training(rows, y[rows], classes, self.pooling, self.seed)
+        return training, partial(self._finish, training, schema, quotations)
+
+    def _finish(
+        self,
+        training: Training,
+        schema: ClassSchema,
+        quotations: Mapping[str, str],
+        predictive: Predictive,
+    ) -> "ClassFit":
+        """Chosen labels are hard cases, so unlabelled rows tell the threshold of sets better."""
+        rows = np.flatnonzero(~training.known)
+        if self.inputs.multilabel and len(rows) >= _FEWEST_ROWS:
+            some = training.items.take(rows[spread_evenly(len(rows), min(len(rows), _MOST_ROWS))])
+            predictive = replace(predictive, threshold=best_threshold(predictive.predict(some)))
+        return ClassFit(model=self, schema=schema, predictive=predictive, quotations=quotations)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ClassFit(Fit):
+    """A fitted classifier."""
+
+    model: ClassModel
+    schema: ClassSchema
+    predictive: Predictive
+    quotations: Mapping[str, str] = field(default_factory=dict)  # of labelled texts; never saved
+    # Whether a transductive fit knows its own rows when they are given again. In Python, one from
+    # a file before version 4 does not, since a stored model predicts as it did.
+    recognises_rows: bool = True
+
+    @property
+    def posterior(self) -> ClassPosterior:
+        return self.predictive.posterior
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.schema.classes
+
+    @property
+    def domains(self) -> Domains:
+        return self.schema.domains
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self.posterior.sampling.diagnostics
+
+    @property
+    def stanfit(self) -> StanFit | None:
+        return self.posterior.sampling.stanfit
+
+    @property
+    def calibration(self) -> Mapping[str, float | np.ndarray]:
+        return self.predictive.factors_by_name()
+
+    def trouble(self, effort: Effort = FULL) -> str:
+        return self.diagnostics.trouble(only_to_select=effort.quick)
+
+    def items(self, rows: RawItems) -> Items:
+        """Make the features of new rows."""
+        X, vectorizer = rows.X, self.schema.vectorizer
+        if not len(rows.domains):
+            X = sparse.csr_array((0, self.schema.width))
+        elif vectorizer is not None:
+            X = checked_matrix(vectorizer.transform(X), self.model.inputs.counts)
+        X, hints = self.schema.extended(X)
+        items = Items(X, rows.domains, None, hints, rows.row_data)
+        return self.posterior.recognised(items) if self.recognises_rows else items
+
+    def in_chunks(self, rows: RawItems) -> Iterator[Items]:
+        """Yield new rows' items in parts, so that a large pool's features are never all held."""
+        # Other vectorizers may be tied to this thread, or too slow to wait for after Ctrl-C.
+        each = one_ahead if isinstance(self.schema.vectorizer, NgramVectorizer) else map
+        with progress(len(rows.domains), "rows predicted") as advance:
+            for items in each(lambda part: self.items(rows.take(part)), chunks(len(rows.domains))):
+                yield items
+                advance(items.size)
+
+    def predict_proba(self, rows: RawItems) -> np.ndarray:
+        """Give new rows' predictive probabilities, with a column for each class."""
+        return np.vstack([self.predictive.predict(items) for items in self.in_chunks(rows)])
+
+    def labels_from(self, proba: np.ndarray) -> np.ndarray:
+        """Give the class, or the frozenset of classes, that each row of probabilities predicts."""
+        if self.model.inputs.multilabel:
+            return sets_from(self.predictive.decided(proba), self.classes)
+        return self.classes[proba.argmax(axis=1)]
+
+    def with_row_names(self, names: np.ndarray) -> "ClassFit":
+        """Give the fit with these names, one for each of its rows, for explanations to use."""
+        named = tuple(each._replace(name=names[each.row]) for each in self.schema.examples)
+        return replace(self, schema=self.schema._replace(examples=named))
+
+    def prior(self) -> ClassPosterior:
+        """Draw from the same model on the same labelled rows, without their labels."""
+        rows, count = self.posterior.labelled, len(self.posterior.observed.y)
+        if not count:
+            return self.posterior
+        y = rows.y.copy()
+        y[:count] = UNLABELLED
+        blind = rows._replace(items=rows.items._replace(numbers=None), y=y, descriptions=None)
+        with quietly():
+            return self.model.draw_prior(blind, self.posterior)
+
+    def groups(self, features: Sequence[int]) -> Groups:
+        posterior, y = self.posterior, self.posterior.observed.y
+        groups = {"posterior": posterior.group(self.domains.names, features)}
+        groups |= sampler_group(posterior.sampling.statistics)
+        if len(y):
+            labels = Variable(posterior.outcome.label_dims, y)
+            groups["observed_data"] = Group({"y": labels}, Provenance("The labels"))
+        if len(y) and not posterior.why_no_loo():
+            pointwise = Variable(("observation",), self.predictive.log_likelihood())
+            groups["log_likelihood"] = Group(
+                {"y": posterior.by_chain(pointwise)},
+                posterior.log_likelihood_provenance(),
+                is_calibrated=True,
+            )
+        return groups
+
+    def predictive_groups(self, features: Sequence[int]) -> Groups:
+        """Give the prior, and new labels for the labelled rows under each of its draws and ours."""
+        prior, observed = self.prior(), self.posterior.observed
+        groups = {"prior": prior.group(self.domains.names, features)}
+        if not len(observed.y):
+            return groups
+        rng, items = np.random.default_rng(observed.seed), observed.items._replace(numbers=None)
+        for name, source in {"prior": prior, "posterior": self.predictive}.items():
+            groups[f"{name}_predictive"] = Group(
+                {"y": source.replicates(items, rng)},
+                Provenance(f"A label for each labelled row, under each draw of the {name}"),
+                is_calibrated=name == "posterior",
+            )
+        names = Variable(("observation",), cell_names(observed.domains).astype(str))
+        return groups | {"constant_data": Group({"row_domain": names}, Provenance("The data"))}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave the labelled texts out of a pickle, as they are left out of a model file."""
+        return vars(self) | {"quotations": {}}
+
+
+def best_threshold(proba: np.ndarray) -> float:
+    """Find the probability above which to predict a class, for the best expected micro F1.
+
+    It is half of that F1 (Lipton, Elkan and Naryanaswamy, 2014), and so never above one half.
+    """
+    ranked = -np.sort(-proba.ravel())
+    return float((ranked.cumsum() / (np.arange(1, len(ranked) + 1) + ranked.sum())).max())

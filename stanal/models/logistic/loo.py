@@ -1,0 +1,134 @@
+"""Leave-one-out (LOO) predictions of the labels, in the closed form of expectation propagation.
+
+Reweighting the draws would not do: on text, each row has weights of its own that follow its label.
+The calibration is fitted to these predictions, and `az.loo` gets them as its log likelihood.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stanal.arrays import chunks_in_memory
+from stanal.cores import one_thread
+from stanal.data.noise import key_of
+from stanal.data.outcomes import moderation
+from stanal.models.logistic.propagation import Solution, Start, propagate, summed
+from stanal.models.logistic.terms import Design, Term, in_pool, prior_variance
+
+_STILL = 0.02  # a direction in which the draws vary by less, for their length, is taken as fixed
+_FURTHEST = 2.5  # standard deviations along a direction, beyond which the logits are taken to stay
+
+
+class LeftOut(NamedTuple):
+    """Each labelled row's logits, as predicted from the other rows."""
+
+    parts: np.ndarray  # (parts, rows, classes), as `LogisticPosterior.logit_parts` has them
+    moderation: np.ndarray  # (rows,); what the weights' variance has divided them by
+    intercept_variance: np.ndarray  # (rows,), in a contrast
+
+
+def leave_out(design: Design, solution: Solution) -> LeftOut:
+    """Take each row's own site out of its logits."""
+    (dual, precision), cavity, variances, hint_weights, base, residuals, _ = solution
+    items, count = design.labelled.items, len(design.weights)
+    information = precision / (1 + precision * cavity)
+    uncertainty = _intercept_variance(design.intercepts, variances[count:], information)
+    intercept = base + summed(design.intercepts, variances[count:])(dual)
+    intercept -= dual * uncertainty[:, None]
+    total = prior_variance(design.terms, variances, items)
+    by_term = np.array(
+        [
+            v * left_out_mean(term, dual, residuals, np.sqrt(term.diagonal(items) * total / v))
+            for term, v in zip(design.weights, variances[:count], strict=True)
+        ]
+    )
+    is_pool, hinted = in_pool(design.weights), np.tensordot(hint_weights, design.hint_contrasts, 1)
+    parts = np.stack([by_term[~is_pool].sum(axis=0), intercept, by_term[is_pool].sum(0) + hinted])
+    divisor = moderation(cavity)
+    logits = parts / divisor[:, None] @ design.labelled.outcome.contrasts
+    return LeftOut(logits, divisor, uncertainty)
+
+
+def left_out_log_likelihood(
+    design: Design,
+    scales: np.ndarray,
+    hint_weights: np.ndarray,
+    factors_at: Callable[[np.ndarray], np.ndarray] | None = None,
+) -> np.ndarray:
+    """Give each label's log probability given the other labels and each draw: (draws, rows).
+
+    The weights are integrated out. What varies is all else that the label has had a say in, and
+    ArviZ takes it out of those few by importance sampling. They are the terms' `scales` and the
+    `hint_weights`, in whose principal directions the logits are taken as linear; the row's
+    intercept; and any factors of a calibration, which `factors_at` draws given the logits' parts.
+    """
+    labelled, count = design.labelled, len(design.terms)
+
+    def left_out_at(point: np.ndarray) -> LeftOut:
+        start = Start((point[:count] / design.units) ** 2, point[count:], 0 * point[count:])
+        return leave_out(design, propagate(design, start))
+
+    centre, steps, amounts = _directions(scales * design.units, hint_weights)
+    with one_thread():
+        typical = left_out_at(centre)
+        changes = [left_out_at(point).parts - typical.parts for point in centre + steps]
+    amounts = np.insert(amounts.clip(-_FURTHEST, _FURTHEST), 0, 1, axis=1)
+    factors = factors_at(typical.parts) if factors_at else np.ones((1, len(typical.parts)))
+    mixes, parts = amounts[:, :, None] * factors[:, None], np.array([typical.parts, *changes])
+    outcome, targets = labelled.outcome, labelled.targets
+    rng = np.random.default_rng(key_of(labelled.seed, "intercept"))
+    normals = rng.standard_normal((len(mixes), 1, len(outcome.contrasts)))
+    intercept_sd = (np.sqrt(typical.intercept_variance) / typical.moderation)[:, None]
+    result = []
+    for rows in chunks_in_memory(len(targets), len(mixes) * labelled.classes):
+        logits, sd = np.tensordot(mixes, parts[:, :, rows], 2), intercept_sd[rows]
+        # The intercept's posterior is its cavity distribution, moved by the label's own gradient.
+        gradient = (targets[rows] - outcome.proba(logits)) @ outcome.contrasts.T
+        logits += (sd * normals + sd**2 * gradient) @ outcome.contrasts
+        result.append(outcome.log_proba(logits, targets[rows]))
+    return np.hstack(result)
+
+
+def _intercept_variance(
+    terms: Sequence[Term], variances: np.ndarray, information: np.ndarray
+) -> np.ndarray:
+    """Give the posterior variance of each row's summed intercepts."""
+    parts = zip(terms, variances, strict=True)
+    design = np.hstack([term.design() * np.sqrt(variance) for term, variance in parts])
+    precision = np.eye(design.shape[1]) + design.T * information @ design
+    return np.einsum("ij,ji->i", design, np.linalg.solve(precision, design.T))
+
+
+def left_out_mean(
+    term: Term, dual: np.ndarray, residuals: np.ndarray, bound: np.ndarray
+) -> np.ndarray:
+    """Give a term's mean on each labelled row, at scale one, as the other rows predict it.
+
+    `residuals` vary as the duals would with other labels. So a regression on a row's own residuals
+    tells how much of the term follows its own label. The cavities' variances would tell that too,
+    but with few labels their small error leaves much of the label in.
+
+    The regression's slope is a covariance, whose size the prior's variances `bound`. Without that,
+    it would be noise over nothing for a row whose label is so sure that its residuals vanish.
+    """
+    together = np.einsum("ij,ij->i", term.gram_times(residuals), residuals)
+    alone = np.einsum("ij,ij->i", residuals, residuals)
+    return (
+        term.gram_times(dual) - (together / alone.clip(1e-300)).clip(-bound, bound)[:, None] * dual
+    )
+
+
+def _directions(
+    scales: np.ndarray, hint_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Write the draws as `centre + amounts @ steps`, where the steps are principal components.
+
+    All are first brought to one total scale, since moderation and calibration undo its changes.
+    """
+    lengths = np.linalg.norm(scales, axis=1, keepdims=True)
+    points = np.hstack([scales, hint_weights]) * lengths.mean() / lengths
+    centre = points.mean(axis=0)
+    amounts, sizes, axes = np.linalg.svd((points - centre) / np.sqrt(len(points)), False)
+    kept = sizes > _STILL * lengths.mean()
+    return centre, (sizes[:, None] * axes)[kept], amounts[:, kept] * np.sqrt(len(points))

@@ -1,0 +1,111 @@
+"""The logistic model: NUTS or EP finds its posterior, and then that is calibrated."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from stanal.cores import one_thread
+from stanal.data.domains import cell_names
+from stanal.data.items import Training
+from stanal.data.outcomes import ClassSet
+from stanal.messages import log
+from stanal.models.calibrated import Calibrated
+from stanal.models.class_posterior import ClassPosterior, Predictive
+from stanal.models.classifier import ClassModel, best_threshold
+from stanal.models.logistic import ep, nuts
+from stanal.models.logistic.calibration import class_factors, fitted_factors
+from stanal.models.logistic.loo import leave_out
+from stanal.models.logistic.posterior import LogisticPosterior
+from stanal.models.logistic.priors import Priors
+from stanal.models.logistic.propagation import Solution, Start, propagate
+from stanal.models.logistic.terms import Design
+from stanal.models.model import FULL, Effort
+from stanal.models.stan_problem import StanProblem
+
+METHODS = ("auto", "nuts", "approximate")
+_MOST_WORK, _MOST_WORK_TO_SELECT = 4e6, 1.2e6  # multiplications in a gradient, for "auto"
+_SHORT_RUN = {"iter_warmup": 40, "iter_sampling": 150, "adapt_delta": 0.65}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LogisticModel(ClassModel):
+    """Hierarchical logistic regression, as `HierarchicalLogistic` describes it."""
+
+    priors: Priors
+    method: str
+    calibrate: bool
+
+    def infer(self, training: Training, effort: Effort) -> Predictive:
+        with one_thread():
+            design = Design.of(training)
+            if self._uses_ep(training, effort):
+                posterior, solution = ep.fit(design, self.priors)
+                return _calibrated(posterior, design, solution) if self.calibrate else posterior
+            run = self.run(effort, **_SHORT_RUN) if effort.quick else self.run(effort)
+            problem = nuts.pose(design, self.priors, run)
+        posterior = problem.solve(training.seed)
+        if run != self.run(effort) and posterior.sampling.diagnostics.trouble(only_to_select=True):
+            problem = replace(problem, options=self.run(effort).with_unit_metric())
+            posterior = problem.solve(training.seed)
+        return self._after_nuts(design, posterior)
+
+    def pose(self, training: Training) -> StanProblem[Predictive]:
+        design = Design.of(training)
+        problem = nuts.pose(design, self.priors, self.sampler)
+        problem = replace(problem, data=problem.data | {"generate": 1})
+        return problem.then(partial(self._after_nuts, design))
+
+    def draw_prior(self, unlabelled: Training, fitted: ClassPosterior) -> ClassPosterior:
+        return replace(self, calibrate=False).infer(unlabelled, FULL).posterior
+
+    def _after_nuts(self, design: Design, posterior: LogisticPosterior) -> Predictive:
+        """Calibrate if asked. EP leaves each label out, at the variances that NUTS found."""
+        if not self.calibrate:
+            return posterior
+        start = Start((posterior.scales**2).mean(axis=0), *self.priors.hint_prior(design))
+        with one_thread():
+            solution = propagate(design, start) if len(design.labelled.y) else None
+            return _calibrated(posterior, design, solution)
+
+    def _uses_ep(self, training: Training, effort: Effort) -> bool:
+        """Choose the backend. Without labels NUTS only draws from the prior, which is quick."""
+        method = "approximate" if effort.steady and "method" not in self.chosen else self.method
+        if not (labels := int(training.known.sum())) or method != "auto":
+            return bool(labels) and method == "approximate"
+        if _work(training, labels) < (_MOST_WORK_TO_SELECT if effort.quick else _MOST_WORK):
+            return False
+        log.info(
+            f"With {labels:,} labels and {training.classes} classes NUTS would be slow, so a "
+            "normal approximation takes over. Set method=nuts to insist on NUTS."
+        )
+        return True
+
+
+def _work(training: Training, labels: int) -> int:
+    """Estimate how many multiplications one of Stan's gradients takes."""
+    terms = 1 + training.domains.shape[1] * (training.pooling == "partial")
+    cells = (
+        1 if training.pooling == "complete" else len(np.unique(cell_names(training.domains))) + 1
+    )
+    columns = min(labels * -(-terms // 2), training.layout.given.stop * cells)
+    logits = len(training.outcome.contrasts)
+    if logits > 1:  # the blocks' fractions then rest on many coefficients, and mix slowly
+        columns *= len(training.layout.blocks)
+    if isinstance(training.outcome, ClassSet):  # and so does the total scale
+        columns *= 3
+    # Each coefficient also costs about as much as a hundred multiplications, and each label's
+    # draws take memory however few the features are.
+    return (labels + 100) * max(columns, min(labels, 400)) * logits
+
+
+def _calibrated(
+    posterior: LogisticPosterior, design: Design, solution: Solution | None
+) -> Calibrated:
+    """Fit the factors to each label's prediction from the others, if there are any labels."""
+    parts = None if solution is None else leave_out(design, solution).parts
+    factors = fitted_factors(parts, design.labelled)
+    if parts is None or not isinstance(posterior.outcome, ClassSet):
+        return Calibrated(posterior, factors)
+    by_class, proba = class_factors(factors[:, None, None] * parts, design.labelled)
+    return Calibrated(posterior, factors, by_class, threshold=best_threshold(proba))
