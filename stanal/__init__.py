@@ -1,4 +1,10 @@
-"""Bayesian text classification across domains, and what to label next."""
+"""Bayesian text classification across domains, and what to label next.
+
+The examples in the docstrings use the model-written data in `examples/`. `texts` holds 300 reviews
+from three `domains`, and `labels` the classes of the first 60. `model` is a `HierarchicalLogistic`
+on their tf-idf, and `learner` a `Learner` of them. `tagger` is a `ChainCRF` that was fitted on
+`sentences` and their `tags`.
+"""
 
 import lazy_loader
 

@@ -14,4 +14,5 @@ class FitWarning(UserWarning):
 
 
 def unreadable(path: object, error: OSError) -> InputError:
+    """Make the error for a file that the system would not open."""
     return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")

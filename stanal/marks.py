@@ -6,7 +6,7 @@ from itertools import groupby
 
 
 def _combining() -> str:
-    """Accents, vowel signs and the like, but not the signs that make an emoji of a character."""
+    """Give the ranges of accents, vowel signs and the like, but not the signs that make emoji."""
     codes = (*range(0x300, 0x20D0), *range(0x2100, 0xFE00), *range(0xFE10, 0x1F000))
     runs = groupby(map(chr, codes), lambda char: unicodedata.category(char)[0] == "M")
     return "".join(f"{chars[0]}-{chars[-1]}" for mark, run in runs if mark and (chars := [*run]))

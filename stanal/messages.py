@@ -75,10 +75,10 @@ def progress(total: int, what: str, done: int = 0) -> Iterator[Callable[[int], N
             bar.close()
 
 
-def warn_of(trouble: str) -> None:
-    """Warn the caller of a public method that a fit is not to be trusted, if there is trouble."""
-    if trouble and not _quiet.get():
-        warnings.warn(trouble, FitWarning, stacklevel=3)
+def warn_of(reason: str) -> None:
+    """Warn the caller of a public method that a fit is not to be trusted, if there is a reason."""
+    if reason and not _quiet.get():
+        warnings.warn(reason, FitWarning, stacklevel=3)
 
 
 @contextmanager

@@ -30,26 +30,29 @@ class Rules(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse(tag: Tag) -> tuple[str, str]:
-    """A tag's position (B, I, E, S, or O for any tag that marks no entity) and its kind."""
-    found = _TAG.fullmatch(tag) if isinstance(tag, str) else None
-    if not found:
+    """Give a tag's position (B, I, E, S, or O for any tag that marks no entity) and its kind."""
+    match = _TAG.fullmatch(tag) if isinstance(tag, str) else None
+    if not match:
         return OUTSIDE, ""
-    return (found[3], "") if found[3] else (_SAME_AS.get(found[1], found[1]), found[2])
+    return (match[3], "") if match[3] else (_SAME_AS.get(match[1], match[1]), match[2])
 
 
 def names_a_kind(tag: Tag) -> bool:
-    """With a position that shows it to be an entity's. `M-` and `W-` begin other tags too."""
+    """Tell whether a tag is plainly an entity's, with a kind.
+
+    `M-` and `W-` begin other tags too.
+    """
     return bool(parse(tag)[1]) and str(tag)[0] not in "MW"
 
 
 def marks_entities(tags: Iterable[Tag]) -> bool:
-    """Whether these are entity tags rather than, say, parts of speech."""
+    """Tell whether these are entity tags rather than, say, parts of speech."""
     distinct = set(tags)
     return distinct <= {"B", "I", OUTSIDE} or any(map(names_a_kind, distinct))
 
 
 def seem_entities(taggings: Iterable[Sequence[Tag]]) -> bool:
-    """Whether tags that mark none look as if they were meant to, as `PER-B` and `B_PER` do."""
+    """Tell whether tags that mark none look as if they were meant to, as `PER-B` and `B_PER` do."""
     tags = Counter(str(tag) for tags in taggings for tag in tags)
     respelled = re.compile(r"[bi][-_:.].+|.+[-_:.][bi]", re.IGNORECASE)
     spelled_otherwise = all(respelled.fullmatch(tag) for tag in tags.keys() - {OUTSIDE, "o", "0"})
@@ -57,37 +60,41 @@ def seem_entities(taggings: Iterable[Sequence[Tag]]) -> bool:
 
 
 def spans(tags: Sequence[Tag]) -> list[Span]:
-    """The entities of one sentence in any scheme. A stray I or E opens one, as in conlleval."""
-    found: list[Span] = []
+    """Give the entities of one sentence in any scheme.
+
+    A stray I or E opens one, as in conlleval.
+    """
+    entities: list[Span] = []
     going = None
     for index, (position, kind) in enumerate(map(parse, tags)):
         if position in "IE" and kind == going:
-            found[-1] = found[-1]._replace(stop=index + 1)
+            entities[-1] = entities[-1]._replace(stop=index + 1)
         elif position != OUTSIDE:
-            found.append(Span(index, index + 1, kind))
+            entities.append(Span(index, index + 1, kind))
         going = kind if position in "BI" else None
-    return found
+    return entities
 
 
 def continuing(tags: Sequence[Tag]) -> np.ndarray:
-    """A mask [i, j] of whether tag j, after tag i, is in the same entity, as `spans` reads them."""
+    """Mask the pairs [i, j] in which tag j goes on with tag i's entity, as `spans` reads them."""
     position, kind = np.array([parse(tag) for tag in tags]).T
     goes_on = np.isin(position, ["B", "I"])[:, None] & np.isin(position, ["I", "E"])
     return goes_on & (kind[:, None] == kind)
 
 
 def of_kind(tags: Sequence[Tag], kind: str) -> np.ndarray:
-    """A mask of the tags that mark this kind of entity."""
-    return np.array([place != OUTSIDE and own == kind for place, own in map(parse, tags)])
+    """Give a mask of the tags that mark this kind of entity."""
+    return np.array([place != OUTSIDE and its_kind == kind for place, its_kind in map(parse, tags)])
 
 
 def matches(truth: Sequence[Tag], predicted: Sequence[Tag], entities: bool = True) -> np.ndarray:
-    """How many entities, or else tokens, are right, are true and are predicted."""
-    true, found = (set(spans(t) if entities else enumerate(t)) for t in (truth, predicted))
-    return np.array([len(true & found), len(true), len(found)])
+    """Count the entities, or else the tokens, that are right, true and predicted."""
+    true, claimed = (set(spans(t) if entities else enumerate(t)) for t in (truth, predicted))
+    return np.array([len(true & claimed), len(true), len(claimed)])
 
 
 def to_iob2(tags: Sequence[Tag]) -> list[str]:
+    """Rewrite a sentence's entity tags from any scheme into IOB2."""
     result = list(map(str, tags))
     for start, stop, kind in spans(tags):
         suffix = f"-{kind}" if kind else ""
@@ -96,7 +103,10 @@ def to_iob2(tags: Sequence[Tag]) -> list[str]:
 
 
 def rules(tags: Sequence[Tag], scheme: str | None) -> Rules:
-    """Without a scheme, every sequence is valid."""
+    """Give which of these tags may follow which, open a sentence and close one.
+
+    Without a scheme, every sequence is valid.
+    """
     anything = np.ones(len(tags), dtype=bool)
     if scheme is None:
         return Rules(np.outer(anything, anything), anything, anything)
@@ -110,7 +120,7 @@ def rules(tags: Sequence[Tag], scheme: str | None) -> Rules:
 
 
 def find_scheme(sentences: Iterable[Sequence[Tag]], tags: Sequence[Tag]) -> str | None:
-    """The scheme that all the sentences follow, or None if there is none."""
+    """Give the scheme that all the sentences follow, or None if there is none."""
     positions = {parse(tag)[0] for tag in tags}
     code = {tag: index for index, tag in enumerate(tags)}
     coded = [np.array([code[tag] for tag in sentence]) for sentence in sentences if len(sentence)]

@@ -36,7 +36,7 @@ def short_runs(corpora, corpus: str) -> list[dict]:
         found = {
             "approximate": posterior.diagnostics.approximate,
             "made_in_full": posterior.sampling.shape[1] == estimator.iter_sampling,
-            "warns": bool(posterior.trouble(learner.effort)),
+            "warns": bool(posterior.fit_warning(learner.effort)),
         }
         rows.append({"corpus": corpus, "labels": labels, "seed": seed, **found})
     return rows

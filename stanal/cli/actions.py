@@ -34,6 +34,7 @@ Given: TypeAlias = dict[str, Any]  # a command's options, by the names that clic
 
 
 def job_options(given: Given) -> tuple[Source, ModelOptions]:
+    """Sort a command's options into those on the files, and those on the model."""
     source, model = (
         {each.name: given[each.name] for each in fields(kind) if each.name in given}
         for kind in (Source, ModelOptions)
@@ -44,7 +45,10 @@ def job_options(given: Given) -> tuple[Source, ModelOptions]:
 
 
 def init(path: Path, content: bytes, given: Given) -> None:
-    """The options are tried first. A name in --labels that has no extension is made a folder."""
+    """Try the options, and write them to stanal.toml.
+
+    A name in --labels that has no extension is made a folder.
+    """
     if path.is_file() and path.read_bytes() not in (b"", content):
         raise InputError(
             f"{path} is there already, with other options. Edit it, or delete it first."
@@ -63,11 +67,13 @@ def init(path: Path, content: bytes, given: Given) -> None:
 
 
 def select(given: Given) -> None:
+    """Write the next batch to label."""
     asked = BatchOptions(**{name: given[name] for name in BatchOptions._fields})
     open_project(*job_options(given)).write_batch(asked)
 
 
 def fit(given: Given) -> None:
+    """Fit on all the labels, save the model, and say what it has found."""
     model = open_project(*job_options(given)).fit()
     if model.diagnostics_ is not None and model.diagnostics_.trusted:  # if not, the fit has warned
         log.info(model.diagnostics_)
@@ -77,6 +83,7 @@ def fit(given: Given) -> None:
 
 
 def predict(model_file: Path, given: Given) -> None:
+    """Write a stored model's predictions for the data."""
     model = load(model_file)
     project = project_for(model, *job_options(given))
     protect(given["out"], None, [*project.inputs, model_file])
@@ -86,6 +93,7 @@ def predict(model_file: Path, given: Given) -> None:
 
 
 def evaluate(model_file: Path, given: Given) -> None:
+    """Write a stored model's scores on labelled data."""
     if given.get("settings", {}).keys() - {"missing_label"}:
         raise InputError("The model is fitted already, so --set takes only missing_label here.")
     model, scoring = load(model_file), Scoring(given["seed"], given["sigma"], given["against"])
@@ -98,6 +106,7 @@ def evaluate(model_file: Path, given: Given) -> None:
 
 
 def status(given: Given) -> None:
+    """Print the progress, the audit's score, advice and doubtful labels."""
     project = open_project(*job_options(given))
     learner, pool = project.learner(), project.labelled.pool
     show(overview(learner.dataset, learner.log, learner.kind))
@@ -107,6 +116,7 @@ def status(given: Given) -> None:
 
 
 def shares(given: Given) -> None:
+    """Write the classes' shares, and their plot if it is asked for."""
     project, out, plot = open_project(*job_options(given)), given["out"], given["plot"]
     if not isinstance(project, ClassProject):
         raise InputError("`stanal shares` is for classes, and not for tags.")
@@ -126,6 +136,7 @@ def shares(given: Given) -> None:
 
 
 def label(given: Given) -> None:
+    """Run a session of labelling in the terminal."""
     from stanal.cli.terminal import Menu, run_session
 
     (source, options), out = job_options(given), given["out"]
@@ -152,6 +163,7 @@ def label(given: Given) -> None:
 
 
 def domains(models: tuple[str, ...], given: Given) -> None:
+    """Run the study of sharing across domains."""
     project = open_project(*job_options(given | {"model": models[0] if models else None}))
     if not models:
         source, model = project.source, str(project.options.model)
@@ -162,6 +174,7 @@ def domains(models: tuple[str, ...], given: Given) -> None:
 
 
 def active(models: tuple[str, ...], given: Given) -> None:
+    """Run the study of active learning."""
     project = open_project(*job_options(given | {"model": models[0] if models else None}))
     estimators = _estimators(project, models or (str(project.options.model),))
     _report(study_active(model=estimators, **_corpus(project), **_design(given)), given)
@@ -199,13 +212,13 @@ def _corpus(project: Project) -> dict[str, Any]:
 
 
 def _estimators(project: Project, models: tuple[str, ...]) -> dict[str, StanEstimator]:
-    """Each model takes the settings that it has; one that none has is an error."""
+    """Make each model with the settings that it has, and refuse a setting that none has."""
     known = {name: setting_names(kind_of(name)) for name in models}
     anywhere, options, estimators = set().union(*known.values()), project.options, {}
-    for name, own in known.items():
-        settings = {k: v for k, v in options.settings.items() if k in own or k not in anywhere}
+    for name, accepted in known.items():
+        settings = {k: v for k, v in options.settings.items() if k in accepted or k not in anywhere}
         transductive = options.transductive and (
-            "transductive" in own or "transductive" not in anywhere
+            "transductive" in accepted or "transductive" not in anywhere
         )
         mine = replace(options, model=name, settings=settings, transductive=transductive)
         if name == "crf":

@@ -67,29 +67,34 @@ class Command(click.Command):
 
 
 def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
-    """The callback of --config. An empty name stands for no file."""
+    """Read stanal.toml into click's defaults, as the callback of --config.
+
+    An empty name is none.
+    """
     path = Path(NAME if given is None else given)
     if given == "" or (given is None and not path.exists()):
         return
     values = _checked(_parsed(path), path, _init_options(context))
     in_study = context.parent is not None and context.parent.command.name == "study"
-    own = {key: p for key, p in _by_key(context.command).items() if key in values}
-    own = {key: p for key, p in own.items() if not (in_study and key in _NOT_FOR_STUDIES)}
-    context.default_map = {str(p.name): _as_default(values[key], p, path) for key, p in own.items()}
+    options = {key: p for key, p in _by_key(context.command).items() if key in values}
+    options = {key: p for key, p in options.items() if not (in_study and key in _NOT_FOR_STUDIES)}
+    context.default_map = {
+        str(p.name): _as_default(values[key], p, path) for key, p in options.items()
+    }
     context.meta[NAME] = path
 
 
 def _not_for_a_model(context: click.Context) -> set[str]:
-    """The file's options that `predict` and `evaluate` leave aside."""
+    """Give the file's options that `predict` and `evaluate` leave aside."""
     stored = context.default_map or {}
-    own, given = (
+    in_file, given = (
         {Path(each).resolve() for each in o.get("data", ())} for o in (stored, context.params)
     )
-    return stored.keys() & ({"settings"} if own == given else {"settings", *_OF_THE_DATA})
+    return stored.keys() & ({"settings"} if in_file == given else {"settings", *_OF_THE_DATA})
 
 
 def formatted(context: click.Context, path: Path) -> bytes:
-    """The options that were typed, as the file at `path` is to hold them."""
+    """Write the options that were typed, as the file at `path` is to hold them."""
     import tomli_w
 
     def plain(value: object) -> object:
@@ -165,7 +170,7 @@ def _takes_several(option: click.Parameter) -> bool:
 
 
 def _as_default(value: object, option: click.Parameter, path: Path) -> object:
-    """As it would be typed."""
+    """Turn a value of the file into what would be typed."""
     key = option.opts[0].removeprefix("--")
     if isinstance(value, dict):
         return [f"{name}={each}" for name, each in value.items()]
@@ -178,7 +183,7 @@ def _as_default(value: object, option: click.Parameter, path: Path) -> object:
 
 
 def _names_a_file(key: str, value: object, folder: Path) -> bool:
-    """For the options that take either a name or a path."""
+    """Tell whether an option that takes a name or a path has been given a path."""
     if key == "encoder":
         return (folder / str(value)).is_dir()
     return key == "model" and str(value).lower().endswith(".stan")

@@ -17,6 +17,8 @@ PATH = click.Path(path_type=Path)
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Make one decorator of several options."""
+
     def decorate(function: Callable[..., None]) -> Callable[..., None]:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -26,7 +28,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def names(_: click.Context, __: click.Parameter, value: str | None) -> tuple[str, ...]:
-    """A,B,"C, D" as three names."""
+    """Split an option's value into names, so that A,B,"C, D" is three."""
     cells = next(csv.reader([(value or "").replace("\n", " ")], skipinitialspace=True), [])
     return tuple(cell.strip() for cell in cells if cell.strip())
 
@@ -48,6 +50,7 @@ def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | 
 
 
 def counts(_: click.Context, __: click.Parameter, value: str | None) -> tuple[int, ...] | None:
+    """Split an option's value into whole numbers."""
     try:
         return None if value is None else tuple(int(part) for part in value.split(","))
     except ValueError as error:
@@ -65,7 +68,7 @@ def _marks(text: str) -> list[str]:
 def _settings(
     context: click.Context, _: click.Parameter, pairs: tuple[str, ...]
 ) -> dict[str, object]:
-    """Those that are typed join those of stanal.toml, except where a model is fitted already."""
+    """Join the typed settings to those of stanal.toml, except where a model is fitted already."""
     stored = (context.default_map or {}).get("settings", ())
     return _assigned(() if context.command.name == "evaluate" else stored) | _assigned(pairs)
 
@@ -95,6 +98,7 @@ def _assigned(pairs: tuple[str, ...]) -> dict[str, object]:
 
 
 def settings(meaning: str) -> Decorator:
+    """Make the option --set, with this help."""
     return click.option(
         "--set", "settings", multiple=True, metavar="NAME=VALUE", callback=_settings, help=meaning
     )

@@ -49,9 +49,9 @@ def run_session(session: LiveSession, pool: Pool, menu: Menu) -> None:
     with keyboard() as keys:
         told = None
         while question := session.next():
-            if (trouble := session.trouble) and trouble != told:
-                log.warning(f"Warning: the model could not be refitted. {trouble}")
-                told = trouble
+            if (refit_error := session.refit_error) and refit_error != told:
+                log.warning(f"Warning: the model could not be refitted. {refit_error}")
+                told = refit_error
             row, count = question.row, session.learner.log.known.sum()
             heading = " | ".join([f"{count} labelled", pool.ids[row], *pool.domains.iloc[row]])
             ranked = [pool.classes[k] for k in np.argsort(-question.proba, kind="stable")]
@@ -71,7 +71,7 @@ def run_session(session: LiveSession, pool: Pool, menu: Menu) -> None:
 
 @contextmanager
 def keyboard() -> Iterator[Iterator[str]]:
-    """Keys as they are pressed, without echo: a character, or one of prompt_toolkit's Keys."""
+    """Give keys as they are pressed, without echo: a character, or one of prompt_toolkit's Keys."""
     terminal = create_input()
     with terminal.raw_mode():
         _discard(terminal)  # what was typed before any text was shown answers nothing
@@ -105,7 +105,7 @@ def _keys(terminal: Input) -> Iterator[str]:
 
 
 def class_keys(classes: Sequence[str]) -> dict[str, str]:
-    """Initials if they tell the classes apart, and else digits. Empty if there are too many.
+    """Give each class a key: its initial if those differ, or else a digit. Too many get none.
 
     Where a class starts as a number does, a digit is the key of that class alone.
     """
@@ -120,13 +120,14 @@ def class_keys(classes: Sequence[str]) -> dict[str, str]:
 
 
 def matching(typed: str, likeliest: Sequence[str]) -> list[str]:
-    """The classes that hold every word typed. One that is typed in full comes first."""
+    """Give the classes that hold every word typed. One that is typed in full comes first."""
     words = typed.casefold().split()
-    found = [name for name in likeliest if all(word in name.casefold() for word in words)]
-    return sorted(found, key=lambda name: name.casefold() != typed.casefold().strip())
+    hits = [name for name in likeliest if all(word in name.casefold() for word in words)]
+    return sorted(hits, key=lambda name: name.casefold() != typed.casefold().strip())
 
 
 def ask(question: Screen, menu: Menu, keys: Iterator[str]) -> Label | Command:
+    """Show a question, and wait for a label or a command."""
     width = min(shutil.get_terminal_size().columns or 80, 100) - 1
     lines = printable(question.text.replace("\r\n", "\n").expandtabs()).split("\n")
     click.secho(f"\n{_one_line(question.heading)}", bold=True)
@@ -176,26 +177,26 @@ def _by_search(
     typed, place = "", 0
     ticked: frozenset[str] = frozenset()
     while True:
-        found = matching(typed, likeliest)
-        shown = [f"[{found[place]}]", *found[place + 1 : place + 9]] if found else ["(no match)"]
+        hits = matching(typed, likeliest)
+        shown = [f"[{hits[place]}]", *hits[place + 1 : place + 9]] if hits else ["(no match)"]
         before = "".join(f"{name}, " for name in sorted(ticked))[-width // 2 :]
         _show(_one_line(f"? {before}{typed}  {'  '.join(shown)}")[:width])
         key = next(keys, Keys.ControlD)
         if key in _ANYWHERE:
             return _ANYWHERE[key]
-        if key in _ENTER and found and not menu.several:
-            return found[place]
+        if key in _ENTER and hits and not menu.several:
+            return hits[place]
         if menu.several and key == NO_CLASS and not typed:
             return frozenset()
-        if menu.several and found and (key == Keys.Right or (key in _ENTER and (typed or place))):
-            ticked, typed, place = ticked ^ {found[place]}, "", 0
+        if menu.several and hits and (key == Keys.Right or (key in _ENTER and (typed or place))):
+            ticked, typed, place = ticked ^ {hits[place]}, "", 0
         elif key in _ENTER and ticked and not typed:
             return ticked
-        elif key == "?" and found and menu.definitions:
+        elif key == "?" and hits and menu.definitions:
             _show("")
-            _define(found[place], menu, width)
+            _define(hits[place], menu, width)
         elif key in (Keys.Up, Keys.Down):
-            place = (place + (1 if key == Keys.Down else -1)) % max(len(found), 1)
+            place = (place + (1 if key == Keys.Down else -1)) % max(len(hits), 1)
         elif key == Keys.Backspace:
             typed, place = typed[:-1], 0
         elif len(key) == 1 and key.isprintable():
@@ -208,7 +209,7 @@ def _define(name: str, menu: Menu, width: int) -> None:
 
 
 def _show(line: str) -> None:
-    """In place of the line that the cursor is on."""
+    """Write a line in place of the one that the cursor is on."""
     click.echo(f"\r\x1b[K{line}", nl=False)
 
 

@@ -28,6 +28,7 @@ class RawItems(NamedTuple):
     row_data: np.ndarray | None
 
     def take(self, rows: np.ndarray | slice) -> "RawItems":
+        """Give the rows that an index or a slice picks."""
         row_data = None if self.row_data is None else self.row_data[rows]
         return RawItems(take(self.X, rows), self.domains[rows], row_data)
 

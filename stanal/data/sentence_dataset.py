@@ -40,10 +40,12 @@ class Sentences(NamedTuple):
     vectors: np.ndarray  # (tokens, dimensions), in STEPS; with no encoder, there are no dimensions
 
     def take(self, picked: np.ndarray) -> "Sentences":
+        """Give the sentences with these numbers, in this order."""
         vectors = self.vectors[ranges(self.rows.lengths, picked)]
         return Sentences(take_sentences(self.rows, picked), self.domains[picked], vectors)
 
     def followed_by(self, others: "Sentences") -> "Sentences":
+        """Give these sentences and then the others."""
         rows = TokenRows(*map(np.append, self.rows, others.rows))
         return Sentences(rows, *map(np.vstack, zip(self[1:], others[1:], strict=True)))
 
@@ -58,6 +60,7 @@ class Sentences(NamedTuple):
         )
 
     def questions(self, pooling: str) -> pd.Index:
+        """Give keys that are equal for sentences that this pooling cannot tell apart."""
         return question_keys(self.hashes(), self.domains, pooling)
 
     def split(self, by_token: np.ndarray) -> list[np.ndarray]:

@@ -220,8 +220,8 @@ def _make(toolchain: Toolchain, target: Path, header: Path | None, optimised: bo
     main = toolchain.cmdstan / "src" / "cmdstan" / "main.cpp"
     if main.exists() and _WIDER.search(" ".join(_build_variables())):
         # CmdStan's own object would align Eigen's arrays otherwise, and the program would crash.
-        own = Path(shutil.copy(main, target.with_name("cmdstan-main.cpp")))
-        settings += [f"CMDSTAN_MAIN={own.as_posix()}", "PRECOMPILED_HEADERS=false"]
+        copied = Path(shutil.copy(main, target.with_name("cmdstan-main.cpp")))
+        settings += [f"CMDSTAN_MAIN={copied.as_posix()}", "PRECOMPILED_HEADERS=false"]
     environment = {**os.environ, "TMPDIR": str(target.parent)}
     environment.pop("MAKEFLAGS", None)  # those of a make that runs us
     cure = "Check that make and a C++17 compiler work and that the disk is not full."

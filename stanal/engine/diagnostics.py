@@ -39,7 +39,7 @@ class Diagnostics(NamedTuple):
         """Tell whether looser checks pass. Picks hardly depend on the scales, which mix slowest."""
         return self.rhat < 1.2 and self.ess > 15 and self.divergences < 5
 
-    def trouble(self, only_to_select: bool = False) -> str:
+    def fit_warning(self, only_to_select: bool = False) -> str:
         """Say why the run will not do, or nothing if it will."""
         return "" if self.trusted or (only_to_select and self.good_enough_to_select) else str(self)
 

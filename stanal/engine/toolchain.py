@@ -105,15 +105,15 @@ def _first_damaged(prefix: Path) -> Path | None:
 
 def _describe(cmdstan: Path) -> Toolchain:
     cure = "Point CMDSTAN to a built CmdStan 2.37 or newer, or unset it and stanal installs one."
-    found = None
+    version_line = None
     with suppress(OSError):
-        found = re.search(
+        version_line = re.search(
             r"CMDSTAN_VERSION := (\d+)\.(\d+)\S*", (cmdstan / "makefile").read_text("latin-1")
         )
-    if not found or not any(cmdstan.glob("bin/stanc*")):
+    if not version_line or not any(cmdstan.glob("bin/stanc*")):
         raise StanError(f"{cmdstan} does not hold a built CmdStan. {cure}")
-    version = found[0].split()[-1]
-    if (int(found[1]), int(found[2])) < OLDEST:
+    version = version_line[0].split()[-1]
+    if (int(version_line[1]), int(version_line[2])) < OLDEST:
         raise StanError(f"CmdStan {version} in {cmdstan} is too old. {cure}")
     # A conda build lies beside its own make and compiler, which need no activation.
     tools = cmdstan.parent

@@ -61,7 +61,7 @@ class StanEstimator(BaseEstimator, ABC):
         """
         model, dataset = self._start(X, y, domains)
         fit = model.fit_in_full(dataset, dataset.labels)
-        warn_of(fit.trouble())
+        warn_of(fit.fit_warning())
         return self._adopt(fit)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -28,19 +28,31 @@ def is_program(model: str) -> bool:
 
 
 def kind_of(model: str) -> type[StanEstimator]:
+    """Give the estimator's class for a name that `--model` takes."""
     return StanClassifier if is_program(model) else MODELS[model]
 
 
 def setting_names(kind: type[StanEstimator]) -> set[str]:
+    """Give the names of an estimator's arguments."""
     return set(inspect.signature(kind).parameters)
 
 
 def load(path: str | os.PathLike[str]) -> StanEstimator:
-    """Read a file written by `save` or `stanal fit`. It runs no code, and needs no CmdStan.
+    """Read a file written by `save` or `stanal fit`. Reading runs no code, and needs no CmdStan.
 
     Parameters
     ----------
     path : the model file, from this release or an earlier one.
+
+    Returns
+    -------
+    The fitted estimator.
+
+    Examples
+    --------
+    >>> model.save("model.nc")
+    >>> stanal.load("model.nc").classes_.tolist()
+    ['neg', 'pos']
     """
     contents = migrated(*read_model(Path(path)))
     description = contents.description

@@ -63,13 +63,24 @@ class Classifier(ClassifierMixin, StanEstimator):
     def stan_problem(
         self, X: Inputs, y: Column, domains: Column = None
     ) -> tuple[CmdStanModel, StanData]:
-        """The compiled `CmdStanModel` and its data, for a run to hand to `from_stanfit`.
+        """Give the compiled program and its data, for a run to hand to `from_stanfit`.
 
         The names and meanings of the variables inside are private, and may change.
 
         Parameters
         ----------
         X, y, domains : as for `fit`.
+
+        Returns
+        -------
+        cmdstanpy's `CmdStanModel`, and a dict of its data.
+
+        Examples
+        --------
+        >>> mine = stanal.HierarchicalLogistic(vectorizer="tfidf")
+        >>> program, data = mine.stan_problem(texts, labels, domains)
+        >>> data["N"]
+        60
         """
         model, dataset = self._start(X, y, domains)
         assert isinstance(model, ClassModel) and isinstance(dataset, ClassDataset)  # noqa: PT018
@@ -82,32 +93,62 @@ class Classifier(ClassifierMixin, StanEstimator):
         Parameters
         ----------
         fit : the result of `sample`, `pathfinder`, `laplace_sample` or `variational`.
+
+        Returns
+        -------
+        The estimator itself, fitted.
+
+        Examples
+        --------
+        >>> mine = stanal.HierarchicalLogistic(vectorizer="tfidf")
+        >>> program, data = mine.stan_problem(texts, labels, domains)
+        >>> fit = program.sample(data, chains=2, iter_warmup=200, seed=1, show_progress=False)
+        >>> mine.from_stanfit(fit).diagnostics_.trusted
+        True
         """
         if self._posed is None:
             raise InputError("Call stan_problem on this estimator first, and sample its data.")
         finished = self._posed.read(fit)
-        warn_of(finished.trouble())
+        warn_of(finished.fit_warning())
         return self._adopt(finished)
 
     def predict(self, X: Inputs, domains: Column = None) -> np.ndarray | list[list]:
-        """The most probable class of each row; with `multilabel`, a list of those it may have.
+        """Predict each row's class.
 
         Parameters
         ----------
         X : rows in the form that `fit` took.
         domains : each row's domain, which is needed after a fit on several. A name that the fit has
             not seen is a new domain.
+
+        Returns
+        -------
+        An array of the most probable classes or, with `multilabel`, a list of classes for each row.
+
+        Examples
+        --------
+        >>> model.predict(["A superb kettle."], ["kitchen"]).tolist()
+        ['pos']
         """
         proba = self.predict_proba(X, domains)
         labels = self._fit.labels_from(proba)
         return [sorted(each) for each in labels] if self.multilabel else labels
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> np.ndarray:
-        """Predictive probabilities, with a column for each of `classes_`.
+        """Give each row's predictive probabilities.
 
         Parameters
         ----------
         X, domains : as for `predict`.
+
+        Returns
+        -------
+        An array shaped (rows, classes), with the columns in the order of `classes_`.
+
+        Examples
+        --------
+        >>> model.predict_proba(texts[:5], domains[:5]).shape
+        (5, 2)
         """
         rows = raw_items(self, X, domains)
         return self._fit.predict_proba(rows)
@@ -115,12 +156,21 @@ class Classifier(ClassifierMixin, StanEstimator):
     def sample_proba(
         self, X: Inputs, domains: Column = None, draws: int | None = None
     ) -> np.ndarray:
-        """Probabilities under each posterior draw, shaped (draws, items, classes).
+        """Give each row's probabilities under each posterior draw.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         draws : how many posterior draws to use. The default is 200.
+
+        Returns
+        -------
+        An array shaped (draws, rows, classes), as `stanal.selection` takes it.
+
+        Examples
+        --------
+        >>> model.sample_proba(texts[:5], domains[:5], draws=100).shape
+        (100, 5, 2)
         """
         rows = raw_items(self, X, domains)
         return self._fit.predictive.sample(self._fit.items(rows), _draw_count(draws))
@@ -128,13 +178,22 @@ class Classifier(ClassifierMixin, StanEstimator):
     def score(
         self, X: Inputs, y: Column, domains: Column = None, sample_weight: Column = None
     ) -> float:
-        """Accuracy on the labelled rows or, with `multilabel`, micro F1.
+        """Score the predictions against true labels.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         y : the true labels. Rows without one are left out.
         sample_weight : a weight for each row.
+
+        Returns
+        -------
+        The accuracy or, with `multilabel`, the micro F1.
+
+        Examples
+        --------
+        >>> model.score(["Superb.", "Awful."], ["pos", "neg"], ["books", "books"])
+        1.0
         """
         proba = self.predict_proba(X, domains)
         predicted = self._fit.labels_from(proba)
@@ -155,17 +214,27 @@ class Classifier(ClassifierMixin, StanEstimator):
         return float(np.average(predicted[known] == labels[known], weights=weights[known]))
 
     def gibbs_error(self, X: Inputs, domains: Column = None) -> np.ndarray:
-        """For each row, the chance that two labels drawn from the posterior differ.
+        """Give, for each row, the chance that two labels drawn from the posterior differ.
 
         Parameters
         ----------
         X, domains : as for `predict`.
+
+        Returns
+        -------
+        An array with a value for each row, which is `1 - sum(proba ** 2)` for one class a row.
+
+        Examples
+        --------
+        >>> sure, unsure = model.gibbs_error(["Superb and wonderful.", "A book."], ["books"] * 2)
+        >>> bool(sure < unsure)
+        True
         """
         proba = self.predict_proba(X, domains)
         return self._fit.predictive.outcome.gibbs_error(proba)
 
     def explain(self, X: Inputs, domains: Column = None) -> pd.DataFrame:
-        """Why each row gets its prediction.
+        """Say why each row gets its prediction.
 
         The columns are `prediction`; the `words` that weigh most for it, and their `weights` in log
         odds; the labelled rows of that class that are most `similar`, as row numbers of the X that
@@ -175,6 +244,15 @@ class Classifier(ClassifierMixin, StanEstimator):
         Parameters
         ----------
         X, domains : as for `predict`.
+
+        Returns
+        -------
+        A data frame with those columns, and a row for each of `X`.
+
+        Examples
+        --------
+        >>> model.explain(["An awful kettle."], ["kitchen"]).loc[0, "words"][0]
+        'awful'
         """
         rows = raw_items(self, X, domains)
         return explanations(self._fit, rows)
@@ -187,7 +265,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         draws: int | None = None,
         memory: float | None = None,
     ) -> np.ndarray:
-        """Row numbers to label next, by `batch_max_gec`. Copies of an earlier row come last.
+        """Pick rows to label next by `batch_max_gec`. Copies of an earlier row come last.
 
         Parameters
         ----------
@@ -195,6 +273,15 @@ class Classifier(ClassifierMixin, StanEstimator):
         size : how many rows to pick.
         draws : how many posterior draws to use. The default is 200.
         memory : about how many earlier picks each pick keeps in mind. By default it is all.
+
+        Returns
+        -------
+        An array of row numbers in `X`, best first.
+
+        Examples
+        --------
+        >>> len(model.select(texts[60:], 10, domains[60:]))
+        10
         """
         raw, size = raw_items(self, X, domains), checked_size(size)
         fit, rng = self._fit, np.random.default_rng(0)
@@ -207,13 +294,22 @@ class Classifier(ClassifierMixin, StanEstimator):
     def to_arviz(
         self, features: Sequence[str | int] | None = None, predictive: bool = False
     ) -> ArvizData:
-        """The posterior, as ArviZ's InferenceData or DataTree.
+        """Export the posterior. Nothing is edited, and each group's `attrs` say how it was made.
 
         Parameters
         ----------
         features : the names or column numbers of the features whose weights to include.
         predictive : whether to add the prior, and labels for the labelled rows that are drawn from
             it and from the posterior. That runs Stan once more.
+
+        Returns
+        -------
+        ArviZ's InferenceData or, from ArviZ 1, a DataTree.
+
+        Examples
+        --------
+        >>> model.to_arviz(["awful"]).posterior["weight"].dims
+        ('chain', 'draw', 'domain', 'feature', 'class')
         """
         fit = fit_of(self)
         columns, names = _find_features(fit.schema, [] if features is None else features)

@@ -67,6 +67,11 @@ class ChainCRF(StanEstimator):
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy. The depth is
         5 by default, and 6 with an encoder, whose weights mix more slowly.
     random_state : a seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> stanal.ChainCRF().fit(sentences, tags).scheme_
+    'IOB2'
     """
 
     _fit: ChainFit
@@ -107,19 +112,39 @@ class ChainCRF(StanEstimator):
         self.random_state = random_state
 
     def sample_posterior(self) -> Self:
-        """Draw `iter_sampling` times in each chain, and check the draws in `diagnostics_`."""
+        """Draw `iter_sampling` times in each chain, and check the draws in `diagnostics_`.
+
+        Returns
+        -------
+        The estimator itself.
+
+        Examples
+        --------
+        >>> tagger.sample_posterior().diagnostics_.divergences
+        0
+        """
         return self._advance(fit_of(self).sampled())
 
     def stan_problem(
         self, X: Inputs, y: Column, domains: Column = None
     ) -> tuple[CmdStanModel, StanData]:
-        """The compiled `CmdStanModel` and its data, for a run to hand to `from_stanfit`.
+        """Give the compiled program and its data, for a run to hand to `from_stanfit`.
 
         The names and meanings of the variables inside are private, and may change.
 
         Parameters
         ----------
         X, y, domains : as for `fit`.
+
+        Returns
+        -------
+        cmdstanpy's `CmdStanModel`, and a dict of its data.
+
+        Examples
+        --------
+        >>> program, data = stanal.ChainCRF().stan_problem(sentences, tags)
+        >>> program.name
+        'crf'
         """
         problem = fit_of(self.fit(X, y, domains)).posterior.stan_problem()
         return compiled(problem.program), problem.identified_data
@@ -130,6 +155,18 @@ class ChainCRF(StanEstimator):
         Parameters
         ----------
         fit : the result of `sample`, `pathfinder`, `laplace_sample` or `variational`.
+
+        Returns
+        -------
+        The estimator itself, with those draws.
+
+        Examples
+        --------
+        >>> mine = stanal.ChainCRF()
+        >>> program, data = mine.stan_problem(sentences[:5], tags[:5])
+        >>> fit = program.sample(data, chains=1, iter_sampling=100, seed=1, show_progress=False)
+        >>> mine.from_stanfit(fit).stanfit_ is fit
+        True
         """
         if not self.__sklearn_is_fitted__():
             raise InputError("Call stan_problem on this estimator first, and sample its data.")
@@ -137,18 +174,27 @@ class ChainCRF(StanEstimator):
         return self._advance(replace(self._fit, posterior=posterior))
 
     def predict(self, X: Inputs, domains: Column = None) -> list[Tagging]:
-        """The most probable valid tagging of each sentence under the mode, by Viterbi.
+        """Find each sentence's most probable valid tagging under the mode, by Viterbi.
 
         Parameters
         ----------
         X : sentences in the form that `fit` took.
         domains : each sentence's domain, which is needed after a fit on several.
+
+        Returns
+        -------
+        A list of tags for each sentence.
+
+        Examples
+        --------
+        >>> tagger.predict(sentences[:1]) == tags[:1]
+        True
         """
         sentences = self._sentences(X, domains)
         return self._fit.predict(sentences)
 
     def predict_spans(self, texts: Inputs, domains: Column = None) -> list[list[Json]]:
-        """The entities of each raw text, which may have several sentences.
+        """Find the entities of each raw text, which may have several sentences.
 
         Each is a dict of `start`, `end`, `label` and `probability`, and is `text[start:end]`. The
         probability is that of this label with exactly these ends, under the mode. It is calibrated
@@ -158,6 +204,16 @@ class ChainCRF(StanEstimator):
         ----------
         texts : a list of texts, which need not be split into tokens.
         domains : each text's domain, which is needed after a fit on several.
+
+        Returns
+        -------
+        A list of such dicts for each text.
+
+        Examples
+        --------
+        >>> [spans] = tagger.predict_spans([" ".join(sentences[0])])
+        >>> sorted(spans[0])
+        ['end', 'label', 'probability', 'start']
         """
         check_is_fitted(self)
         texts = raw_texts(texts)
@@ -165,22 +221,40 @@ class ChainCRF(StanEstimator):
         return self._fit.spans_in(texts, pieces, domains)
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> list[np.ndarray]:
-        """For each sentence, its tokens' marginals under the mode: (tokens, `classes_`).
+        """Give each token's marginal probabilities under the mode.
 
         Parameters
         ----------
         X, domains : as for `predict`.
+
+        Returns
+        -------
+        For each sentence, an array shaped (tokens, classes), in the order of `classes_`.
+
+        Examples
+        --------
+        >>> tagger.predict_proba([["Ana", "left"]])[0].shape
+        (2, 7)
         """
         return [proba[0] for proba in self.sample_proba(X, domains, "mode")]
 
     def predict_marginals(
         self, X: Inputs, domains: Column = None
     ) -> list[list[dict[entity_tags.Tag, float]]]:
-        """`predict_proba` in sklearn-crfsuite's form: a dict for each token.
+        """Give `predict_proba` in sklearn-crfsuite's form.
 
         Parameters
         ----------
         X, domains : as for `predict`.
+
+        Returns
+        -------
+        For each sentence, a list with a dict of probabilities by tag for each token.
+
+        Examples
+        --------
+        >>> tagger.predict_marginals([["Ana", "left"]])[0][1]["O"] > 0.5
+        True
         """
         return [
             [dict(zip(self.classes_.tolist(), token, strict=True)) for token in proba.tolist()]
@@ -190,25 +264,43 @@ class ChainCRF(StanEstimator):
     def sample_proba(
         self, X: Inputs, domains: Column = None, draws: int | str | None = None
     ) -> list[np.ndarray]:
-        """For each sentence, its tokens' marginals under each draw: (draws, tokens, classes).
+        """Give each token's marginal probabilities under each posterior draw.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
+
+        Returns
+        -------
+        For each sentence, an array shaped (draws, tokens, classes).
+
+        Examples
+        --------
+        >>> tagger.sample_proba([["Ana", "left"]], draws=20)[0].shape
+        (20, 2, 7)
         """
         return weights.marginals(self._sentences(X, domains), self._weights(draws))
 
     def sample_log_proba(
         self, X: Inputs, y: Column, domains: Column = None, draws: int | str | None = None
     ) -> np.ndarray:
-        """The log probability of each tagging under each draw: (draws, items).
+        """Give the log probability of each whole tagging under each posterior draw.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         y : a list of tags for each sentence.
         draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
+
+        Returns
+        -------
+        An array shaped (draws, sentences).
+
+        Examples
+        --------
+        >>> tagger.sample_log_proba(sentences[:3], tags[:3], draws=20).shape
+        (20, 3)
         """
         sentences = self._sentences(X, domains)
         taggings = tag_lists(y, sentences.rows.lengths.tolist())
@@ -218,12 +310,21 @@ class ChainCRF(StanEstimator):
         return weights.log_proba(sentences, codes, self._weights(draws))
 
     def score(self, X: Inputs, y: Column, domains: Column = None) -> float:
-        """Entity F1 on the tagged sentences, or token accuracy if the tags mark no entities.
+        """Score the predicted tags against true ones.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         y : each sentence's true tags, or None to leave it out.
+
+        Returns
+        -------
+        The entity F1, or the token accuracy if the tags mark no entities.
+
+        Examples
+        --------
+        >>> tagger.score(sentences, tags) > 0.9
+        True
         """
         predicted = self.predict(X, domains)
         truth = tag_lists(y, [len(tags) for tags in predicted])
@@ -231,37 +332,64 @@ class ChainCRF(StanEstimator):
         if not pairs:
             raise InputError("y holds no tags to score against.")
         counts = [entity_tags.matches(a, b, bool(self.scheme_)) for a, b in pairs]
-        right, true, found = np.sum(counts, axis=0)
-        return float(2 * right / max(true + found, 1))
+        right, true, claimed = np.sum(counts, axis=0)
+        return float(2 * right / max(true + claimed, 1))
 
     def entropy(self, X: Inputs, domains: Column = None) -> np.ndarray:
-        """The Shannon entropy of each sentence's whole tagging under the mode, in nats.
+        """Give the Shannon entropy of each sentence's whole tagging under the mode.
 
         Parameters
         ----------
         X, domains : as for `predict`.
+
+        Returns
+        -------
+        An array with a value for each sentence, in nats.
+
+        Examples
+        --------
+        >>> tagger.entropy(sentences[:3]).shape
+        (3,)
         """
         return weights.entropy(self._sentences(X, domains), self._weights("mode"))
 
     def gibbs_error(
         self, X: Inputs, domains: Column = None, draws: int | str | None = None
     ) -> np.ndarray:
-        """For each sentence, the chance that two taggings drawn from the posterior differ.
+        """Give, for each sentence, the chance that two taggings drawn from the posterior differ.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
+
+        Returns
+        -------
+        An array with a value for each sentence.
+
+        Examples
+        --------
+        >>> tagger.gibbs_error([[]], draws="mode").tolist()
+        [0.0]
         """
         return -np.expm1(-self.gain(X, domains, draws))
 
     def gain(self, X: Inputs, domains: Column = None, draws: int | str | None = None) -> np.ndarray:
-        """`-log(1 - gibbs_error)`, which still ranks sentences whose Gibbs errors round to one.
+        """Give `-log(1 - gibbs_error)`, which still ranks sentences whose errors round to one.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         draws : a number of posterior draws (50 by default), or "mode" for the mode alone.
+
+        Returns
+        -------
+        An array with a value for each sentence.
+
+        Examples
+        --------
+        >>> tagger.gain(sentences[:3], draws="mode").shape
+        (3,)
         """
         return sentence_gains(self._sentences(X, domains), self._weights(draws))
 
@@ -273,7 +401,7 @@ class ChainCRF(StanEstimator):
         draws: int | str | None = None,
         per_token: bool = False,
     ) -> np.ndarray:
-        """Sentence numbers to tag next, by batch maxGEC. Copies and empty sentences come last.
+        """Pick sentences to tag next by batch maxGEC. Copies and empty sentences come last.
 
         Parameters
         ----------
@@ -282,6 +410,15 @@ class ChainCRF(StanEstimator):
         draws : a number of posterior draws (50 by default), or "mode" for the mode alone. That is
             maxGEC-MAP.
         per_token : whether to divide each sentence's gain by its length.
+
+        Returns
+        -------
+        An array of sentence numbers in `X`, best first.
+
+        Examples
+        --------
+        >>> tagger.select([[], ["Ana", "left"]], 2).tolist()
+        [1, 0]
         """
         size, per_token = checked_size(size), flag("per_token", per_token)
         sentences = self._sentences(X, domains)
@@ -294,11 +431,20 @@ class ChainCRF(StanEstimator):
         return filled_up(picks, np.arange(len(sentences.domains)), size)
 
     def to_arviz(self, features: Sequence[str] | None = None) -> ArvizData:
-        """The posterior, as ArviZ's InferenceData or DataTree.
+        """Export the posterior and its mode, drawing first if there are no draws yet.
 
         Parameters
         ----------
         features : the names of the features whose weights to include, such as "word:oslo".
+
+        Returns
+        -------
+        ArviZ's InferenceData or, from ArviZ 1, a DataTree.
+
+        Examples
+        --------
+        >>> "transition" in tagger.to_arviz().posterior
+        True
         """
         names = self._known_features(features)
         fit = fit_of(self.sample_posterior())
@@ -335,7 +481,7 @@ class ChainCRF(StanEstimator):
     def _advance(self, fit: ChainFit) -> Self:
         """Keep a fit that may have new draws."""
         if fit.posterior is not self._fit.posterior:
-            warn_of(fit.trouble())
+            warn_of(fit.fit_warning())
         return self._adopt(fit)
 
     def _weights(self, draws: int | str | None) -> weights.Weights:

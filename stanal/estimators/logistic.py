@@ -41,6 +41,13 @@ class HierarchicalLogistic(Classifier):
     method : "nuts", "approximate", or "auto": NUTS unless it would take many minutes.
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
     random_state : a seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> meanings = {"pos": "excellent, wonderful, superb", "neg": "awful, poor, flimsy"}
+    >>> described = stanal.HierarchicalLogistic(vectorizer="tfidf", descriptions=meanings)
+    >>> described.fit(texts, None).predict(["A wonderful kettle."]).tolist()
+    ['pos']
     """
 
     def __init__(

@@ -114,7 +114,7 @@ def _from_3(contents: Contents) -> Contents:
 
 
 def _split_off_hints(description: Json, arrays: dict[str, np.ndarray]) -> None:
-    """In format 3 hints were further columns of the rows, with priors that went by their order."""
+    """Take the hints out of the rows, where they were columns with priors by their order."""
     layout, parts = description["layout"], ("data", "indices", "indptr")
     blocks, hints = layout["blocks"], layout["hints"]
     shape = len(arrays["labels"]), [*blocks, *hints][-1]["stop"]
@@ -133,7 +133,7 @@ def _split_off_hints(description: Json, arrays: dict[str, np.ndarray]) -> None:
 
 
 def _split_off_calibration(description: Json, arrays: dict[str, np.ndarray]) -> None:
-    """In format 3 all that was added to a posterior lay among its own arrays."""
+    """Take all that was added to a posterior out of its own arrays."""
     description["threshold"] = float(arrays.pop("model_threshold", [0.5])[0])
     description["description_rows"] = int(arrays.pop("model_description_rows", [0])[0])
     if "model_description_trust" in arrays:

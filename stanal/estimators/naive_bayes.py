@@ -52,6 +52,12 @@ class HierarchicalNaiveBayes(Classifier):
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy. With
         `transductive`, an iteration is a Gibbs sweep. None suits the run to the variant.
     random_state : a seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> bayes = stanal.HierarchicalNaiveBayes(vectorizer="counts", random_state=0)
+    >>> bayes.fit(texts, labels, domains).predict(["A superb kettle."], ["kitchen"]).tolist()
+    ['pos']
     """
 
     needs_counts = True
@@ -119,13 +125,23 @@ class HierarchicalNaiveBayes(Classifier):
         return self.classes_[membership.argmax(axis=1)]
 
     def predict_proba(self, X: "Inputs | None", domains: Column = None) -> np.ndarray:
-        """Predictive probabilities, with a column for each of `classes_`.
+        """Give each row's predictive probabilities.
 
-        For X=None, how often each row given to a transductive `fit` was drawn in each class.
+        For X=None, it is how often each row of a transductive `fit` was drawn in each class.
 
         Parameters
         ----------
         X, domains : as for `predict`.
+
+        Returns
+        -------
+        An array shaped (rows, classes), with the columns in the order of `classes_`.
+
+        Examples
+        --------
+        >>> bayes = stanal.HierarchicalNaiveBayes(vectorizer="counts", transductive=True)
+        >>> bayes.fit(texts, labels).predict_proba(None).shape
+        (300, 2)
         """
         if X is None:
             return self._transductive().membership[self._own_rows].copy()
@@ -134,14 +150,25 @@ class HierarchicalNaiveBayes(Classifier):
     def sample_proba(
         self, X: "Inputs | None", domains: Column = None, draws: int | None = None
     ) -> np.ndarray:
-        """Probabilities under each of `draws` (200) posterior draws: (draws, items, classes).
+        """Give each row's probabilities under each posterior draw.
 
-        For X=None, the label vectors of a transductive `fit` as ones and zeros: all by default.
+        For X=None, they are the label draws of a transductive `fit`, as ones and zeros, and by
+        default all of them.
 
         Parameters
         ----------
         X, domains : as for `predict`.
         draws : how many posterior draws to use. The default is 200.
+
+        Returns
+        -------
+        An array shaped (draws, rows, classes).
+
+        Examples
+        --------
+        >>> bayes = stanal.HierarchicalNaiveBayes(vectorizer="counts", transductive=True)
+        >>> bayes.fit(texts, labels).sample_proba(None, draws=50).shape
+        (50, 300, 2)
         """
         if X is None:
             labels = self._transductive().label_draws(_count_or_all(draws))
@@ -156,9 +183,10 @@ class HierarchicalNaiveBayes(Classifier):
         draws: int | None = None,
         memory: float | None = None,
     ) -> np.ndarray:
-        """Row numbers to label next, by `batch_max_gec`. Copies of an earlier row come last.
+        """Pick rows to label next by `batch_max_gec`. Copies of an earlier row come last.
 
-        For X=None, unlabelled rows of a transductive `fit`. `domains` may then name one of them.
+        For X=None, it picks among the unlabelled rows of a transductive `fit`. `domains` may then
+        name the one domain to pick from.
 
         Parameters
         ----------
@@ -166,6 +194,16 @@ class HierarchicalNaiveBayes(Classifier):
         size : how many rows to pick.
         draws : how many posterior draws to use. The default is 200.
         memory : about how many earlier picks each pick keeps in mind. By default it is all.
+
+        Returns
+        -------
+        An array of row numbers, best first.
+
+        Examples
+        --------
+        >>> bayes = stanal.HierarchicalNaiveBayes(vectorizer="counts", transductive=True)
+        >>> bayes.fit(texts, labels).select(None, 5).shape
+        (5,)
         """
         if X is not None:
             return super().select(X, size, domains, draws, memory)

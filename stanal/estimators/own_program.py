@@ -41,6 +41,12 @@ class StanClassifier(Classifier):
     domain_column : the column of a data frame that holds the domains, or a list of them.
     chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
     random_state : a seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> mine = stanal.StanClassifier("reference/logistic.stan", vectorizer="counts", random_state=0)
+    >>> mine.fit(texts, labels).predict(["A superb kettle."]).tolist()
+    ['pos']
     """
 
     def __init__(

@@ -30,9 +30,7 @@ def class_shares(
     *,
     random_state: Seed = 0,
 ) -> pd.DataFrame:
-    """A frame of `domain`, `class`, `share`, and the `low` and `high` ends of a 90% interval.
-
-    Its first rows, whose domain is "", are for all the rows together.
+    """Estimate each class's share of each domain, from a classifier and an audit sample.
 
     Parameters
     ----------
@@ -43,6 +41,18 @@ def class_shares(
     classes : the names of the columns of `proba`. By default they are a data frame's own, or else
         the sorted labels.
     random_state : a seed or a NumPy generator.
+
+    Returns
+    -------
+    A data frame of `domain`, `class`, `share`, and the `low` and `high` ends of a 90% interval. Its
+    first rows, whose domain is "", are for all the rows together.
+
+    Examples
+    --------
+    >>> proba = [[0.9, 0.1]] * 300 + [[0.1, 0.9]] * 100
+    >>> audit = ["no", None, None, None] * 75 + ["yes", None, None, None] * 25
+    >>> stanal.class_shares(proba, audit)["share"].round(1).tolist()
+    [0.7, 0.3]
     """
     values = np.asarray(proba, dtype=float)
     if values.ndim != 2 or values.shape[1] < 2 or not ((values >= 0) & (values <= 1 + 1e-6)).all():
@@ -88,7 +98,9 @@ def share_table(
     seed: int,
     copies: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Only the labels of the rows that were `drawn` for the audit correct the classifier.
+    """Give the table of `class_shares`, for rows that are checked already.
+
+    Only the labels of the rows that were `drawn` for the audit correct the classifier.
 
     Any other label counts for its own row. `drawn` and `copies` are as in `Population`.
     """

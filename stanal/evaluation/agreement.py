@@ -13,7 +13,7 @@ Item = Sequence[frozenset]
 
 
 def krippendorff_alpha(items: Iterable[Item]) -> float:
-    """With Jaccard's distance, which for labels of one class makes it the nominal alpha.
+    """Give Krippendorff's alpha with Jaccard's distance, which is nominal for single classes.
 
     Items with one label do not count. It is NaN if those that do all have the same label.
     """
@@ -36,10 +36,10 @@ def krippendorff_alpha(items: Iterable[Item]) -> float:
 
 
 def confusions(items: Iterable[Item], nothing: str) -> Counter[tuple[str, ...]]:
-    """In how many items one coder has a class where another has a second, or has `nothing`."""
-    found: Counter[tuple[str, ...]] = Counter()
+    """Count the items in which one coder has a class where another has a second, or `nothing`."""
+    counts: Counter[tuple[str, ...]] = Counter()
     for item in items:
         differences = ((a - b, b - a) for a, b in combinations(set(item), 2))
         pairs = (product(one or [nothing], other or [nothing]) for one, other in differences)
-        found.update({tuple(sorted(pair)) for pair in chain(*pairs)})
-    return found
+        counts.update({tuple(sorted(pair)) for pair in chain(*pairs)})
+    return counts

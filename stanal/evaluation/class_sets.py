@@ -22,7 +22,7 @@ class Decided(NamedTuple):
 
 
 def overlap(first: Iterable[frozenset], second: Iterable[frozenset]) -> np.ndarray:
-    """The numerator and the denominator of micro F1 in each item: (2, items)."""
+    """Give the numerator and the denominator of micro F1 in each item: (2, items)."""
     pairs = zip(first, second, strict=True)
     return np.array([(2 * len(a & b), len(a) + len(b)) for a, b in pairs]).T
 
@@ -35,20 +35,20 @@ def set_scores(
     rival: Decided | None,
     seed: int,
 ) -> pd.DataFrame:
-    """As `scores`, with intervals by a Bayesian bootstrap of the items. `truth` is a mask."""
+    """Score sets of classes as `scores` does, by a Bayesian bootstrap. `truth` is a mask."""
     rng, tables = np.random.default_rng(seed), []
     for domain, rows in domain_groups(domains, len(truth)):
-        own, count = truth[rows], int(rows.sum())
+        targets, count = truth[rows], int(rows.sum())
         systems = [Decided(*(part[rows] for part in each)) for each in (ours, rival) if each]
         drawn: list[list[pd.DataFrame]] = [[] for _ in systems]
         for part in chunks(_RESAMPLES, _WEIGHTS_AT_ONCE // count):
             weights = rng.standard_exponential((len(range(_RESAMPLES)[part]), count))
-            for found, system in zip(drawn, systems, strict=True):
-                found.append(pd.DataFrame(dict(set_metrics(own, system, weights, classes))))
+            for samples, system in zip(drawn, systems, strict=True):
+                samples.append(pd.DataFrame(dict(set_metrics(targets, system, weights, classes))))
         first, *second = map(pd.concat, drawn)
-        having = (own | systems[0].chosen).sum(axis=0)
+        having = (targets | systems[0].chosen).sum(axis=0)
         bearing = {f"f1_{name}": number for name, number in zip(classes, having, strict=True)}
-        for name, [value] in set_metrics(own, systems[0], np.ones((1, count)), classes):
+        for name, [value] in set_metrics(targets, systems[0], np.ones((1, count)), classes):
             extra = 0 if name == "log_loss" else rng.beta(1, bearing.get(name, count), _RESAMPLES)
             low, high = _interval(first[name].to_numpy(), extra)
             row = {"domain": domain, "metric": name, "value": value}
@@ -63,7 +63,10 @@ def set_scores(
 
 
 def _interval(drawn: np.ndarray, extra: np.ndarray | float) -> tuple[float, float]:
-    """With one more item, of this weight in each draw: wrong at the low end, right at the high."""
+    """Give a bootstrap's interval, with one more item of the weight `extra`.
+
+    It is wrong for the low end, and right for the high one.
+    """
     kept = (1 - extra) * drawn
     low, high = np.quantile(kept, (1 - _LEVEL) / 2), np.quantile(kept + extra, (1 + _LEVEL) / 2)
     return float(low), float(high)
@@ -72,16 +75,16 @@ def _interval(drawn: np.ndarray, extra: np.ndarray | float) -> tuple[float, floa
 def set_metrics(
     truth: np.ndarray, system: Decided, weights: np.ndarray, classes: Sequence[str] = ()
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each one's name and its value under each weighting of the items, and the `classes`' own F1.
+    """Yield each metric's name and its value under each weighting, and each class's own F1.
 
     Means are over the classes that occur. The log loss is that of an item's whole set.
     """
     (proba, chosen), weights = system, weights / weights.sum(axis=1, keepdims=True)
-    right, true, found = (weights @ mask for mask in (truth & chosen, truth, chosen))
-    f1, occurring = share_of(2 * right, true + found), truth.sum(axis=0) > 0
-    yield "micro_f1", share_of(2 * right.sum(axis=1), (true + found).sum(axis=1))
+    right, true, claimed = (weights @ mask for mask in (truth & chosen, truth, chosen))
+    f1, occurring = share_of(2 * right, true + claimed), truth.sum(axis=0) > 0
+    yield "micro_f1", share_of(2 * right.sum(axis=1), (true + claimed).sum(axis=1))
     yield "macro_f1", share_of(f1 @ occurring, occurring.sum())
-    yield "micro_precision", share_of(right.sum(axis=1), found.sum(axis=1))
+    yield "micro_precision", share_of(right.sum(axis=1), claimed.sum(axis=1))
     yield "micro_recall", share_of(right.sum(axis=1), true.sum(axis=1))
     yield "accuracy", weights @ (truth == chosen).all(axis=1)
     yield "log_loss", weights @ -np.log(np.where(truth, proba, 1 - proba).clip(1e-15)).sum(axis=1)

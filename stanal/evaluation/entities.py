@@ -24,11 +24,10 @@ def tagging_scores(
     resamples: int = 1000,
     random_state: Seed = None,
 ) -> pd.DataFrame:
-    """A row for each domain and metric: `domain`, `metric`, `value`, `low`, `high` and `n`.
+    """Score anyone's tags, overall and by domain, with intervals.
 
     An entity is right if its type and both its ends are. Intervals are by a Bayesian bootstrap of
-    the `n` sentences and one more, so that a small sample never claims certainty. The first rows,
-    whose domain is "all", cover every sentence.
+    the `n` sentences and one more, so that a small sample never claims certainty.
 
     Parameters
     ----------
@@ -37,6 +36,17 @@ def tagging_scores(
     level : the coverage of the intervals.
     resamples : the number of bootstrap draws.
     random_state : a seed or a NumPy generator.
+
+    Returns
+    -------
+    A data frame with a row for each domain and metric: `domain`, `metric`, `value`, `low`, `high`
+    and `n`. The first rows, whose domain is "all", cover every sentence.
+
+    Examples
+    --------
+    >>> table = stanal.evaluation.tagging_scores([["B-PER", "O"]], [["B-PER", "B-LOC"]])
+    >>> float(table.set_index("metric").loc["entity_precision", "value"])
+    0.5
     """
     check_bootstrap(level, resamples)
     parts = dict(ratios(y, predicted, by_kind=True))
@@ -53,7 +63,7 @@ def tagging_scores(
 def cautious_interval(
     above: np.ndarray, below: np.ndarray, level: float, resamples: int = 20_000, seed: Seed = 0
 ) -> tuple[float, float]:
-    """Of an F1, from each sentence's numerator and denominator, by a Bayesian bootstrap.
+    """Bootstrap an F1's interval, from each sentence's numerator and denominator.
 
     It has one more sentence, of the usual size: all wrong for the low end, and all right for the
     high one. For one entity a sentence that is Clopper and Pearson's interval.
@@ -67,20 +77,21 @@ def cautious_interval(
 
 
 def tagging_point_scores(y: Taggings, predicted: Taggings, entities: bool) -> dict[str, float]:
-    found = ratios(y, predicted, entities=entities)
-    return {name: float(share_of(*counts.sum(axis=1))) for name, counts in found}
+    """Give each metric of some taggings, with no interval."""
+    by_metric = ratios(y, predicted, entities=entities)
+    return {name: float(share_of(*counts.sum(axis=1))) for name, counts in by_metric}
 
 
 def ratios(
     y: Taggings, predicted: Taggings, by_kind: bool = False, entities: bool | None = None
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """Each metric's name, and its numerator and denominator in each sentence: (2, sentences)."""
+    """Yield each metric's name, and its numerator and denominator by sentence: (2, sentences)."""
     pairs = _paired(y, predicted)
     tags = {tag for pair in pairs for tagging in pair for tag in tagging}
     if marks_entities(tags) if entities is None else entities:
-        right, true, found = np.array([matches(*pair) for pair in pairs]).T
-        yield "entity_f1", np.array([2 * right, true + found])
-        yield "entity_precision", np.array([right, found])
+        right, true, claimed = np.array([matches(*pair) for pair in pairs]).T
+        yield "entity_f1", np.array([2 * right, true + claimed])
+        yield "entity_precision", np.array([right, claimed])
         yield "entity_recall", np.array([right, true])
     yield "token_accuracy", np.array([matches(*pair, entities=False)[:2] for pair in pairs]).T
     if by_kind:

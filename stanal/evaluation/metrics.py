@@ -16,11 +16,12 @@ LOWER_IS_BETTER = ("log_loss", "calibration_error")
 
 
 def accuracy(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Give the weighted fraction of items whose likeliest class is right."""
     return weights @ (proba.argmax(axis=1) == y) / weights.sum(axis=1)
 
 
 def macro_f1(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Over the classes that occur or are predicted."""
+    """Give the mean F1 of the classes that occur or are predicted."""
     classes, predicted = proba.shape[1], proba.argmax(axis=1)
     hits = _totals(weights * (predicted == y), y, classes)
     sizes = _totals(weights, y, classes) + _totals(weights, predicted, classes)
@@ -28,6 +29,7 @@ def macro_f1(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarra
 
 
 def log_loss(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Give the weighted mean of minus the labels' log probabilities, in nats."""
     return weights @ -np.log(proba[np.arange(len(y)), y].clip(_LEAST)) / weights.sum(axis=1)
 
 
@@ -56,20 +58,21 @@ def probability_bins(proba: np.ndarray) -> np.ndarray:
 
 
 def binary_roc_area(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Give the chance that a positive scores above a negative. A tie counts one half."""
     hits, misses = _by_score(positive, score, weights)
     above = hits.cumsum(axis=1) - hits / 2  # a tie counts one half
     return _ratio((misses * above).sum(axis=1), hits.sum(axis=1) * misses.sum(axis=1))
 
 
 def binary_pr_area(positive: np.ndarray, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Average precision: the area without interpolation."""
+    """Give the average precision, which is the area without interpolation."""
     hits, misses = _by_score(positive, score, weights)
     precision = hits.cumsum(axis=1) / (hits + misses).cumsum(axis=1).clip(1e-300)
     return _ratio((hits * precision).sum(axis=1), hits.sum(axis=1))
 
 
 def one_against_rest(area: Metric) -> Metric:
-    """With two classes the area of the second; with more, the mean over those that occur."""
+    """Make a metric of an area: that of the second of two classes, or the mean over more."""
 
     def metric(y: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> np.ndarray:
         areas = [area(y == k, proba[:, k], weights) for k in judged_classes(y, proba)]
@@ -79,6 +82,7 @@ def one_against_rest(area: Metric) -> Metric:
 
 
 def judged_classes(y: np.ndarray, proba: np.ndarray) -> np.ndarray:
+    """Give the classes whose areas count: the second of two, or all that occur."""
     return np.array([1]) if proba.shape[1] == 2 else np.unique(y)
 
 
@@ -93,14 +97,14 @@ METRICS: dict[str, Metric] = {
 
 
 def share_of(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    """Nothing out of nothing is zero, as in conlleval."""
+    """Divide, with nothing out of nothing as zero, as conlleval does."""
     return above / np.where(below > 0, below, 1)
 
 
 def _by_score(
     positive: np.ndarray, score: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weight of the positives, and of the negatives, at each score from the highest down."""
+    """Sum the weights of the positives, and of the negatives, at each score from the top down."""
     values, rank = np.unique(-score, return_inverse=True)
     both = _totals(weights, rank + len(values) * ~positive, 2 * len(values))
     return both[:, : len(values)], both[:, len(values) :]

@@ -30,16 +30,26 @@ class Measured(NamedTuple):
     freedom: int | None  # of the error's posterior; None if it is taken as known
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Draw the true scores once, and their error's deviation too if that is uncertain."""
         spread = 1 if self.freedom is None else np.sqrt(self.freedom / rng.chisquare(self.freedom))
         return self.scores + self.error * spread * rng.standard_normal(len(self.scores))
 
 
 def measurement_error(scores: ArrayLike) -> float:
-    """The deviation of one measurement, pooled over rows of repeated measurements.
+    """Estimate the standard deviation of one measurement, from rows of repeated measurements.
 
     Parameters
     ----------
     scores : shaped (items, repeats).
+
+    Returns
+    -------
+    That deviation, pooled over the rows.
+
+    Examples
+    --------
+    >>> round(stanal.evaluation.measurement_error([[1, 3], [5, 7]]), 3)
+    1.414
     """
     values = _numbers(scores)
     if values.ndim != 2 or values.shape[1] < 2 or not len(values):
@@ -51,7 +61,7 @@ def measurement_error(scores: ArrayLike) -> float:
 
 
 def roc_area(y: ArrayLike, scores: ArrayLike, sigma: Sigma = 0.0) -> float:
-    """The expected ROC area, exactly. It is the plain area at sigma 0, and tends to one half.
+    """Give the expected area under the ROC curve, exactly, if each score has a normal error.
 
     Parameters
     ----------
@@ -59,6 +69,15 @@ def roc_area(y: ArrayLike, scores: ArrayLike, sigma: Sigma = 0.0) -> float:
     scores : one for each item, or a row of repeated measurements of it.
     sigma : the deviation of each score's normal error. Given repeats, it may be "estimate" for
         their pooled deviation, or "integrate" for its posterior.
+
+    Returns
+    -------
+    The plain area at sigma 0, which tends to one half as sigma grows.
+
+    Examples
+    --------
+    >>> stanal.evaluation.roc_area([True, False, True], [0.9, 0.5, 0.1])
+    0.5
     """
     positive = _positives(y)
     values, error, freedom = _measured(scores, sigma, len(positive))
@@ -80,13 +99,22 @@ def pr_area(
     draws: int = 2000,
     random_state: Seed = None,
 ) -> float:
-    """The expected precision-recall area (average precision), by Monte Carlo.
+    """Give the expected area under the precision-recall curve, by Monte Carlo.
 
     Parameters
     ----------
     y, scores, sigma : as for `roc_area`.
     draws : the number of Monte Carlo draws.
     random_state : a seed or a NumPy generator.
+
+    Returns
+    -------
+    The expected average precision.
+
+    Examples
+    --------
+    >>> stanal.evaluation.pr_area([True, False], [0.9, 0.1], sigma=0.01)
+    1.0
     """
     positive = _positives(y)
     measured, even = _measured(scores, sigma, len(positive)), np.ones((1, len(positive)))
@@ -108,7 +136,7 @@ def probability_better(
     draws: int = 2000,
     random_state: Seed = None,
 ) -> float:
-    """The chance that the first scores have the larger area; a tie counts one half.
+    """Give the chance that the first of two systems' scores have the larger area.
 
     Parameters
     ----------
@@ -119,6 +147,15 @@ def probability_better(
         paired Bayesian bootstrap. By default it is about these very items.
     draws : the number of Monte Carlo draws.
     random_state : a seed or a NumPy generator.
+
+    Returns
+    -------
+    That chance, in which a tie counts one half.
+
+    Examples
+    --------
+    >>> stanal.evaluation.probability_better([True, False], [0.9, 0.1], [0.1, 0.9], sigma=0.01)
+    1.0
     """
     if metric not in _AREAS:
         raise InputError(f"metric must be 'roc_area' or 'pr_area', not {metric!r}.")
@@ -135,6 +172,7 @@ def probability_better(
 
 
 def chance_above(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Give the fraction of paired draws in which ours is higher. A tie counts one half."""
     lead = (ours - theirs).round(12)
     lead = lead[np.isfinite(lead)]
     return float((1 + np.sign(lead)).mean() / 2) if len(lead) else np.nan
@@ -173,6 +211,7 @@ def _measured(scores: ArrayLike, sigma: Sigma, items: int) -> Measured:
 
 
 def checked_sigma(sigma: object) -> float:
+    """Check that `sigma` is a finite number from zero up."""
     if not isinstance(sigma, int | float | np.number) or not 0 <= sigma < np.inf:
         raise InputError(
             f"sigma must be a finite number, zero or more, not {sigma!r}. With repeated "

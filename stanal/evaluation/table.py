@@ -29,9 +29,7 @@ def scores(
     rival: ArrayLike | None = None,
     random_state: Seed = None,
 ) -> pd.DataFrame:
-    """A row for each domain and metric: `domain`, `metric`, `value`, `low`, `high` and `n`.
-
-    The first rows, whose domain is "all", cover every item.
+    """Score anyone's probabilities, overall and by domain, with intervals.
 
     Parameters
     ----------
@@ -45,6 +43,17 @@ def scores(
     rival : another system's probabilities. They add the column `beats_rival`: the chance that this
         system is the better one, by a paired bootstrap.
     random_state : a seed or a NumPy generator.
+
+    Returns
+    -------
+    A data frame with a row for each domain and metric: `domain`, `metric`, `value`, `low`, `high`
+    and `n`. The first rows, whose domain is "all", cover every item.
+
+    Examples
+    --------
+    >>> table = stanal.evaluation.scores(["a", "b"], [[0.8, 0.2], [0.6, 0.4]])
+    >>> float(table.set_index("metric").loc["accuracy", "value"])
+    0.5
     """
     codes, ours = encoded(y, proba, classes)
     systems = [ours] if rival is None else [ours, encoded(y, rival, classes)[1]]
@@ -59,7 +68,7 @@ def scores(
 
 
 def domain_groups(domains: ArrayLike | None, items: int) -> list[tuple[str, np.ndarray]]:
-    """The title and the mask of all the items, and then of each domain's."""
+    """Give the title and the mask of all the items, and then of each domain's."""
     groups = [(OVERALL, np.ones(items, dtype=bool))]
     if domains is None:
         return groups
@@ -74,6 +83,7 @@ def domain_groups(domains: ArrayLike | None, items: int) -> list[tuple[str, np.n
 def point_scores(
     y: np.ndarray, proba: np.ndarray, names: Iterable[str] = METRICS
 ) -> dict[str, float]:
+    """Give these metrics, with equal weights and no intervals."""
     even = np.ones((1, len(y)))
     return {name: float(METRICS[name](y, proba, even)[0]) for name in names}
 
@@ -81,7 +91,7 @@ def point_scores(
 def encoded(
     y: ArrayLike, proba: ArrayLike, classes: Iterable | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Class indices and probabilities, checked."""
+    """Check labels and probabilities, and give the labels as class indices."""
     labels, values = np.array(y, dtype=object), np.asarray(proba, dtype=float)
     if labels.ndim != 1 or not len(labels) or pd.isna(labels).any():
         raise InputError(
@@ -172,5 +182,6 @@ def _with_unseen(y: np.ndarray, systems: list[np.ndarray]) -> tuple[np.ndarray, 
 
 
 def check_bootstrap(level: float, resamples: int) -> None:
+    """Refuse a level or a number of resamples that cannot be."""
     if not 0 < level < 1 or resamples < 1:
         raise InputError("level must lie between 0 and 1, and resamples must be 1 or more.")

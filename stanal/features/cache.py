@@ -97,7 +97,7 @@ class _PrivateBytes(diskcache.Disk):
         return stored
 
     def fetch(self, mode: int, filename: str | None, value: object, read: bool) -> object:
-        """Nothing in a cache is ever unpickled."""
+        """Read an entry as bytes. Nothing in a cache is ever unpickled."""
         is_file = mode == diskcache.core.MODE_BINARY
         return super().fetch(mode, filename, value, read) if is_file else value
 
@@ -119,10 +119,12 @@ def pool_features(
 
 
 def sparse_parts(X: sparse.csr_array) -> dict[str, np.ndarray]:
+    """Give the arrays that a sparse matrix consists of, by name."""
     return {"data": X.data, "indices": X.indices, "indptr": X.indptr, "shape": np.array(X.shape)}
 
 
 def sparse_from(parts: Arrays) -> sparse.csr_array:
+    """Rebuild a sparse matrix from its `sparse_parts`."""
     rows, columns = parts["shape"]
     return sparse.csr_array((parts["data"], parts["indices"], parts["indptr"]), (rows, columns))
 
@@ -135,7 +137,7 @@ def _digest(parts: Iterable[bytes | np.ndarray]) -> bytes:
 
 
 def _version() -> bytes:
-    """Of all the code that makes features."""
+    """Hash all the code that makes features, so that a change to it empties the cache."""
     here = Path(__file__).parent
     files = sorted([*here.glob("*.py"), *here.parent.glob("*.py")])
     libraries = repr([sys.version, *(each.__version__ for each in (np, scipy, sklearn))])

@@ -87,7 +87,7 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
 
 
 def decimal_mark(cells: pd.Series, otherwise: str | None = None) -> str | None:
-    """The mark that a column of texts shows its decimals by, or "" if it is not all numbers.
+    """Give the mark that a column of texts shows its decimals by, or "" if it is not all numbers.
 
     Where either would do, as for 1.234 beside 17, it is `otherwise`, or else the point. For 1,234
     beside 17 it is then None, and the column is left to be refused.
@@ -117,7 +117,7 @@ def decimal_mark(cells: pd.Series, otherwise: str | None = None) -> str | None:
 
 
 def with_decimal_points(cells: pd.Series, mark: str | None) -> pd.Series:
-    """A column of texts whose decimal mark is `mark`, with no marks of thousands."""
+    """Rewrite a column of texts, whose decimal mark is `mark`, with points and no thousands."""
     text = _text(cells)
     if not mark or not text.str.contains("," if mark == "." else r"[,.]|\d \d").any():
         return cells
@@ -126,7 +126,7 @@ def with_decimal_points(cells: pd.Series, mark: str | None) -> pd.Series:
 
 
 def numeric_columns(X: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The named columns of a table of text cells, as numbers."""
+    """Give the named columns of a table of text cells, as numbers."""
     numbers = _only(X, names).apply(_numbers)
     for row, column in np.argwhere(numbers.isna().to_numpy()):
         raise InputError(f"{X.index[row]}: {names[column]!r} is empty, and this model needs it.")
@@ -134,7 +134,7 @@ def numeric_columns(X: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 
 def row_contents(X: Inputs) -> list[str]:
-    """A text for each row, the same whether its cells were read as texts or as numbers."""
+    """Give a text for each row, the same whether its cells were read as texts or as numbers."""
     frame, columns = _named(X), []
     for _, cells in frame.sort_index(axis=1).items():
         text = _text(cells)
@@ -144,9 +144,9 @@ def row_contents(X: Inputs) -> list[str]:
 
 
 def _only(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The named columns, in any letter case."""
-    found = {name.casefold(): name for name in frame.columns}
-    sources = [name if name in frame.columns else found.get(name.casefold()) for name in names]
+    """Give the named columns, in any letter case."""
+    by_key = {name.casefold(): name for name in frame.columns}
+    sources = [name if name in frame.columns else by_key.get(name.casefold()) for name in names]
     if absent := [name for name, source in zip(names, sources, strict=True) if source is None]:
         raise InputError(f"The model needs the column {listed(absent)}. Add it to the data.")
     return frame[sources].set_axis(list(names), axis=1)

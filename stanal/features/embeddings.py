@@ -22,11 +22,16 @@ Text = TypeVar("Text", str, list[str])  # whole, or as tokens
 
 
 class Embeddings(TransformerMixin, BaseEstimator):
-    """Texts as unit vectors, by a sentence encoder. It needs the extra `embeddings`.
+    """A sentence encoder that turns texts into unit vectors. It needs the extra `embeddings`.
 
     Parameters
     ----------
     encoder : a model's name on the Hugging Face hub, or its folder.
+
+    Examples
+    --------
+    >>> vectorizer = stanal.Embeddings("sentence-transformers/all-MiniLM-L12-v2")
+    >>> with_vectors = stanal.HierarchicalLogistic(vectorizer=vectorizer)
     """
 
     def __init__(self, encoder: str = DEFAULT) -> None:
@@ -50,7 +55,7 @@ class Embeddings(TransformerMixin, BaseEstimator):
 
 
 def identity(encoder: Encoder) -> Json:
-    """What a model keeps, so as to find this very encoder again."""
+    """Give what a model keeps, so as to find this very encoder again."""
     return {
         "source": encoder.home.source,
         "revision": encoder.home.revision,
@@ -60,6 +65,7 @@ def identity(encoder: Encoder) -> Json:
 
 
 def fitted_encoder(learned: Json) -> Encoder:
+    """Open the encoder of an `identity`, or refuse one whose files have changed."""
     source, revision, digest = learned["source"], learned["revision"], learned["sum"]
     if learned["reading"] is not None:
         encoder = open_encoder(source, revision, Reading.from_record(learned["reading"]))
@@ -80,7 +86,7 @@ def encoded_once(
     encode: Callable[[list[Text]], list[np.ndarray]],
     dtype: str,
 ) -> list[np.ndarray]:
-    """A flat array for each text, from the cache's folder for this `kind` where it can be."""
+    """Give a flat array for each text, from the cache's folder for this `kind` where it can be."""
     wanted = [hashlib.sha256(json.dumps(text).encode()).digest()[:16] for text in X]
     texts = dict(zip(wanted, X, strict=True))
 
@@ -109,6 +115,7 @@ class TextWithVector(str):
 
 
 def with_vectors(texts: Iterable[str], vectors: Iterable[np.ndarray | None]) -> np.ndarray:
+    """Give texts that each carry a row of the user's own vectors."""
     carriers = objects(map(TextWithVector, texts))
     for carrier, vector in zip(carriers, vectors, strict=True):
         carrier.vector = vector

@@ -64,18 +64,19 @@ class Encoder(ABC):
         """A checksum of each of its files."""
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """Unit vectors. A long text's is the mean of its pieces', weighted by their tokens."""
+        """Give each text's unit vector. A long text's is a weighted mean of its pieces'."""
         with self.running():
             cut = [self._pieces(text[:LONGEST].encode(errors="replace").decode()) for text in texts]
             vectors = _unit(self._vectors([piece for parts in cut for piece, _ in parts]))
-        own = np.split(vectors, np.cumsum([len(parts) for parts in cut])[:-1])
+        by_text = np.split(vectors, np.cumsum([len(parts) for parts in cut])[:-1])
         return [
             some[0] if len(parts) == 1 else _unit([tokens for _, tokens in parts] @ some)
-            for parts, some in zip(cut, own, strict=True)
+            for parts, some in zip(cut, by_text, strict=True)
         ]
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Turn any error of the encoder's libraries, in this block, into a message."""
         try:
             yield
         except InputError:
@@ -93,15 +94,15 @@ class Encoder(ABC):
 
     @abstractmethod
     def token_ids(self, text: str, framed: bool = True) -> list[int]:
-        """If `framed`, with the special tokens that open and close a text."""
+        """Number a text's tokens: if `framed`, with those that open and close a text."""
 
     @abstractmethod
     def middle_states(self, texts: list[list[int]]) -> list[np.ndarray]:
-        """The mean of the `middle_layers` at each token of each text."""
+        """Give the mean of the `middle_layers` at each token of each text."""
 
     @abstractmethod
     def _pieces(self, text: str) -> list[tuple[str, int]]:
-        """Parts of the text that it can read at once, and the tokens in each."""
+        """Split a text into parts that it can read at once, and count the tokens of each."""
 
     @abstractmethod
     def _vectors(self, texts: list[str]) -> np.ndarray: ...
@@ -219,8 +220,8 @@ class LibraryEncoder(Encoder):
 
         @torch.inference_mode()
         def states(ids: np.ndarray) -> np.ndarray:
-            found = network(torch.as_tensor(ids, device=network.device), output_hidden_states=True)
-            layers = middle_layers(list(found.hidden_states[1:]))
+            output = network(torch.as_tensor(ids, device=network.device), output_hidden_states=True)
+            layers = middle_layers(list(output.hidden_states[1:]))
             return torch.stack(layers).float().mean(dim=0).cpu().numpy()
 
         return _by_length(states, texts, threads=1)  # PyTorch has its own
@@ -235,7 +236,7 @@ class LibraryEncoder(Encoder):
 
 @lru_cache(2)
 def open_encoder(name: str, revision: str | None = None, reading: Reading | None = None) -> Encoder:
-    """With the reading that a stored model gives, or else with the encoder's own."""
+    """Open an encoder, with a stored model's way of reading or else with its own."""
     home = find_home(name, revision, reading.runner if reading else None)
     if reading is None and home.runner() == ONNX:
         reading = onnx_reading(home.folder, name)
@@ -247,7 +248,7 @@ def open_encoder(name: str, revision: str | None = None, reading: Reading | None
 
 @lru_cache(2)
 def open_first_format(name: str, revision: str | None, digest: str) -> Encoder | None:
-    """The encoder as a model file of format 1 read it, or None if its files have changed.
+    """Open the encoder as a model file of format 1 read it, or give None if it has changed.
 
     Such a file has no reading. Its checksum covers the tokenizer, the network and the pooling.
     """
@@ -263,22 +264,22 @@ def open_first_format(name: str, revision: str | None, digest: str) -> Encoder |
 
 
 def middle_layers(layers: list) -> list:
-    """From half to three quarters of the way up. They say more about a word than the last does."""
+    """Pick the layers from half to three quarters of the way up, which say most of a word."""
     return layers[max(len(layers) // 2 - 1, 0) : max(len(layers) * 3 // 4, 1)]
 
 
 def _by_length(
     run: Callable[[np.ndarray], np.ndarray], texts: list[list[int]], threads: int
 ) -> list[np.ndarray]:
-    """Only texts of equal length run together. Padding would change how each is rounded."""
+    """Run a network on texts, those of equal length together. Padding would change the rounding."""
     order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
     batches = []
     for length, group in groupby(order, lambda row: len(texts[row])):
         ids = np.array([texts[row] for row in group], dtype=np.int64)
         batches += np.array_split(ids, min(1 + len(ids) * length // _AT_ONCE, len(ids)))
     with ThreadPoolExecutor(threads) as pool:
-        found = [each for batch in pool.map(run, batches) for each in batch]
-    return [found[place] for place in np.argsort(order)]
+        outputs = [each for batch in pool.map(run, batches) for each in batch]
+    return [outputs[place] for place in np.argsort(order)]
 
 
 def _outputs(session: Any, ids: np.ndarray) -> list[np.ndarray]:

@@ -27,22 +27,25 @@ class Home(NamedTuple):
     folder: Path
 
     def network(self) -> Path:
+        """Find the ONNX file of the network."""
         network = _network(_files(self.folder))
         if network is None:
             raise InputError(f"The encoder {self.source} has lost its ONNX files. Restore them.")
         return self.folder / network
 
     def runner(self) -> str:
+        """Name the library that is to run this encoder."""
         return _runner(self.source, self.folder, _files(self.folder))
 
     def onnx_files(self) -> list[Path]:
-        """The tokenizer, the network, and any files that the network keeps its weights in."""
+        """Give the tokenizer, the network, and any files that the network keeps its weights in."""
         network = self.network()
         beside = sorted(path.name for path in network.parent.iterdir() if path.is_file())
         data = [network.with_name(name) for name in _named_in(network, beside)]
         return [self.folder / "tokenizer.json", network, *data]
 
     def library_files(self) -> list[Path]:
+        """List the files that sentence-transformers reads."""
         return [self.folder / name for name in _for_library(_files(self.folder))]
 
 
@@ -56,7 +59,10 @@ def without_telemetry() -> AbstractContextManager[None]:
 
 
 def find_home(name: str, revision: str | None = None, runner: str | None = None) -> Home:
-    """A stored model gives the revision and the runner that it was fitted with."""
+    """Find an encoder's folder, and download it if need be.
+
+    A stored model gives the revision and the runner that it was fitted with.
+    """
     if not all(map(find_spec, ("tokenizers", "huggingface_hub"))):
         raise missing_extra(ONNX)
     with without_telemetry():
@@ -71,6 +77,7 @@ def find_home(name: str, revision: str | None = None, runner: str | None = None)
 
 
 def file_digests(paths: Iterable[Path]) -> list[bytes]:
+    """Give the SHA-256 of each file."""
     digests = []
     for path in paths:
         with path.open("rb") as file:
@@ -79,6 +86,7 @@ def file_digests(paths: Iterable[Path]) -> list[bytes]:
 
 
 def missing_extra(runner: str, why: str = "Embeddings need") -> InputError:
+    """Make the error that says what to install for this runner."""
     extra, packages = {
         ONNX: ("embeddings", "onnx onnxruntime tokenizers huggingface_hub"),
         LIBRARY: (LIBRARY, LIBRARY),
@@ -87,7 +95,7 @@ def missing_extra(runner: str, why: str = "Embeddings need") -> InputError:
 
 
 def _runner(name: str, folder: Path, files: list[str]) -> str:
-    """ONNX Runtime wherever it can follow the encoder's settings, whatever else is installed."""
+    """Choose ONNX Runtime if it can follow the encoder's settings, and else the library."""
     obstacle = beyond_onnx(folder, name)
     if _network(files) and not obstacle:
         return ONNX
@@ -106,7 +114,7 @@ def _runner(name: str, folder: Path, files: list[str]) -> str:
 
 
 def _from_hub(name: str, revision: str | None, runner: str | None) -> Path:
-    """The folder of a snapshot. What was downloaded in full once is used with no network."""
+    """Give the folder of a snapshot. One that was downloaded in full needs no network."""
     held = _held(name, revision)
     if held and _receipt(name, held).exists():
         return held
@@ -133,7 +141,7 @@ def _from_hub(name: str, revision: str | None, runner: str | None) -> Path:
 
 
 def _has_settings(name: str, snapshot: Path) -> bool:
-    """Whether a snapshot that another program fetched holds all the settings that it may have."""
+    """Tell whether a snapshot that another program fetched holds all the settings it may have."""
     from huggingface_hub import try_to_load_from_cache
 
     modules = try_to_load_from_cache(name, "modules.json", revision=snapshot.name)
@@ -146,12 +154,12 @@ def _has_settings(name: str, snapshot: Path) -> bool:
 
 
 def _receipt(name: str, snapshot: Path) -> Path:
-    """It says that a download ended. The hub's cache cannot tell that from one cut short."""
+    """Give the path that marks a download as ended, which the hub's own cache cannot tell."""
     return cache_folder() / "encoders" / quote(name, safe="") / snapshot.name
 
 
 def _held(name: str, revision: str | None) -> Path | None:
-    """The snapshot in the hub's cache, if it has got as far as the weights."""
+    """Give the snapshot in the hub's cache, if it has got as far as the weights."""
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError):  # not a name that the hub could have
@@ -165,7 +173,10 @@ def _held(name: str, revision: str | None) -> Path | None:
 
 
 def _download(name: str, revision: str | None, runner: str | None) -> Path:
-    """The settings come first, so that weights are never found without them."""
+    """Download a snapshot, and give its folder.
+
+    The settings come first, so that weights are never found without them.
+    """
     from huggingface_hub import hf_hub_download, list_repo_files
 
     def fetch(files: Iterable[str]) -> list[Path]:
@@ -188,7 +199,7 @@ def _download(name: str, revision: str | None, runner: str | None) -> Path:
 
 
 def _files(folder: Path) -> list[str]:
-    """Two levels hold all of an encoder, and a folder named by mistake may have many more."""
+    """List a folder's files to two levels, which hold all of an encoder."""
     paths = [*folder.glob("*"), *folder.glob("[!.]*/*")]
     return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
 
@@ -204,12 +215,12 @@ def _named_in(network: Path, names: list[str]) -> list[str]:
 
 
 def _for_library(files: list[str]) -> list[str]:
-    """The settings, the tokenizer, and then one form of each module's weights."""
-    own = [file for file in files if not file.startswith(("onnx/", "openvino/", "."))]
-    safe = {PurePosixPath(file).parent for file in own if file.endswith(_WEIGHTS[0])}
+    """Give the settings, the tokenizer, and then one form of each module's weights."""
+    relevant = [file for file in files if not file.startswith(("onnx/", "openvino/", "."))]
+    safe = {PurePosixPath(file).parent for file in relevant if file.endswith(_WEIGHTS[0])}
     weights = [
         file
-        for file in own
+        for file in relevant
         if file.endswith(_WEIGHTS[0] if PurePosixPath(file).parent in safe else _WEIGHTS[1])
     ]
-    return [file for file in own if file.endswith((".json", *_TOKENIZERS))] + weights
+    return [file for file in relevant if file.endswith((".json", *_TOKENIZERS))] + weights

@@ -92,12 +92,12 @@ class Graph:
     def fit(cls, points: np.ndarray, neighbours: int) -> "Graph":
         """Link each point to its nearest neighbours, and spread the vectors along the links."""
         anchors = _rounded(points).astype(np.int16)
-        places = own = anchors.astype(np.float32) / _LENGTH
+        places = unsmoothed = anchors.astype(np.float32) / _LENGTH
         count = np.array([min(neighbours, len(anchors))])
-        links = _links(own, anchors.astype(np.float32), count[0])
+        links = _links(unsmoothed, anchors.astype(np.float32), count[0])
         average = normalize(links + links.T, "l1")
         for _ in range(_STEPS):
-            places = _OWN_PART * own + (1 - _OWN_PART) * (average @ places)
+            places = _OWN_PART * unsmoothed + (1 - _OWN_PART) * (average @ places)
         places = places - places.mean(axis=0)
         axes = np.linalg.eigh(places.T @ places)[1][:, -_WIDTH:]
         return cls(anchors, count, axes.astype(np.float16), (places @ axes).astype(np.float16))

@@ -57,6 +57,7 @@ class Reading(NamedTuple):
 
     @classmethod
     def from_record(cls, record: Json) -> "Reading":
+        """Read it from a model file's description."""
         return cls(
             runner=record["runner"],
             prompt=record["prompt"],
@@ -68,7 +69,7 @@ class Reading(NamedTuple):
 
 
 def onnx_reading(folder: Path, name: str) -> Reading:
-    """The settings in the folder, as sentence-transformers understands them."""
+    """Read the settings in an encoder's folder, as sentence-transformers understands them."""
     stated = settings(folder / "sentence_bert_config.json")
     return Reading(
         ONNX,
@@ -80,7 +81,7 @@ def onnx_reading(folder: Path, name: str) -> Reading:
 
 
 def beyond_onnx(folder: Path, name: str) -> str:
-    """What the encoder has that only sentence-transformers can run. It is empty if nothing."""
+    """Name what the encoder has that only sentence-transformers can run, or give nothing."""
     kinds = [module["type"].rpartition(".")[2] for module in settings(folder / "modules.json")]
     if others := [kind for kind in kinds if kind not in _PLAIN_MODULES]:
         return f"a {others[0]} module"
@@ -95,7 +96,7 @@ def beyond_onnx(folder: Path, name: str) -> str:
 
 
 def prompt(folder: Path, name: str) -> str:
-    """The encoder's default one. e5's files have none, but its model card asks for this."""
+    """Give the encoder's default prompt. e5's files have none, but its model card asks for one."""
     stated = settings(folder / "config_sentence_transformers.json")
     if chosen := stated.get("default_prompt_name"):
         return (stated.get("prompts") or {}).get(chosen) or ""
@@ -104,7 +105,7 @@ def prompt(folder: Path, name: str) -> str:
 
 
 def pieces(text: str, count: Callable[[str], int], window: int) -> list[tuple[str, int]]:
-    """Consecutive parts of about equal length that each fit the window, with their token counts."""
+    """Split a text into parts of about equal length that fit the window, and count their tokens."""
     tokens = count(text)
     if tokens <= window or len(text) < 2:
         return [(text, tokens)]
@@ -116,7 +117,7 @@ def pieces(text: str, count: Callable[[str], int], window: int) -> list[tuple[st
 
 
 def settings(path: Path) -> Any:
-    """The contents of one of an encoder's JSON files. All of them are optional."""
+    """Read one of an encoder's JSON files, all of which are optional."""
     try:
         return json.loads(path.read_bytes()) if path.exists() else {}
     except (OSError, ValueError) as error:

@@ -36,22 +36,22 @@ def split_tokens(texts: Iterable[str], pattern: str) -> Iterator[list[str]]:
 
 
 def fewest_texts(total: int) -> int:
-    """In how many of the texts a word must stand, to be a feature."""
+    """Give the number of texts in which a word must stand, to be a feature."""
     return 2 if total >= _ENOUGH_TO_PRUNE else 1
 
 
 def folded(text: str) -> str:
-    """The same for texts that differ only in letter case, spacing or Unicode form."""
+    """Give a key that ignores a text's letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).replace("\ufeff", "").casefold().split())
 
 
 def name_key(name: str) -> str:
-    """The same for `Spam ` and `spam`, and for `1` and `1.0`, but not for `1`, `01` and `1.000`."""
+    """Give one key for `Spam ` and `spam`, or `1` and `1.0`, but not for `1`, `01` and `1.000`."""
     return _number_key(name, _WHOLE_NUMBER)
 
 
 def spreadsheet_key(name: str) -> str:
-    """As `name_key`, but also the same for `007` and the `7` that a spreadsheet makes of it."""
+    """Give a `name_key` that also joins `007` with the `7` that a spreadsheet makes of it."""
     return _number_key(name, _PADDED_NUMBER)
 
 
@@ -62,7 +62,7 @@ def _number_key(name: str, pattern: re.Pattern[str]) -> str:
 
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:
-    """Equal numbers for texts that differ only in letter case and spacing."""
+    """Number texts, alike for those that differ only in letter case and spacing."""
     return pd.factorize(text_hashes(texts))[0]
 
 
@@ -75,19 +75,23 @@ def text_hashes(texts: Iterable[str]) -> np.ndarray:
 
 
 def content_id(domains: Iterable[str], text: str) -> str:
-    """Label files hold these, so the recipe must never change."""
+    """Make a row's id from its domains and its text.
+
+    Label files hold these, so the recipe must never change.
+    """
     content = unicodedata.normalize("NFC", "\x1f".join([*domains, " ".join(text.split())]))
     return "t" + hashlib.sha256(content.encode(errors="replace")).hexdigest()[:12]
 
 
 def overlong_word(text: str) -> str:
-    """What is wrong with a text that has a word past the limit, or else nothing."""
+    """Say what is wrong with a text that has a word past the limit, or else nothing."""
     if len(text) > _LONGEST_WORD and max(map(len, text.split()), default=0) > _LONGEST_WORD:
         return f"the text has a word of over {_LONGEST_WORD:,} characters, the limit. Cut it out."
     return ""
 
 
 def holds_texts(X: Inputs) -> bool:
+    """Tell whether X is a list of texts, or a frame with a column `text`."""
     if isinstance(X, pd.DataFrame):
         return "text" in [str(column).lower() for column in X.columns]
     is_list = isinstance(X, list | tuple | pd.Series | np.ndarray) and np.iterable(X)

@@ -39,11 +39,20 @@ class TokenRows(NamedTuple):
 
 
 def token_features(tokens: Sequence[str]) -> list[dict[str, float]]:
-    """The default features of each token of a sentence. Add your own to these dicts.
+    """Give the default features of each token of a sentence, to which you can add your own.
 
     Parameters
     ----------
     tokens : the words of one sentence.
+
+    Returns
+    -------
+    A dict for each token, from each feature's name to its value.
+
+    Examples
+    --------
+    >>> "word:oslo" in stanal.token_features(["In", "Oslo"])[1]
+    True
     """
     if isinstance(tokens, str) or not all(isinstance(token, str) for token in tokens):
         raise InputError("token_features takes one sentence, as a list of texts.")
@@ -87,7 +96,7 @@ def _normal(token: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _shape(token: str) -> str:
-    """'McCoy-2' is 'XxXx-d'. Letters without case are 'a', and accents do not count."""
+    """Give a token's shape, as 'XxXx-d' for 'McCoy-2'. Letters without case are 'a'."""
     kinds = [(char, unicodedata.category(char)) for char in token]
     marks = (_SHAPES.get(kind, char) for char, kind in kinds if not kind.startswith("M"))
     return "".join(mark for mark, _ in groupby(marks))
@@ -95,17 +104,18 @@ def _shape(token: str) -> str:
 
 @lru_cache(maxsize=1 << 18)
 def feature_key(name: str) -> int:
+    """Hash a feature's name to a 64-bit integer."""
     digest = hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 
 
 def sentence_text(tokens: Iterable[str]) -> str:
-    """With no spaces, so that it stays the same when a person splits or joins tokens."""
+    """Join tokens with no spaces, so that splitting or joining some changes nothing."""
     return "".join("".join(tokens).split())
 
 
 def encode(sentences: Iterable[Sequence[Token]], numbers: Iterable[int] | None = None) -> TokenRows:
-    """Sentences of tokens, which get the default features, or of sklearn-crfsuite's dicts.
+    """Turn sentences of tokens, or of sklearn-crfsuite's dicts, into rows of hashed features.
 
     `numbers` names the sentences in a message, if they are not the user's first, second and so on.
     """
@@ -120,7 +130,7 @@ def encode(sentences: Iterable[Sequence[Token]], numbers: Iterable[int] | None =
 
 
 def take_sentences(rows: TokenRows, sentences: np.ndarray) -> TokenRows:
-    """The rows of these sentences, in this order."""
+    """Give the rows of these sentences, in this order."""
     tokens = ranges(rows.lengths, sentences)
     entries = ranges(rows.counts, tokens)
     return TokenRows(
@@ -129,7 +139,7 @@ def take_sentences(rows: TokenRows, sentences: np.ndarray) -> TokenRows:
 
 
 def ranges(sizes: np.ndarray, picked: np.ndarray) -> np.ndarray:
-    """The indices in the picked ones of consecutive blocks that have these sizes."""
+    """Give the indices that lie in the picked blocks, where consecutive blocks have these sizes."""
     shifts = np.cumsum(sizes)[picked] - np.cumsum(sizes[picked])
     return np.repeat(shifts, sizes[picked]) + np.arange(sizes[picked].sum())
 
@@ -166,7 +176,7 @@ def _rows(counts: list[int], names: list[str], values: np.ndarray) -> TokenRows:
 
 
 def _flatten(features: object, prefix: str, names: list[str], values: list[float]) -> None:
-    """Names and values as python-crfsuite makes them: {'word': 'a'} is 'word:a' with value 1."""
+    """Add names and values as python-crfsuite does: {'word': 'a'} is 'word:a' with value 1."""
     if isinstance(features, list | tuple | set | frozenset):
         names += [f"{prefix}{name}" for name in sorted(map(str, features))]
         values += [1.0] * len(features)
@@ -198,6 +208,7 @@ class TokenVectors(NamedTuple):
 
     @classmethod
     def fit(cls, name: str, sentences: Sequence[list[str]]) -> "TokenVectors":
+        """Find the principal components of an encoder's vectors for these sentences' tokens."""
         encoder = open_encoder(name)
         states = np.vstack(_states(encoder, [s for s in sentences if s] or [["a"]])).astype("f4")
         centre, deviation = states.mean(axis=0, dtype=float), states.std(axis=0, dtype=float)
@@ -209,7 +220,10 @@ class TokenVectors(NamedTuple):
         return cls(identity(encoder), centre.astype("f4"), axes.astype("f4"))
 
     def transform(self, sentences: Sequence[list[str]]) -> np.ndarray:
-        """Shaped (tokens, dimensions), in `STEPS`. No sentence's rounding depends on another."""
+        """Give the tokens' vectors as whole `STEPS`, shaped (tokens, dimensions).
+
+        No sentence's rounding depends on another.
+        """
         width = _with_context(self.axes[:1]).shape[1]
         limits, parts = np.iinfo(np.int16), [np.zeros((0, width), np.int16)]
         for states in _states(fitted_encoder(self.encoder), [s for s in sentences if s]):
@@ -218,60 +232,63 @@ class TokenVectors(NamedTuple):
         return np.vstack(parts)
 
 
-def _with_context(own: np.ndarray) -> np.ndarray:
-    """Each token's components, and the leading ones of its neighbours and of its sentence."""
-    leading = _NEIGHBOUR_WEIGHT * own[:, :_BESIDE]
-    edge, mean = np.zeros_like(leading[:1]), own[:, :_MEAN].mean(axis=0, keepdims=True)
+def _with_context(components: np.ndarray) -> np.ndarray:
+    """Give each token's components, and the leading ones of its neighbours and of its sentence."""
+    leading = _NEIGHBOUR_WEIGHT * components[:, :_BESIDE]
+    edge, mean = np.zeros_like(leading[:1]), components[:, :_MEAN].mean(axis=0, keepdims=True)
     before, after = np.vstack([edge, leading[:-1]]), np.vstack([leading[1:], edge])
-    return np.hstack([own, before, after, mean.repeat(len(own), axis=0)])
+    return np.hstack([components, before, after, mean.repeat(len(components), axis=0)])
 
 
 def _states(encoder: Encoder, sentences: list[list[str]]) -> list[np.ndarray]:
-    found = encoded_once(encoder, "token-vectors", sentences, partial(_encode, encoder), "<f2")
-    return [flat.reshape(len(words), -1) for flat, words in zip(found, sentences, strict=True)]
+    flattened = encoded_once(encoder, "token-vectors", sentences, partial(_encode, encoder), "<f2")
+    return [flat.reshape(len(words), -1) for flat, words in zip(flattened, sentences, strict=True)]
 
 
 def _encode(encoder: Encoder, sentences: list[list[str]]) -> list[np.ndarray]:
-    """A word's vector is the mean of those of its pieces."""
+    """Give each sentence's word vectors. A word's vector is the mean of those of its pieces."""
     with encoder.running():
         words = {word for sentence in sentences for word in sentence}
         ids = {word: _pieces(encoder, word) for word in words}
         joined = [[piece for word in sentence for piece in ids[word]] for sentence in sentences]
-        found = []
+        by_sentence = []
         for sentence, states in zip(sentences, _read_whole(encoder, joined), strict=True):
             sizes = np.array([len(ids[word]) for word in sentence])
-            found.append(np.add.reduceat(states, np.cumsum(sizes) - sizes) / sizes[:, None])
-    return found
+            by_sentence.append(np.add.reduceat(states, np.cumsum(sizes) - sizes) / sizes[:, None])
+    return by_sentence
 
 
 def _pieces(encoder: Encoder, word: str) -> list[int]:
-    """A word of which the tokenizer keeps nothing, such as a control character, is a dash."""
+    """Number a word's pieces.
+
+    A word of which the tokenizer keeps nothing, such as a control character, is a dash.
+    """
     text = " " + word.encode(errors="replace").decode()
     return encoder.token_ids(text, framed=False) or encoder.token_ids(" -", framed=False)
 
 
 def _read_whole(encoder: Encoder, texts: list[list[int]]) -> list[np.ndarray]:
-    """The state of every piece, from the window in which it has the most context."""
+    """Give the state of every piece, from the window in which it has the most context."""
     bare, framed = encoder.token_ids("a", framed=False), encoder.token_ids("a")
     opening = framed[: framed.index(bare[0])]
     closing = framed[len(opening) + len(bare) :]
-    room = max(encoder.window - len(opening) - len(closing), 1)
-    starts = [window_starts(len(text), room) for text in texts]
+    capacity = max(encoder.window - len(opening) - len(closing), 1)
+    starts = [window_starts(len(text), capacity) for text in texts]
     windows = [
-        [*opening, *text[start : start + room], *closing]
-        for text, own in zip(texts, starts, strict=True)
-        for start in own
+        [*opening, *text[start : start + capacity], *closing]
+        for text, text_starts in zip(texts, starts, strict=True)
+        for start in text_starts
     ]
-    states, found = iter(encoder.middle_states(windows)), []
-    for text, own in zip(texts, starts, strict=True):
+    states, by_text = iter(encoder.middle_states(windows)), []
+    for text, text_starts in zip(texts, starts, strict=True):
         # Each window serves up to the middle of its overlap with the next.
-        ends = [0, *((own[:-1] + room + own[1:]) // 2), len(text)]
-        spans = zip(len(opening) - own, ends, ends[1:], strict=False)
-        found.append(np.vstack([next(states)[a + shift : b + shift] for shift, a, b in spans]))
-    return found
+        ends = [0, *((text_starts[:-1] + capacity + text_starts[1:]) // 2), len(text)]
+        spans = zip(len(opening) - text_starts, ends, ends[1:], strict=False)
+        by_text.append(np.vstack([next(states)[a + shift : b + shift] for shift, a, b in spans]))
+    return by_text
 
 
-def window_starts(length: int, room: int) -> np.ndarray:
-    """Of windows that cover a text, each overlapping the next by a quarter or more."""
-    last = max(length - room, 0)
-    return np.append(np.arange(0, last, max(room * 3 // 4, 1)), last)
+def window_starts(length: int, capacity: int) -> np.ndarray:
+    """Give the starts of windows that cover a text, and overlap by a quarter or more."""
+    last = max(length - capacity, 0)
+    return np.append(np.arange(0, last, max(capacity * 3 // 4, 1)), last)

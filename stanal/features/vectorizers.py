@@ -52,7 +52,7 @@ _CURE = (
 
 
 def default_recipe(counts: bool) -> str:
-    """For texts, and a model that does or does not need whole counts."""
+    """Name the default features of texts, for a model that does or does not need counts."""
     return "counts" if counts else "tfidf"
 
 
@@ -94,6 +94,7 @@ def with_features(vectorizer: TransformerMixin, kept: np.ndarray) -> Transformer
 
 
 def with_encoder(recipe: str, encoder: TransformerMixin) -> TransformerMixin:
+    """Make the transformer of a recipe that has embeddings, with this encoder."""
     if recipe == "embeddings":
         return encoder
     parts = [("embeddings", encoder), ("tfidf", NgramVectorizer())]
@@ -101,12 +102,12 @@ def with_encoder(recipe: str, encoder: TransformerMixin) -> TransformerMixin:
 
 
 def parts_of(recipe: Recipe | None) -> list[Any]:
-    """Those of a FeatureUnion, or else the recipe alone."""
+    """List the parts of a FeatureUnion, or else the recipe alone."""
     return [part for _, part in getattr(recipe, "transformer_list", [("", recipe)])]
 
 
 def embedding_width(vectorizer: TransformerMixin | None) -> int | None:
-    """How many of its first columns are an embedding, or None if it is of no kind that we know."""
+    """Count its first columns that are an embedding, or give None for an unknown kind."""
     parts = parts_of(vectorizer)
     if isinstance(parts[0], Embeddings | GivenVectors):
         return parts[0].learned_["width"]
@@ -114,7 +115,7 @@ def embedding_width(vectorizer: TransformerMixin | None) -> int | None:
 
 
 def words_to_try(vectorizer: TransformerMixin | None, texts: np.ndarray | None) -> tuple[str, ...]:
-    """The texts' commonest words, if its features are no words but it can encode any."""
+    """Give the texts' commonest words, if its features are no words but it can encode any."""
     if texts is None or not isinstance(parts_of(vectorizer)[0], Embeddings):
         return ()
     some = texts[spread_evenly(len(texts), min(len(texts), _TEXTS_READ))]
@@ -128,7 +129,7 @@ def words_to_try(vectorizer: TransformerMixin | None, texts: np.ndarray | None) 
 
 
 def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:
-    """The names of its features, or None if it is None or hashes them."""
+    """Give the names of its features, or None if it is None or hashes them."""
     try:
         return None if vectorizer is None else vectorizer.get_feature_names_out()
     except AttributeError:
@@ -136,20 +137,21 @@ def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:
 
 
 def reads_tables(vectorizer: Recipe) -> bool:
+    """Tell whether a vectorizer or recipe takes a whole table, and not texts."""
     first = vectorizer[0] if isinstance(vectorizer, Pipeline) else vectorizer
     by_column = hasattr(first, "transformers")  # a ColumnTransformer, which is slow to import
     return first == "columns" or isinstance(first, ColumnVectorizer) or by_column
 
 
 def raw_rows(vectorizer: Recipe, X: Inputs) -> RawRows:
-    """X as the vectorizer or recipe takes it: a table, or an array of texts."""
+    """Give x as the vectorizer or recipe takes it: a table, or an array of texts."""
     if reads_tables(vectorizer):
         return X if hasattr(X, "shape") else np.array(X, dtype=object)
     return checked_texts(X)
 
 
 def vectorizer_record(vectorizer: TransformerMixin) -> Json:
-    """The settings of a vectorizer, and what it has learned if it is fitted."""
+    """Give the settings of a vectorizer, and what it has learned if it is fitted."""
     kind = type(vectorizer)
     if kind is Pipeline:
         return {
@@ -179,6 +181,7 @@ def vectorizer_record(vectorizer: TransformerMixin) -> Json:
 
 
 def restore_vectorizer(description: Json) -> TransformerMixin:
+    """Rebuild a vectorizer from its `vectorizer_record`."""
     if "parts" in description:
         parts = [(name, restore_vectorizer(part)) for name, part in description["parts"]]
         if description["kind"] == "Pipeline":

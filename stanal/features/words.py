@@ -48,9 +48,10 @@ class _Runs:
         return _Runs, (list(self.codes),)
 
     def counts(self, words: list[str]) -> sparse.csr_array:
-        found = list(map(self._codes_in, words))
-        rows = np.repeat(np.arange(len(words)), list(map(len, found)))
-        codes = np.concatenate([np.zeros(0, np.int32), *found])
+        """Count each word's runs of characters, shaped (words, runs)."""
+        by_word = list(map(self._codes_in, words))
+        rows = np.repeat(np.arange(len(words)), list(map(len, by_word)))
+        codes = np.concatenate([np.zeros(0, np.int32), *by_word])
         return _counts(rows, codes, len(words), len(self.codes))
 
     def _codes_in(self, word: str) -> np.ndarray:
@@ -77,9 +78,9 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
             return parts | {"learned": np.frombuffer(json.dumps(learned).encode(), np.uint8)}
 
         contents = (t if isinstance(t, bytes) else t.encode(errors="surrogatepass") for t in X)
-        found = pool_features(len(X), contents, make)
-        self.adopt(json.loads(found["learned"].tobytes()))
-        return sparse_from(found)
+        arrays = pool_features(len(X), contents, make)
+        self.adopt(json.loads(arrays["learned"].tobytes()))
+        return sparse_from(arrays)
 
     def adopt(self, learned: Json) -> None:
         """Take up what `fit` learned, as plain values."""
@@ -117,7 +118,7 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
         return _weighted([sparse.hstack(parts, format="csr"), *runs], self._idf)
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
-        """A run of characters stands in brackets, with a space where a word begins or ends."""
+        """Name the features. A run of characters stands in brackets."""
         words = self.learned_["words"]
         pairs = (divmod(pair, len(words)) for pair in self.learned_["pairs"])
         names = [*words, *(f"{words[a]} {words[b]}" for a, b in pairs)]
@@ -125,7 +126,7 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
 
 
 def _learn(X: Sequence[str]) -> tuple[list[sparse.csr_array], Json]:
-    """The texts' counts in each block, and the vocabulary."""
+    """Give the texts' counts in each block, and the vocabulary."""
     texts, least = _lowered(X), fewest_texts(len(X))
     tokens = _tokens(split_tokens(texts, TOKEN), sort=True)
     rows, pairs = _pairs(tokens.rows, tokens.codes, len(tokens.distinct))
@@ -158,7 +159,7 @@ def _idf(learned: Json) -> np.ndarray:
 
 
 def _weighted(blocks: list[sparse.csr_array], idf: np.ndarray) -> sparse.csr_array:
-    """Logarithmic counts times idf. The blocks share each row's unit length equally."""
+    """Multiply logarithmic counts by idf. The blocks share each row's unit length equally."""
     start = 0
     for block in blocks:
         block.sort_indices()
@@ -181,7 +182,7 @@ def _tokens(texts: Iterable[list[str]], sort: bool = False) -> _Tokens:
 
 
 def _pairs(rows: np.ndarray, codes: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The row of each pair of known neighbours, and one integer for the pair."""
+    """Give the row of each pair of known neighbours, and one integer for the pair."""
     valid = (rows[1:] == rows[:-1]) & (codes[1:] >= 0) & (codes[:-1] >= 0)
     return rows[1:][valid], (codes[:-1] * width + codes[1:])[valid]
 
@@ -204,7 +205,7 @@ def _common(counts: sparse.csr_array, least: int) -> tuple[sparse.csr_array, np.
 def _run_counts(
     texts: list[str], count: Callable[[list[str]], sparse.csr_array], most: int | None
 ) -> sparse.csr_array:
-    """`count` gives the runs of each distinct word."""
+    """Count each text's runs of characters. `count` gives the runs of each distinct word."""
     rows, codes, distinct = _tokens(map(str.split, texts))
     runs = sparse.csr_array(count([word[:most] for word in distinct]))
     return _counts(rows, codes, len(texts), len(distinct)) @ runs
@@ -245,7 +246,7 @@ class WordsOnce(Words):
 
 
 def word_counter(texts: np.ndarray, plain: bool) -> CountVectorizer:
-    """One that suits these texts. It is not fitted yet."""
+    """Make a counter of words that suits these texts. It is not fitted yet."""
     least = fewest_texts(len(texts))
     if plain:
         return Words(token_pattern=TOKEN, min_df=least)

@@ -60,6 +60,7 @@ class Decimals(str):
 
 
 def as_cell(value: object) -> str:
+    """Write any value as the text of a cell. A missing one is empty."""
     if isinstance(value, list) and len(value) < 2:
         value = value[0] if value else None
     if isinstance(value, str):
@@ -76,7 +77,7 @@ def as_cell(value: object) -> str:
 
 
 def typed_cell(value: object) -> str:
-    """As `as_cell`, but Typed unless the value is a text."""
+    """Write a value as `as_cell` does, but as a `Typed` that keeps it, unless it is a text."""
     if type(value) is str:
         return as_cell(value)
     text = as_cell(value)
@@ -86,13 +87,14 @@ def typed_cell(value: object) -> str:
 
 
 def label_cell(label: object) -> str:
-    """A class, or a frozenset of them, as a cell holds it."""
+    """Write a class, or a frozenset of them, as a cell holds it."""
     if isinstance(label, frozenset):
         return JOINER.join(map(str, sorted(label))) or NO_CLASS
     return str(label)
 
 
 def value_of(cell: object) -> object:
+    """Give the value that a cell was made from, which for most is its text."""
     return cell.value if isinstance(cell, Typed) else cell
 
 
@@ -133,8 +135,8 @@ def column_values(cells: Sequence[str], lists: bool) -> list[str | list | dict]:
     lists &= 2 * sum(value is not None for value, _ in read.values()) > len(read)
 
     def value(cell: str) -> str | list | dict:
-        if isinstance(own := value_of(cell), list | dict):
-            return own
+        if isinstance(parsed := value_of(cell), list | dict):
+            return parsed
         written, is_sure = read.get(cell, (None, False))
         return written if written is not None and (is_sure or lists) else cell.strip()
 
@@ -146,9 +148,9 @@ def _written_out(text: str) -> tuple[list | dict | None, bool]:
     """Give what the text spells, if anything, and whether it can be nothing else."""
     if text in ("()", "character(0)", "integer(0)"):
         return [], True
-    if len(text) > _LONGEST or not (found := _BRACKETED.fullmatch(text)):
+    if len(text) > _LONGEST or not (match := _BRACKETED.fullmatch(text)):
         return None, False
-    inner, is_sure = found[2][1:-1], bool(found[1] or _QUOTED_START.match(text))
+    inner, is_sure = match[2][1:-1], bool(match[1] or _QUOTED_START.match(text))
     with suppress(ValueError, RecursionError):
         return json.loads(text, parse_float=str, parse_constant=lambda _: None), is_sure
     if text[0] == "(" and "," not in inner:

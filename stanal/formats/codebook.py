@@ -23,7 +23,10 @@ class Codebook(NamedTuple):
 
 
 def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = None) -> Codebook:
-    """Letter case and spacing aside, each name is a class. `key` matches the former names."""
+    """Read the classes, their descriptions and their former names.
+
+    Letter case and spacing aside, each name is a class. `key` matches the former names.
+    """
     table = read_table(path, _COLUMNS, None, encoding, "class")
     columns = _columns(table)
     spelled: dict[str, str] = {}
@@ -59,7 +62,10 @@ def read_codebook(path: Path, key: Callable[[str], str], encoding: Encodings = N
 
 
 def _columns(table: Table) -> list[str | None]:
-    """Further columns are passed over, unless one seems to be meant for one of ours."""
+    """Find the codebook's columns.
+
+    Further columns are passed over, unless one seems to be meant for one of ours.
+    """
     columns = [table.require("class", cure=_SHAPE), *map(table.find, _COLUMNS[1:])]
     others = [name for name in table.cells.columns if name not in columns]
     for name in others:

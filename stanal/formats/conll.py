@@ -45,6 +45,7 @@ class Sentence(NamedTuple):
     raw: str | None = None  # the text that we split into its tokens, unless it came as tokens
 
     def place(self, token: int = 0) -> str:
+        """Say where a token is in its file, for a message."""
         return self.origin or f"{self.path}, line {self.lines[token].number}"
 
     @property
@@ -57,12 +58,15 @@ class Sentence(NamedTuple):
     @property
     def notes(self) -> dict[str, str]:
         """The comments of the form `# key = value`."""
-        found = filter(None, map(_NOTE.fullmatch, self.before))
-        return {note[1].strip().casefold(): note[2].strip() for note in found}
+        hits = filter(None, map(_NOTE.fullmatch, self.before))
+        return {note[1].strip().casefold(): note[2].strip() for note in hits}
 
 
 def split_lines(text: str, spreadsheet: bool = False) -> list[Line]:
-    """Cells lie between tabs, or on a line with no tab, between spaces."""
+    """Split a text into lines, and those into cells.
+
+    Cells lie between tabs, or on a line with no tab, between spaces.
+    """
     lines = []
     for number, line in enumerate(LINE_END.split(text), 1):
         line = line.removeprefix("\ufeff").strip(" \t")
@@ -75,7 +79,10 @@ def split_lines(text: str, spreadsheet: bool = False) -> list[Line]:
 
 
 def holds_entity_tags(lines: Sequence[Line]) -> bool:
-    """Whether one column is mostly entity tags. In running text, `I-95` and `S-Bahn` are words."""
+    """Tell whether one column is mostly entity tags.
+
+    In running text, `I-95` and `S-Bahn` are words.
+    """
     rows = _plain_lines(lines)
     for column in range(-min(usual_width(lines), CONLLU_WIDTH), 0):
         cells = [row.cells[column] for row in rows if len(row.cells) >= max(-column, 2)]
@@ -90,12 +97,13 @@ def holds_entity_tags(lines: Sequence[Line]) -> bool:
 
 
 def usual_width(lines: Sequence[Line]) -> int:
+    """Give the commonest number of cells on a token's line."""
     widths = Counter(len(line.cells) for line in _plain_lines(lines))
     return max(widths, key=lambda w: (w > 1, widths[w], w), default=1)
 
 
 def looks_like_columns(lines: Sequence[Line]) -> bool:
-    """Most lines carry an entity tag, or blocks of lines nearly all have as many cells."""
+    """Tell whether most lines carry an entity tag, or nearly all have as many cells."""
     rows = _plain_lines(lines)
     if not rows:
         return False
@@ -117,7 +125,10 @@ def parse_columns(
     names: Sequence[str] = (),
     tagged: bool = True,
 ) -> list[Sentence]:
-    """`tag_column` counts from 1, and `names` may name the columns. Unless `tagged`, no tags."""
+    """Read sentences from lines of columns, with their tags if they are `tagged`.
+
+    `tag_column` counts from 1, and `names` may name the columns.
+    """
     _refuse_commas(lines, path)
     lines, names = _without_header(lines, names)
     width = usual_width(lines)
@@ -147,13 +158,13 @@ def parse_columns(
     sentences = []
     for before, block in blocks:
         # CoNLL-U has extra lines, numbered like 1-2 and 1.1, for contractions and for ellipses.
-        own = [line for line in block if not numbered or line.cells[0].isdigit()]
-        if own:
-            tokens = [line.cells[min(token_at, len(line.cells) - 1)] for line in own]
+        token_lines = [line for line in block if not numbered or line.cells[0].isdigit()]
+        if token_lines:
+            tokens = [line.cells[min(token_at, len(line.cells) - 1)] for line in token_lines]
             others = [line for line in block if numbered and not line.cells[0].isdigit()]
-            sentence = Sentence(tokens, None, path, own, before, others=others)
-            if tagged and len(own[0].cells) > 1:
-                cells = [line.cells[-1 if key else tag_at] for line in own]
+            sentence = Sentence(tokens, None, path, token_lines, before, others=others)
+            if tagged and len(token_lines[0].cells) > 1:
+                cells = [line.cells[-1 if key else tag_at] for line in token_lines]
                 tags = [_misc(cell).get(key, otherwise) for cell in cells] if key else cells
                 sentence = _with_tags(sentence, tags)
             sentences.append(sentence)
@@ -161,7 +172,7 @@ def parse_columns(
 
 
 def as_iob2(sentences: list[Sentence], entities: bool = False) -> list[Sentence]:
-    """If any tags mark entities, or `entities` says that they should, check and convert all."""
+    """Check and convert all the tags, if any mark entities or `entities` says that they should."""
     tags = Counter(tag for sentence in sentences for tag in sentence.tags or ())
     if not entities and not any(names_a_kind(_capitalised(tag)) for tag in tags):
         return sentences
@@ -183,7 +194,10 @@ def as_iob2(sentences: list[Sentence], entities: bool = False) -> list[Sentence]
 
 
 def format_columns(blocks: Iterable[Sequence[str]], spreadsheet: bool = False) -> bytes:
-    """Each block is a sentence's lines. For a spreadsheet, each cell is made to stay text."""
+    """Write sentences as a file.
+
+    Each block is a sentence's lines. For a spreadsheet, each cell is made to stay text.
+    """
     lines = [line for block in blocks for line in (*block, "")]
     if spreadsheet:
         lines = ["\t".join(map(_as_cell, line.split("\t"))) for line in lines]
@@ -204,14 +218,17 @@ def _from_cell(cell: str) -> str:
 
 
 def _plain_lines(lines: Sequence[Line]) -> list[Line]:
-    """Those that are surely a token's."""
+    """Give the lines that are surely a token's."""
     return [n for n in lines if n.cells and n.text[0] != "#" and n.cells[0] != DOCUMENT]
 
 
 def _without_header(
     lines: Sequence[Line], names: Sequence[str]
 ) -> tuple[Sequence[Line], Sequence[str]]:
-    """And the columns' names: those given, a header line's, or those in CoNLL-U Plus's comment."""
+    """Give the lines less any header, and the columns' names.
+
+    Those are the given ones, a header line's, or those in CoNLL-U Plus's comment.
+    """
     for line in lines:
         heads = {cell.casefold() for cell in line.cells}
         if line.text.startswith("# global.columns ="):
@@ -276,7 +293,10 @@ def _blocks(lines: Sequence[Line], width: int) -> Iterator[tuple[list[str], list
 
 
 def _is_comment(line: Line, width: int, tags: set[str], block: list[Line]) -> bool:
-    """A token may start with # too. Then its line has a token's shape, and one of the `tags`."""
+    """Tell whether a line is a comment.
+
+    A token may start with # too. Then its line has a token's shape, and one of the `tags`.
+    """
     if line.text[0] != "#":
         return False
     if _NOTE.fullmatch(line.text):
@@ -295,7 +315,7 @@ def _is_whole(block: list[Line], width: int) -> bool:
 
 
 def _check_width(block: list[Line], width: int, path: Path) -> None:
-    """A sentence has all the columns, or else only tokens."""
+    """Refuse a sentence unless it has all the columns, or else only tokens."""
     if all(len(line.cells) == 1 for line in block):
         return
     for line in block:
@@ -315,7 +335,7 @@ def _named(names: Sequence[str], wanted: set[str], width: int, path: Path) -> in
 
 
 def _find_tags(rows: list[list[str]], width: int, token_at: int) -> int:
-    """The last column of entity tags; failing that CoNLL-U's parts of speech, or the last."""
+    """Find the last column of entity tags, or else CoNLL-U's parts of speech, or else the last."""
     others = [column for column in reversed(range(width)) if column != token_at] or [0]
     plain = _CONLLU_TAGS if token_at and width == CONLLU_WIDTH else others[0]
     return next((column for column in others if _mostly_tags(rows, column)), plain)
@@ -327,7 +347,7 @@ def _mostly_tags(rows: list[list[str]], column: int) -> bool:
 
 
 def _refuse_commas(lines: Sequence[Line], path: Path) -> None:
-    """Otherwise each token would be read with its tag attached, and nothing would be tagged."""
+    """Refuse columns with commas between, whose tokens would be read with their tags attached."""
     rows = [line for line in lines if line.text.strip(",;") and line.text.lstrip('"')[:1] != "#"]
     joined = [line for line in rows if len(line.cells) == 1 and _COMMA_TAG.search(line.text)]
     if 2 * len(joined) > len(rows):

@@ -36,7 +36,7 @@ def parse_delimited(
     tabs: bool,
     exact: bool = False,
 ) -> tuple[list[str], list[Record], list[str]]:
-    """The header, the rows, and doubts about what is valid as it was read but may be a slip.
+    """Give the header, the rows, and doubts about what is valid as read but may be a slip.
 
     If `exact`, cells keep their leading spaces and their own line ends, for offsets to count.
     """
@@ -48,9 +48,9 @@ def parse_delimited(
         delimiter = max(delimiters, key=lambda d: _lines_of_width(lines[:200], d, len(columns)))
     else:
         tops = {d: list(_top_rows(lines, d)) for d in delimiters}
-        found = {d: find_header([cells for _, cells in tops[d]], names) for d in delimiters}
-        delimiter = max(delimiters, key=lambda d: found[d][0])
-        top, index = tops[delimiter] or [(0, [])], found[delimiter][1]
+        headers = {d: find_header([cells for _, cells in tops[d]], names) for d in delimiters}
+        delimiter = max(delimiters, key=lambda d: headers[d][0])
+        top, index = tops[delimiter] or [(0, [])], headers[delimiter][1]
         start, header = top[index]
         if any(cell.strip() for _, cells in top[:index] for cell in cells):
             doubts.append(
@@ -67,13 +67,13 @@ def parse_delimited(
 
 
 def _as_written(cells: list[str], lines: list[str], first: int, delimiter: str) -> list[str]:
-    own = lines[first : first + 1 + "".join(cells).count("\n")]
-    written = next(csv.reader(own, delimiter=delimiter), [])
+    row_lines = lines[first : first + 1 + "".join(cells).count("\n")]
+    written = next(csv.reader(row_lines, delimiter=delimiter), [])
     return written if list(map(str.split, written)) == list(map(str.split, cells)) else cells
 
 
 def _top_rows(lines: list[str], delimiter: str) -> Iterator[Record]:
-    """The rows among which the header may be, each with the number of its last line."""
+    """Yield the rows among which the header may be, each with the number of its last line."""
     position = 0
     for _ in range(TITLE_ROWS):
         if position == len(lines):
@@ -103,7 +103,10 @@ def _lines_of_width(lines: list[str], delimiter: str, width: int) -> int:
 def _rows(
     lines: list[str], start: int, delimiter: str, width: int, path: Path
 ) -> tuple[list[Record], list[str]]:
-    """Quotes mean what they do in CSV, unless lines with tabs only make sense without them."""
+    """Read the rows under the header, with any doubts.
+
+    Quotes mean what they do in CSV, unless lines with tabs only make sense without them.
+    """
     rows, strays = _quoted_rows(lines, start, delimiter, width, path)
     joined, doubts = _joined_rows(lines, start, delimiter, width, rows), []
     if delimiter == "\t" and (strays or joined):
@@ -131,7 +134,7 @@ def _rows(
 def _joined_rows(
     lines: list[str], start: int, delimiter: str, width: int, rows: list[Record]
 ) -> list[tuple[int, int]]:
-    """The first and last lines of the rows that two stray quotes may have made out of several.
+    """Find the first and last lines of rows that two stray quotes may have made of several.
 
     Each line must have the cells of a row. That happens by chance in sound files too, so the file
     must also have quotes that no CSV writer leaves, or the lines must go on with some column.
@@ -141,8 +144,8 @@ def _joined_rows(
     for first, cells in rows:
         if not (breaks := "".join(cells).count("\n")):
             continue
-        own = (line for line in lines[first - 1 : first + breaks] if line.strip())
-        split = [line.rstrip("\n").split(delimiter) for line in own]
+        row_lines = (line for line in lines[first - 1 : first + breaks] if line.strip())
+        split = [line.rstrip("\n").split(delimiter) for line in row_lines]
         if (
             len(split) > 1
             and all(len(each) == width for each in split)
@@ -164,10 +167,10 @@ def _has_loose_quotes(text: str, delimiter: str) -> bool:
 
 
 def _goes_on(cells: list[str], column: set[str], rows: int) -> bool:
-    """Whether these cells fill a gap in a column of serial numbers, or are among its classes."""
+    """Tell whether these cells fill a gap in a column's serial numbers, or are its classes."""
     if len(column) < rows:
         return all(cells) and column.issuperset(cells)
-    numbers = [int(found[1]) for cell in cells if (found := _SERIAL.fullmatch(cell))]
+    numbers = [int(match[1]) for cell in cells if (match := _SERIAL.fullmatch(cell))]
     counted = len(numbers) == len(cells) and numbers == [
         *range(numbers[0], numbers[0] + len(cells))
     ]
@@ -177,7 +180,7 @@ def _goes_on(cells: list[str], column: set[str], rows: int) -> bool:
 def _quoted_rows(
     lines: list[str], position: int, delimiter: str, width: int, path: Path
 ) -> tuple[list[Record], int]:
-    """Also count the lines whose quotes had to be taken as text."""
+    """Read rows by the rules of CSV, and count the lines whose quotes had to be taken as text."""
     rows, strays, fewest = [], 0, _fewest_cells(lines[position : position + 200], delimiter, width)
     while position < len(lines):
         first = position
@@ -210,7 +213,9 @@ def _quoted_rows(
 
 
 def _fewest_cells(lines: list[str], delimiter: str, width: int) -> int:
-    """People leave out a last empty cell, and some programs leave out several from many rows.
+    """Give how few cells a row may have.
+
+    People leave out a last empty cell, and some programs leave out several from many rows.
 
     Of a row that a line break has cut in two, though, one part has at most half of the cells.
     """
@@ -221,6 +226,9 @@ def _fewest_cells(lines: list[str], delimiter: str, width: int) -> int:
 
 
 def _fits(cells: list[str], fewest: int, width: int) -> bool:
-    """Spreadsheets add empty cells, and empty rows."""
+    """Tell whether a row has a fitting number of cells.
+
+    Spreadsheets add empty cells, and empty rows.
+    """
     filled = any(cell.strip() for cell in cells)
     return not filled or (len(cells) >= fewest and not "".join(cells[width:]).strip())

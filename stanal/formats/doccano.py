@@ -8,10 +8,12 @@ from stanal.formats.spans import Marked, Offer, in_utf_16
 
 
 def class_lines(rows: Iterable[Json]) -> bytes:
+    """Write a batch of texts as doccano imports it."""
     return _lines({**row, "label": []} for row in rows)
 
 
 def span_lines(offers: Sequence[Offer]) -> bytes:
+    """Write a batch of sentences, with their suggested spans, as doccano imports it."""
     records = []
     for offer in offers:
         fields = offer.fields()
@@ -23,7 +25,7 @@ def span_lines(offers: Sequence[Offer]) -> bytes:
 
 
 def listed_span(item: list | Json) -> Marked:
-    """It writes a span as a list or, if the project has relations, as an object."""
+    """Read a span, which doccano writes as a list or, with relations, as an object."""
     keys = ("start_offset", "end_offset", "label")
     start, stop, kind = [item[key] for key in keys] if isinstance(item, dict) else item
     return Marked.checked(start, stop, kind, utf_16=True)

@@ -13,7 +13,7 @@ _NO_OPTIONS = (_OPEN_ENDED, "Response")  # in SurveyMonkey's second row
 
 
 def column_key(name: str) -> str:
-    """The same in any letter case and spacing."""
+    """Give a key for a column's name that ignores letter case and spacing."""
     return " ".join(name.casefold().split())
 
 
@@ -24,11 +24,12 @@ class Names(NamedTuple):
     needed: str = ""  # the one that it cannot do without
 
     def among(self, cells: Sequence[str]) -> set[str]:
+        """Give those of the usual names that these cells have."""
         return set(map(column_key, cells)) & self.usual
 
 
 def find_header(rows: Sequence[Sequence[str]], names: Names) -> tuple[tuple[int, ...], int]:
-    """How much the likeliest of these top rows looks like a header, and which one that is."""
+    """Find the likeliest header among these top rows, and give its rank and its place."""
     ranks = [
         (_rank(rows[index], index, names), index)
         for index in range(len(rows))
@@ -56,21 +57,21 @@ def two_row_header(top: Sequence[str], below: Sequence[str], names: Names) -> li
 
 
 def further_headers(header: Sequence[str], rows: Sequence[Record]) -> list[int]:
-    """The line numbers of a survey's extra headers, and of those of files that were joined."""
+    """Give the line numbers of a survey's extra headers, and of those of files that were joined."""
     names, longest = list(map(column_key, header)), max(map(len, header)) + 4
-    found = [number for number, _ in rows[: _survey_headers([cells for _, cells in rows[:2]])]]
-    for number, cells in rows[len(found) :]:
+    numbers = [number for number, _ in rows[: _survey_headers([cells for _, cells in rows[:2]])]]
+    for number, cells in rows[len(numbers) :]:
         repeated = sum(
             0 < len(cell) <= longest and column_key(cell) == name
             for cell, name in zip(cells, names, strict=False)
         )
         if repeated > max(len(names) / 2, 1):
-            found.append(number)
-    return found
+            numbers.append(number)
+    return numbers
 
 
 def reordered_header(header: Sequence[str], rows: Sequence[Record]) -> int | None:
-    """The line number of a row with the header's names in other places."""
+    """Give the line number of a row with the header's names in other places."""
     names = [column_key(name) for name in header]
     size = sum(map(len, header)) + 4 * len(header)
     for number, cells in rows:
@@ -89,7 +90,7 @@ def _rank(cells: Sequence[str], index: int, names: Names) -> tuple[int, ...]:
 
 
 def _survey_headers(rows: list[list[str]]) -> int:
-    """How many of the two rows under the header are headers of Qualtrics or of SurveyMonkey."""
+    """Count which of the two rows under the header are Qualtrics's or SurveyMonkey's headers."""
     for count, cells in enumerate(rows, 1):
         if any(cell.startswith('{"ImportId"') for cell in cells):
             return count
@@ -99,7 +100,7 @@ def _survey_headers(rows: list[list[str]]) -> int:
 
 
 def _is_data(rows: Sequence[Sequence[str]], index: int, names: Names) -> bool:
-    """Whether a row that has a known name, such as the state ID, goes on with a table above it.
+    """Tell whether a row with a known name, such as the state ID, goes on with a table above it.
 
     A title is narrower than its table, or set apart by an empty row. Under rows that are neither,
     a row must have the needed name, and nothing that speaks against it, to be the header.

@@ -36,11 +36,12 @@ class Chosen(NamedTuple):
 
 
 def configuration_path(batch: Path) -> Path:
+    """Give the path of the labelling configuration that goes beside a batch."""
     return batch.with_suffix(".xml")
 
 
 def configuration(names: Sequence[str], spans: bool, several: bool = False) -> bytes:
-    """Of a project with these entity types, or with one or `several` of these classes a text."""
+    """Write a project's configuration, for entity types or for one or `several` classes a text."""
     if odd := [name for name in names if _NOT_XML.search(name)]:
         raise InputError(
             f"The class {odd[0]!r} has a character that Label Studio's XML cannot hold. Rename it."
@@ -67,7 +68,10 @@ def configuration(names: Sequence[str], spans: bool, several: bool = False) -> b
 
 
 def class_tasks(rows: Sequence[Json], guesses: Sequence[tuple[list[str], float]]) -> bytes:
-    """`guesses` has for each row the classes to suggest, if any, and their probability."""
+    """Write texts as tasks.
+
+    `guesses` has for each row the classes to suggest, if any, and their probability.
+    """
     tasks = []
     for row, (names, probability) in zip(rows, guesses, strict=True):
         guess = {**_NAMES, "type": "choices", "value": {"choices": names}}
@@ -77,6 +81,7 @@ def class_tasks(rows: Sequence[Json], guesses: Sequence[tuple[list[str], float]]
 
 
 def span_tasks(offers: Sequence[Offer]) -> bytes:
+    """Write sentences as tasks, with their suggested spans."""
     tasks = []
     for offer in offers:
         data = offer.fields()
@@ -96,7 +101,7 @@ def span_tasks(offers: Sequence[Offer]) -> bytes:
 
 
 def is_task(record: object) -> bool:
-    """Its flat exports have a record for each annotation instead, and are tables like any other."""
+    """Tell whether a record is a whole task. Flat exports have none, and are plain tables."""
     return (
         isinstance(record, dict)
         and isinstance(record.get("data"), dict)
@@ -106,7 +111,7 @@ def is_task(record: object) -> bool:
 
 def chosen_classes(records: Records, path: Path, control: str | None) -> list[Chosen]:
     """Give those of the `control` with this name, or of all. A cancelled annotation is a skip."""
-    found, kinds = [], set()
+    answers, kinds = [], set()
     for number, task in records:
         place = f"{path}, task {number}"
         try:
@@ -114,28 +119,34 @@ def chosen_classes(records: Records, path: Path, control: str | None) -> list[Ch
             ticked = [
                 Annotation(
                     _annotator(each),
-                    [choice for result in own for choice in _choices(result.get("value", {}))],
+                    [
+                        choice
+                        for result in its_results
+                        for choice in _choices(result.get("value", {}))
+                    ],
                     *(str(each.get(key) or "") for key in ("created_at", "updated_at")),
                 )
-                for each, own in results
+                for each, its_results in results
             ]
-            kinds |= {str(result.get("type")) for _, own in results for result in own}
+            kinds |= {
+                str(result.get("type")) for _, its_results in results for result in its_results
+            }
         except (KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{place}: not a task as Label Studio exports it. Export the project as JSON."
             ) from error
-        found.append(Chosen(place, task["data"], ticked))
-    has_classes = any(own.choices for each in found for own in each.annotations)
+        answers.append(Chosen(place, task["data"], ticked))
+    has_classes = any(its_results.choices for each in answers for its_results in each.annotations)
     if (kinds := kinds - {"choices", "taxonomy"}) and not has_classes:
         raise InputError(
             f"{path} has answers of the type {listed(sorted(kinds))}, and no classes. Use Choices "
             "or Taxonomy in the project; for spans, add --model crf."
         )
-    return found
+    return answers
 
 
 def has_control(records: Records, name: str | None) -> bool:
-    """Whether any task has an answer to the question with this name."""
+    """Tell whether any task has an answer to the question with this name."""
     with suppress(KeyError, TypeError, AttributeError):  # such a task is refused when it is read
         annotations = (each for _, task in records for each in _submitted(task))
         return bool(name) and any(_results(each, name) for each in annotations)
@@ -143,7 +154,7 @@ def has_control(records: Records, name: str | None) -> bool:
 
 
 def submitted_spans(task: Json, control: str | None) -> list[list[Marked]]:
-    """Those of each annotation that was not skipped, the latest last."""
+    """Give the spans of each annotation that was not skipped, the latest last."""
     versions = []
     for annotation in sorted(_submitted(task), key=lambda each: each.get("updated_at") or ""):
         results = _results(annotation, control)
@@ -156,10 +167,12 @@ def submitted_spans(task: Json, control: str | None) -> list[list[Marked]]:
 
 
 def last_change(task: Json) -> str:
+    """Give the time at which any of a task's annotations was last changed."""
     return max((str(each.get("updated_at") or "") for each in _submitted(task)), default="")
 
 
 def region(value: Json) -> Iterator[Marked]:
+    """Yield a span for each label of a marked region."""
     if not isinstance(value["labels"], list):
         raise TypeError("no list of labels")
     for kind in value["labels"]:
@@ -171,7 +184,7 @@ def _submitted(task: Json) -> list[Json]:
 
 
 def _annotator(annotation: Json) -> str:
-    """A user's number, which an export may have written out as the whole user."""
+    """Give a user's number, which an export may have written out as the whole user."""
     user = annotation.get("completed_by")
     return str(user.get("id") or user.get("email") if isinstance(user, dict) else user)
 
@@ -181,7 +194,7 @@ def _results(annotation: Json, control: str | None) -> list[Json]:
 
 
 def _choices(value: Json) -> list[str]:
-    """A class in a taxonomy is named by its whole path."""
+    """List the chosen classes. A class in a taxonomy is named by its whole path."""
     paths = [" / ".join(path) for path in value.get("taxonomy", [])]
     return [*map(str, value.get("choices", [])), *paths]
 

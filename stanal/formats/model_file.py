@@ -29,6 +29,7 @@ class Contents(NamedTuple):
 
 
 def format_model(model: Contents, groups: Mapping[str, "Dataset"]) -> bytes:
+    """Write a model's contents and ArviZ's groups as one NetCDF file, sealed by a checksum."""
     import xarray
 
     text = json.dumps(model.description, default=_plain).encode()
@@ -49,7 +50,7 @@ def format_model(model: Contents, groups: Mapping[str, "Dataset"]) -> bytes:
 
 
 def is_model(content: bytes) -> bool:
-    """By its looks, so that one that is damaged or cut off counts too."""
+    """Tell whether a file looks like a model file, even one that is damaged or cut off."""
     return content.startswith(_HDF5) and _GROUP.encode() in content and b"format_version" in content
 
 

@@ -23,6 +23,7 @@ _BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 def check_table_path(path: Path | None) -> None:
+    """Refuse a path whose name does not show a table's format."""
     if path is not None and extension(path) not in (*TABLES, ".txt", ""):
         raise InputError(
             f"Cannot tell a format from the name {path}. End it in {', '.join(TABLES)}."
@@ -35,7 +36,10 @@ def write_table(
     choices: Mapping[str, str] | None = None,
     kind: Kind = Kind.ROWS,
 ) -> None:
-    """With no path, CSV goes to standard output. A workbook offers `choices` for each label."""
+    """Write a table in the format of its name.
+
+    With no path, CSV goes to standard output. A workbook offers `choices` for each label.
+    """
     ending = extension(path) if path else ".csv"
     if ending == ".xlsx":
         from stanal.formats.workbook import format_workbook  # openpyxl is slow to import
@@ -75,7 +79,7 @@ def show(report: str) -> None:
 
 
 def emit(content: bytes, path: Path | None, kind: Kind = Kind.ROWS) -> None:
-    """With no path it goes to standard output, as UTF-8 unless that is a terminal."""
+    """Write a file or, with no path, to standard output: as UTF-8, unless that is a terminal."""
     if path is not None:
         zipped = path.suffix.lower() == ".gz"
         write_file(path, gzip.compress(content, mtime=0) if zipped else content, kind)

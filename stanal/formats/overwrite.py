@@ -47,7 +47,10 @@ def protect(path: Path | None, kind: Kind | None, inputs: Iterable[Path] = ()) -
 
 
 def write_file(path: Path, content: bytes, kind: Kind) -> None:
-    """The check is made at the last moment, since someone may have saved the file meanwhile."""
+    """Write an output, unless it would replace someone's work.
+
+    The check is made at the last moment, since someone may have saved the file meanwhile.
+    """
 
     def check() -> None:
         if path.is_file() and (path.stat().st_size != len(content) or path.read_bytes() != content):
@@ -81,7 +84,10 @@ def _checksum(content: bytes, kind: Kind) -> bytes:
 
 
 def _is_of_a_study(path: Path, content: bytes) -> bool:
-    """A study's folder may come from another machine or release, and is to resume all the same."""
+    """Tell whether a file looks like a study's.
+
+    A study's folder may come from another machine or release, and is to resume all the same.
+    """
     if path.suffix == ".html":
         return b"Made with stanal " in content
     if path.suffix == ".png":  # those of the first release are known only by their report
@@ -94,7 +100,7 @@ def _is_of_a_study(path: Path, content: bytes) -> bool:
 
 
 def check_writable(path: Path) -> None:
-    """Fail now rather than after the work is done."""
+    """Refuse a path that cannot be written, before the work is done."""
     if path.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
     if not path.parent.is_dir():
@@ -106,7 +112,10 @@ def check_writable(path: Path) -> None:
 def write_bytes(
     path: Path, content: bytes, last_check: Callable[[], None] = lambda: None, private: bool = False
 ) -> None:
-    """A file keeps the mode of the one that it replaces. A `private` one is its owner's alone."""
+    """Write a file whole or not at all.
+
+    A file keeps the mode of the one that it replaces. A `private` one is its owner's alone.
+    """
     check_writable(path)
     try:
         if path.exists() and not path.is_file():  # a pipe or a device

@@ -20,13 +20,14 @@ _DEEPEST = 3  # objects around a list of records
 
 
 def read_records(path: Path, encoding: Encodings = None) -> Records:
+    """Read the numbered records of a JSON, JSON Lines or Parquet file."""
     if extension(path) == ".parquet":
         return parquet_records(path)[1]
     return json_records(read_text(path, encoding), path)
 
 
 def json_records(text: str, path: Path) -> Records:
-    """Numbered values of a JSON array or of JSON Lines. Numbers stay as they were written."""
+    """Give the numbered values of a JSON array or of JSON Lines. Numbers stay as written."""
     decoder = json.JSONDecoder(parse_float=Decimals, parse_constant=lambda _: None, strict=False)
     records, line, position = [], 1, 0
     gaps = re.compile(r"[\s\ufeff\x1a]*")
@@ -49,7 +50,7 @@ def json_records(text: str, path: Path) -> Records:
 
 
 def parquet_records(path: Path) -> tuple[list[str], Records]:
-    """With the names of its columns, which it has even without a row."""
+    """Read a Parquet file's column names, which it has even without a row, and its records."""
     try:
         import pyarrow
         import pyarrow.parquet
@@ -125,7 +126,7 @@ def field(value: object, name: str) -> object:
         return value[name]
     if isinstance(value, list) and not name[:1].isdigit():
         each = [field(item, name) if isinstance(item, dict) else None for item in value]
-        return each if any(found is not None for found in each) else None
+        return each if any(part_value is not None for part_value in each) else None
     members = dict(enumerate(value)) if isinstance(value, list) else value
     if not isinstance(members, dict):
         return None
@@ -137,7 +138,7 @@ def field(value: object, name: str) -> object:
 
 
 def by_rows(columns: dict) -> Records | None:
-    """The rows of a table that was written column by column, if that is what this object is."""
+    """Give the rows of a table that was written column by column, if this object is one."""
     if not all(isinstance(column, list | dict) for column in columns.values()):
         return None
     cells = {name: c if isinstance(c, dict) else dict(enumerate(c)) for name, c in columns.items()}

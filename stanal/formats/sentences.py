@@ -44,24 +44,33 @@ class SentenceOptions(NamedTuple):
 def read_conll(
     path: str | os.PathLike[str], *, tag_column: int | None = None, encoding: str | None = None
 ) -> tuple[list[list[str]], list[list[str] | None], list[dict[str, str]]]:
-    """Each sentence's tokens, its tags or None, and its comments of the form `# key = value`.
-
-    Entity tags come back as IOB2.
+    """Read sentences, with any tags. Entity tags come back as IOB2.
 
     Parameters
     ----------
     path : a file of CoNLL columns, or of plain text with one sentence a line.
     tag_column : counted from 1. By default it is the last column that holds entity tags.
     encoding : that of a file which is neither UTF-8 nor Windows-1252.
+
+    Returns
+    -------
+    Three lists: each sentence's tokens, its tags or None, and a dict of its comments of the form `#
+    key = value`.
+
+    Examples
+    --------
+    >>> X, y, comments = stanal.read_conll("examples/sentences_answers.conll")
+    >>> len(X) == len(y) == len(comments)
+    True
     """
     if tag_column is not None and (not isinstance(tag_column, int) or tag_column < 1):
         raise InputError(f"tag_column counts from 1, so it cannot be {tag_column!r}.")
-    found = read_sentences(Path(path), SentenceOptions(tag_column, encoding))
-    return [s.tokens for s in found], [s.tags for s in found], [s.notes for s in found]
+    sentences = read_sentences(Path(path), SentenceOptions(tag_column, encoding))
+    return [s.tokens for s in sentences], [s.tags for s in sentences], [s.notes for s in sentences]
 
 
 def read_sentences(path: Path, reading: SentenceOptions) -> list[Sentence]:
-    """The file is in columns if its name, its looks or the options say so."""
+    """Read a file's sentences: in columns if its name, its looks or the options say so."""
     tag_column, encoding, names, tagged, tokenizer, lenient = reading
     content = read_text(path, encoding)
     lines = split_lines(content, extension(path) in SPREADSHEETS)
@@ -86,17 +95,22 @@ def read_sentences(path: Path, reading: SentenceOptions) -> list[Sentence]:
 def from_tokens(
     tokens: list[str], path: Path, place: int | str, notes: Mapping[str, str] | None = None
 ) -> Sentence:
-    """An untagged sentence of a file without columns. `place` is its line, or says where it is."""
+    """Make an untagged sentence of a file without columns.
+
+    `place` is its line, or says where it is.
+    """
     number, origin = (place, "") if isinstance(place, int) else (0, place)
     lines = [Line(number, token, [token]) for token in tokens]
     return Sentence(tokens, None, path, lines, comments(notes or {}), origin)
 
 
 def comments(notes: Mapping[str, str]) -> list[str]:
+    """Write notes as lines of the form `# key = value`."""
     return [" ".join(f"# {key} = {value}".split()) for key, value in notes.items() if value]
 
 
 def format_predictions(sentences: list[Sentence], tags: list[list[str]], out: Path | None) -> bytes:
+    """Write sentences with their predicted tags, in the format that the name `out` asks for."""
     kind, pairs = extension(out) if out else "", zip(sentences, tags, strict=True)
     if kind == ".conllu":
         return format_columns(_as_conllu(*pair) for pair in pairs)
@@ -115,7 +129,7 @@ def _with_column(sentence: Sentence, tags: list[str], tabs: bool) -> list[str]:
 
 
 def _as_conllu(sentence: Sentence, tags: list[str]) -> list[str]:
-    """It has exactly ten columns, so the tag goes in the last, beside what that holds."""
+    """Write a sentence as CoNLL-U, whose last column takes the tag beside what it holds."""
     above = [line for line in _above(sentence, tags) if line.startswith("#")]
     first, rows = sentence.lines[0].cells, _rows(sentence, tags)
     if len(first) != CONLLU_WIDTH or not first[0].isdigit():
@@ -139,6 +153,6 @@ def _above(sentence: Sentence, tags: list[str]) -> list[str]:
 
 
 def _rows(sentence: Sentence, tags: list[str]) -> list[tuple[list[str], str]]:
-    """The cells of all its lines in order, each with its tag if it is a token's."""
+    """Give the cells of all its lines in order, each with its tag if it is a token's."""
     pairs = [*zip(sentence.lines, tags, strict=True), *((line, "") for line in sentence.others)]
     return [(line.cells, tag) for line, tag in sorted(pairs, key=lambda pair: pair[0].number)]

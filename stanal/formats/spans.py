@@ -39,12 +39,13 @@ class Offer(NamedTuple):
     text: str  # as it was written
 
     def fields(self) -> dict[str, str]:
-        """What a tool is to show, and to hand back."""
+        """Give what a tool is to show, and to hand back."""
         notes = {key: value for key, value in self.notes.items() if key not in ("id", *SPAN_KEYS)}
         spaced = {} if " ".join(self.tokens) == self.text else {SPACED: " ".join(self.tokens)}
         return notes | {"text": self.text, ID: self.notes["id"], **spaced}
 
     def spans(self) -> list[Span]:
+        """Give the suggested entities as spans of the text's characters."""
         offsets = token_offsets(self.tokens, self.text)
         return [Span(offsets[a][0], offsets[b - 1][1], kind) for a, b, kind in spans(self.tags)]
 
@@ -56,7 +57,10 @@ class MarkedText(NamedTuple):
 
 
 def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], list[str] | None]:
-    """`tokens` spell the answer's text, spaces aside. One that holds two entities is split."""
+    """Turn an answer's spans into tags.
+
+    `tokens` spell the answer's text, spaces aside. One that holds two entities is split.
+    """
     if answer.spans is None:
         return list(tokens), None
     # From here on, positions count only the characters that are not spaces.
@@ -86,16 +90,17 @@ def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], li
 
 
 def tags_checksum(tokens: Sequence[str], tags: Sequence[str]) -> str:
+    """Give a short hash of a sentence's tokens and tags, to tell later if anyone changed them."""
     return hashlib.sha256(storable("\t".join([*tokens, *tags])).encode()).hexdigest()[:8]
 
 
 def spans_checksum(text: str, marked: Iterable[Span]) -> str:
-    """For predicted spans, whose text may be split into other tokens when it is read again."""
+    """Give such a hash of predicted spans, whose text may later be split into other tokens."""
     return tags_checksum([text], [f"{start} {stop} {kind}" for start, stop, kind in sorted(marked)])
 
 
 def is_untouched(sentence: Sentence) -> bool:
-    """Whether it still has the tags that stanal suggested or predicted for it."""
+    """Tell whether it still has the tags that stanal suggested or predicted for it."""
     checksum = sentence.notes.get(SUGGESTED)
     return bool(checksum) and checksum == tags_checksum(sentence.tokens, sentence.tags or ())
 
@@ -113,18 +118,20 @@ class Marked(NamedTuple):
     def checked(
         cls, start: object, stop: object, kind: str, text: object = None, utf_16: bool = False
     ) -> "Marked":
+        """Make a span from a tool's values, or raise a TypeError if they are of the wrong kind."""
         if type(start) is not int or type(stop) is not int or not kind.strip().encode():
             raise TypeError("not two offsets and a name")
-        own = text if isinstance(text, str) else None
-        return cls(start, stop, " ".join(kind.split()), own, utf_16)
+        covered = text if isinstance(text, str) else None
+        return cls(start, stop, " ".join(kind.split()), covered, utf_16)
 
 
 def in_utf_16(text: str, offset: int) -> int:
+    """Turn an offset in code points into one in UTF-16 units."""
     return len(text[:offset].encode("utf-16-le", "surrogatepass")) // 2
 
 
 def in_code_points(marked: Sequence[Marked], text: str, place: str) -> list[Span]:
-    """By a unit that agrees with the spans' own texts.
+    """Convert spans to code points, from the unit that agrees with their own texts.
 
     That is their tool's, unless by it they cut into words, and by another they are whole words.
     """
@@ -142,7 +149,7 @@ def in_code_points(marked: Sequence[Marked], text: str, place: str) -> list[Span
 
 
 def _units(text: str, utf_16: bool) -> Iterator[dict[int, int]]:
-    """For each way of counting, the code point that each offset stands for."""
+    """Yield, for each way of counting, the code point that each offset stands for."""
     yield from (
         _places(pieces, doubled)
         for pieces in (list(text), re.findall("\r\n|.", text, re.DOTALL))
@@ -164,7 +171,7 @@ def _fits(span: Span, given: Marked, text: str) -> bool:
 
 
 def _solid(text: str) -> str:
-    """Label Studio writes a line break in a span's text as a backslash and n.
+    """Fold a span's text, and drop its spaces and the backslash-n of Label Studio's line breaks.
 
     Some taggers give that text in lower case.
     """
@@ -172,6 +179,7 @@ def _solid(text: str) -> str:
 
 
 def is_whole(span: Span, text: str) -> bool:
+    """Tell whether a span neither cuts a word nor has spaces at its ends."""
     covered = text[span.start : span.stop]
     ends = [text[end - 1 : end + 1] for end in span[:2] if 0 < end < len(text)]
     # In scripts with no letter case, words often have no spaces between them.

@@ -44,25 +44,26 @@ _ABBREVIATION = re.compile(
 
 
 def tokenize(text: str, version: int = TOKENIZER) -> list[str]:
-    """The tokens of a whole text."""
+    """Split a whole text into tokens."""
     if version < WITH_SENTENCES:
         return _tokens(text, version)
     return [token for sentence in split_text(text, version) for token in sentence]
 
 
 def split_text(text: str, version: int = TOKENIZER) -> Pieces:
-    """The tokens of each sentence."""
-    ends = [found.end() for found in _MAY_END.finditer(text) if _ends_sentence(found)]
+    """Split a text into sentences, and those into tokens."""
+    ends = [match.end() for match in _MAY_END.finditer(text) if _ends_sentence(match)]
     sentences = (_tokens(text[a:b], version) for a, b in pairwise([0, *ends, len(text)]))
     return list(filter(None, sentences))
 
 
 def spells(tokens: Sequence[str], text: str) -> bool:
+    """Tell whether these tokens make up the text, spaces aside."""
     return solid("".join(tokens)) == solid(text)
 
 
 def token_offsets(tokens: Sequence[str], text: str) -> list[tuple[int, int]]:
-    """Where each token starts and stops in a text that they spell, in code points."""
+    """Find where each token starts and stops in a text that they spell, in code points."""
     places = [index for index, char in enumerate(text) if solid(char)]
     places.append(len(text))
     counts = accumulate((len(solid(token)) for token in tokens), initial=0)
@@ -70,17 +71,17 @@ def token_offsets(tokens: Sequence[str], text: str) -> list[tuple[int, int]]:
 
 
 def solid(text: str) -> str:
-    """Without what lies between tokens."""
+    """Give a text without what lies between tokens."""
     return "".join(text.replace("\ufeff", "").split())
 
 
-def _ends_sentence(found: re.Match[str]) -> bool:
-    text, stops = found.string, found["stops"]
-    if not stops or len(found[0].splitlines()) > 1:
+def _ends_sentence(match: re.Match[str]) -> bool:
+    text, stops = match.string, match["stops"]
+    if not stops or len(match[0].splitlines()) > 1:
         return True
     if stops != ".":
-        return not text[found.end() : found.end() + 1].islower()
-    word = _LAST_WORD.findall(text[max(found.start() - 20, 0) : found.start()])[0]
+        return not text[match.end() : match.end() + 1].islower()
+    word = _LAST_WORD.findall(text[max(match.start() - 20, 0) : match.start()])[0]
     return not _ABBREVIATION.fullmatch(word)
 
 

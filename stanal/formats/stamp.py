@@ -38,6 +38,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def read(cls, text: str, place: str) -> "Stamp":
+        """Read a stamp from a cell, or refuse one from a newer stanal."""
         if (stamp := cls._parsed(text)).version > LAYOUT:
             raise InputError(f"{place}: this batch is from a newer stanal. Upgrade stanal.")
         return stamp
@@ -80,5 +81,5 @@ class Stamp(NamedTuple):
 
 
 def digest(texts: Iterable[str], length: int = 8) -> str:
-    """Stamps hold these, so the recipe must never change."""
+    """Give a short hash of some texts. Stamps hold these, so the recipe must never change."""
     return hashlib.sha256("\n".join(texts).encode(errors="replace")).hexdigest()[:length]

@@ -44,7 +44,7 @@ class Table(NamedTuple):
     uncomputed: Mapping[str, int]  # the columns that have a Formula, each with a row of one
 
     def find(self, *names: str | None) -> str | None:
-        """The column called by the first of these names that there is, in any letter case."""
+        """Find the column with the first of these names that there is, in any letter case."""
         for name in filter(None, names):
             matches = [c for c in self.cells.columns if column_key(c) == column_key(name)]
             exact = [c for c in matches if c == name.strip()]
@@ -69,6 +69,7 @@ class Table(NamedTuple):
         return column
 
     def require(self, *names: str | None, cure: str) -> str:
+        """Find a column as `find` does, or refuse the table with this cure."""
         if column := self.find(*names):
             return column
         wanted = next(filter(None, names))
@@ -79,7 +80,7 @@ class Table(NamedTuple):
         )
 
     def places(self) -> list[str]:
-        """Where each row is, for messages."""
+        """Say where each row is, for messages."""
         unit = row_unit(self.path)
         return [f"{self.path}, {unit} {line}" for line in self.cells.index]
 
@@ -92,7 +93,9 @@ def read_table(
     needed: str = "",
     exact: bool = False,
 ) -> Table:
-    """`wanted` column names tell the header from title rows, and most of all the one `needed`.
+    """Read a table of any format as text cells.
+
+    `wanted` column names tell the header from title rows, and most of all the one `needed`.
 
     `columns` stands for no header, and with `exact` cells keep their spaces and their types.
     """
@@ -128,6 +131,7 @@ def read_table(
 
 
 def row_unit(path: Path) -> str:
+    """Give the word for a place in this file: a row or a line."""
     return "row" if extension(path) in (".xlsx", ".parquet", ".json") else "line"
 
 
@@ -169,7 +173,10 @@ def _without_headers(header: list[str], rows: list[Record], path: Path) -> list[
 
 
 def _row_by_row(records: Records, names: Names, path: Path) -> Records:
-    """A lone object may be a whole table, by columns or with its rows under some key."""
+    """Give a record for each row.
+
+    A lone object may be a whole table, by columns or with its rows under some key.
+    """
     keys = [names.needed] if names.needed else sorted(names.usual - {"id"})
     records = unwrapped(records, keys, path)
     if len(records) != 1 or not isinstance(whole := records[0][1], dict):

@@ -58,7 +58,7 @@ def read_tagged(
     keys: Keys | None = None,
     known: Iterable = (),
 ) -> list[Sentence]:
-    """A label file. Its texts are split as the `known` sentences are, where they are among them."""
+    """Read a label file. Texts that are among the `known` sentences are split as those are."""
     reading, known, sentences = reading or SentenceOptions(), list(known), []
     for part in members(path):
         if extension(part) in RECORDS:
@@ -75,6 +75,7 @@ def read_tagged(
 
 
 def read_sentence_records(path: Path, encoding: Encodings, keys: Keys) -> Records:
+    """Read a file's records, from under the one key that they may all lie under."""
     names = [
         name for key in (keys.text, "text", *_TOKEN_KEYS) if key for name in (key, f"data.{key}")
     ]
@@ -82,7 +83,7 @@ def read_sentence_records(path: Path, encoding: Encodings, keys: Keys) -> Record
 
 
 def hold_sentences(records: Records, keys: Keys) -> bool:
-    """Whether data have tokens or spans, and so are more than a table of texts."""
+    """Tell whether data have tokens or spans, and so are more than a table of texts."""
     objects = [record for _, record in records if isinstance(record, dict)]
     if any(_tokens(record, keys) is not None for record in objects):
         return True
@@ -95,6 +96,7 @@ def hold_sentences(records: Records, keys: Keys) -> bool:
 def from_records(
     records: Records, path: Path, keys: Keys, known: Iterable[list[str]] = ()
 ) -> list[Sentence]:
+    """Make a sentence of each record, or of each task's records, with any tags."""
     by_text = {" ".join(tokens): tokens for tokens in known}
     unit = row_unit(path)
     keys = keys._replace(
@@ -137,7 +139,10 @@ def _probabilities(record: object) -> list[bool]:
 
 
 def _by_task(records: Records) -> Iterator[tuple[int, list[Json]]]:
-    """Label Studio's JSON-MIN has a record for each annotation. The latest is put last."""
+    """Group records by task.
+
+    Label Studio's JSON-MIN has a record for each annotation. The latest is put last.
+    """
     tasks: dict[object, tuple[int, list[Json]]] = {}
     for index, (number, record) in enumerate(records):
         flat = isinstance(record, dict) and record.get("annotation_id") and "id" in record
@@ -148,10 +153,13 @@ def _by_task(records: Records) -> Iterator[tuple[int, list[Json]]]:
 
 
 def _tokens(record: Json, keys: Keys) -> list[str] | None:
-    """Beside a text, they count only if they have a tag each. Spans refer to the text."""
-    found = (field(record, key) for key in filter(None, (keys.text, *_TOKEN_KEYS, "text")))
+    """Give a record's tokens, if it has any.
+
+    Beside a text, they count only if they have a tag each. Spans refer to the text.
+    """
+    candidates = (field(record, key) for key in filter(None, (keys.text, *_TOKEN_KEYS, "text")))
     tokens = next(
-        (f for f in found if isinstance(f, list) and all(type(t) is str for t in f)), None
+        (f for f in candidates if isinstance(f, list) and all(type(t) is str for t in f)), None
     )
     if tokens is None or not isinstance(field(record, keys.text or "text"), str):
         return tokens
@@ -183,7 +191,7 @@ def _are_tags(value: object) -> bool:
 
 
 def _listed(record: Json, tokens: list[str], keys: Keys, path: Path, place: str) -> Sentence:
-    """From a list of tokens and one of tags. A token that is only space is left out."""
+    """Make a sentence from a list of tokens and one of tags. A blank token is left out."""
     tags = _tags(record, keys)
     if tags and not _are_tags(tags):
         raise TypeError("spans of tokens")
@@ -209,7 +217,7 @@ def _listed(record: Json, tokens: list[str], keys: Keys, path: Path, place: str)
 def _marked(
     versions: list[Json], keys: Keys, by_text: dict[str, list[str]], path: Path, place: str
 ) -> Sentence:
-    """From a text and spans of its characters."""
+    """Make a sentence from a text and spans of its characters."""
     record = versions[-1]
     whole_task = isinstance(record.get("data"), dict) and not field(record, keys.text or "text")
     data = record["data"] if whole_task else record
@@ -222,33 +230,40 @@ def _marked(
         given = label_studio.submitted_spans(record, keys.control) if keys.label != "" else []
     else:
         given = [spans for each in versions if (spans := _spans(each, keys)) is not None]
-    found = [in_code_points(spans, text, place) for spans in given]
+    converted = [in_code_points(spans, text, place) for spans in given]
     beside_tokens = any(field(record, key) for key in _TOKEN_KEYS) and "answer" not in record
-    if beside_tokens and not all(is_whole(span, text) for spans in found for span in spans):
+    if beside_tokens and not all(is_whole(span, text) for spans in converted for span in spans):
         raise InputError(
             f"{place}: a span cuts into a word, so its offsets may count tokens. Give a tag for "
             "each token; or, if they do count characters, leave the tokens out."
         )
-    if any(set(spans) != set(found[-1]) for spans in found):
-        log.warning(f"Warning: {place}: its {len(found)} annotations differ. The latest counts.")
+    if any(set(spans) != set(converted[-1]) for spans in converted):
+        log.warning(
+            f"Warning: {place}: its {len(converted)} annotations differ. The latest counts."
+        )
     # A batch says how its text was split. In the first layout, the text itself did.
     spaced = notes.pop(SPACED, text)
     ours = bool(notes["id"]) and spells([spaced], text)
     known = by_text.get(spaced if ours else text)
     tokens = known or (spaced.split() if ours else tokenize(text, keys.tokenizer))
-    tokens, tags = tag_tokens(MarkedText(text, found[-1] if found else None, place), tokens)
+    tokens, tags = tag_tokens(MarkedText(text, converted[-1] if converted else None, place), tokens)
     notes |= {"updated_at": label_studio.last_change(record)} if whole_task else {}
     sentence = from_tokens(tokens, path, place, notes)._replace(tags=tags, raw=text)
-    if not found or whole_task or {"annotation_id", "answer"} & record.keys():  # it was submitted
+    if (
+        not converted or whole_task or {"annotation_id", "answer"} & record.keys()
+    ):  # it was submitted
         return sentence
     # doccano exports the rows that nobody has opened too, with no span or with those imported.
-    unsure = is_untouched(sentence) or notes.get(SUGGESTED) == spans_checksum(text, found[-1])
-    unsure |= not (found[-1] or {"ents", "spans"} & record.keys())
+    unsure = is_untouched(sentence) or notes.get(SUGGESTED) == spans_checksum(text, converted[-1])
+    unsure |= not (converted[-1] or {"ents", "spans"} & record.keys())
     return sentence._replace(unsure=unsure)
 
 
 def _spans(record: Json, keys: Keys) -> list[Marked] | None:
-    """Label Studio's JSON-MIN and Prodigy have no key at all for no spans."""
+    """Give a record's spans, if it has any.
+
+    Label Studio's JSON-MIN and Prodigy have no key at all for no spans.
+    """
     present = {key: f for key in _span_keys(keys) if (f := field(record, key)) is not None}
     if keys.label in present:
         present = {keys.label: present[keys.label]}
@@ -269,8 +284,8 @@ def _span(item: list | Json, key: str) -> Iterator[Marked]:
         yield from label_studio.region(item)
     elif isinstance(item, dict) and "start" in item:  # as spaCy and Prodigy have it
         kind = item.get("label") or item.get("type") or item["entity_group"]
-        own = item.get("text") or item.get("word") or item.get("entity")
-        yield Marked.checked(item["start"], item["end"], kind, own)
+        covered = item.get("text") or item.get("word") or item.get("entity")
+        yield Marked.checked(item["start"], item["end"], kind, covered)
     elif isinstance(item, list) and key in ("entities", "spans"):  # as spaCy's older recipes do
         yield Marked.checked(*item[:4])
     else:

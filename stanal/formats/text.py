@@ -69,12 +69,12 @@ logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it warns of
 
 
 def extension(path: Path) -> str:
-    """The lower-case extension that names the format, under any .gz."""
+    """Give the lower-case extension that names the format, under any .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def members(path: Path) -> list[Path]:
-    """The files in a zip, named as if it were a folder; or else the path itself."""
+    """Give the files in a zip, named as if it were a folder; or else the path itself."""
     if extension(path) != ".zip":
         return [path]
     with _opened_zip(path) as archive:
@@ -83,21 +83,23 @@ def members(path: Path) -> list[Path]:
 
 
 def only_member(path: Path) -> Path:
-    if len(found := members(path)) != 1:
+    """Give the one file in a zip, or the path itself, and refuse a zip of several."""
+    if len(paths := members(path)) != 1:
         raise InputError(
-            f"{path} holds {len(found)} files, such as {listed(found, 3)}. Name one of them like "
+            f"{path} holds {len(paths)} files, such as {listed(paths, 3)}. Name one of them like "
             "that, or unzip it."
         )
-    return found[0]
+    return paths[0]
 
 
 def check_size(size: int, path: Path) -> None:
+    """Refuse a file past the limit on size."""
     if size > MOST_BYTES:
         raise InputError(f"{path} holds over {MOST_BYTES >> 30} GiB. Split it into smaller files.")
 
 
 def read_bytes(path: Path) -> bytes:
-    """Unpacked, if it is gzip or lies in a zip."""
+    """Read a file, and unpack it if it is gzip or lies in a zip."""
     content = _stored_bytes(path)
     if not content.startswith(b"\x1f\x8b"):
         return content
@@ -153,11 +155,12 @@ def _opened_zip(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _is_aside(name: Path) -> bool:
-    """Such as the hidden files that macOS adds."""
+    """Tell whether a zip's member is no data, as the hidden files that macOS adds are not."""
     return any(part.startswith((".", "__MACOSX", "README")) for part in name.parts)
 
 
 def refuse_foreign(content: bytes, path: Path) -> None:
+    """Refuse a file that begins as a format that is not read does, and name that format."""
     start = content[:2000].removeprefix(b"\xef\xbb\xbf").lstrip()
     for sign, (name, cure) in _SIGNS.items():
         if re.match(sign, start):

@@ -10,6 +10,7 @@ _CURE = "Save a row of numbers for each row of the data, in their order, with nu
 
 
 def read_vectors(path: Path, rows: int) -> np.ndarray:
+    """Read a .npy file that has a finite vector for each of so many rows."""
     try:
         with path.open("rb") as file:
             vectors = np.lib.format.read_array(file, allow_pickle=False)

@@ -50,7 +50,7 @@ _PLACE = re.compile(r"""(?<!\\)0(?=(?:[^"]*"[^"]*")*[^"]*$)""")  # a zero that s
 
 class _Reader(ExcelReader):
     def read_strings(self) -> None:
-        """As they are written. openpyxl's own undoes the escape of an underscore, and no other."""
+        """Read the shared strings as written. openpyxl's own undoes one escape, and no other."""
         if part := self.package.find(SHARED_STRINGS):
             with self.archive.open(part.PartName[1:]) as source:
                 for _, node in iterparse(source):
@@ -121,23 +121,23 @@ def _sheet(reader: _Reader, sheet: ReadOnlyWorksheet, typed: bool) -> Sheet:
                 if isinstance(value, str):
                     row[column - 1] = as_cell(unescape(value))
                 else:
-                    own = number_format(cell["style_id"])
-                    is_kept = typed or "00" in own.partition(".")[0]  # a padded id always is
-                    row[column - 1] = _typed(value, own) if is_kept else as_cell(value)
+                    shown_as = number_format(cell["style_id"])
+                    is_kept = typed or "00" in shown_as.partition(".")[0]  # a padded id always is
+                    row[column - 1] = _typed(value, shown_as) if is_kept else as_cell(value)
                 if "formula" in cell:
                     formulas[column].append(cell | {"row": number})
     # Some programs store a zero for each formula, and ask to have it computed on opening.
     asks = b'fullCalcOnLoad="1"' in reader.archive.read(reader.parser.workbook_part_name)
-    for column, own in formulas.items():
-        are_zeros = asks and not any(cell["value"] for cell in own)
-        for cell in (each for each in own if are_zeros or each["value"] is None):
+    for column, shown_as in formulas.items():
+        are_zeros = asks and not any(cell["value"] for cell in shown_as)
+        for cell in (each for each in shown_as if are_zeros or each["value"] is None):
             text = as_cell(cell["formula"])  # pandas writes any text that starts with = as one
             rows[cell["row"] - 1][column - 1] = Formula(text) if _is_formula(text) else text
     return Sheet(rows, list(parser.merged_cells.mergeCell) if parser.merged_cells else [])
 
 
 def _is_formula(text: str) -> bool:
-    """Whether it has a cell, a function or a sum, and is no prose that starts with =."""
+    """Tell whether it has a cell, a function or a sum, and is no prose that starts with =."""
     bare = re.sub(r"""\"[^"]*"|'[^']*'|\[[^\]]*\]""", "()", text)
     computes = re.search(r"[A-Z]\$?\d|\w\(|^=[-+*/\d. ()]*$", bare)
     return bool(computes) and not re.search(r"^=\s*[=<>)]|\w\s+\w", bare)
@@ -168,7 +168,10 @@ def _padded(number: str, pattern: str) -> str:
 
 
 def format_workbook(table: pd.DataFrame, choices: Mapping[str, str]) -> bytes:
-    """It offers `choices` for each label. If they have definitions, a second sheet shows those."""
+    """Write a table as a workbook.
+
+    It offers `choices` for each label. If they have definitions, a second sheet shows those.
+    """
     if len(table) >= _MOST_ROWS:
         raise InputError("A worksheet holds at most 1,048,575 rows. Write CSV or Parquet instead.")
     book = openpyxl.Workbook()
@@ -215,7 +218,7 @@ def _fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
                 cell = sheet.cell(number, column, value.value)
                 cell.number_format = value.number_format or cell.number_format
             elif isinstance(value, str):
-                text = _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+                text = _ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", value)
                 if len(text) > _LONGEST_CELL:
                     cut.append(number)
                 cell = sheet.cell(number, column, text or None)
@@ -232,7 +235,10 @@ def _fill(sheet: Worksheet, rows: Iterable[Iterable[object]]) -> None:
 
 
 def _fits_a_cell(value: object) -> bool:
-    """A workbook rounds numbers to 15 digits, and knows no time zones."""
+    """Tell whether a cell can hold a value as it is.
+
+    A workbook rounds numbers to 15 digits, and knows no time zones.
+    """
     if isinstance(value, int | float | Decimal):
         return -(10**15) < value < 10**15
     return isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None)

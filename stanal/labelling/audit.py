@@ -89,6 +89,7 @@ class Sample(NamedTuple):
 
 
 def current_sample(frame: Frame, log: LabelLog, kind: LabelKind) -> Sample:
+    """Give the audit sample that holds now, with its rows' weights, or with its fault."""
     sound = [draw for draw in log.draws if not draw.fault]
     if not sound:
         none = np.zeros(0, dtype=int)
@@ -208,7 +209,7 @@ def checked_sources(log: LabelLog, kind: LabelKind) -> dict[str, Checked]:
     for number, answer in enumerate(log.answers if audit else ()):
         if answer.label is not None and answer.role in (Role.UNASKED, Role.QUERY):
             sources[answer.source].append((number, answer))
-    found, current = {}, frozenset(kind.classes)
+    by_source, current = {}, frozenset(kind.classes)
     for source, numbered in sources.items():
         drawn = [
             (n, a) for n, a in numbered if log.audited[a.row] and (a.classes or current) >= current
@@ -223,8 +224,8 @@ def checked_sources(log: LabelLog, kind: LabelKind) -> dict[str, Checked]:
         others = [second for first, second in pairs if first != second]
         # One who writes down only their corrections has let the other labels stand.
         checked = len(drawn) if others and len(others) == len(pairs) else len(pairs)
-        found[source] = Checked([answer for _, answer in numbered], checked, others)
-    return found
+        by_source[source] = Checked([answer for _, answer in numbered], checked, others)
+    return by_source
 
 
 def refuse_wrong_labels(log: LabelLog, kind: LabelKind) -> None:

@@ -71,6 +71,7 @@ class LabelKind(ABC, Generic[FitT]):
         """Give what exactly is disputed, if not the whole row, and the text around it."""
 
     def is_learnable(self, labels: np.ndarray) -> bool:
+        """Tell whether these labels differ enough for a model to learn from them."""
         return len(set(labels)) > 1
 
     def counts(self, labels: Iterable) -> Counter:
@@ -78,17 +79,21 @@ class LabelKind(ABC, Generic[FitT]):
         return Counter(claim[0] for label in labels for claim in self.claims(label))
 
     def tallies(self, truth: Iterable, predicted: np.ndarray) -> Tallies:
-        """A row whose truth is None has only what was found."""
+        """Count each row's right, true and found claims by class.
+
+        A row whose truth is None has only what was found.
+        """
         tallies = np.zeros((3, len(predicted), len(self.classes)))
         column = {name: number for number, name in enumerate(self.classes)}
         for row, (label, guess) in enumerate(zip(truth, predicted, strict=True)):
-            true, found = set() if label is None else self.claims(label), self.claims(guess)
-            for tally, claims in zip(tallies, (true & found, true, found), strict=True):
+            true, claimed = set() if label is None else self.claims(label), self.claims(guess)
+            for tally, claims in zip(tallies, (true & claimed, true, claimed), strict=True):
                 np.add.at(tally[row], [column[c[0]] for c in claims if c[0] in column], 1)
         return Tallies(*tallies)
 
 
 def kind_for(dataset: Dataset, labels: np.ndarray) -> LabelKind:
+    """Give the kind of label that a dataset has, with the classes that these labels show."""
     if isinstance(dataset, SentenceDataset):
         return TagKind(dataset, labels)
     assert isinstance(dataset, ClassDataset)
@@ -158,7 +163,7 @@ class TagKind(LabelKind[ChainFit]):
     dispute_columns = (*Dispute._fields[:4], "token")
 
     def __init__(self, dataset: SentenceDataset, labels: np.ndarray) -> None:
-        tags = {*dataset.declared, *(t for own in labels for t in own or ())}
+        tags = {*dataset.declared, *(t for tagging in labels for t in tagging or ())}
         self.dataset, self.entities = dataset, marks_entities(tags)
         self.score = "entity F1" if self.entities else "token accuracy"
         self.claims_are = "entities" if self.entities else "tokens"

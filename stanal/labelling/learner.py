@@ -42,7 +42,7 @@ from stanal.selection.strategies import Candidates, filled_up, select
 from stanal.selection.tags import TagCriteria
 from stanal.settings import draw_seed, flag, whole
 
-_MOST_SPARE = 2000  # further rows that are picked in search of some that are no near-copies
+_MOST_EXTRA = 2000  # further rows that are picked in search of some that are no near-copies
 
 
 class Suggestions(NamedTuple):
@@ -62,6 +62,12 @@ class Learner:
         vectorizer gets the commands' default.
     X, y, domains : as for the estimator's `fit`. `y` may have no labels, or be None.
     random_state : the seed of the picks, and of the fits unless the estimator has its own.
+
+    Examples
+    --------
+    >>> learner = stanal.Learner(stanal.HierarchicalLogistic(), texts, labels, domains)
+    >>> learner.model.predict(["A superb kettle."], ["kitchen"]).tolist()
+    ['pos']
     """
 
     spec: Model  # the estimator's settings, checked
@@ -94,7 +100,7 @@ class Learner:
     def next_batch(
         self, size: int = 10, strategy: str = "maxgec", target: object = None
     ) -> np.ndarray:
-        """The numbers of the rows to label next, best first.
+        """Pick the rows to label next.
 
         No text is asked about twice in a domain, or at all under complete pooling. Skipped rows,
         and near-copies of the rows that are labelled or picked, come only when no others are left.
@@ -104,6 +110,15 @@ class Learner:
         size : how many rows to pick.
         strategy : one of `stanal.selection.STRATEGIES`, or for a tagger one of its own.
         target : the name of the one domain to pick from. By default it picks from all.
+
+        Returns
+        -------
+        An array of row numbers, best first. It is shorter than `size` if too few rows are left.
+
+        Examples
+        --------
+        >>> set(domains[learner.next_batch(5, target="books")])
+        {'books'}
         """
         size = whole("size", size, 0)
         checked_strategy(self.spec, strategy)
@@ -113,7 +128,7 @@ class Learner:
         return np.concatenate([picks, self.pick(skipped, size - len(picks), strategy, rng)])
 
     def audit(self, size: int, per_domain: bool = False) -> np.ndarray:
-        """The numbers of more random rows. Their labels judge the fits, and shape none.
+        """Draw more random rows, whose labels judge the fits and shape none.
 
         Rows of the sample that were skipped, or whose labels are older than a class, come first.
 
@@ -121,6 +136,15 @@ class Learner:
         ----------
         size : how many rows to add to the audit sample.
         per_domain : whether to draw that many from each domain.
+
+        Returns
+        -------
+        An array of row numbers, for `teach`.
+
+        Examples
+        --------
+        >>> len(learner.audit(10, per_domain=True))
+        30
         """
         if not whole("size", size, 0):
             return np.zeros(0, dtype=int)
@@ -137,6 +161,10 @@ class Learner:
         labels : a label for each of those rows. None skips a row.
         coder : who gave the labels. A coder's later label replaces their earlier one, and where
             several coders label a row, the majority counts. By default all are one person's.
+
+        Examples
+        --------
+        >>> learner.teach([60, 61], ["pos", None], coder="first")
         """
         rows = self._checked_rows(rows)
         if isinstance(labels, str) or not isinstance(labels, Sized) or len(labels) != len(rows):
@@ -162,11 +190,21 @@ class Learner:
         )
 
     def status(self, goal: float | None = None) -> Status:
-        """Progress, accuracy or entity F1 on the audit sample, advice, and doubtful labels.
+        """Report the progress, the score on the audit sample, advice, and doubtful labels.
 
         Parameters
         ----------
         goal : the score, from 0 to 1, at which you would stop labelling.
+
+        Returns
+        -------
+        A `Status`, which prints as `stanal status` does. It has `counts`, `accuracy`, its
+        `interval`, `by_class`, `advice`, `stop` and `doubtful`.
+
+        Examples
+        --------
+        >>> learner.status().stop
+        False
         """
         if goal is not None and not 0 < goal <= 1:
             raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
@@ -239,7 +277,7 @@ class Learner:
         """Give the fit on the labels so far. It is made when first needed, and warns then."""
         if effort not in self._fits:
             self._fits[effort] = self.refit(effort)
-            warn_of(self._fits[effort].trouble(effort))
+            warn_of(self._fits[effort].fit_warning(effort))
         return self._fits[effort]
 
     def refit(self, effort: Effort, hidden: np.ndarray | None = None) -> Fit:
@@ -252,7 +290,7 @@ class Learner:
         return self.spec.fit(self.dataset, self.log.labels, effort, left_out)
 
     def can_learn(self) -> bool:
-        """Whether a fit would be worth picking by."""
+        """Tell whether a fit would be worth picking by."""
         return self.dataset.can_learn(self.log.labels[~self.held_out.rows])
 
     def candidates(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
@@ -288,7 +326,7 @@ class Learner:
         size = wanted = min(size, len(candidates))
         settled = np.flatnonzero(self.log.known | self.log.audited)
         offered = self._by_strategy(candidates, size, strategy, rng)
-        most = min(len(candidates), size + _MOST_SPARE)
+        most = min(len(candidates), size + _MOST_EXTRA)
         while len(picks := self._near.distinct(offered, settled)) < size and wanted < most:
             wanted = min(
                 max(wanted * size // max(len(picks), 1) + size // 4, 3 * wanted // 2) + 1, most

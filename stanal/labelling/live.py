@@ -48,7 +48,7 @@ class Snapshot(NamedTuple):
 
 
 def reweighted(draws: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """Predictive probabilities after some new labels, which have `chances` under each draw."""
+    """Give predictive probabilities after new labels, which have `chances` under each draw."""
     logs = np.log(chances.clip(1e-6)).sum(axis=1)
     while 1 / (special.softmax(logs) ** 2).sum() < min(_FEWEST_DRAWS, len(logs) / 2):
         logs = 0.8 * logs
@@ -61,7 +61,7 @@ class LiveSession:
     def __init__(self, learner: Learner, journal: Journal, target: str | None = None) -> None:
         self.learner, self.classes = learner, learner.kind.classes
         self.snapshot: Snapshot | None = None
-        self.trouble: str | None = None  # why the last refit failed
+        self.refit_error: str | None = None  # why the last refit failed
         self._journal, self._lock = journal, threading.Lock()
         self._fresh, self._skipped = learner.candidates(target)
         self._open: dict[str, Question] = {}  # what each coder is looking at
@@ -156,9 +156,9 @@ class LiveSession:
             try:
                 with quietly(silent=True), cancelled_by(self._closed):
                     self.snapshot = self._snapshot(learner, asked) if learner.can_learn() else None
-                self.trouble = None
+                self.refit_error = None
             except Exception as error:  # labelling goes on with the draws that there are
-                self.trouble = str(error)
+                self.refit_error = str(error)
 
     def _snapshot(self, learner: Learner, asked: list[int]) -> Snapshot | None:
         fit, candidates = learner.quick_fit, self._fresh

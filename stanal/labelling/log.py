@@ -131,7 +131,9 @@ class LabelLog:
     @property
     def conflicts(self) -> np.ndarray:
         """A mask of the rows on which coders differ, and which no review has settled."""
-        labels = ((row, [each.label for each in own.values()]) for row, own in self.ballots.items())
+        labels = (
+            (row, [each.label for each in ballot.values()]) for row, ballot in self.ballots.items()
+        )
         return self.mask(row for row, (first, *others) in labels if any(first != o for o in others))
 
     @cached_property
@@ -180,6 +182,7 @@ class LabelLog:
         return np.append(self.labels, np.array([None]))[rows]
 
     def mask(self, rows: Iterable[int]) -> np.ndarray:
+        """Give a mask of these rows among all."""
         mask = np.zeros(self.size, dtype=bool)
         mask[list(rows)] = True
         return mask

@@ -17,7 +17,10 @@ _SHOWN = 5  # pairs of classes
 
 
 def rows_of_class(log: LabelLog, name: str, classes: tuple[str, ...]) -> np.ndarray:
-    """With those that are tied and have a vote for it. Rows that were reviewed before come last."""
+    """Give the rows of a class, and those that are tied with a vote for it.
+
+    Rows that were reviewed before come last.
+    """
     key, rows = name_key(name), []
     for row, ballot in log.ballots.items():
         labels = [log.labels[row]] if log.known[row] else [a.label for a in ballot.values()]
@@ -30,7 +33,7 @@ def rows_of_class(log: LabelLog, name: str, classes: tuple[str, ...]) -> np.ndar
 
 
 def rows_in_conflict(log: LabelLog) -> np.ndarray:
-    """Ties come first, since they have no label at all."""
+    """Give the rows on which coders differ. Ties come first, since they have no label at all."""
     rows = np.flatnonzero(log.conflicts)
     return rows[np.argsort(log.known[rows], kind="stable")]
 
@@ -46,7 +49,7 @@ def earlier_labels(log: LabelLog, rows: np.ndarray) -> np.ndarray:
 
 
 def agreement_report(log: LabelLog) -> str:
-    """Reviews do not count in it: they are given with the coders' labels in view."""
+    """Say how far the coders agree. Reviews do not count, as they see the coders' labels."""
     coders = Counter(coder for ballot in log.votes.values() for coder in ballot)
     ballots = (ballot.values() for ballot in log.votes.values() if len(ballot) > 1)
     items = [[frozenset(members(answer.label)) for answer in ballot] for ballot in ballots]

@@ -17,7 +17,10 @@ _BELIEF = 0.9  # in a doubtful label, before the audit corrects it
 
 
 def pool_shares(learner: Learner) -> pd.DataFrame:
-    """The classifier learns from the chosen labels, and the audit sample corrects it."""
+    """Estimate the classes' shares.
+
+    The classifier learns from the chosen labels, and the audit sample corrects it.
+    """
     frame, answers, sample, kind = learner.frame, learner.log, learner.sample, learner.kind
     if not isinstance(kind, ClassKind):
         raise InputError("Shares are for classes, and not for tags.")

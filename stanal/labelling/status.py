@@ -51,6 +51,7 @@ class AuditRows(NamedTuple):
     clusters: np.ndarray  # equal for the rows that are one unit
 
     def take(self, rows: np.ndarray) -> "AuditRows":
+        """Give the rows that an index or a mask picks."""
         tallies = Tallies(*(each[rows] for each in self.tallies))
         return AuditRows(tallies, self.answered[rows], self.weights[rows], self.clusters[rows])
 
@@ -61,12 +62,13 @@ class AuditRows(NamedTuple):
 
 
 def audit_score(kind: LabelKind, rows: AuditRows) -> Score:
-    right, true, found = (each.sum(axis=1) for each in rows.tallies)
+    """Give the model's score on the audit with its interval, overall and by class."""
+    right, true, claimed = (each.sum(axis=1) for each in rows.tallies)
     # At worst, an unanswered row has as many claims as any row has, and the model misses them all.
-    most = np.maximum(true.max(), found)
-    worst = rows.by_unit(2 * right, np.where(rows.answered, true, most) + found)
-    best_right, best_true = (np.where(rows.answered, each, found) for each in (right, true))
-    best = rows.by_unit(2 * best_right, best_true + found)
+    most = np.maximum(true.max(), claimed)
+    worst = rows.by_unit(2 * right, np.where(rows.answered, true, most) + claimed)
+    best_right, best_true = (np.where(rows.answered, each, claimed) for each in (right, true))
+    best = rows.by_unit(2 * best_right, best_true + claimed)
     if kind.claims_are:
         low, high = cautious_interval(*worst, LEVEL)[0], cautious_interval(*best, LEVEL)[1]
         guessing = "" if right.any() else "one that finds nothing"
@@ -80,16 +82,19 @@ def audit_score(kind: LabelKind, rows: AuditRows) -> Score:
 
 
 def _of_class(rows: AuditRows, column: int) -> dict[str, float]:
-    """The figures themselves are those of the answered rows, and are NaN if there are none."""
-    right, true, found = (each[:, column] for each in rows.tallies)
+    """Give a class's precision and recall, with intervals.
+
+    The figures themselves are those of the answered rows, and are NaN if there are none.
+    """
+    right, true, claimed = (each[:, column] for each in rows.tallies)
     unanswered = ~rows.answered
-    best, missed = right + found * unanswered, max(true.max(), 1) * unanswered
-    if (rows.tallies.found.sum(axis=1) <= 1).all() and (found <= 1).all():
-        missed = missed * (found == 0)  # a row that is given the class cannot be a miss of it
+    best, missed = right + claimed * unanswered, max(true.max(), 1) * unanswered
+    if (rows.tallies.found.sum(axis=1) <= 1).all() and (claimed <= 1).all():
+        missed = missed * (claimed == 0)  # a row that is given the class cannot be a miss of it
     figures = {}
     for name, seen, at_worst, at_best in (
-        ("precision", found * rows.answered, found, found),
-        ("recall", true, true + missed, true + found * unanswered),
+        ("precision", claimed * rows.answered, claimed, claimed),
+        ("recall", true, true + missed, true + claimed * unanswered),
     ):
         total = rows.weights @ seen
         figures[name] = rows.weights @ right / total if total else np.nan
@@ -124,7 +129,9 @@ class Advice(NamedTuple):
 
 
 def change_between(kind: LabelKind, now: np.ndarray, before: np.ndarray) -> Change:
-    """The agreement is Cohen's kappa for one class a row, and else the F1 of one by the other.
+    """Measure how far two sets of predictions differ.
+
+    The agreement is Cohen's kappa for one class a row, and else the F1 of one by the other.
 
     A rare class hardly shows in either, so the F1 of all the rare ones must be as high.
     """
@@ -139,6 +146,7 @@ def change_between(kind: LabelKind, now: np.ndarray, before: np.ndarray) -> Chan
 
 
 def advice(evidence: Evidence, goal: float | None) -> Advice:
+    """Advise whether to stop labelling, with the reason."""
     stop, reason = _judged(evidence, goal)
     if not stop and not evidence.left:
         lead = "every text has a label, but more data would be needed to go on"
@@ -257,6 +265,7 @@ class Status:
 
 
 def in_brackets(counts: dict[str, int]) -> str:
+    """Write the first few counts in brackets, or nothing if all are zero."""
     each = [f"{name} {count}" for name, count in counts.items()]
     shown = ", ".join(each if len(each) <= 8 else [*each[:8], "..."])
     return f" ({shown})" if any(counts.values()) else ""
@@ -277,6 +286,7 @@ def overview(dataset: Dataset, log: LabelLog, kind: LabelKind) -> str:
 
 
 def assess(job: Job, seed: int, goal: float | None) -> Status:
+    """Work out the status of a job: its counts, its score, advice and doubtful labels."""
     dataset, log, kind, sample = job.dataset, job.log, job.kind, job.sample
     taught = dataset.in_order(log.known & ~job.held_out.rows)
     counts = kind.counts(log.labels[log.known])
@@ -350,13 +360,16 @@ def _scores(job: Job) -> tuple[Score, Score | None]:
 
 
 def _disputes(job: Job, taught: np.ndarray, rng: np.random.Generator) -> list[Dispute]:
-    """Audit labels are never listed: mending only those that a model disputes flatters it."""
+    """Find the labels that cross-validation doubts most.
+
+    Audit labels are never listed: mending only those that a model disputes flatters it.
+    """
     taught = taught[~job.log.audited[taught]]
-    folds, found = rng.permutation(len(taught)) % _FOLDS, []
+    folds, weakest = rng.permutation(len(taught)) % _FOLDS, []
     for rows in (taught[folds == fold] for fold in np.unique(folds)):
         with quietly():
-            found += job.kind.disputes(job.without(rows), rows, job.log.labels[rows])
-    disputed = [each for each in found if each.support < each.probability]
+            weakest += job.kind.disputes(job.without(rows), rows, job.log.labels[rows])
+    disputed = [each for each in weakest if each.support < each.probability]
     return sorted(disputed, key=lambda each: each.support)[:_DOUBTS]
 
 

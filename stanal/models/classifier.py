@@ -94,7 +94,7 @@ class ClassModel(Model["ClassFit"]):
         quotations: Mapping[str, str],
         predictive: Predictive,
     ) -> "ClassFit":
-        """Chosen labels are hard cases, so unlabelled rows tell the threshold of sets better."""
+        """Make the fit. For sets, unlabelled rows choose the threshold, as chosen ones are hard."""
         rows = np.flatnonzero(~training.known)
         if self.inputs.multilabel and len(rows) >= _FEWEST_ROWS:
             some = training.items.take(rows[spread_evenly(len(rows), min(len(rows), _MOST_ROWS))])
@@ -138,8 +138,8 @@ class ClassFit(Fit):
     def calibration(self) -> Mapping[str, float | np.ndarray]:
         return self.predictive.factors_by_name()
 
-    def trouble(self, effort: Effort = FULL) -> str:
-        return self.diagnostics.trouble(only_to_select=effort.quick)
+    def fit_warning(self, effort: Effort = FULL) -> str:
+        return self.diagnostics.fit_warning(only_to_select=effort.quick)
 
     def items(self, rows: RawItems) -> Items:
         """Make the features of new rows."""

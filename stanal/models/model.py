@@ -101,7 +101,7 @@ class Fit(ABC):
         """cmdstanpy's result, if Stan ran in this process."""
 
     @abstractmethod
-    def trouble(self, effort: Effort = FULL) -> str:
+    def fit_warning(self, effort: Effort = FULL) -> str:
         """Say why a fit made with this effort is not to be trusted, or nothing if it can be."""
 
     @abstractmethod
@@ -115,7 +115,7 @@ class Fit(ABC):
 
     def has_converged(self) -> bool:
         """Tell whether the sampler, or the search for the mode, passed its own checks."""
-        return not self.trouble() if self.diagnostics is None else self.diagnostics.converged
+        return not self.fit_warning() if self.diagnostics is None else self.diagnostics.converged
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -163,7 +163,7 @@ class Model(ABC, Generic[FitT]):
             return fit
         log.info("The fit failed its checks, so it runs again for longer...")
         fit = self.fit(dataset, labels, Effort(longer=True), hidden)
-        return fit if fit.has_converged() else replace(fit, failure=fit.trouble())
+        return fit if fit.has_converged() else replace(fit, failure=fit.fit_warning())
 
     def run(self, effort: Effort = FULL, **usual: float) -> Sampler:
         """Give the sampler's settings for a fit, with these in place of any the user left alone."""

@@ -24,28 +24,44 @@ __all__ = ["plot_calibration", "plot_pooling", "plot_prior", "plot_shares", "plo
 
 
 def plot_pooling(model: Classifier) -> "Figure":
-    """How far each domain is pulled to the shared model, and how far that rests on the prior.
+    """Plot how far each domain is pulled to the shared model, and the prior behind that.
 
     Parameters
     ----------
     model : a classifier that was fitted with partial pooling.
+
+    Returns
+    -------
+    A Matplotlib figure.
+
+    Examples
+    --------
+    >>> stanal.plots.plot_pooling(model).savefig("pooling.png")
     """
     return drawing.pooling(measures.pooling(_checked(model)))
 
 
 def plot_prior(model: Classifier) -> "Figure":
-    """The prior beside the posterior, for each parameter that the domains have in common.
+    """Plot the prior beside the posterior, for each parameter that the domains have in common.
 
     Parameters
     ----------
     model : a fitted classifier.
+
+    Returns
+    -------
+    A Matplotlib figure.
+
+    Examples
+    --------
+    >>> stanal.plots.plot_prior(model).savefig("prior.png")
     """
     fit = _checked(model)
     return drawing.prior(list(map(measures.before_and_after, learned(fit, fit.prior()))))
 
 
 def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None = None) -> "Figure":
-    """The words that weigh most in all domains, and those that differ most, with intervals.
+    """Plot the words that weigh most in all domains, and those that differ most.
 
     Parameters
     ----------
@@ -53,6 +69,14 @@ def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None =
         a text of its own.
     count : how many words to show.
     names : those of the columns, for a model that was fitted on a bare matrix.
+
+    Returns
+    -------
+    A Matplotlib figure.
+
+    Examples
+    --------
+    >>> stanal.plots.plot_words(model, count=10).savefig("words.png")
     """
     schema = (fit := _checked(model)).schema
     if names is not None and len(names) != model.n_features_in_:
@@ -67,12 +91,22 @@ def plot_words(model: Classifier, count: int = 15, names: Sequence[str] | None =
 
 
 def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = None) -> "Figure":
-    """Accuracy against confidence.
+    """Plot, for each class, how often rows have it against the probability that it was given.
 
     Parameters
     ----------
     model : a fitted classifier.
     X, y, domains : labelled rows that the model was not fitted on.
+
+    Returns
+    -------
+    A Matplotlib figure. Of two classes it shows the second, and of many the six that are furthest
+    from calibrated.
+
+    Examples
+    --------
+    >>> new = ["Superb.", "Awful."], ["pos", "neg"], ["books", "books"]
+    >>> stanal.plots.plot_calibration(model, *new).savefig("calibration.png")
     """
     classes, proba = _checked(model).classes, model.predict_proba(X, domains)
     labels = read_labels(y, len(proba), model.missing_label, model.multilabel)
@@ -87,11 +121,20 @@ def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = 
 
 
 def plot_shares(shares: pd.DataFrame) -> "Figure":
-    """Each class's share in each domain, with its interval.
+    """Plot each class's share in each domain, with its interval.
 
     Parameters
     ----------
     shares : the table of `class_shares` or of `stanal shares`.
+
+    Returns
+    -------
+    A Matplotlib figure.
+
+    Examples
+    --------
+    >>> shares = stanal.class_shares([[0.5, 0.5]] * 300, labels, domains)
+    >>> stanal.plots.plot_shares(shares).savefig("shares.png")
     """
     columns = ["domain", "class", "share", "low", "high"]
     if not isinstance(shares, pd.DataFrame) or shares.empty or set(columns) - set(shares):

@@ -24,6 +24,7 @@ _INTERVALS = "(median, 50% and 90% intervals)"
 
 
 def new_figure(width: float, height: float) -> "Figure":
+    """Make a figure of this size in inches, which pyplot does not keep."""
     from matplotlib.figure import Figure
 
     if "ipykernel" in sys.modules:  # a notebook shows no figure until pyplot has made one
@@ -34,6 +35,7 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 def rendered(figure: "Figure", kind: str) -> bytes:
+    """Give a figure as the bytes of a file of this kind, such as "png"."""
     import matplotlib
 
     content = io.BytesIO()
@@ -48,40 +50,43 @@ def rendered(figure: "Figure", kind: str) -> bytes:
 
 
 def caption(text: object, longest: int = 40) -> str:
-    """Users' text as a label: short, on one line, and never read as mathematics."""
+    """Make a label of users' text: short, on one line, and never read as mathematics."""
     line = printable(" ".join(str(text).split()))
     return (line if len(line) <= longest else line[: longest - 1] + "…").replace("$", r"\$")
 
 
 def tidy(axes: "Axes") -> None:
+    """Give axes a light grid, and no frame above or to the right."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)
 
 
 def axis_limits(means: ArrayLike, lows: ArrayLike, highs: ArrayLike) -> tuple[float, float]:
-    """Of an axis that shows the means, and as much of their intervals as leaves them apart."""
+    """Give limits that show the means, and as much of their intervals as leaves them apart."""
     least, most = np.nanmin(np.asarray(means)), np.nanmax(np.asarray(means))
-    room = max(0.5 * (most - least), 0.03 * abs(most), 1e-3)
-    low = max(np.nanmin(np.append(lows, least)), least - room)
-    high = min(np.nanmax(np.append(highs, most)), most + room)
-    margin = max(0.05 * (high - low), 0.1 * room)
+    slack = max(0.5 * (most - least), 0.03 * abs(most), 1e-3)
+    low = max(np.nanmin(np.append(lows, least)), least - slack)
+    high = min(np.nanmax(np.append(highs, most)), most + slack)
+    margin = max(0.05 * (high - low), 0.1 * slack)
     return max(low - margin, 0), min(high + margin, max(most, 100))
 
 
 def pooling(shown: Json) -> "Figure":
+    """Draw each domain's pull, and the parameters behind it, from `measures.pooling`."""
     heights = [min(1.3 + 0.28 * len(shown["domains"]), 40), *[2.2] * len(shown["sharing"])]
     figure = new_figure(6.5, sum(heights))
     axes, *below = figure.subplots(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     _intervals(axes, map(caption, shown["domains"]), 100 * np.array(shown["quantiles"]))
     axes.set(xlim=(-2, 102), xlabel=f"Pull to the shared model, % {_INTERVALS}")
-    for own, each in zip(below, shown["sharing"], strict=True):
-        _before_and_after(own, each)
-        own.legend(frameon=False)
+    for panel, each in zip(below, shown["sharing"], strict=True):
+        _before_and_after(panel, each)
+        panel.legend(frameon=False)
     return figure
 
 
 def prior(shown: list[Json]) -> "Figure":
+    """Draw each parameter's prior beside its posterior, from `measures.before_and_after`."""
     if not shown:
         return _notice("This model has no parameters above its domains.")
     columns = min(len(shown), 3)
@@ -95,6 +100,7 @@ def prior(shown: list[Json]) -> "Figure":
 
 
 def words(shown: Json) -> "Figure":
+    """Draw the words' effects with their intervals, from `measures.words`."""
     if not (panels := shown["panels"]):
         return _notice("No labelled words yet.")
     labels = [
@@ -115,6 +121,7 @@ def words(shown: Json) -> "Figure":
 
 
 def calibration(shown: Json) -> "Figure":
+    """Draw each class's reliability curve, from `measures.calibration`."""
     curves, columns = shown["curves"], min(len(shown["curves"]), 3)
     rows = -(-len(curves) // columns)
     figure = new_figure(max(3.2 * columns + 0.4, 4.8), (4.2 if columns == 1 else 3.3) * rows + 0.6)
@@ -145,7 +152,7 @@ def calibration(shown: Json) -> "Figure":
 
 
 def shares(table: pd.DataFrame) -> "Figure":
-    """A panel for each class, and in it a row for each domain."""
+    """Draw a panel for each class, and in it a row for each domain."""
     domains, classes = table["domain"].unique(), table["class"].unique()
     names = [caption(name) if name else "(all rows)" for name in domains]
     columns = min(len(classes), 4)
@@ -153,13 +160,18 @@ def shares(table: pd.DataFrame) -> "Figure":
     figure = new_figure(2.4 * columns + margin, min(rows * (0.8 + 0.22 * len(names)) + 0.4, 150))
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
     for axes, name in zip(panels, classes, strict=False):
-        own = table[table["class"] == name]
-        places, is_whole = pd.Index(domains).get_indexer(own["domain"]), own["domain"] == ""
+        of_class = table[table["class"] == name]
+        places, is_whole = (
+            pd.Index(domains).get_indexer(of_class["domain"]),
+            of_class["domain"] == "",
+        )
         colours = np.where(is_whole, COLOURS[1], BLUE)
-        axes.hlines(places, 100 * own["low"], 100 * own["high"], colors=colours, linewidth=2.5)
-        axes.plot(100 * own["share"], places, "o", color="black", markersize=4)
+        axes.hlines(
+            places, 100 * of_class["low"], 100 * of_class["high"], colors=colours, linewidth=2.5
+        )
+        axes.plot(100 * of_class["share"], places, "o", color="black", markersize=4)
         axes.set_title(caption(name, 30), fontsize=10)
-        axes.set_xlim(0, max(105 * own["high"].max(), 1))
+        axes.set_xlim(0, max(105 * of_class["high"].max(), 1))
         tidy(axes)
     for axes in panels[len(classes) :]:
         axes.remove()

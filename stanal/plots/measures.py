@@ -96,6 +96,7 @@ class Probes(NamedTuple):
 
     @classmethod
     def of(cls, words: Sequence[str], vectorizer: TransformerMixin) -> "Probes":
+        """Encode each word as a text of its own."""
         return cls(words, checked_matrix(vectorizer.transform(objects(words)), counts=False))
 
 

@@ -30,10 +30,12 @@ def audit_stamps(request: Request, frame: Frame, stamp: Stamp) -> list[Stamp]:
     common = stamp._replace(role=Role.AUDIT, seed=draw.seed or 0, size=request.size)
     common = common._replace(by=draw.groupings, pool=pool_mark(frame))
     lots, stamps = frame.lots(common.seed), {}
-    for name, own in lots.groupby(strata[lots.index]):
+    for name, stratum_lots in lots.groupby(strata[lots.index]):
         cut, stratum = request.cuts.get(str(name), -1), digest([str(name)]) * bool(common.by)
-        drawn = len(_up_to(own, cut))
-        stamps[name] = common._replace(cut=cut, drawn=drawn, among=len(own), stratum=stratum)
+        drawn = len(_up_to(stratum_lots, cut))
+        stamps[name] = common._replace(
+            cut=cut, drawn=drawn, among=len(stratum_lots), stratum=stratum
+        )
     return [stamps[name] for name in strata[request.rows]]
 
 
@@ -68,19 +70,24 @@ def audit_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -
     for entry in audit:
         shared = entry.stamp._replace(was="", classes=(), cut=-1, drawn=0, among=0, stratum="")
         batches[entry.file, shared].append(entry)
-    for (file, stamp), own in batches.items():
-        present = np.array([entry.row for entry in own])
-        draw = Draw(present, source=file.source, classes=own[0].classes)
+    for (file, stamp), batch in batches.items():
+        present = np.array([entry.row for entry in batch])
+        draw = Draw(present, source=file.source, classes=batch[0].classes)
         if not stamp.pool:
             yield _faulty(draw, "has no stamp to say which rows were drawn, and from what")
         elif stamp.version == LAYOUT:
-            yield _by_its_cuts(draw._replace(seed=stamp.seed), stamp, own, frame)
+            yield _by_its_cuts(draw._replace(seed=stamp.seed), stamp, batch, frame)
         else:
-            yield _of_layout_2(draw, own, frame, pool, seed, np.array([each.row for each in audit]))
+            yield _of_layout_2(
+                draw, batch, frame, pool, seed, np.array([each.row for each in audit])
+            )
 
 
 def _faulty(draw: Draw, fault: str, other_cure: str = "", per_domain: int = 0) -> Draw:
-    """`per_domain` is how many rows were asked for from each domain, if it was drawn so."""
+    """Mark a draw with a fault and its cure.
+
+    `per_domain` is how many rows were asked for from each domain, if it was drawn so.
+    """
     cure = f"{other_cure} or label" if other_cure else "Label"
     size = per_domain or max(len(set(draw.rows.tolist())), 30)
     return draw._replace(
@@ -101,13 +108,13 @@ def _by_its_cuts(draw: Draw, stamp: Stamp, entries: list[Entry], frame: Frame) -
     lots = frame.lots(stamp.seed)
     strata = pd.Series(frame.strata(groupings)[lots.index], lots.index)
     stamps, rows, lost, expected = {each.stamp.stratum: each.stamp for each in entries}, [], 0, 0.0
-    for name, own in lots.groupby(strata):
+    for name, stratum_lots in lots.groupby(strata):
         if then := stamps.get(digest([str(name)]) * bool(groupings)):
-            drawn = _up_to(own, then.cut)
+            drawn = _up_to(stratum_lots, then.cut)
             lost += max(then.drawn - len(drawn), 0)
-            expected += then.drawn * max(1 - len(own) / max(then.among, 1), 0)
+            expected += then.drawn * max(1 - len(stratum_lots) / max(then.among, 1), 0)
         else:  # its rows were all deleted, and its cut with them, but it had this many at least
-            drawn = own[: stamp.size]
+            drawn = stratum_lots[: stamp.size]
         rows += drawn.index.tolist()
     if special.pdtr(lost, expected) < _SMALL_CHANCE:
         # The rows were kept for being in it, so its lots are no longer random ones.
@@ -121,7 +128,7 @@ def _by_its_cuts(draw: Draw, stamp: Stamp, entries: list[Entry], frame: Frame) -
 def _of_layout_2(
     draw: Draw, entries: list[Entry], frame: Frame, pool: Pool, seed: int, audited: np.ndarray
 ) -> Draw:
-    """Such a stamp does not say how many rows were drawn, so the draw is made again to see.
+    """Check a draw whose stamp does not say how many rows it had, by making the draw again.
 
     It took the first rows of a seeded shuffle, and any gaps among those are rows that were deleted.
     """
@@ -148,6 +155,7 @@ def _of_layout_2(
 
 
 def class_digests(names: Iterable[str]) -> tuple[str, ...]:
+    """Give a short hash of each class's name, for a stamp."""
     return tuple(digest([name_key(name)], 4) for name in names)
 
 
@@ -203,4 +211,6 @@ class ClassesOffered:
         )
 
     def _under_digests(self, under: tuple[str, ...]) -> frozenset:
-        return frozenset(name for name, own in self._digests.items() if not own.isdisjoint(under))
+        return frozenset(
+            name for name, digests in self._digests.items() if not digests.isdisjoint(under)
+        )

@@ -45,6 +45,7 @@ class Batch(NamedTuple):
     settled: np.ndarray  # a mask of the audit rows whose labels will serve as they are
 
     def having(self, role: Role) -> np.ndarray:
+        """Mask the rows that were asked for in this role."""
         return np.array([stamp.role == role for stamp in self.stamps], dtype=bool)
 
 

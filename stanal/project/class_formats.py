@@ -71,7 +71,9 @@ def _write_doccano(batch: Batch, path: Path | None, source: Source) -> None:
 
 
 def _batch_table(batch: Batch, source: Source) -> pd.DataFrame:
-    """No column shows the data's own labels, which would sway the answers or pass for them.
+    """Lay a batch out as a table.
+
+    No column shows the data's own labels, which would sway the answers or pass for them.
 
     Nor do audit rows have suggestions, since their answers are to judge those.
     """
@@ -120,7 +122,9 @@ def _for_a_tool(table: pd.DataFrame) -> list[Json]:
 
 
 def with_kept(ours: pd.DataFrame, theirs: pd.DataFrame, first: bool) -> pd.DataFrame:
-    """Their columns come `first`, or last. Ours keep their names, and none of their cells is lost.
+    """Join the data's columns to ours.
+
+    Their columns come `first`, or last. Ours keep their names, and none of their cells is lost.
 
     Two columns of one name become one if theirs has nothing that ours lacks.
     """
@@ -166,7 +170,10 @@ def _read_label_studio(path: Path, pool: Pool, source: Source) -> list[Entry] | 
 def _annotated(
     blank: Entry, name: str, annotations: list[label_studio.Annotation], source: Source
 ) -> Iterator[Entry]:
-    """With several classes a text, to submit no choice means none."""
+    """Yield an entry for each annotation of a task.
+
+    With several classes a text, to submit no choice means none.
+    """
     for annotator, choices, created, updated in annotations:
         names = sorted({as_cell(choice).strip() for choice in choices})
         if len(names) > 1 and not source.multi_label:
@@ -223,23 +230,23 @@ def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
 
 def named_in_label_files(paths: Sequence[Path], source: Source) -> set[str]:
     """Find the names of --label that are a column or a control of some label file."""
-    names, found = source.label_columns, set[str]()
+    names, present = source.label_columns, set[str]()
     for path in (part for whole in paths for part in members(whole)):
-        if found.issuperset(names):
+        if present.issuperset(names):
             break
         if (tasks := _tasks(path, source)) is not None:
-            found.update(name for name in names if label_studio.has_control(tasks, name))
+            present.update(name for name in names if label_studio.has_control(tasks, name))
         else:
             with quietly(silent=True), _out_of_place(path, source):
-                found.update(filter(_table(path, source).find, names))
-    return found
+                present.update(filter(_table(path, source).find, names))
+    return present
 
 
 def _text_columns(find: Callable[[str], str | None], source: Source) -> list[str]:
-    """Those that the data have their texts in, or else that of a batch."""
+    """Find the columns that the data have their texts in, or else that of a batch."""
     for names in (source.text or ["text"], ["text"]):
-        if all(found := list(map(find, names))):
-            return list(filter(None, found))
+        if all(columns := list(map(find, names))):
+            return list(filter(None, columns))
     return []
 
 
@@ -248,7 +255,7 @@ def _key_in(data: dict, key: str) -> str | None:
 
 
 def _tasks(path: Path, source: Source) -> list | None:
-    """Those of Label Studio's full export, or None if the file is not one."""
+    """Give the tasks of Label Studio's full export, or None if the file is not one."""
     if extension(path) != ".json":
         return None
     records = read_records(path, source.label_encodings)
@@ -279,13 +286,16 @@ def _labels(table: Table, source: Source) -> dict[int, list[Entry]]:
     groups = [named or [*filter(None, [table.find("label")])]]
     if table.find(STAMP, "gibbs_error") and "label" in table.cells:  # any may be filled in
         theirs = [[name] for name in table.cells if name != "label" == column_key(name)]
-        groups = [["label"], *(own for own in (named, *theirs) if own != ["label"])]
+        groups = [
+            ["label"],
+            *(group_names for group_names in (named, *theirs) if group_names != ["label"]),
+        ]
     labels: dict[int, list[Entry]] = {}
     for columns in filter(None, groups[::-1]):
-        own = defaultdict(list)
+        group_names = defaultdict(list)
         for entry in read_labels(table, columns, source, is_data=False):
-            own[entry.row].append(entry)
-        labels |= own
+            group_names[entry.row].append(entry)
+        labels |= group_names
     return labels
 
 

@@ -77,13 +77,16 @@ def understood(entries: list[Entry], declared: Sequence[str], source: Source) ->
 
 
 def often_repeat(groups: Iterable[Sequence]) -> bool:
-    """Whether groups of labels repeat themselves, as coders' do and one text's classes do not."""
+    """Tell whether groups of labels repeat themselves, as coders' do and a set's classes do not."""
     repeats = [len(set(group)) < len(group) for group in groups if len(group) > 1]
     return sum(repeats) > len(repeats) / 5
 
 
 def has_a_row_per_class(texts: Sequence[Hashable], labels: Sequence[Label | None]) -> bool:
-    """Whether sets of classes come one class a row. `texts` is equal for the rows of one answer."""
+    """Tell whether sets of classes come one class a row.
+
+    `texts` is equal for the rows of one answer.
+    """
     groups = defaultdict(list)
     for text, label in zip(texts, labels, strict=True):
         groups[text].append(label)
@@ -118,14 +121,18 @@ def _rows_joined(entries: list[Entry]) -> list[Entry]:
     for entry in (each for each in entries if each.label):
         files[entry.file].append(entry)
     joined: dict[Hashable, frozenset] = {}
-    for own in files.values():
-        texts = list(map(_answer_key, own))
-        if len({*texts}) == len(texts) or not has_a_row_per_class(texts, [e.label for e in own]):
+    for file_entries in files.values():
+        texts = list(map(_answer_key, file_entries))
+        if len({*texts}) == len(texts) or not has_a_row_per_class(
+            texts, [e.label for e in file_entries]
+        ):
             continue
         classes: dict[Hashable, frozenset] = defaultdict(frozenset)
-        for text, entry in zip(texts, own, strict=True):
+        for text, entry in zip(texts, file_entries, strict=True):
             classes[text] = classes[text].union(members(entry.label))
-        if not (place := next((e.place for e in own if len(classes[_answer_key(e)]) > 1), "")):
+        if not (
+            place := next((e.place for e in file_entries if len(classes[_answer_key(e)]) > 1), "")
+        ):
             continue
         if len(classes) > 1 and len({*classes.values()}) == 1:
             raise InputError(
@@ -189,7 +196,10 @@ class _Names:
         return [part for part in parts if name_key(part) not in self.source.missing_keys]
 
     def _is_whole(self, name: str) -> bool:
-        """`3,0` is the number 3, unless a cell may have the two classes 3 and 0."""
+        """Tell whether a cell is one name.
+
+        `3,0` is the number 3, unless a cell may have the two classes 3 and 0.
+        """
         if re.fullmatch(r"\d+,0", name):
             return not self.source.multi_label or name in self.declared.values()
         return name_key(name) in self.whole
@@ -244,6 +254,7 @@ class _Names:
         return _Evidence.ONE_ALONE_ALL_RECUR if all_recur else _Evidence.ONE_ALONE
 
     def refuse_no_answers(self) -> None:
+        """Refuse undeclared labels that often mean no answer, such as NA."""
         codes = no_answers([*self.first, *self.declared.values()])
         # A mark such as "DK, RF" may have been meant as two.
         parts = {name_key(part) for mark in self.source.missing for part in mark.split(",")}

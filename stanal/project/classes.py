@@ -65,11 +65,13 @@ class ClassProject(Project[Classifier]):
         return understood(entries, (*declared, *_offered(entries)), self.source)
 
     def _spelled(self, labelled: Labelled) -> Labelled:
-        """The declared spelling wins, or else the commonest, and of those the shortest."""
+        """Give each class one spelling: the declared, or else the commonest and shortest."""
         pool, entries, answers, declared = labelled
         offered = tuple(map(self.source.current_name, _offered(entries)))
         _check_declared(offered, self.source.multi_label)
-        written = class_counts(a.label for own in answers.ballots.values() for a in own.values())
+        written = class_counts(
+            a.label for ballot in answers.ballots.values() for a in ballot.values()
+        )
         ranked = sorted(written, key=lambda name: (-written[name], len(name), name.swapcase()))
         others = class_counts(entry.label for entry in entries)
         spelling = one_spelling([*declared, *offered, *ranked, *others], class_key(declared))
@@ -79,7 +81,9 @@ class ClassProject(Project[Classifier]):
         if any(name != spelled for name, spelled in spelling.items()):
             entries = [e._replace(label=respelled(e.label, spelling.__getitem__)) for e in entries]
             answers = log_of(entries, answers.size)
-        votes = class_counts(a.label for own in answers.ballots.values() for a in own.values())
+        votes = class_counts(
+            a.label for ballot in answers.ballots.values() for a in ballot.values()
+        )
         check_names(votes, declared, entries, answers.size)
         classes = {
             *map(spelling.__getitem__, (*declared, *offered)),
@@ -131,7 +135,7 @@ class ClassProject(Project[Classifier]):
             )
         dataset = model.read(pool.X, answers.labels, pool.domains_if_any)
         fit = model.fit_in_full(dataset, dataset.labels, always=True)
-        warn_of("" if fit.failure else fit.trouble())
+        warn_of("" if fit.failure else fit.fit_warning())
         return fit.with_row_names(pool.ids)
 
 

@@ -28,6 +28,7 @@ class CsvJournal:
         self._header()
 
     def append(self, answer: Answer) -> None:
+        """Add an answer to the file, and wait until it is on disk."""
         try:
             with self.path.open("a+b", buffering=0) as file:
                 size, line = file.seek(0, os.SEEK_END), self._line(answer)
@@ -48,9 +49,10 @@ class CsvJournal:
             ) from error
 
     def remove(self, answer: Answer) -> None:
+        """Take an answer's line out of the file."""
         content = self.path.read_bytes() if self.path.exists() else b""
-        before, found, after = content.rpartition(b"\n" + self._line(answer))
-        if not found:
+        before, line, after = content.rpartition(b"\n" + self._line(answer))
+        if not line:
             raise InputError(f"{self.path} was edited, so this cannot be undone. Mend it there.")
         write_bytes(self.path, before + b"\n" + after)
 

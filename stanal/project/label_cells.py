@@ -91,7 +91,10 @@ class LabelCells:
         )
 
     def _set_in_text(self, text: str, place: str) -> Label | None:
-        """In Label Studio, to submit no choice means none. doccano joins classes with #."""
+        """Read a set of classes from a cell's text.
+
+        In Label Studio, to submit no choice means none. doccano joins classes with #.
+        """
         if not (text.strip(f"{JOINER} \t\r\n\xa0") or self.is_flat):
             return None
         is_joined = self._is_doccano and name_key(text) not in self.declared
@@ -131,13 +134,13 @@ class LabelCells:
 
 def class_set(names: Iterable[str], place: str) -> frozenset[str]:
     """Make a label of the parts of a cell, or of the choices of an annotation."""
-    found = frozenset(part.strip() for name in names for part in name.split(JOINER)) - {""}
-    if found & DASHES and found - DASHES:
+    parts = frozenset(part.strip() for name in names for part in name.split(JOINER)) - {""}
+    if parts & DASHES and parts - DASHES:
         raise InputError(
             f"{place}: {NO_CLASS!r} means no class, but stands beside "
-            f"{listed(sorted(found - DASHES))}. Keep one or the other."
+            f"{listed(sorted(parts - DASHES))}. Keep one or the other."
         )
-    return found - DASHES
+    return parts - DASHES
 
 
 def unopened_rows(table: Table) -> set[int]:
@@ -169,6 +172,7 @@ class Origins(NamedTuple):
 
     @classmethod
     def of(cls, table: Table) -> "Origins":
+        """Read from a table's own columns where each of its labels came from."""
         column = table.find(STAMP)
         stamps = [Stamp.read(c, str(table.path)) for c in table.cells[column]] if column else []
         return cls(stamps, _sources(table, stamps))
@@ -239,8 +243,8 @@ def _guesses(table: Table, column: str, stamps: list[Stamp], several: bool) -> p
     """Give the digest of each row's prediction, from its stamp, its column or the probabilities."""
     if any(stamp.guess for stamp in stamps):
         return pd.Series([stamp.guess for stamp in stamps], table.cells.index)
-    if (own := table.find("prediction")) and own != column:
-        return _digests(table.cells[own])
+    if (predicted := table.find("prediction")) and predicted != column:
+        return _digests(table.cells[predicted])
     proba = table.cells.filter(regex="^p_").apply(pd.to_numeric, errors="coerce")
     if several or proba.shape[1] < 2 or not np.allclose(proba.sum(axis=1), 1, atol=0.05):
         return None
@@ -248,7 +252,10 @@ def _guesses(table: Table, column: str, stamps: list[Stamp], several: bool) -> p
 
 
 def _has_probabilities(table: Table, column: str, is_data: bool) -> bool:
-    """Whether it has a column that only predictions have. The data may have such as predictors."""
+    """Tell whether it has a column that only predictions have.
+
+    The data may have such as predictors.
+    """
     classes = {f"p_{name}" for cell in set(table.cells[column]) for name in _names(cell)}
     has_one = not is_data and not classes.isdisjoint(map(spreadsheet_key, table.cells.columns))
     return "gibbs_error" in table.cells or has_one

@@ -101,8 +101,8 @@ def _down(cells: LabelCells, columns: Sequence[str]) -> Iterator[_Given]:
             )
         for number, (answer, coder) in enumerate(zip(answers, coders, strict=True)):
             if as_cell(states[row][number : number + 1]) not in _NOT_SUBMITTED:
-                own = answer if isinstance(answer, list | dict) else as_cell(answer).strip()
-                yield _Given(row, own, folded(as_cell(coder)))
+                given_value = answer if isinstance(answer, list | dict) else as_cell(answer).strip()
+                yield _Given(row, given_value, folded(as_cell(coder)))
 
 
 def _beside(column: str, part: str) -> list[str]:
@@ -118,7 +118,7 @@ def _lists(table: Table, column: str | None) -> list[list]:
 
 
 def _are_votes(cells: LabelCells, column: str, values: list[Value]) -> bool:
-    """Whether lists repeat their classes, as coders' answers do and sets of classes do not."""
+    """Tell whether lists repeat their classes, as coders' answers do and sets of classes do not."""
     table = cells.table
     lists = [[*map(as_cell, each)] for each in values if isinstance(each, list)]
     if not often_repeat(lists) or table.find("tokens", "words") or marks_entities({*chain(*lists)}):
@@ -156,29 +156,30 @@ class _Grid:
         return [frozenset(members(label)) for label in labels if label is not None]
 
     def are_named_as_classes(self) -> bool:
+        """Tell whether every column is named after a declared class."""
         return all(name_key(name) in self.cells.declared for name in self.classes)
 
     def hold_declared_classes(self) -> bool:
-        """Whether the cells' marks are declared, or at least those that could be ticks."""
+        """Tell whether the cells' marks are declared, or at least those that could be ticks."""
         marks = self.marks.keys() & (_YES | _NO) or self.marks.keys()
         return marks <= self.cells.declared.keys() and not self.are_named_as_classes()
 
     def hold_ticks(self) -> bool:
-        """Whether most marks are ticks, codes for no answer aside."""
+        """Tell whether most marks are ticks, codes for no answer aside."""
         others = self.marks.keys() - _YES - _NO - {*no_answers(self.marks)}
         ticks = sum(self.marks[mark] for mark in _YES | _NO)
         return 4 * sum(self.marks[mark] for mark in others) <= ticks
 
     def hold_parts(self) -> bool:
-        """Whether the columns name different classes, and hardly ever the same one in a row.
+        """Tell whether the columns name different classes, and hardly ever the same one in a row.
 
         A survey writes each option's text into a column of its own. A coding sheet has a first and
         a second class, and may fill the places that are left with a dash or a zero.
         """
         if len(names := self.marks.keys() - _NO - {*no_answers(self.marks)}) < 2:
             return False
-        own = [names.intersection(column) for column in zip(*self.keys, strict=True)]
-        if max(map(len, own)) == 1 and sum(map(len, own)) == len(names):
+        by_column = [names.intersection(column) for column in zip(*self.keys, strict=True)]
+        if max(map(len, by_column)) == 1 and sum(map(len, by_column)) == len(names):
             return True
         if self.hold_ticks() and names <= _YES:
             return False
@@ -190,7 +191,7 @@ class _Grid:
         return pairs >= _FEWEST_PAIRS and agreeing <= _SLIPS * pairs
 
     def agree_beyond_chance(self) -> bool:
-        """Whether Scott's pi of the marks is over zero, or there are too few pairs to tell."""
+        """Tell whether Scott's pi of the marks is over zero, or there are too few pairs to tell."""
         rows = [Counter(mark for mark in row if mark in self.marks) for row in self.keys]
         agreeing = sum(comb(count, 2) for row in rows for count in row.values())
         pairs = sum(comb(row.total(), 2) for row in rows)
@@ -198,7 +199,7 @@ class _Grid:
         return len(self.marks) != 1 and (pairs < _FEWEST_PAIRS or agreeing > chance * pairs)
 
     def hold_sets(self) -> bool:
-        """Whether any cell has several classes, or a dash for none."""
+        """Tell whether any cell has several classes, or a dash for none."""
         return any(re.search("[|;,]", mark) or mark in DASHES for mark in {*chain(*self.keys)})
 
 
@@ -270,7 +271,11 @@ def _ticks(grid: _Grid) -> list[_Given]:
             "applies, write 0 in any of the columns."
         )
     ticked = ([*compress(grid.classes, (mark in _YES for mark in row))] for row in rows)
-    return [_Given(n, own, offered=grid.classes) for n, own in enumerate(ticked) if any(rows[n])]
+    return [
+        _Given(n, row_classes, offered=grid.classes)
+        for n, row_classes in enumerate(ticked)
+        if any(rows[n])
+    ]
 
 
 def _classes_of_columns(columns: Sequence[str], declared: Mapping[str, str]) -> tuple[str, ...]:
@@ -279,7 +284,7 @@ def _classes_of_columns(columns: Sequence[str], declared: Mapping[str, str]) -> 
     def named_in(column: str) -> str:
         text = name_key(column)
         words = (rf"(?<![^\W_])({re.escape(key)})(?![^\W_])" for key in declared if key in text)
-        keys = [found[1] for word in words if (found := re.search(word, text))]
+        keys = [match[1] for word in words if (match := re.search(word, text))]
         last = max(keys, key=lambda key: (text.rfind(key) + len(key), len(key)), default="")
         return declared.get(last, column)
 

@@ -47,15 +47,18 @@ def label_files(source: Source) -> list[LabelFile]:
 
 
 def _in_folder(folder: Path, others: set[Path]) -> list[Path]:
-    """By name, with round2 before round10. `others` have another part in the command."""
+    """List a folder's label files by name, with round2 before round10.
+
+    `others` have another part in the command.
+    """
 
     def natural(path: Path) -> tuple[str, str]:
         return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.stem.casefold()), path.name
 
     inside = (each for each in folder.iterdir() if not each.name.startswith((".", "~$")))
-    found = sorted((each for each in inside if each.resolve() not in others), key=natural)
-    files = [each for each in found if extension(each) in _READ and not each.is_dir()]
-    if rest := [each.name for each in found if each not in files and extension(each) not in _OURS]:
+    paths = sorted((each for each in inside if each.resolve() not in others), key=natural)
+    files = [each for each in paths if extension(each) in _READ and not each.is_dir()]
+    if rest := [each.name for each in paths if each not in files and extension(each) not in _OURS]:
         log.info(f"These in {folder} are not label files, and are passed over: {listed(rest)}.")
     log.info(f"The label files in {folder}: {listed(each.name for each in files) or 'none yet'}.")
     return files
@@ -140,7 +143,7 @@ def in_order_of_counting(entries: list[Entry], ids: np.ndarray, source: Source) 
             by_row[entry.row].append(number)
     ordered: list[Entry | None] = list(entries)
     changed: dict[tuple[LabelFile, bool], list[str]] = defaultdict(list)
-    for row, numbers in ((row, own) for row, own in by_row.items() if len(own) > 1):
+    for row, numbers in ((row, of_row) for row, of_row in by_row.items() if len(of_row) > 1):
         rivals: dict[tuple[bool, str], list[int]] = defaultdict(list)
         for number in _without_echoes(numbers, entries, ids[row]):
             is_review = entries[number].role == Role.REVIEW
@@ -149,11 +152,13 @@ def in_order_of_counting(entries: list[Entry], ids: np.ndarray, source: Source) 
             ordered[number] = None
         corrections = []
         for places in rivals.values():
-            own = [entries[number] for number in places]
-            winner = _winner(own, ids[row], source)
-            for number, entry in zip(places, sorted(own, key=lambda e: e is winner), strict=True):
+            of_row = [entries[number] for number in places]
+            winner = _winner(of_row, ids[row], source)
+            for number, entry in zip(
+                places, sorted(of_row, key=lambda e: e is winner), strict=True
+            ):
                 ordered[number] = entry
-            if any(_differ(entry, winner) for entry in own if entry.file != winner.file):
+            if any(_differ(entry, winner) for entry in of_row if entry.file != winner.file):
                 corrections.append(winner)
         reviews = [entries[number] for number in rivals.get((True, ""), ())]
         for entry in (entries[number] for number in numbers):
@@ -174,10 +179,10 @@ def in_order_of_counting(entries: list[Entry], ids: np.ndarray, source: Source) 
 
 
 def _without_echoes(numbers: list[int], entries: list[Entry], name: str) -> list[int]:
-    """An echo counts only for a row that has no other label."""
-    own = [number for number in numbers if not entries[number].is_echo]
-    for echo in (entries[number] for number in numbers if own and number not in own):
-        others = [entries[number] for number in own]
+    """Drop the entries that only echo another, unless the row has no other label."""
+    originals = [number for number in numbers if not entries[number].is_echo]
+    for echo in (entries[number] for number in numbers if originals and number not in originals):
+        others = [entries[number] for number in originals]
         # With no stamp, a copy that is out of date looks just like one that was corrected.
         if (
             not echo.stamp.version
@@ -189,7 +194,7 @@ def _without_echoes(numbers: list[int], entries: list[Entry], name: str) -> list
             log.info(
                 f"{echo.place} has an older copy of the label at {others[-1].place}, which counts."
             )
-    return own or numbers[-1:]
+    return originals or numbers[-1:]
 
 
 def _winner(rivals: list[Entry], name: str, source: Source) -> Entry:
@@ -208,7 +213,10 @@ def _winner(rivals: list[Entry], name: str, source: Source) -> Entry:
 
 
 def _corrects(entry: Entry, other: Entry, source: Source) -> bool:
-    """Go by what the entries show, then by the order of --labels, and last by the files' names."""
+    """Tell whether one entry corrects another.
+
+    It goes by what they show, then by the order of --labels, and last by the files' names.
+    """
     if entry.updated and other.updated and entry.updated != other.updated:
         return entry.updated > other.updated
     if _was_made_over(entry, other) or _was_made_over(other, entry):
@@ -230,10 +238,10 @@ def _was_made_over(entry: Entry, other: Entry) -> bool:
 
 
 def _comes_after(name: str, other: str) -> bool:
-    """Whether the names differ only in one round's number or date, and this one has the later."""
+    """Tell whether the names differ only in one round's number or date, and this is the later."""
     (words, numbers), (other_words, other_numbers) = (
         (
-            _SEQUENCE.sub(lambda found: re.sub(r"\d", "", found[0]), each),
+            _SEQUENCE.sub(lambda match: re.sub(r"\d", "", match[0]), each),
             [int(re.sub(r"\D", "", date or number)) for date, number in _SEQUENCE.findall(each)],
         )
         for each in (name, other)

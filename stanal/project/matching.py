@@ -66,9 +66,9 @@ class RowFinder:
         return int(self.numbers[self.ids.get_loc(alike[0])].ravel()[0])
 
     def _check_text(self, line: Line, row: int) -> None:
-        """A text that was cut or garbled does no harm, but another text shows a mix-up."""
-        text, own = folded(line.text), self.pool.texts[row]
-        if not (line.has_label and text) or text == folded(own):
+        """Refuse a label beside another row's text. One that was cut or garbled does no harm."""
+        text, actual = folded(line.text), self.pool.texts[row]
+        if not (line.has_label and text) or text == folded(actual):
             return
         cure = "If the ids are right all the same, delete the label file's column of texts."
         if text in self._ids_by_text:
@@ -77,16 +77,16 @@ class RowFinder:
                 f"{self._ids_by_text[text][0]!r}. If one column was sorted alone, or the data's "
                 f"ids have changed, restore the ids. {cure}"
             )
-        if not _is_same_text(line.text, own):
-            start = max(shared_start(line.text, own) - 20, 0)
-            given, found = (
-                "..." * bool(start) + each[start : start + 60] for each in (line.text, own)
+        if not _is_same_text(line.text, actual):
+            start = max(shared_start(line.text, actual) - 20, 0)
+            given, quoted = (
+                "..." * bool(start) + each[start : start + 60] for each in (line.text, actual)
             )
             raise InputError(
                 f"{line.place}: this label is for the text {given!r}, but at "
-                f"{self.pool.places[row]} the id {line.id!r} has {found!r}. Use the data that were "
-                "labelled, or if these are other data that are numbered alike, leave this label "
-                f"file out. {cure}"
+                f"{self.pool.places[row]} the id {line.id!r} has {quoted!r}. Use the data that "
+                "were labelled, or if these are other data that are numbered alike, leave this "
+                f"label file out. {cure}"
             )
 
     @cached_property
@@ -127,7 +127,7 @@ class RowFinder:
         return self._by_made_id.get(stem, [])[place : place + 1]
 
     def _rounded_to(self, name: str) -> list[str]:
-        """The ids that a spreadsheet could have turned into this one."""
+        """Give the ids that a spreadsheet could have turned into this one."""
         if short := _SCIENTIFIC.fullmatch(name):
             decimals = len(short[1] or "")
             reach = 10.0 ** int(short[2]) * max(0.5 * 10.0**-decimals, 10.0 ** (1 - _KEPT_DIGITS))
@@ -170,17 +170,17 @@ class RowFinder:
         )
 
 
-def _is_same_text(given: str, own: str) -> bool:
-    """Whether it is the row's text, but for punctuation, one typo, a cut or a wrong encoding.
+def _is_same_text(given: str, actual: str) -> bool:
+    """Tell whether it is the row's text, but for punctuation, one typo, a cut or a wrong encoding.
 
     A text that was joined from several columns, or has predictors after it, may come in part.
     """
-    if ERROR_CELL.fullmatch(given.strip()) or given.startswith(f"{own.strip()} ["):
+    if ERROR_CELL.fullmatch(given.strip()) or given.startswith(f"{actual.strip()} ["):
         return True
-    if folded(given) in map(folded, own.splitlines()):
+    if folded(given) in map(folded, actual.splitlines()):
         return True
     may_be_cut = given.rstrip().endswith(("...", "\u2026")) or len(given) >= _SHORTEST_CUT
-    for text, whole in _comparable(given.lower(), own.lower()):
+    for text, whole in _comparable(given.lower(), actual.lower()):
         if text == whole or (may_be_cut and whole.startswith(text)):
             return True
         if len(whole) >= _SHORTEST_WITH_TYPO and is_one_edit(text, whole):
@@ -188,11 +188,14 @@ def _is_same_text(given: str, own: str) -> bool:
     return False
 
 
-def _comparable(given: str, own: str) -> Iterator[list[str]]:
-    """A wrong encoding leaves only ASCII whole, unless the two texts share some other script."""
-    yield [re.sub(r"\W", "", unicodedata.normalize("NFKD", text)) for text in (given, own)]
-    if not (own + given).isascii() and _scripts(given) & _scripts(own) <= {"LATIN"}:
-        yield [re.sub(r"[^a-z0-9]", "", text) for text in (given, own)]
+def _comparable(given: str, actual: str) -> Iterator[list[str]]:
+    """Yield the two texts in forms to compare.
+
+    A wrong encoding leaves only ASCII whole, unless the two texts share some other script.
+    """
+    yield [re.sub(r"\W", "", unicodedata.normalize("NFKD", text)) for text in (given, actual)]
+    if not (actual + given).isascii() and _scripts(given) & _scripts(actual) <= {"LATIN"}:
+        yield [re.sub(r"[^a-z0-9]", "", text) for text in (given, actual)]
 
 
 def _scripts(text: str) -> set[str]:

@@ -19,7 +19,10 @@ from stanal.project.tags import TagProject
 
 
 def open_project(source: Source, options: ModelOptions) -> Project:
-    """Without --model, files of tokens get the tagger, and any others the logistic model."""
+    """Open a job's files.
+
+    Without --model, files of tokens get the tagger, and any others the logistic model.
+    """
     source, files = _completed(source, options), label_files(source)
     if options.model is None:
         token_files = not source.columns and (

@@ -55,6 +55,7 @@ class Pool:
         return None if self.domains_if_any is None else cell_names(self.domains.to_numpy())
 
     def take(self, rows: np.ndarray) -> "Pool":
+        """Give these rows, in this order."""
         return replace(
             self,
             ids=self.ids[rows],
@@ -109,7 +110,7 @@ class Entry(NamedTuple):
 
 
 def role_of(written: str, stamp: Stamp) -> Role:
-    """Go by the stamp, in case the column was deleted or typed over."""
+    """Give a row's role, by its stamp first, in case the column was deleted or typed over."""
     named = (Role(name) for name in (stamp.role, written.lower()) if name in list(Role) and name)
     return next(named, Role.QUERY if written else Role.UNASKED)
 

@@ -36,8 +36,8 @@ def table(
 ) -> pd.DataFrame:
     """Give a prediction for each row and, if there are `answers`, its label and who gave that."""
     classes, (X, domains) = list(source.classes), _inputs(model, pool)
-    own = model.predict_proba(X, domains)
-    proba, chosen = _as_classes(model, source, own, classes)
+    model_proba = model.predict_proba(X, domains)
+    proba, chosen = _as_classes(model, source, model_proba, classes)
     if model.multilabel:
         predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
     else:
@@ -46,7 +46,7 @@ def table(
         "id": pool.ids,
         "prediction": predicted
         if model.multilabel or source.formerly
-        else fit_of(model).labels_from(own),
+        else fit_of(model).labels_from(model_proba),
         **{f"p_{name}": column for name, column in zip(classes, proba.T, strict=True)},
         "gibbs_error": fit_of(model).predictive.outcome.gibbs_error(proba),
     }
@@ -61,9 +61,9 @@ def table(
     if answers is not None:  # by these, a label that was corrected is told from one that is old
         stamps = (
             Stamp(LAYOUT, PREDICTED, guess=guess_digest(guess))
-            if own is None
-            else Stamp(LAYOUT, COPIED, len(answers.answers), label_digest(own))
-            for own, guess in zip(labels, predicted, strict=True)
+            if model_proba is None
+            else Stamp(LAYOUT, COPIED, len(answers.answers), label_digest(model_proba))
+            for model_proba, guess in zip(labels, predicted, strict=True)
         )
         columns[STAMP] = objects(map(str, stamps))
     result = pd.DataFrame(columns).round(10)
@@ -81,7 +81,7 @@ def scores(
         )
     classes = [*source.classes, *sorted(set(pool.classes) - set(source.classes))]
     rivals = [] if scoring.against is None else [_rival(scoring.against, given, source, classes)]
-    scored = [(each, *_scored(each, own, rows)) for each, own in [(model, pool), *rivals]]
+    scored = [(each, *_scored(each, its_pool, rows)) for each, its_pool in [(model, pool), *rivals]]
     kept = unseen_rows(np.any([seen for _, _, seen in scored], axis=0), "rows")
     ours, *others = (_as_classes(each, source, proba[kept], classes) for each, proba, _ in scored)
     truth, cells = labels[rows[kept]], pool.take(rows[kept]).cells
@@ -124,14 +124,14 @@ def as_fitted(model: Classifier, source: Source) -> Source:
     if not source.has_coders:
         names |= {name: stored[name] for name in ("coder", "coder_per_file") if name in stored}
     earlier = {key: source.current_name(name) for key, name in stored.get("formerly", {}).items()}
-    own = [] if model.missing_label is None else map(str, missing_marks(model.missing_label))
+    codes = [] if model.missing_label is None else map(str, missing_marks(model.missing_label))
     source = replace(
         source,
         multi_label=model.multilabel,
         classes=tuple(dict.fromkeys(source.current_name(str(name)) for name in model.classes_)),
         formerly=earlier | dict(source.formerly),
         decimal_marks=stored.get("decimal_marks", {}),
-        missing=(*source.missing, *stored.get("missing", ()), *own),
+        missing=(*source.missing, *stored.get("missing", ()), *codes),
     )
     predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
     row_data, inherited = fit_of(model).model.inputs.row_columns, frozenset([*names, "row_data"])
@@ -179,18 +179,20 @@ def _rival(
     return rival, read_pool(replace(as_fitted(rival, given), labelled=False))[0]
 
 
-def _as_classes(model: Classifier, source: Source, own: np.ndarray, classes: list[str]) -> Decided:
-    """From the model's own probabilities. Some of its classes may have been merged since."""
+def _as_classes(
+    model: Classifier, source: Source, model_proba: np.ndarray, classes: list[str]
+) -> Decided:
+    """Decide among today's classes from the model's own, some of which may have been merged."""
     places = _places(model, source, classes)
     if not model.multilabel:
-        proba = own @ places
+        proba = model_proba @ places
         return Decided(proba, np.eye(len(classes), dtype=bool)[proba.argmax(axis=1)])
-    proba = -np.expm1(np.log1p(-own.clip(max=1 - 1e-16)) @ places)  # of having any of them
+    proba = -np.expm1(np.log1p(-model_proba.clip(max=1 - 1e-16)) @ places)  # of having any of them
     return Decided(proba, fit_of(model).predictive.decided(proba))
 
 
 def _places(model: StanEstimator, source: Source, classes: list[str]) -> np.ndarray:
-    """A mask of which of these classes each of the model's is, now that some may be renamed."""
+    """Mask which of these classes each of the model's is, now that some may be renamed."""
     names = [source.current_name(str(name)) for name in model.classes_]
     key = class_key(names)
     keys, wanted = map(key, names), pd.Index(list(map(key, classes)))

@@ -57,6 +57,7 @@ class Labelled(NamedTuple):
     declared: tuple[str, ...]  # the classes that the options or the latest batch name
 
     def take(self, rows: np.ndarray) -> "Labelled":
+        """Give these rows with their entries, numbered anew."""
         place = np.full(len(self.pool.ids), -1)
         place[rows] = np.arange(len(rows))
         moved = (entry._replace(row=int(place[entry.row])) for entry in self.entries)
@@ -92,7 +93,8 @@ class Project(ABC, Generic[ModelT]):
         """Make the estimator that the options ask for."""
 
     @abstractmethod
-    def progress(self) -> str: ...
+    def progress(self) -> str:
+        """Say how many rows there are, and how many of them have each label."""
 
     @abstractmethod
     def predict(self, model: ModelT, explain: bool = False) -> None:
@@ -256,7 +258,10 @@ class Project(ABC, Generic[ModelT]):
         return estimator.set_params(classes=classes)
 
     def _read_labels(self, file: LabelFile, pool: Pool) -> Iterator[Entry]:
-        """In a zip from doccano each member has a file, under the same name in every export."""
+        """Yield a label file's entries.
+
+        In a zip from doccano each member has a file, under the same name in every export.
+        """
         for part in members(file.path):
             readings = (form.read(part, pool, self.source) for form in self.formats.values())
             member = "" if part == file.path else folded(file_names([part])[0])
@@ -323,6 +328,7 @@ class Project(ABC, Generic[ModelT]):
 
 
 def log_of(entries: list[Entry], size: int) -> LabelLog:
+    """Make the log of these entries' answers, for a pool of this size."""
     answers = (Answer(e.row, e.label, e.coder, e.role, e.file.source, e.classes) for e in entries)
     return LabelLog(size, answers)
 

@@ -61,7 +61,10 @@ def read_pool(source: Source) -> tuple[Pool, list[Entry]]:
 
 
 def matched(pool: Pool, entries: list[Entry]) -> tuple[Pool, list[Entry]]:
-    """An entry brings its own tokens, so it may split them otherwise, or be a new sentence."""
+    """Place each entry in the pool.
+
+    An entry brings its own tokens, so it may split them otherwise, or be a new sentence.
+    """
     by_id, by_text = defaultdict(list), defaultdict(list)
     for row, (name, text) in enumerate(zip(pool.ids, pool.texts, strict=True)):
         by_id[name].append(row)
@@ -99,17 +102,19 @@ def matched(pool: Pool, entries: list[Entry]) -> tuple[Pool, list[Entry]]:
 
 
 def sentences_of(pool: Pool) -> np.ndarray:
+    """Give the sentences of a pool that came from token files."""
     assert pool.sentences is not None
     return pool.sentences
 
 
 def own_names(pool: Pool) -> list[str]:
-    """What the data call each sentence, or else our id."""
+    """Give what the data call each sentence, or else our id."""
     given = (s.notes.get("sent_id") or s.notes.get("id") for s in sentences_of(pool))
-    return [own or made for own, made in zip(given, pool.ids, strict=True)]
+    return [name or made for name, made in zip(given, pool.ids, strict=True)]
 
 
 def pool_of(sentences: list[Sentence], domains: pd.DataFrame) -> Pool:
+    """Make a pool of sentences, with an id for each from its domains and its text."""
     texts = objects(sentence_text(sentence.tokens) for sentence in sentences)
     return Pool(
         objects(map(content_id, domains.to_numpy(), texts)),
@@ -122,7 +127,10 @@ def pool_of(sentences: list[Sentence], domains: pd.DataFrame) -> Pool:
 
 
 def _restored(answer: Sentence, original: Sentence) -> Sentence:
-    """A spreadsheet rewrites numbers and dates, and a person may mend a word. The tags hold."""
+    """Give an answer the data's own tokens.
+
+    A spreadsheet rewrites numbers and dates, and a person may mend a word. The tags hold.
+    """
     if original.raw and len(answer.tokens) != len(original.tokens):  # perhaps of the first release
         original = original._replace(tokens=tokenize(original.raw, version=1))
     same = sum(a == b for a, b in zip(answer.tokens, original.tokens, strict=False))
@@ -177,9 +185,9 @@ def _within_limits(sentences: list[Sentence]) -> list[Sentence]:
 
 
 def _read_table(path: Path, source: Source) -> list[Sentence]:
-    """Each row's text as an untagged sentence."""
-    own = replace(source, data=(path,), label=("",), domain_per_file=False, exact=True)
-    rows, _ = tables.read_pool(own)
+    """Read each row's text as an untagged sentence."""
+    one_file = replace(source, data=(path,), label=("",), domain_per_file=False, exact=True)
+    rows, _ = tables.read_pool(one_file)
     sentences = []
     for name, text, domain, place in zip(
         rows.ids, rows.texts, rows.domains.to_numpy(), rows.places, strict=True
@@ -202,7 +210,10 @@ def _note(sentence: Sentence, key: str) -> str:
 def spelled_alike(
     sentences: list[Sentence], declared: Sequence[str]
 ) -> tuple[list[Sentence], list[str]]:
-    """`declared` holds entity types or tags. For each type, its spelling wins, or the commonest."""
+    """Give each entity type one spelling: the declared, or else the commonest.
+
+    `declared` holds entity types or tags.
+    """
     seen = {tag for sentence in sentences for tag in sentence.tags or ()}
     named = [parse(name)[1] or name for name in declared if name != OUTSIDE]
     # A batch that was suggested as entities is still one if a person has written PER for B-PER.

@@ -33,19 +33,19 @@ def label_digest(label: Label | None) -> str:
 
 
 def one_spelling(preferred: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
-    """For each of these names, the first one that has the same key."""
+    """Give, for each of these names, the first one that has the same key."""
     first: dict[str, str] = {}
     return {name: first.setdefault(key(name), name) for name in preferred}
 
 
 def class_key(declared: Iterable[str]) -> Callable[[str], str]:
-    """`name_key`, but numbers that are declared apart, such as 250 and 250.0, stay apart."""
+    """Give a `name_key` that keeps apart numbers which are declared apart, as 250 and 250.0."""
     spellings = Counter(map(name_key, set(map(folded, declared))))
     return lambda name: folded(name) if spellings[name_key(name)] > 1 else name_key(name)
 
 
 def domains_spelled_alike(domains: pd.DataFrame, known: Iterable[str] = ()) -> pd.DataFrame:
-    """`Books` and `books` are one domain, spelled as a `known` one is, or else as is commonest."""
+    """Give `Books` and `books` one spelling: a `known` one, or else the commonest."""
     known = sorted(set(known))
     spelled = {
         grouping: names.map(
@@ -57,11 +57,12 @@ def domains_spelled_alike(domains: pd.DataFrame, known: Iterable[str] = ()) -> p
 
 
 def commonest_first(counts: Counter[str]) -> list[str]:
+    """Sort names by their counts, from the largest, and then alphabetically."""
     return sorted(counts, key=lambda name: (-counts[name], name))
 
 
 def likely_slips(counts: Counter[str], declared: Sequence[str], likeness: float) -> dict[str, str]:
-    """What is odd about each name that is rare and much like another, or was not declared."""
+    """Say what is odd about each name that is rare and much like another, or is undeclared."""
     slips = {}
     for name in sorted(counts.keys() - set(declared)):
         commoner = [other for other in counts if counts[name] < min(counts[other], _RARE)]
@@ -97,7 +98,7 @@ def shared_start(first: str, second: str) -> int:
 
 
 def is_one_edit(first: str, second: str) -> bool:
-    """Whether one character was added, dropped or changed, or two were swapped."""
+    """Tell whether one character was added, dropped or changed, or two were swapped."""
     start = shared_start(first, second)
     end = shared_start(first[start:][::-1], second[start:][::-1])
     a, b = first[start : len(first) - end], second[start : len(second) - end]
@@ -107,7 +108,10 @@ def is_one_edit(first: str, second: str) -> bool:
 
 
 def _is_a_slip(name: str, meant: str) -> bool:
-    """A long name may have two slips, but `irrelevant` is none for `relevant`."""
+    """Tell whether a name is a typo of another.
+
+    A long name may have two slips, but `irrelevant` is none for `relevant`.
+    """
     if min(len(name), len(meant)) < 2 or len(meant) < 3:
         return False
     is_close = SequenceMatcher(None, name, meant).ratio() >= _TWO_SLIPS and name[:2] == meant[:2]

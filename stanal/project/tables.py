@@ -37,9 +37,13 @@ def read_pool(
     parts: list[Pool] = []
     entries: list[Entry] = []
     for path, name in zip(source.data, file_names(source.data), strict=True):
-        part, own = _read_file(path, name, source, named_elsewhere)
+        part, its_columns = _read_file(path, name, source, named_elsewhere)
         before = sum(len(each.ids) for each in parts)
-        entries += [entry._replace(row=before + entry.row) for entry in own] if before else own
+        entries += (
+            [entry._replace(row=before + entry.row) for entry in its_columns]
+            if before
+            else its_columns
+        )
         parts.append(part)
     _check_alike(source.data, parts)
     inputs = texts = np.concatenate([part.texts for part in parts])
@@ -92,8 +96,10 @@ def _read_file(
     coder_column = table.find(source.coder)
     is_taken = coder_column and coder_column == table.find("domain")
     default = () if source.domain_per_file or is_taken else (None,)
-    found = {given or "domain": column(given, "domain") for given in source.domain or default}
-    domains = {key: stripped(each) for key, each in found.items() if each}
+    domain_columns = {
+        given or "domain": column(given, "domain") for given in source.domain or default
+    }
+    domains = {key: stripped(each) for key, each in domain_columns.items() if each}
     if source.domain_per_file:
         domains["file" if domains else "domain"] = np.full(len(cells), name, dtype=object)
     row_columns = {given: table.find(given) for given in source.row_data}
@@ -101,7 +107,7 @@ def _read_file(
         table.require(given, cure="Check --set row_data.")
     text_columns, marks = [column(given, "text") for given in texts_in], {}
     if source.predictors:
-        taken = {id_column, *label_columns, coder_column, *text_columns, *found.values()}
+        taken = {id_column, *label_columns, coder_column, *text_columns, *domain_columns.values()}
         taken |= set(row_columns.values())
         ignored = {"id": source.id, "text": texts_in[0], "label": source.label and source.label[0]}
         taken |= {table.find(name) for name, given in ignored.items() if given == ""}
@@ -180,13 +186,13 @@ def _kept(table: Table) -> pd.DataFrame:
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """A column that a file lacks is empty in its rows."""
+    """Stack the files' tables. A column that a file lacks is empty in its rows."""
     joined = pd.concat(tables, ignore_index=True)
     return joined.where(joined.notna(), typed_cell(None))
 
 
 def _texts(table: Table, columns: list[str]) -> np.ndarray:
-    """The cells of these columns, with a line break between those of a row."""
+    """Join the cells of these columns, with a line break between those of a row."""
     texts = []
     for row, *cells in table.cells[columns].reset_index(drop=True).itertuples():
         for name, cell in zip(columns, cells, strict=True):

@@ -30,6 +30,7 @@ _UNLIKELY = 0.1  # that all the corrections of a batch that was checked whole li
 
 
 def entity_types(pool: Pool) -> list[str]:
+    """List the kinds of entity among a pool's tags."""
     return sorted({parse(tag)[1] for tag in pool.classes} - {""})
 
 
@@ -51,7 +52,10 @@ def _write_doccano(batch: Batch, path: Path | None, source: Source) -> None:
 
 
 def _offers(batch: Batch) -> list[Offer]:
-    """An audit sentence has no suggestion, and shows any tags that it has already."""
+    """Give what to show of each sentence.
+
+    An audit sentence has no suggestion, and shows any tags that it has already.
+    """
     pool, suggestions, offers = batch.rows, batch.suggestions, []
     assert pool.sentences is not None
     for row, (sentence, stamp) in enumerate(zip(pool.sentences, batch.stamps, strict=True)):
@@ -71,6 +75,7 @@ def _offers(batch: Batch) -> list[Offer]:
 
 
 def sentence_options(source: Source) -> SentenceOptions:
+    """Give the options by which a job's files of sentences are read."""
     tagged = source.label != ("",)
     return SentenceOptions(
         source.tag_column, source.encoding, source.columns, tagged, source.tokenizer
@@ -78,6 +83,7 @@ def sentence_options(source: Source) -> SentenceOptions:
 
 
 def record_keys(source: Source) -> Keys:
+    """Give the keys under which a job's records have their texts and their tags."""
     text, label = (names[0] if names else None for names in (source.text, source.label))
     return Keys(text, label, source.classes, source.tokenizer)
 
@@ -168,7 +174,10 @@ def _has_entities(sentence: Sentence) -> bool:
 
 
 def _warn_of_split_entities(sentences: list[Sentence]) -> None:
-    """In a batch, it is easy to correct an entity's first token, and forget the rest."""
+    """Warn of neighbouring entities that may be one.
+
+    In a batch, it is easy to correct an entity's first token, and forget the rest.
+    """
     for sentence in (each for each in sentences if SUGGESTED in each.notes and not each.origin):
         for index, (before, tag) in enumerate(pairwise(sentence.tags or ()), 1):
             typed = sentence.lines[index].cells[-1]

@@ -99,25 +99,25 @@ class TagProject(Project[ChainCRF]):
         return sentences.matched(pool, entries)
 
     def _spelled(self, labelled: Labelled) -> Labelled:
-        """Each sentence also takes the tokens of the entry whose tags count for it."""
+        """Give each type one spelling, and each sentence the tokens of the entry that counts."""
         pool, entries, _, declared = labelled
         last = {entry.row: entry for entry in entries if entry.label is not None}
-        own = [each._replace(tags=None) for each in sentences_of(pool)]
+        untagged = [each._replace(tags=None) for each in sentences_of(pool)]
         for row, entry in last.items():
             assert entry.sentence is not None
-            own[row] = entry.sentence._replace(raw=own[row].raw or entry.sentence.raw)
-        own, classes = sentences.spelled_alike(own, declared)
+            untagged[row] = entry.sentence._replace(raw=untagged[row].raw or entry.sentence.raw)
+        untagged, classes = sentences.spelled_alike(untagged, declared)
         entries = [
-            e._replace(label=own[e.row].tags) if e is last.get(e.row) else e for e in entries
+            e._replace(label=untagged[e.row].tags) if e is last.get(e.row) else e for e in entries
         ]
         pool = replace(
             pool,
-            inputs=objects(each.tokens for each in own),
+            inputs=objects(each.tokens for each in untagged),
             domains=domains_spelled_alike(pool.domains),
             classes=tuple(classes),
-            sentences=objects(own),
+            sentences=objects(untagged),
         )
-        return Labelled(pool, entries, log_of(entries, len(own)), declared)
+        return Labelled(pool, entries, log_of(entries, len(untagged)), declared)
 
     def _classes_by_name(self, pool: Pool) -> dict[str, str]:
         return classes_of_tags(pool.classes)
@@ -203,11 +203,11 @@ class TagProject(Project[ChainCRF]):
 
 
 def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
-    """The tags of the pool's tokens. A model with an earlier tokenizer reads each text as one."""
+    """Tag the pool's tokens. A model with an earlier tokenizer reads each text as one sentence."""
     version, pieces = fit_of(model).schema.tokenizer, []
     for sentence in sentences_of(pool):
-        own = _pieces(sentence, version) if version >= WITH_SENTENCES else []
-        pieces.append(own if list(chain(*own)) == sentence.tokens else [sentence.tokens])
+        in_text = _pieces(sentence, version) if version >= WITH_SENTENCES else []
+        pieces.append(in_text if list(chain(*in_text)) == sentence.tokens else [sentence.tokens])
     taggings = fit_of(model).tags_in(pieces, domains_for(model, pool, _NAME_DOMAINS))
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
 
@@ -215,9 +215,11 @@ def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
 def _span_table(model: ChainCRF, pool: Pool) -> pd.DataFrame:
     texts = [sentence.text for sentence in sentences_of(pool)]
     pieces = [_pieces(sentence, fit_of(model).schema.tokenizer) for sentence in sentences_of(pool)]
-    found = fit_of(model).spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
-    rounded = [[s | {"probability": round(s["probability"], 4)} for s in own] for own in found]
-    marked = ([Span(s["start"], s["end"], s["label"]) for s in own] for own in found)
+    by_text = fit_of(model).spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
+    rounded = [
+        [s | {"probability": round(s["probability"], 4)} for s in of_text] for of_text in by_text
+    ]
+    marked = ([Span(s["start"], s["end"], s["label"]) for s in of_text] for of_text in by_text)
     marks = {SUGGESTED: list(map(spans_checksum, texts, marked)), CHECKED: "no"}
     return pd.DataFrame(
         {"id": own_names(pool), "text": texts, "spans": rounded} | marks, dtype=object

@@ -28,8 +28,8 @@ from stanal.selection.strategies import (
     distinct_uncertainties,
     filled_up,
     highest_in_order,
-    room_for,
     shortlist,
+    shortlist_capacity,
 )
 
 SHORTLIST = 2000  # rows that a strategy chooses among
@@ -94,10 +94,10 @@ class ClassCriteria(Criteria[Items]):
     def most_uncertain(
         self, candidates: Candidates[Items], size: int, measure: str, keeps_draws: bool
     ) -> Candidates[Items]:
-        room = min(SHORTLIST, room_for(_KEPT_DRAWS * DRAWS * self.labelled.classes))
+        capacity = min(SHORTLIST, shortlist_capacity(_KEPT_DRAWS * DRAWS * self.labelled.classes))
         roughly = partial(self.rough_uncertainty, measure=measure)
         return shortlist(
-            candidates, size, room if keeps_draws else SHORTLIST, roughly, self.labelled.pooling
+            candidates, size, capacity if keeps_draws else SHORTLIST, roughly, self.labelled.pooling
         )
 
     def uncertainty(self, items: Items, measure: str) -> np.ndarray:
@@ -156,9 +156,9 @@ class ExactCriteria(ClassCriteria):
     def most_uncertain(
         self, candidates: Candidates[Items], size: int, measure: str, keeps_draws: bool
     ) -> Candidates[Items]:
-        room, exactly = room_for(self.count * self.labelled.classes), self.uncertainty
+        capacity, exactly = shortlist_capacity(self.count * self.labelled.classes), self.uncertainty
         pooling = self.labelled.pooling
-        return shortlist(candidates, size, room, partial(exactly, measure=measure), pooling)
+        return shortlist(candidates, size, capacity, partial(exactly, measure=measure), pooling)
 
     def max_gec(self, items: Items, size: int) -> np.ndarray:
         return self._batch_max_gec(self.draws(items, self.count), size, memory=self.memory)
@@ -214,7 +214,7 @@ def pick_by_labels(labels: np.ndarray, size: int, memory: float | None = None) -
     classes = int(labels.max(initial=0)) + 1
     left = np.flatnonzero((labels != labels[0]).any(axis=0))
     errors = predictive_gibbs_error(frequencies(labels[:, left], classes))
-    left = left[highest_in_order(errors, size, room_for(len(labels) * classes))]
+    left = left[highest_in_order(errors, size, shortlist_capacity(len(labels) * classes))]
     picks: list[int] = []
     while len(picks) < size and len(left):
         wanted = size - len(picks) if memory else min(size - len(picks), len(labels))

@@ -21,7 +21,7 @@ _SUM_TOLERANCE = 1e-4  # leaves room for single precision and for draws read fro
 
 
 def proba_from(draws: object, var_name: str | None = None) -> np.ndarray:
-    """Probabilities shaped (draws, items, classes), with the chains merged.
+    """Find the items' probabilities among another program's draws, and merge the chains.
 
     Parameters
     ----------
@@ -29,6 +29,16 @@ def proba_from(draws: object, var_name: str | None = None) -> np.ndarray:
         an array whose first axis is the draws.
     var_name : the variable that holds the items' probabilities. It may be left out if only one
         looks like that. With one probability for each item, it is that of the second class.
+
+    Returns
+    -------
+    An array shaped (draws, items, classes).
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> stanal.selection.proba_from(np.full((100, 7), 0.25)).shape
+    (100, 7, 2)
     """
     variables: dict[str, Any] = {}
     for name, values in _variables(draws):
@@ -63,7 +73,7 @@ def _variables(draws: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _by_draw(values: Any) -> np.ndarray:
-    """With one axis of draws, first. An xarray's names say which axes those are."""
+    """Give the values with one axis of draws, first. An xarray's names say which axes those are."""
     names = [name for name in _DRAW_AXES if name in getattr(values, "dims", ())]
     if not names:
         return np.asarray(values)
@@ -72,7 +82,10 @@ def _by_draw(values: Any) -> np.ndarray:
 
 
 def _only_likely(variables: dict[str, Any]) -> str:
-    """Sampled labels could pass for probabilities, and so could a simplex or a domain's shares."""
+    """Name the one variable that looks like the items' probabilities, or refuse to guess.
+
+    Sampled labels could pass for probabilities, and so could a simplex or a domain's shares.
+    """
     likely = []
     for name, values in variables.items():
         array = _by_draw(values)
@@ -139,6 +152,7 @@ def checked_draws(proba: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarr
 
 
 def checked_size(size: object) -> int:
+    """Check that a batch's size is a whole number from zero up."""
     if isinstance(size, bool) or not isinstance(size, Integral) or size < 0:
         raise ValueError(f"size must be a whole number, zero or more, not {size!r}.")
     return int(size)

@@ -18,7 +18,7 @@ _BLOCK = 1 << 22  # inner products held at once
 def batch_fisher(
     X: ArrayLike | sparse.sparray, proba: ArrayLike, size: int, *, ridge: float = 0.01
 ) -> np.ndarray:
-    """Indices of `size` items, each lowering `trace(inverse(I_batch + ridge) @ I_pool)` the most.
+    """Pick items that each lower `trace(inverse(I_batch + ridge) @ I_pool)` the most.
 
     `I` is the sum over items of `p (1 - p) x x'`. With more than two classes, half the Gibbs error
     stands in for `p (1 - p)`. The first step takes time quadratic in the number of items.
@@ -29,6 +29,15 @@ def batch_fisher(
     proba : predictive probabilities shaped (items, classes).
     size : how many items to pick.
     ridge : what is added to the diagonal of the batch's information.
+
+    Returns
+    -------
+    The indices of `size` items, or of all if there are fewer, best first.
+
+    Examples
+    --------
+    >>> stanal.selection.batch_fisher([[1, 0], [1, 0], [0, 1]], [[0.5, 0.5]] * 3, 2).tolist()
+    [0, 2]
     """
     if np.ndim(proba) != 2:
         raise ValueError("proba must have the shape (items, classes). Average any draws first.")

@@ -27,24 +27,44 @@ _MOST_PATHS = 1_000_000
 
 
 def gibbs_error(proba: ArrayLike, *, weights: ArrayLike | None = None) -> np.ndarray:
-    """Each item's Gibbs error: the chance that two labels drawn from the posterior differ.
+    """Give each item's Gibbs error: the chance that two labels drawn from the posterior differ.
 
     Parameters
     ----------
     proba : probabilities shaped (draws, items, classes).
     weights : a relative weight for each draw. By default they are equal.
+
+    Returns
+    -------
+    An array with `1 - sum(p ** 2)` for each item, where `p` is its mean over the draws.
+
+    Examples
+    --------
+    >>> proba = [[[1, 0], [1, 0], [1, 0]], [[1, 0], [0, 1], [0, 1]]]  # two draws of three items
+    >>> stanal.selection.gibbs_error(proba).tolist()
+    [0.0, 0.5, 0.5]
     """
     draws, weights = checked_draws(proba, weights)
     return predictive_gibbs_error(np.tensordot(weights, draws, 1))
 
 
 def set_gibbs_error(proba: ArrayLike, *, weights: ArrayLike | None = None) -> float:
-    """The Gibbs error of all the items together: that of their joint labelling.
+    """Give the Gibbs error of all the items together, which is that of their joint labelling.
 
     Parameters
     ----------
     proba : probabilities shaped (draws, items, classes).
     weights : a relative weight for each draw. By default they are equal.
+
+    Returns
+    -------
+    One number, from 0 to 1.
+
+    Examples
+    --------
+    >>> proba = [[[1, 0], [1, 0], [1, 0]], [[1, 0], [0, 1], [0, 1]]]  # two draws of three items
+    >>> stanal.selection.set_gibbs_error(proba)
+    0.5
     """
     draws, weights = checked_draws(proba, weights)
     agreement = np.outer(weights, weights)
@@ -54,12 +74,22 @@ def set_gibbs_error(proba: ArrayLike, *, weights: ArrayLike | None = None) -> fl
 
 
 def max_gec(proba: ArrayLike, *, weights: ArrayLike | None = None) -> int:
-    """The index of the item with the largest Gibbs error.
+    """Pick the item with the largest Gibbs error. The first wins a tie.
 
     Parameters
     ----------
     proba : probabilities shaped (draws, items, classes).
     weights : a relative weight for each draw. By default they are equal.
+
+    Returns
+    -------
+    Its index.
+
+    Examples
+    --------
+    >>> proba = [[[1, 0], [1, 0], [1, 0]], [[1, 0], [0, 1], [0, 1]]]  # two draws of three items
+    >>> stanal.selection.max_gec(proba)
+    1
     """
     errors = gibbs_error(proba, weights=weights)
     if not len(errors):
@@ -70,7 +100,7 @@ def max_gec(proba: ArrayLike, *, weights: ArrayLike | None = None) -> int:
 def batch_max_gec(
     proba: ArrayLike, size: int, *, weights: ArrayLike | None = None, memory: float | None = None
 ) -> np.ndarray:
-    """Indices of `size` items, or of all if there are fewer, in the order they were picked.
+    """Pick a batch greedily by its Gibbs error (Cuong, Lee, Ye, Chai and Chieu, 2013).
 
     Each pick adds the most to the Gibbs error of the batch. That is exact for the draws given, but
     N draws cannot tell many more than log2(N) labels apart.
@@ -82,6 +112,16 @@ def batch_max_gec(
     weights : a relative weight for each draw. By default they are equal.
     memory : if given, each earlier pick's label counts as known only by chance, so that about this
         many are. Use it for larger batches.
+
+    Returns
+    -------
+    The indices of `size` items, or of all if there are fewer, in the order they were picked.
+
+    Examples
+    --------
+    >>> first, second = [[1, 0], [1, 0], [0.9, 0.1]], [[0, 1], [0, 1], [0.9, 0.1]]
+    >>> stanal.selection.batch_max_gec([first, second], 2).tolist()  # item 1 would repeat item 0
+    [0, 2]
     """
     draws, weights = checked_draws(proba, weights)
     size = min(checked_size(size), draws.shape[1])
@@ -155,7 +195,7 @@ def sets_batch_max_gec(draws: np.ndarray, size: int, memory: float | None = None
 def policy_gibbs_error(
     proba: ArrayLike, policy: Policy, *, weights: ArrayLike | None = None
 ) -> float:
-    """`V = E[1 - p(path)]`, over the paths of questions and answers that `policy` can take.
+    """Give a policy's Gibbs error, over the paths of questions and answers that it can take.
 
     The number of paths grows exponentially with the number of items asked.
 
@@ -166,17 +206,37 @@ def policy_gibbs_error(
         the history, a tuple of (item, class index) pairs, to the next item, the next batch, or None
         to stop.
     weights : a relative weight for each draw. By default they are equal.
+
+    Returns
+    -------
+    `E[1 - p(path)]`.
+
+    Examples
+    --------
+    >>> proba = [[[1, 0], [1, 0], [1, 0]], [[1, 0], [0, 1], [0, 1]]]  # two draws of three items
+    >>> stanal.selection.policy_gibbs_error(proba, [0, 1])
+    0.5
     """
     paths = _path_probabilities(proba, policy, weights)
     return float(paths @ (1 - paths))
 
 
 def policy_entropy(proba: ArrayLike, policy: Policy, *, weights: ArrayLike | None = None) -> float:
-    """`H = E[-ln p(path)]`, in nats.
+    """Give a policy's entropy, over the paths of questions and answers that it can take.
 
     Parameters
     ----------
     proba, policy, weights : as for `policy_gibbs_error`.
+
+    Returns
+    -------
+    `E[-ln p(path)]`, in nats.
+
+    Examples
+    --------
+    >>> proba = [[[1, 0], [1, 0], [1, 0]], [[1, 0], [0, 1], [0, 1]]]  # two draws of three items
+    >>> round(stanal.selection.policy_entropy(proba, [0, 1]), 3)
+    0.693
     """
     paths = _path_probabilities(proba, policy, weights)
     return float(-paths @ np.log(paths))

@@ -22,7 +22,7 @@ def batch_influence(
     targets: ArrayLike | None = None,
     noise: float = 0.3,
 ) -> np.ndarray:
-    """Indices of `size` unlabelled items, or of all if there are fewer, best first.
+    """Pick the unlabelled items whose labels would remove the most uncertainty about all.
 
     With `S` the covariance once the labelled items and the earlier picks have been seen, the next
     pick `c` has the largest
@@ -37,6 +37,16 @@ def batch_influence(
     labelled : the indices of the items that have a label.
     targets : the indices of the items whose doubt is to be settled. By default it is all.
     noise : the variance with which a label shows its item's logit.
+
+    Returns
+    -------
+    The indices of `size` items, or of all if there are fewer, best first.
+
+    Examples
+    --------
+    >>> kernel = [[1, 0, 0], [0, 1, 0.9], [0, 0.9, 1]]  # the last two are alike
+    >>> stanal.selection.batch_influence(kernel, [1, 1, 1], 2).tolist()
+    [1, 0]
     """
     S, doubt = np.asarray(kernel, dtype=float), np.asarray(doubt, dtype=float)
     if doubt.ndim != 1 or S.shape != (len(doubt), len(doubt)):

@@ -64,7 +64,7 @@ def by_fit(fit: Fit, name: str) -> Picker:
     strategy, posterior, draws = strategy_named(name, TAGS), fit.posterior, None
     if strategy.samples_tagger:
         posterior = posterior.with_draws(DRAWS)
-        warn_of(posterior.trouble())
+        warn_of(posterior.fit_warning())
         draws = posterior.drawn(DRAWS)
     prior, per_token = posterior.training.prior, name.endswith(PER_TOKEN)
     return Picker(TagCriteria(prior, per_token, posterior.at_mode, draws), strategy)

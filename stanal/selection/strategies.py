@@ -18,7 +18,7 @@ from stanal.errors import InputError
 
 CLASSES, TAGS = "classes", "tags"
 PER_TOKEN = "-per-token"  # after a name, for tags: divide each sentence's worth by its length
-_ROOM_A_PICK = 5  # rows of a shortlist, at the least
+_ROWS_A_PICK = 5  # rows of a shortlist, at the least
 
 
 class Candidates(NamedTuple, Generic[ItemsT]):
@@ -154,14 +154,14 @@ def select(
 def shortlist(
     candidates: Candidates[ItemsT],
     size: int,
-    room: int,
+    capacity: int,
     uncertainty: Callable[[ItemsT], np.ndarray],
     pooling: str,
 ) -> Candidates[ItemsT]:
-    """Keep the candidates that ask distinct questions: all, or the `room` most uncertain."""
-    if len(candidates.rows) > room:
+    """Keep the candidates that ask distinct questions: all, or the `capacity` most uncertain."""
+    if len(candidates.rows) > capacity:
         rows, scores = distinct_uncertainties(candidates, uncertainty, pooling)
-        return candidates.only(rows[highest_in_order(scores, size, room)])
+        return candidates.only(rows[highest_in_order(scores, size, capacity)])
     items, places = candidates.items_of(candidates.rows), pd.Index(candidates.rows)
     distinct = candidates.rows[~items.questions(pooling).duplicated()]
     return Candidates(distinct, lambda rows: items.take(places.get_indexer(rows)))
@@ -180,12 +180,12 @@ def distinct_uncertainties(
     return candidates.rows[distinct], np.concatenate(scores)[distinct]
 
 
-def highest_in_order(scores: np.ndarray, size: int, room: int) -> np.ndarray:
-    """Give the sorted positions of the highest scores: `room`, or else several for each pick."""
-    return np.sort(np.argsort(-scores, kind="stable")[: max(room, _ROOM_A_PICK * size)])
+def highest_in_order(scores: np.ndarray, size: int, capacity: int) -> np.ndarray:
+    """Give the sorted positions of the highest scores: `capacity`, or several for each pick."""
+    return np.sort(np.argsort(-scores, kind="stable")[: max(capacity, _ROWS_A_PICK * size)])
 
 
-def room_for(numbers_a_row: int) -> int:
+def shortlist_capacity(numbers_a_row: int) -> int:
     """Give how many rows a shortlist may have, if each has this many numbers in its draws."""
     return limits.shortlist_numbers // numbers_a_row
 

@@ -27,7 +27,7 @@ from stanal.models.crf.weights import (
 from stanal.selection.draws import checked_size
 from stanal.selection.influence import group_influence
 from stanal.selection.measures import INFLUENCE, ONE_CLASS
-from stanal.selection.strategies import Candidates, Criteria, room_for, shortlist
+from stanal.selection.strategies import Candidates, Criteria, shortlist, shortlist_capacity
 
 _WATCHED = 10_000  # sentences, among which the uncertain tokens are sought
 
@@ -139,9 +139,9 @@ class TagCriteria(Criteria[Sentences]):
         self, candidates: Candidates[Sentences], size: int, measure: str, keeps_draws: bool
     ) -> Candidates[Sentences]:
         """Shortlist by the Gibbs error under the mode, whatever the measure."""
-        room = room_for(self._weights.count**2) if keeps_draws else sys.maxsize
+        capacity = shortlist_capacity(self._weights.count**2) if keeps_draws else sys.maxsize
         roughly = partial(replace(self, draws=None).uncertainty, measure="gibbs")
-        return shortlist(candidates, size, room, roughly, self.prior.pooling)
+        return shortlist(candidates, size, capacity, roughly, self.prior.pooling)
 
     def uncertainty(self, items: Sentences, measure: str) -> np.ndarray:
         if measure == "length":

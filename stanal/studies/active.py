@@ -90,16 +90,26 @@ def study_active(
     seed : of the splits and the fits.
     n_jobs : how many runs go at once. With -1 it is one for each core.
     scheduler : the address of a Dask cluster to run on.
+
+    Returns
+    -------
+    A `Study`, with the `answer` in words, the `results`, their `summary` and any `failures`.
+
+    Examples
+    --------
+    >>> design = {"strategies": ["maxgec", "random"], "budget": 20, "repeats": 2, "n_jobs": 1}
+    >>> stanal.studies.study_active(texts, labels, **design).failures
+    []
     """
     corpus = read_corpus(X, y, domains, model, features, descriptions, single=True)
     arms = [Arm(name, spec.pooling, spec) for name, spec in corpus.specs.items()]
     splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
-    initial, room = whole("initial", initial, 0), min(len(split.pool) for split in splits)
-    budget = min(initial + _BUDGET, room) if budget is None else whole("budget", budget, 1)
-    if not initial < budget <= room:
+    initial, capacity = whole("initial", initial, 0), min(len(split.pool) for split in splits)
+    budget = min(initial + _BUDGET, capacity) if budget is None else whole("budget", budget, 1)
+    if not initial < budget <= capacity:
         raise InputError(
             f"The budget ({budget}) must be above the initial labels ({initial}), and at most the "
-            f"{room} labelled {corpus.unit} left once repeats and test rows are set aside."
+            f"{capacity} labelled {corpus.unit} left once repeats and test rows are set aside."
         )
     if goal is not None and not 0 < goal <= 1:
         raise InputError(f"goal is a score from 0 to 1, such as 0.9, not {goal!r}.")
@@ -130,7 +140,7 @@ def study_active(
 
 
 def simulate(corpus: Corpus, arm: Arm, split: Split, plan: Plan, portray: bool) -> Json:
-    """One learning curve, by a Learner's rounds. It reads only picked rows' labels."""
+    """Make one learning curve by a Learner's rounds. It reads only the picked rows' labels."""
     rows = np.concatenate([split.pool, split.extra])
     learner = corpus.learner(arm, rows, split.seed)
     learner.effort = learner.effort._replace(steady=True)

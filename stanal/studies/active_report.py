@@ -39,8 +39,8 @@ def summarise(results: pd.DataFrame, metric: str, goal: float | None) -> pd.Data
     rows, scored = [], results[results["metric"] == metric]
     for (setting, batch, model), part in scored.groupby(_CONDITION, sort=False):
         curves = {
-            strategy: own.pivot(index="repeat", columns="labels", values="value")
-            for strategy, own in part.groupby("strategy", sort=False)
+            strategy: runs.pivot(index="repeat", columns="labels", values="value")
+            for strategy, runs in part.groupby("strategy", sort=False)
         }
         areas = {name: _areas(curve) for name, curve in curves.items()}
         finals = {name: curve.iloc[:, -1] for name, curve in curves.items()}
@@ -86,7 +86,10 @@ def _against_models(
 
 
 def _needed(curves: pd.DataFrame, goal: float) -> Estimate:
-    """On the mean curve, with a bootstrap interval over the repeats. NaN is "not reached"."""
+    """Count the labels with which the mean curve reaches the goal, or give NaN if it does not.
+
+    The interval is by a bootstrap over the repeats.
+    """
     labels, scores = curves.columns.to_numpy(), curves.to_numpy()
     resamples = np.random.default_rng(0).integers(len(scores), size=(400, len(scores)))
     draws = np.sort([labels_needed(labels, scores[rows].mean(axis=0), goal) for rows in resamples])
@@ -103,33 +106,34 @@ def _needed_text(needed: Estimate) -> str:
 
 
 def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
+    """Yield the study's findings in words, a paragraph for each setting, batch size and model."""
     excuse, models = too_few_repeats(repeats), summary["model"].unique().tolist()
     for (setting, batch, model), part in summary.groupby(_CONDITION, sort=False):
-        found = _lookup(part)
+        estimates = _lookup(part)
         names = list(part["strategy"].unique())
-        ranked = sorted(names, key=lambda name: -found[name, "area", ""].mean)
+        ranked = sorted(names, key=lambda name: -estimates[name, "area", ""].mean)
         ours = "maxgec" if "maxgec" in names else ranked[0]
         rivals = [name for name in ranked if name not in (ours, "random")][:1]
         if "random" in names and ours != "random":
             rivals.insert(0, "random")
         needs = " and ".join(
-            f"{name} {_needs(found[name, 'labels_needed', ''].mean)}"
+            f"{name} {_needs(estimates[name, 'labels_needed', ''].mean)}"
             for name in [ours, *rivals[:1]]
         )
         score, goal = metric_name(metric), part["goal"].iloc[0]
-        area = found[ours, "area", ""].text()
+        area = estimates[ours, "area", ""].text()
         sentences = [
             f"{_condition(setting, batch, model, models)}, to reach {goal:.1%} {score}, {needs}.",
             f"The mean {score} of {ours} along its learning curve is {area}.",
         ]
         for rival in rivals:
-            lead = found[ours, "area", rival]
+            lead = estimates[ours, "area", rival]
             who = "random picks" if rival == "random" else f"{rival}, the best other strategy"
             verdict = "Against" if excuse else f"That is {lead.verdict()}"
             sentences.append(f"{verdict} {who}: {lead.text(signed=True)} points.")
         for rival in models[: models.index(model)]:
-            if gap := found.get((ours, "area_minus_model", rival)):
-                loss = found.get((ours, "log_loss_minus_model", rival))
+            if gap := estimates.get((ours, "area_minus_model", rival)):
+                loss = estimates.get((ours, "log_loss_minus_model", rival))
                 sentences.append(
                     f"Along it, {compared_text(model, rival, metric, gap, loss, repeats)}"
                 )
@@ -141,6 +145,7 @@ def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
 def sections(
     corpus: Corpus, splits: list[Split], outcomes: list[RunOutcome], study: Study, portrayed: str
 ) -> list[Section]:
+    """Give the sections of the study's report."""
     result, models = [], study.results["model"].unique().tolist()
     for (setting, batch, model), part in study.results.groupby(_CONDITION, sort=False):
         summary = study.summary.groupby(_CONDITION).get_group((setting, batch, model))
@@ -176,20 +181,20 @@ def _condition(setting: str, batch: int, model: str, models: list[str]) -> str:
 
 
 def _table(summary: pd.DataFrame) -> pd.DataFrame:
-    found, rows = _lookup(summary), []
+    estimates, rows = _lookup(summary), []
     for name in summary["strategy"].unique():
-        row = {"Strategy": name, "Area": found[name, "area", ""].text()}
+        row = {"Strategy": name, "Area": estimates[name, "area", ""].text()}
         for other in ("random", "maxgec"):
             if other in set(summary["strategy"]):
                 row[f"Minus {other}"] = (
-                    found[name, "area", other].text(signed=True) if other != name else ""
+                    estimates[name, "area", other].text(signed=True) if other != name else ""
                 )
         for other in summary["minus"][summary["measure"] == "area_minus_model"].unique():
-            gap = found.get((name, "area_minus_model", other))
+            gap = estimates.get((name, "area_minus_model", other))
             row[f"Minus the model {other}"] = gap.text(signed=True) if gap else ""
-        row["Final score"] = found[name, "final", ""].text()
+        row["Final score"] = estimates[name, "final", ""].text()
         goal = f"Labels for {summary['goal'].iloc[0]:.1%}"
-        row[goal] = _needed_text(found[name, "labels_needed", ""])
+        row[goal] = _needed_text(estimates[name, "labels_needed", ""])
         rows.append(row)
     return pd.DataFrame(rows)
 
@@ -200,10 +205,10 @@ def _figure(part: pd.DataFrame, corpus: Corpus) -> "Figure":
     figure = new_figure(10, 4)
     for axes, (across, metric) in zip(figure.subplots(1, 2), panels, strict=True):
         scale, drawn = 1 if metric == "log_loss" else 100, []
-        for number, (name, own) in enumerate(
+        for number, (name, runs) in enumerate(
             part[part["metric"] == metric].groupby("strategy", sort=False)
         ):
-            points = own.groupby("labels")
+            points = runs.groupby("labels")
             places = points[across].mean()
             mean, low, high = (
                 scale * np.array([Estimate.of(v, metric) for _, v in points["value"]]).T

@@ -38,17 +38,19 @@ class TunedLogistic:
         self.choices = [Choice(offers[-1], grid[len(grid) // 2])] * 2
         if len(y) < _FOLDS:
             return
-        found = {}
+        held_out = {}
         for intercepts in offers:
             for C, proba in zip(grid, self._held_out(intercepts, grid), strict=True):
-                found[Choice(intercepts, C)] = point_scores(y, proba, ("accuracy", "log_loss"))
+                held_out[Choice(intercepts, C)] = point_scores(y, proba, ("accuracy", "log_loss"))
         self.choices = [
-            max(found, key=lambda each: (found[each]["accuracy"], -found[each]["log_loss"])),
-            min(found, key=lambda each: found[each]["log_loss"]),
+            max(
+                held_out, key=lambda each: (held_out[each]["accuracy"], -held_out[each]["log_loss"])
+            ),
+            min(held_out, key=lambda each: held_out[each]["log_loss"]),
         ]
 
     def predict(self, X: sparse.csr_array, cells: np.ndarray) -> np.ndarray:
-        """Shaped (rows, 2, classes): probabilities to decide by, and to be scored as such."""
+        """Give probabilities to decide by, and others to be scored: (rows, 2, classes)."""
         everything, each = np.ones(len(self.y), dtype=bool), []
         for intercepts, C in self.choices:
             kernel = self._kernel(self.X, self.cells, intercepts)
@@ -57,7 +59,7 @@ class TunedLogistic:
         return np.stack(each, axis=1)
 
     def _held_out(self, intercepts: bool, grid: np.ndarray) -> np.ndarray:
-        """The training rows' probabilities from the other folds, shaped (grid, rows, classes)."""
+        """Give the training rows' probabilities from the other folds: (grid, rows, classes)."""
         y, cells = self.y, self.cells
         folds = np.empty(len(y), dtype=int)
         folds[np.lexsort((y, cells))] = np.arange(len(y)) % _FOLDS  # stratified both ways
@@ -82,9 +84,9 @@ class TunedLogistic:
         grid: np.ndarray,
     ) -> np.ndarray:
         proba = np.empty((len(grid), len(cells), self.classes))
-        for own, new in self._models(train, cells):
-            fitted = _path(kernel[np.ix_(own, own)], self.y[own], self.classes, grid)
-            proba[:, new] = [predict(links[np.ix_(new, own)]) for predict in fitted]
+        for known, new in self._models(train, cells):
+            fitted = _path(kernel[np.ix_(known, known)], self.y[known], self.classes, grid)
+            proba[:, new] = [predict(links[np.ix_(new, known)]) for predict in fitted]
         return proba
 
     def _models(self, train: np.ndarray, cells: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -114,15 +116,15 @@ def _path(
         proba[:, seen] = special.softmax(free, axis=1) * smoothed[seen].sum()
         return proba
 
-    found: list[np.ndarray] = []
+    by_penalty: list[np.ndarray] = []
     for C in grid:
         model.C = C
-        if len(found) > 1:  # start where the path is heading
-            model.coef_ = 2 * found[-1] - found[-2]
+        if len(by_penalty) > 1:  # start where the path is heading
+            model.coef_ = 2 * by_penalty[-1] - by_penalty[-2]
         # Its line search warns where it can improve no further.
         with (
             warnings.catch_warnings(action="ignore"),
             config_context(assume_finite=True, skip_parameter_validation=True),
         ):
-            found.append(model.fit(root, y).coef_)
+            by_penalty.append(model.fit(root, y).coef_)
         yield predict

@@ -257,6 +257,7 @@ def tag_corpus(
     models: dict[str, StanEstimator | None] | None,
     features: Recipe | None,
 ) -> TagCorpus:
+    """Check a tagging study's arguments, and make each model's features once."""
     if features not in (None, "embeddings"):
         raise InputError(
             "A tagging study takes no features but 'embeddings'. In Python, give each token as a "
@@ -320,7 +321,7 @@ def read_corpus(
 
 
 def _by_name(models: Models) -> dict[str, StanEstimator | None] | None:
-    """Estimators by name; None stands for the model of that name with its defaults."""
+    """Give estimators by name. None stands for the model of that name with its defaults."""
     if models is None or isinstance(models, Mapping):
         return None if models is None else dict(models)
     if not isinstance(models, str | Iterable):

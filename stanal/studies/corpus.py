@@ -52,7 +52,8 @@ class Corpus(ABC):
         """Give whatever `scores` takes, with a first axis over the rows."""
 
     @abstractmethod
-    def scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]: ...
+    def scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+        """Give each metric of the predictions for these rows."""
 
     @abstractmethod
     def features(self, name: str) -> object:
@@ -67,6 +68,7 @@ class Corpus(ABC):
         return {}
 
     def cost(self, rows: np.ndarray) -> int:
+        """Count what labelling these rows takes, in `cost_unit`s."""
         return len(rows)
 
     @cached_property
@@ -101,7 +103,7 @@ def score_rows(scores: dict[str, float], fit: Fit | None, effort: Effort) -> lis
     """Give a row for each score, with what the fit's checks found. A baseline has no fit."""
     checks = None if fit is None else fit.diagnostics
     flags = {
-        "trusted": fit is None or not fit.trouble(effort),
+        "trusted": fit is None or not fit.fit_warning(effort),
         "approximate": checks is not None and checks.approximate,
     }
     return [{"metric": metric, "value": value, **flags} for metric, value in scores.items()]
@@ -115,13 +117,16 @@ class Split(NamedTuple):
 
 
 def distinct_rows(corpus: Corpus) -> np.ndarray:
-    """One row for each text in each domain, a labelled one if there is any."""
+    """Give one row for each text in each domain, a labelled one if there is any."""
     order = np.argsort(~corpus.known, kind="stable")
     return np.sort(order[~question_keys(corpus.keys, corpus.domains.names)[order].duplicated()])
 
 
 def make_splits(corpus: Corpus, repeats: int, test_size: float, seed: int) -> list[Split]:
-    """`test_size` is a fraction of each domain or, from 1 up, a number of rows from each."""
+    """Split the corpus at random for each repeat.
+
+    `test_size` is a fraction of each domain or, from 1 up, a number of rows from each.
+    """
     if isinstance(test_size, bool) or not isinstance(test_size, int | float) or not test_size > 0:
         raise InputError(f"test_size must be a fraction or a number of rows, not {test_size!r}.")
     rows = distinct_rows(corpus)
@@ -145,11 +150,12 @@ def make_splits(corpus: Corpus, repeats: int, test_size: float, seed: int) -> li
 
 
 def ranks_in_domain(corpus: Corpus, rows: np.ndarray) -> np.ndarray:
-    """For each row, how many rows of its domain come before it."""
+    """Count, for each row, the rows of its domain that come before it."""
     return pd.Series(rows).groupby(corpus.cells[rows]).cumcount().to_numpy()
 
 
 def describe_splits(corpus: Corpus, splits: list[Split]) -> str:
+    """Say how the corpus was split, for a report's method."""
     repeated = len(corpus.keys) - len(distinct_rows(corpus))
     return (
         f"The corpus has {len(corpus.keys):,} {corpus.unit}. {repeated:,} repeat an earlier one of "

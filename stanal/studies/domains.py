@@ -83,6 +83,16 @@ def study_domains(
     seed : of the splits and the fits.
     n_jobs : how many runs go at once. With -1 it is one for each core.
     scheduler : the address of a Dask cluster to run on.
+
+    Returns
+    -------
+    A `Study`, as `study_active` gives it, which also has the tables `by_domain` and `transfer`.
+
+    Examples
+    --------
+    >>> design = {"models": ["logistic"], "sizes": [5], "targets": 0, "repeats": 1, "n_jobs": 1}
+    >>> stanal.studies.study_domains(texts, labels, domains, **design).failures
+    []
     """
     corpus = read_corpus(X, y, domains, models, features)
     splits = make_splits(corpus, whole("repeats", repeats, 1), test_size, whole("seed", seed, 0))
@@ -93,20 +103,20 @@ def study_domains(
             "--domain, or use --domain-per-file; in Python, pass domains."
         )
     counts = pd.DataFrame(pd.Series(corpus.cells[split.pool]).value_counts() for split in splits)
-    room = counts.reindex(columns=names).fillna(0).min().astype(int)
+    capacity = counts.reindex(columns=names).fillna(0).min().astype(int)
     if sizes is None:
-        most = min(room.min(), max(_MOST_LABELS // len(names), _SIZES[1]))
-        sizes = [size for size in _SIZES if size <= most] or [max(int(room.min()), 1)]
-    sizes = _checked_sizes("sizes", sizes, 1, room)
+        most = min(capacity.min(), max(_MOST_LABELS // len(names), _SIZES[1]))
+        sizes = [size for size in _SIZES if size <= most] or [max(int(capacity.min()), 1)]
+    sizes = _checked_sizes("sizes", sizes, 1, capacity)
     if not sizes:
         raise InputError("sizes is empty. Give one or more numbers of labels for each domain.")
     [source] = _checked_sizes(
         "source_size",
         [sizes[(len(sizes) - 1) // 2] if source_size is None else source_size],
         1,
-        room,
+        capacity,
     )
-    target_sizes = _checked_sizes("target_sizes", target_sizes, 0, room)
+    target_sizes = _checked_sizes("target_sizes", target_sizes, 0, capacity)
     turns = len(names) if targets is None else min(whole("targets", targets, 0), len(names))
 
     targets_in = [np.roll(names, -repeat * turns)[:turns].tolist() for repeat in range(repeats)]
@@ -142,6 +152,7 @@ def study_domains(
 def fit_and_score(
     corpus: Corpus, arm: Arm, split: Split, labelled: np.ndarray, portray: bool
 ) -> Json:
+    """Fit an arm on the `labelled` rows, and score it overall and in each domain."""
     fit, portrait, cells = None, None, corpus.cells[split.test]
     if arm.spec is None:
         predictions = corpus.predict_by_baseline(arm, labelled, split.test)
@@ -180,7 +191,7 @@ def _left_out(
 
 
 def _transfers(corpus: Corpus, repeat: int, split: Split, size: int) -> Iterator[Run]:
-    """The first model learns from one domain alone, and takes all domains for that one."""
+    """Yield the runs in which the first model learns from one domain, and takes all for it."""
     arm, cells = next(a for a in _arms(corpus) if a.pooling == "complete"), corpus.cells[split.pool]
     for source in np.unique(cells).tolist():
         arguments = arm, split, split.pool[cells == source][:size], False
@@ -200,12 +211,12 @@ def _about(
     return place | {"model": arm.model, "pooling": arm.pooling, "source": source}
 
 
-def _checked_sizes(name: str, sizes: Sequence[int], least: int, room: pd.Series) -> list[int]:
+def _checked_sizes(name: str, sizes: Sequence[int], least: int, capacity: pd.Series) -> list[int]:
     checked = sorted({whole(name, size, least) for size in np.atleast_1d(sizes).tolist()})
-    if checked and checked[-1] > room.min():
+    if checked and checked[-1] > capacity.min():
         raise InputError(
             f"{name} asks for {checked[-1]} labels a domain, but the domain "
-            f"{listed([room.idxmin()])} has only {room.min()} once repeats and test rows are set "
-            "aside. Ask for fewer, lower the test size, or leave that domain out."
+            f"{listed([capacity.idxmin()])} has only {capacity.min()} once repeats and test rows "
+            "are set aside. Ask for fewer, lower the test size, or leave that domain out."
         )
     return checked

@@ -70,6 +70,7 @@ class Summaries(NamedTuple):
 
 
 def summarise(results: pd.DataFrame) -> Summaries:
+    """Give the means and paired differences: overall, by domain, and from domain to domain."""
     results = results.dropna(subset="value")
     is_overall, design = results["domain"] == OVERALL, results["design"]
     left_out = results[is_overall & (design == LEFT_OUT)]
@@ -86,11 +87,12 @@ def summarise(results: pd.DataFrame) -> Summaries:
 
 
 def answer(summaries: Summaries, metric: str, repeats: int) -> Iterator[str]:
+    """Yield the study's findings in words, a paragraph at a time."""
     summary, by_domain, _ = summaries
     differences = summary[(summary["metric"] == metric) & summary["minus"].isin(_RIVALS)]
     excuse = too_few_repeats(repeats)
-    for model, own in differences.groupby("model", sort=False):
-        growing = own[own["design"] == GROWING]
+    for model, of_model in differences.groupby("model", sort=False):
+        growing = of_model[of_model["design"] == GROWING]
         if growing.empty:
             continue
         yield f"For {model}, {excuse or _verdict(growing)}"
@@ -99,7 +101,7 @@ def answer(summaries: Summaries, metric: str, repeats: int) -> Iterator[str]:
                 f"At {labels} labels a domain, the {metric_name(metric)} of partial pooling is, in "
                 f"points, {_against(growing[growing['labels'] == labels])}."
             )
-        new = own[own["design"] == LEFT_OUT]
+        new = of_model[of_model["design"] == LEFT_OUT]
         if len(new):
             labels = new["labels"].min()
             names = by_domain["domain"][by_domain["design"] == LEFT_OUT]
@@ -154,16 +156,19 @@ def _compared(part: pd.DataFrame, metric: str) -> Iterator[Json]:
 
 
 def _verdict(growing: pd.DataFrame) -> str:
-    """It names a difference at the sizes whose interval leaves out zero, and at no others."""
+    """Say at which sizes partial pooling differs, which is where the interval leaves out zero."""
 
     def compared(rival: str, better: str, worse: str) -> str:
         rows = growing[growing["minus"] == rival]
-        found = {better: rows["labels"][rows["low"] > 0], worse: rows["labels"][rows["high"] < 0]}
+        sizes_where = {
+            better: rows["labels"][rows["low"] > 0],
+            worse: rows["labels"][rows["high"] < 0],
+        }
         where = [
             f"{word} at every size"
             if len(sizes) == len(rows) > 1
             else f"{word} at {', '.join(map(str, sizes))} labels a domain"
-            for word, sizes in found.items()
+            for word, sizes in sizes_where.items()
             if len(sizes)
         ]
         return " and ".join(where)
@@ -184,7 +189,7 @@ def _against(rows: pd.DataFrame) -> str:
 
 
 def curves(means: pd.DataFrame, metrics: list[str], axis: str) -> "Figure":
-    """A column for each model, so that no panel has over three lines, and a row for each score."""
+    """Plot scores against labels, with a column for each model and a row for each score."""
     models, sizes = list(means["model"].unique()), np.sort(means["labels"].unique())
     figure = new_figure(max(3.3 * len(models), 4.5) + 0.4, 2.9 * len(metrics) + 0.7)
     grid = figure.subplots(len(metrics), len(models), squeeze=False, sharex=True)
@@ -194,9 +199,9 @@ def curves(means: pd.DataFrame, metrics: list[str], axis: str) -> "Figure":
         # Naive Bayes's log loss can be many times the others', and would flatten them.
         is_shared = metric != "log_loss" or scored["mean"].max() < 3 * scored["mean"].min()
         for axes, model in zip(row, models, strict=True):
-            own = scored[scored["model"] == model]
-            _lines(axes, own, sizes)
-            if len(shown := scored if is_shared else own):
+            of_model = scored[scored["model"] == model]
+            _lines(axes, of_model, sizes)
+            if len(shown := scored if is_shared else of_model):
                 axes.set_ylim(*axis_limits(shown["mean"], shown["low"], shown["high"]))
         row[0].set_ylabel(metric_name(metric, True))
     for top, bottom, model in zip(grid[0], grid[-1], models, strict=True):
@@ -207,14 +212,14 @@ def curves(means: pd.DataFrame, metrics: list[str], axis: str) -> "Figure":
 
 
 def transfer(scores: pd.DataFrame) -> "Figure":
-    """From the domains whose labels are learned from, down, to those that are scored, across."""
-    own = scores.reindex(scores.columns).to_numpy().diagonal()
-    gaps, side = scores.to_numpy() - own, min(0.55 * max(scores.shape), 11)
+    """Plot each domain's score, across, when the model learns from each domain, down."""
+    in_domain = scores.reindex(scores.columns).to_numpy().diagonal()
+    gaps, side = scores.to_numpy() - in_domain, min(0.55 * max(scores.shape), 11)
     reach = max(np.nanmax(abs(gaps), initial=0), 1)
     figure = new_figure(side + 3.2, side + 1.5)
     axes = figure.subplots()
     image = axes.pcolormesh(gaps, cmap="RdBu", vmin=-reach, vmax=reach)
-    for (row, column), score in np.ndenumerate(scores) if len(own) <= _MOST_WRITTEN else ():
+    for (row, column), score in np.ndenumerate(scores) if len(in_domain) <= _MOST_WRITTEN else ():
         ink = "white" if abs(gaps[row, column]) > 0.6 * reach else "black"
         text = "" if np.isnan(score) else f"{score:.0f}"
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink)
@@ -247,6 +252,8 @@ def sections(
     summaries: Summaries,
     source: int,
 ) -> list[Section]:
+    """Give the sections of the study's report."""
+
     def rows(summary: pd.DataFrame, design: str, *metrics: str) -> pd.DataFrame:
         return summary[(summary["design"] == design) & summary["metric"].isin(metrics)]
 
@@ -254,7 +261,7 @@ def sections(
     metric, both = corpus.metric, (corpus.metric, "log_loss")
     growing = "Every domain has the same number of labels, picked at random."
     left_out = f"One domain is left out, and scored alone. Each other domain has {source} labels."
-    found = {
+    by_title = {
         "As labels grow": _curves(
             rows(overall, GROWING, *both), metric, growing, "Labels in each domain"
         ),
@@ -270,7 +277,7 @@ def sections(
     method: list[Part] = [describe_splits(corpus, splits), corpus.method]
     method += [_BASELINES] * bool(corpus.baselines)
     return [
-        *(Section(title, parts) for title, each in found.items() if (parts := list(each))),
+        *(Section(title, parts) for title, each in by_title.items() if (parts := list(each))),
         *portrait_sections(outcomes, "with partial pooling and the most labels"),
         Section("Method", [*method, corpus.settings]),
     ]
@@ -283,25 +290,29 @@ def _curves(part: pd.DataFrame, first: str, lead: str, axis: str) -> Iterator[Pa
     yield f"{lead} The bars are 95% intervals. Those that are too long run off the figure."
     yield Picture(part["design"].iloc[0], curves(part[part["minus"] == ""], metrics, axis))
     for metric in metrics:
-        own = part[part["metric"] == metric]
+        of_metric = part[part["metric"] == metric]
         yield f"{metric_name(metric, True)}, with 95% intervals:"
-        across = own["labels"].astype(str) + " labels"
-        yield _table(own, {"Model": own["model"], "Pooling": _arms(own)}, across)
+        across = of_metric["labels"].astype(str) + " labels"
+        yield _table(of_metric, {"Model": of_metric["model"], "Pooling": _arms(of_metric)}, across)
 
 
 def _by_domain(part: pd.DataFrame) -> Iterator[Part]:
     most = part[(part["labels"] == part["labels"].max()) & part["minus"].isin(_POOLED)]
-    for model, own in most.groupby("model", sort=False):
-        yield f"{_heading(own, model)}, at {own['labels'].iloc[0]} labels a domain:"
-        yield _table(own, {"Domain": own["domain"]}, _arms(own))
+    for model, of_model in most.groupby("model", sort=False):
+        yield f"{_heading(of_model, model)}, at {of_model['labels'].iloc[0]} labels a domain:"
+        yield _table(of_model, {"Domain": of_model["domain"]}, _arms(of_model))
 
 
 def _by_left_out(part: pd.DataFrame) -> Iterator[Part]:
     ours = part[(part["model"] != BASELINE) & part["minus"].isin(_POOLED)]
-    for model, own in ours.groupby("model", sort=False):
-        own = own.sort_values(["domain", "labels"], kind="stable")
-        yield f"{_heading(own, model)}:"
-        yield _table(own, {"Left out": own["domain"], "Its labels": own["labels"]}, _arms(own))
+    for model, of_model in ours.groupby("model", sort=False):
+        of_model = of_model.sort_values(["domain", "labels"], kind="stable")
+        yield f"{_heading(of_model, model)}:"
+        yield _table(
+            of_model,
+            {"Left out": of_model["domain"], "Its labels": of_model["labels"]},
+            _arms(of_model),
+        )
 
 
 def _transfer(part: pd.DataFrame) -> Iterator[Part]:
@@ -326,7 +337,7 @@ def _arms(part: pd.DataFrame) -> pd.Series:
 
 
 def _table(part: pd.DataFrame, down: dict[str, pd.Series], across: pd.Series) -> pd.DataFrame:
-    """Each of the summary's rows in the cell that `down` and `across` name. Differences go last."""
+    """Put each summary's row in the cell that `down` and `across` name, differences last."""
     models = {name: place for place, name in enumerate(part["model"].unique())}
     order = pd.DataFrame({"model": part["model"].map(models), "minus": part["minus"] != ""})
     rows: dict[tuple, dict[str, object]] = {}

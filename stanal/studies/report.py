@@ -53,7 +53,10 @@ class Estimate(NamedTuple):
     def of(
         cls, values: pd.Series | np.ndarray, metric: str, is_difference: bool = False
     ) -> "Estimate":
-        """Missing values, as from failed runs or unmatched pairs, are left out."""
+        """Give the mean of some values with its t interval.
+
+        Missing values, as from failed runs or unmatched pairs, are left out.
+        """
         present = np.asarray(values, dtype=float)
         present = present[np.isfinite(present)]
         if len(present) < 2:
@@ -68,20 +71,21 @@ class Estimate(NamedTuple):
         return cls(present.mean(), *ends)
 
     def text(self, scale: float = 100, digits: int = 1, signed: bool = False) -> str:
+        """Write the mean, and in brackets any interval."""
         if np.isnan(self.mean):
             return "no result"
         mean, low, high = (f"{scale * v:{'+' if signed else ''}.{digits}f}" for v in self)
         return mean if np.isnan(self.low) else f"{mean} ({low} to {high})"
 
     def verdict(self) -> str:
-        """For a difference in which more is better."""
+        """Say in words what the interval shows, for a difference in which more is better."""
         if self.low > 0:
             return "better than"
         return "worse than" if self.high < 0 else "not clearly different from"
 
 
 def too_few_repeats(repeats: int) -> str:
-    """What stands in for a verdict, since two scores can agree by chance. Empty if none need."""
+    """Say why there is no verdict, or nothing if there are enough repeats for one."""
     if repeats >= FEWEST_REPEATS:
         return ""
     return (
@@ -90,18 +94,19 @@ def too_few_repeats(repeats: int) -> str:
 
 
 def metric_name(metric: str, heading: bool = False) -> str:
+    """Name a metric in a sentence or, with its unit, in a heading."""
     name = metric.replace("_", " ").replace("f1", "F1")
     unit = "" if metric == "log_loss" else ", %"
     return name[0].upper() + name[1:] + unit if heading else name
 
 
 def curve_area(labels: np.ndarray, scores: np.ndarray) -> float:
-    """The area under a learning curve over its width: the mean score along the way."""
+    """Give the area under a learning curve over its width: the mean score along the way."""
     return float(np.trapezoid(scores, labels) / (labels[-1] - labels[0]))
 
 
 def labels_needed(labels: np.ndarray, scores: np.ndarray, goal: float) -> float:
-    """Where the curve, drawn with straight lines, first reaches the goal; NaN if it never does."""
+    """Find where the curve, drawn with straight lines, first reaches the goal, or give NaN."""
     reached = np.flatnonzero(scores >= goal - 1e-12)
     if not len(reached):
         return np.nan
@@ -140,16 +145,18 @@ class Section(NamedTuple):
 
 
 def tidy_results(outcomes: Iterable[RunOutcome]) -> pd.DataFrame:
+    """Gather the runs' scores in a table, one score a row."""
     rows = [o.run.about | row for o in outcomes if o.result for row in o.result["scores"]]
     return pd.DataFrame(rows)
 
 
 def failures_of(outcomes: Iterable[RunOutcome]) -> list[str]:
+    """List the runs that failed, each with its error."""
     return [f"{outcome.run}: {outcome.error}" for outcome in outcomes if outcome.error]
 
 
 def cautions(outcomes: list[RunOutcome]) -> list[str]:
-    """What a reader must know before believing the answer."""
+    """List what a reader must know before believing the answer."""
     notes = []
     if failed := len(failures_of(outcomes)):
         notes.append(f"{failed} of {len(outcomes)} runs failed, and are left out of every figure.")
@@ -169,6 +176,7 @@ def cautions(outcomes: list[RunOutcome]) -> list[str]:
 
 
 def portrait_sections(outcomes: Iterable[RunOutcome], when: str) -> Iterator[Section]:
+    """Yield a section of pictures of the posterior for each run that has any."""
     portraits = [o for o in outcomes if o.result and o.result.get("portrait")]
     for number, outcome in enumerate(portraits, 1):
         assert outcome.result is not None
@@ -179,7 +187,7 @@ def portrait_sections(outcomes: Iterable[RunOutcome], when: str) -> Iterator[Sec
 
 
 def output_folder(out: str | os.PathLike[str] | None, tables: Iterable[str] = ()) -> Path | None:
-    """It is refused now, and not after the runs, if the study would replace other files there."""
+    """Check the folder before the runs, and refuse it if the study would replace other files."""
     if out is None:
         return None
     names = ["report.html", *(f"{name}.csv" for name in ("results", "summary", *tables))]
@@ -189,6 +197,7 @@ def output_folder(out: str | os.PathLike[str] | None, tables: Iterable[str] = ()
 
 
 def write_study(study: Study, title: str, sections: list[Section], out: Path) -> None:
+    """Write the tables, the figures and the report's page."""
     write_table(study.results, out / "results.csv", kind=Kind.STUDY)
     write_table(study.summary, out / "summary.csv", kind=Kind.STUDY)
     if study.failures:

@@ -60,7 +60,10 @@ class RunOutcome(NamedTuple):
 def carry_out(
     corpus: Corpus, runs: list[Run], out: Path | None, n_jobs: int, scheduler: str | None
 ) -> list[RunOutcome]:
-    """In the order of `runs`. A result is named by a hash of all that went into it."""
+    """Make the runs that are not stored yet, and give all outcomes in the order of `runs`.
+
+    A result's file is named by a hash of all that went into it.
+    """
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, int) or n_jobs == 0:
         raise InputError(f"n_jobs must be 1 or more, or -1 for every core, not {n_jobs!r}.")
     code = _code_version()
@@ -99,7 +102,7 @@ def _code_version() -> str:
 
 
 def _work_ahead(runs: list[Run], start: Callable[[dict[int, Run]], Finished]) -> float | None:
-    """In seconds, from a trial of the middle run of each model, pooling and strategy."""
+    """Forecast the seconds of work, from a trial run of each model, pooling and strategy."""
     if sum(run.fits for run in runs) < _FEWEST_FORECAST:
         return None
     kinds: dict[object, list[Run]] = {}
@@ -112,8 +115,8 @@ def _work_ahead(runs: list[Run], start: Callable[[dict[int, Run]], Finished]) ->
         trial = middle.trial or middle
         times = sum(run.fits for run in alike) / trial.fits
         trials[index] = Run(middle.about, _timed, (trial, times))
-    found = [result for _, result, _ in start(trials) if result]
-    return sum(result["seconds"] for result in found) if found else None
+    timings = [result for _, result, _ in start(trials) if result]
+    return sum(result["seconds"] for result in timings) if timings else None
 
 
 def _timed(corpus: Corpus, run: Run, times: float) -> Json:
@@ -180,7 +183,7 @@ def _attempt(corpus: Corpus, index: int, run: Run, code: str, parent: int | None
 
 @cache
 def _end_with(parent: int) -> None:
-    """A worker whose study was killed has nobody to hand its result to."""
+    """End this worker when its study does, since it then has nobody to hand a result to."""
 
     def watch() -> None:
         while psutil.pid_exists(parent):

@@ -156,7 +156,7 @@ def test_answers_steer_the_picks_at_once_and_reach_the_next_fit(reviews):
 
     with closing(LiveSession(Learner(model, reviews.text, y, reviews.domain), [])) as session:
         session.answer(row := session.next().row, "pos")
-        while not session.snapshot.log.known[row] and session.trouble is None:
+        while not session.snapshot.log.known[row] and session.refit_error is None:
             session._worker.join(0.05)
     assert session.snapshot.log.labels[row] == "pos"
     assert row not in session.snapshot.rows

@@ -52,10 +52,12 @@ class TaggedTraining(NamedTuple):
     seed: int
 
     def take(self, picked: np.ndarray) -> "TaggedTraining":
+        """Give the picked sentences with their tags."""
         tags = self.tags[ranges(self.sentences.rows.lengths, picked)]
         return self._replace(sentences=self.sentences.take(picked), tags=tags)
 
     def with_share(self, share: float) -> "TaggedTraining":
+        """Give the same sentences, under a prior that gives domains this part of the variance."""
         return self._replace(prior=self.prior._replace(domain_share=share))
 
 

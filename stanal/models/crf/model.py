@@ -184,8 +184,8 @@ class ChainFit(Fit):
         platt = self.posterior.span_calibration
         return {"span_slope": platt.slope, "span_intercept": platt.intercept} if platt else {}
 
-    def trouble(self, effort: Effort = FULL) -> str:
-        return self.posterior.trouble()
+    def fit_warning(self, effort: Effort = FULL) -> str:
+        return self.posterior.fit_warning()
 
     def groups(self, features: Sequence[str]) -> Groups:
         return self.posterior.groups(self.domains.names, features)
@@ -198,12 +198,12 @@ class ChainFit(Fit):
         if self.diagnostics is not None:
             return self
         first = self.posterior.sampled()
-        if not first.trouble() or (self.model.chosen & RUN_SETTINGS and not always):
+        if not first.fit_warning() or (self.model.chosen & RUN_SETTINGS and not always):
             return replace(self, posterior=first)
         log.info("The draws failed their checks, so the sampler runs again for longer...")
         longer = first.sampler.longer(self.model.usual_sampler)
         second = replace(self.posterior, sampler=longer).sampled()
-        return replace(self, posterior=second, failure=second.trouble())
+        return replace(self, posterior=second, failure=second.fit_warning())
 
     def items(self, sentences: list, domains: np.ndarray) -> Sentences:
         """Make the features of new sentences."""

@@ -103,12 +103,12 @@ class ChainPosterior:
             quantities["the log likelihood"] = draws.statistics["lp"] + draws.by_chain(length) / 2
         return replace(self, diagnostics=check_draws(quantities, draws.statistics, watched.shape))
 
-    def trouble(self) -> str:
+    def fit_warning(self) -> str:
         """Say what was wrong with the latest run of Stan, or nothing if it can be trusted."""
         if self.diagnostics is not None:
-            return self.diagnostics.trouble()
+            return self.diagnostics.fit_warning()
         if self.draws is not None:
-            return _plain_trouble(self.draws)
+            return _plain_warning(self.draws)
         if self.mode.converged:
             return ""
         return (
@@ -171,7 +171,7 @@ class ChainPosterior:
         return vars(replace(self, stanfit=None))
 
 
-def _plain_trouble(draws: WeightDraws) -> str:
+def _plain_warning(draws: WeightDraws) -> str:
     """Say what even a run too short for R-hat can show to be wrong."""
     stuck = draws.statistics["acceptance_rate"].mean(axis=1).min() < 0.2
     if not stuck and not draws.statistics["diverging"].any():

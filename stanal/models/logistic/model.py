@@ -45,7 +45,8 @@ class LogisticModel(ClassModel):
             run = self.run(effort, **_SHORT_RUN) if effort.quick else self.run(effort)
             problem = nuts.pose(design, self.priors, run)
         posterior = problem.solve(training.seed)
-        if run != self.run(effort) and posterior.sampling.diagnostics.trouble(only_to_select=True):
+        is_short, checks = run != self.run(effort), posterior.sampling.diagnostics
+        if is_short and checks.fit_warning(only_to_select=True):
             problem = replace(problem, options=self.run(effort).with_unit_metric())
             posterior = problem.solve(training.seed)
         return self._after_nuts(design, posterior)

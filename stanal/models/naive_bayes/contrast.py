@@ -57,6 +57,7 @@ class Splits(NamedTuple):
 
     @classmethod
     def of(cls, labelled: Training) -> "Splits":
+        """Count the labelled rows' words by domain and class."""
         raw = count(labelled)
         frequency = labelled.X.sum(axis=0) + 0.5
         splits = cls(frequency / frequency.sum(), _concentration(labelled, raw), raw)
@@ -88,6 +89,7 @@ class Splits(NamedTuple):
         return words, counts[:, words].toarray(), tokens[:, None] / max(tokens.sum(), 1)
 
     def by_level(self) -> Iterator[Split]:
+        """Yield each domain's part of the counts in turn."""
         return (split for split in map(self.of_level, self.counts.levels) if len(split[0]))
 
 
