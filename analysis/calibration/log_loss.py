@@ -1,7 +1,7 @@
 """Do the default probabilities beat those of `calibrate=False`, and the classes' base rates?
 
 Each split has 600 test texts outside the pool, and random labels. The calibration's priors were
-chosen on other splits of the first six corpora and of four more, and not on the last two.
+chosen on other splits of the first six corpora and of four more. The last two had no part in that.
 """
 
 from itertools import product
@@ -22,7 +22,7 @@ from stanal.messages import quietly
 
 CORPORA = (
     *("sentiment_sentences", "multi_domain_sentiment", "youtube_spam", "ag_news"),
-    *("tweet_emotion", "hate_definitions", "convabuse", "gnad_german"),
+    *("tweet_emotion", "hate_definitions", "crisislex26", "tweet_sentiment_8lang"),
 )
 MODELS = {"logistic": HierarchicalLogistic(), "naive-bayes": HierarchicalNaiveBayes()}
 ARMS = [  # a model, its features, and whether it is told the domains

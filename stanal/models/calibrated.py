@@ -21,7 +21,7 @@ from stanal.arrays import Arrays
 from stanal.data.items import Items, Training
 from stanal.models.class_posterior import ClassPosterior, Predictive
 
-INTERCEPT = 1  # the place, among the parts, of the one that does not depend on a row's features
+INTERCEPT = 1  # the place of the intercepts, among the logistic model's parts
 _FURTHEST = 6  # from zero that the logarithm of a factor may go
 
 

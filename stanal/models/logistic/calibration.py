@@ -14,23 +14,26 @@ from stanal.data.items import Training
 from stanal.data.outcomes import ClassSet
 from stanal.features.matrices import is_dense
 from stanal.models.calibrated import INTERCEPT, best_factors
+from stanal.models.logistic.loo import LeftOut, neutral_factor
 
 
 @dataclass(frozen=True)
 class FactorPrior:
-    """The priors of the factors' logarithms, as chosen on ten corpora at 20 to 300 labels."""
+    """The priors of the factors, as chosen on ten corpora at 20 to 300 labels.
+
+    They are relative to `neutral_factor`, so that one stands for the posterior predictive.
+    """
 
     weights_log_sd: float = 0.5
-    intercept_log_sd: float = 0.4
-    pool_log_scale: float = 0.5  # with exponential tails, about a centre that follows the weights'
+    intercept_log_sd: float = 0.3
+    pool_log_scale: float = 0.4  # with exponential tails, about a centre that follows the weights'
     class_log_sd: float = 0.3  # of each class's own factor, for sets
     pool_follows: float = 0.5  # by this part of what the weights' logarithm moves
-    tfidf_median: float = 2.0  # of the weights' factor, on sparse rows of even length; else 1
+    tfidf_median: float = 1.5  # of the weights' factor, on sparse rows of even length; else 1
     hinted_median: float = 2.5  # the same with hints and no label, since the prior damps those
     half_labels: int = 5  # at which the medians are halfway from those with no label
-    intercept_power: float = -0.5  # the intercept's median is (K / 2) to this power
-    size_power: float = 0.2  # and so for the size that the logits are shrunk towards
-    shrinkage: float = 0.6  # of their size, with few labels
+    few_classes: int = 3  # with more, the intercept's median is the root of this over their number
+    shrinkage: float = 0.65  # of the logits' size, with few labels
     half_shrinkage_labels: int = 500
 
 
@@ -38,17 +41,17 @@ FACTOR_PRIOR = FactorPrior()
 _EVEN = 0.25  # the coefficient of variation of squared lengths, under which those count as even
 
 
-def fitted_factors(parts: np.ndarray | None, labelled: Training) -> np.ndarray:
-    """Find the three factors from the parts of leave-one-out logits, or from none."""
+def fitted_factors(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
+    """Find the three factors from the labels' leave-one-out logits, or from none."""
     prior, rows, is_set = FACTOR_PRIOR, len(labelled.y), isinstance(labelled.outcome, ClassSet)
     hinted = np.log(prior.hinted_median) if labelled.layout.hints else 0.0
-    if parts is None or rows < 2:
+    if left_out is None or rows < 2:
         return np.exp([hinted, 0, hinted])
-    learned = rows / (rows + prior.half_labels)
-    classes = 0 if is_set else np.log(labelled.classes / 2)
+    neutral = neutral_factor(left_out, labelled)
+    parts, learned = neutral * left_out.parts, rows / (rows + prior.half_labels)
     start = (1 - learned) * hinted
     weights = start + learned * np.log(prior.tfidf_median) * _is_like_tfidf(labelled)
-    intercept = prior.intercept_power * classes
+    intercept = 0.0 if is_set else np.log(min(prior.few_classes / labelled.classes, 1)) / 2
 
     def pool_centre(weights: float) -> float:
         return start + prior.pool_follows * (weights - start)
@@ -64,10 +67,9 @@ def fitted_factors(parts: np.ndarray | None, labelled: Training) -> np.ndarray:
     # row's likeliest class. The classes of a set have too many labels between them to need that.
     before, after = (np.linalg.norm(np.tensordot(each, parts, 1)) for each in (np.ones(3), factors))
     if is_set or not (before and after):
-        return factors
+        return neutral * factors
     shrinkage = prior.shrinkage / (1 + rows / prior.half_shrinkage_labels)
-    excess = np.log(after / before) - start - prior.size_power * classes
-    return factors * np.exp(-shrinkage * excess)
+    return neutral * factors * np.exp(-shrinkage * (np.log(after / before) - start))
 
 
 def class_factors(scaled: np.ndarray, labelled: Training) -> tuple[np.ndarray, np.ndarray]:

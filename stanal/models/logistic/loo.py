@@ -8,14 +8,19 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize
 
-from stanal.arrays import chunks_in_memory
+from stanal.arrays import chunks_in_memory, spread_evenly
 from stanal.cores import one_thread
-from stanal.data.noise import key_of
+from stanal.data.items import Training
+from stanal.data.noise import key_of, paired
 from stanal.data.outcomes import moderation
 from stanal.models.logistic.propagation import Solution, Start, propagate, summed
 from stanal.models.logistic.terms import Design, Term, in_pool, prior_variance
 
+_DRAWS = 100  # of each cavity distribution, for `neutral_factor`
+_MOST_MATCHED = 300  # rows, likewise
+_NEUTRAL_RANGE = 0.25, 8.0  # it is outside these only where the logits are all but zero
 _STILL = 0.02  # a direction in which the draws vary by less, for their length, is taken as fixed
 _FURTHEST = 2.5  # standard deviations along a direction, beyond which the logits are taken to stay
 
@@ -24,12 +29,17 @@ class LeftOut(NamedTuple):
     """Each labelled row's logits, as predicted from the other rows."""
 
     parts: np.ndarray  # (parts, rows, classes), as `LogisticPosterior.logit_parts` has them
-    moderation: np.ndarray  # (rows,); what the weights' variance has divided them by
+    moderation: np.ndarray  # (rows,); what their variance has divided them by
+    cavity: np.ndarray  # (rows,); the weights' variance in a contrast, given the scales
     intercept_variance: np.ndarray  # (rows,), in a contrast
 
 
-def leave_out(design: Design, solution: Solution) -> LeftOut:
-    """Take each row's own site out of its logits."""
+def leave_out(design: Design, solution: Solution, scales: np.ndarray) -> LeftOut:
+    """Take each row's own site out of its logits.
+
+    `scales` has the posterior's draws. A new row's logits grow and shrink with the total scale, so
+    these are moderated by that variance too.
+    """
     (dual, precision), cavity, variances, hint_weights, base, residuals, _ = solution
     items, count = design.labelled.items, len(design.weights)
     information = precision / (1 + precision * cavity)
@@ -45,9 +55,33 @@ def leave_out(design: Design, solution: Solution) -> LeftOut:
     )
     is_pool, hinted = in_pool(design.weights), np.tensordot(hint_weights, design.hint_contrasts, 1)
     parts = np.stack([by_term[~is_pool].sum(axis=0), intercept, by_term[is_pool].sum(0) + hinted])
-    divisor = moderation(cavity)
+    squares = (parts.sum(axis=0) ** 2).sum(axis=1) / np.sqrt(dual.shape[1])
+    log_scale = np.log(np.linalg.norm(scales * design.units, axis=1))
+    divisor = moderation(cavity + log_scale.var() * squares)
     logits = parts / divisor[:, None] @ design.labelled.outcome.contrasts
-    return LeftOut(logits, divisor, uncertainty)
+    return LeftOut(logits, divisor, cavity, uncertainty)
+
+
+def neutral_factor(left_out: LeftOut, labelled: Training) -> float:
+    """Find the factor on moderated logits with which they best match the posterior predictive.
+
+    Moderation is only an approximation to the mean over draws, and one that is too unsure. So a
+    calibration that changes nothing has this factor on each part, and not one.
+    """
+    outcome, count = labelled.outcome, len(labelled.y)
+    rows = spread_evenly(count, min(count, _MOST_MATCHED))
+    logits = left_out.parts.sum(axis=0)[rows]
+    rng = np.random.default_rng(key_of(labelled.seed, "cavity"))
+    normals = paired(rng.standard_normal((len(rows), _DRAWS // 2, len(outcome.contrasts))), _DRAWS)
+    noise = np.sqrt(left_out.cavity[rows, None, None]) * normals @ outcome.contrasts
+    predictive = outcome.proba((logits * left_out.moderation[rows, None])[:, None] + noise).mean(1)
+
+    def slope(factor: float) -> float:
+        """Differentiate the cross entropy from the predictive, which is convex in the factor."""
+        return np.vdot(outcome.proba(factor * logits) - predictive, logits)
+
+    low, high = _NEUTRAL_RANGE
+    return optimize.brentq(slope, low, high) if slope(low) < 0 < slope(high) else 1.0
 
 
 def left_out_log_likelihood(
@@ -67,14 +101,17 @@ def left_out_log_likelihood(
 
     def left_out_at(point: np.ndarray) -> LeftOut:
         start = Start((point[:count] / design.units) ** 2, point[count:], 0 * point[count:])
-        return leave_out(design, propagate(design, start))
+        return leave_out(design, propagate(design, start), scales)
 
     centre, steps, amounts = _directions(scales * design.units, hint_weights)
     with one_thread():
         typical = left_out_at(centre)
         changes = [left_out_at(point).parts - typical.parts for point in centre + steps]
     amounts = np.insert(amounts.clip(-_FURTHEST, _FURTHEST), 0, 1, axis=1)
-    factors = factors_at(typical.parts) if factors_at else np.ones((1, len(typical.parts)))
+    if factors_at:
+        factors = factors_at(typical.parts)
+    else:
+        factors = np.full((1, len(typical.parts)), neutral_factor(typical, labelled))
     mixes, parts = amounts[:, :, None] * factors[:, None], np.array([typical.parts, *changes])
     outcome, targets = labelled.outcome, labelled.targets
     rng = np.random.default_rng(key_of(labelled.seed, "intercept"))

@@ -104,9 +104,9 @@ def _calibrated(
     posterior: LogisticPosterior, design: Design, solution: Solution | None
 ) -> Calibrated:
     """Fit the factors to each label's prediction from the others, if there are any labels."""
-    parts = None if solution is None else leave_out(design, solution).parts
-    factors = fitted_factors(parts, design.labelled)
-    if parts is None or not isinstance(posterior.outcome, ClassSet):
+    left_out = None if solution is None else leave_out(design, solution, posterior.scales)
+    factors = fitted_factors(left_out, design.labelled)
+    if left_out is None or not isinstance(posterior.outcome, ClassSet):
         return Calibrated(posterior, factors)
-    by_class, proba = class_factors(factors[:, None, None] * parts, design.labelled)
+    by_class, proba = class_factors(factors[:, None, None] * left_out.parts, design.labelled)
     return Calibrated(posterior, factors, by_class, threshold=best_threshold(proba))

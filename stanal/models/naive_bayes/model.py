@@ -104,6 +104,5 @@ class NaiveBayesModel(ClassModel):
         """Tell the posterior of the rows that were `added` for descriptions, and calibrate it."""
         posterior = replace(posterior, description_rows=added, description_trust=trust)
         if self.calibrate and isinstance(posterior, NaiveBayesPosterior):
-            prior_count = self.priors.class_counts(training.classes).sum()
-            return posterior.calibrated(training.items.take(~training.known), prior_count)
+            return posterior.calibrated(training.items.take(~training.known))
         return posterior

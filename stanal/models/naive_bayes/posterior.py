@@ -21,8 +21,10 @@ _FEWEST_FOLDS = 10
 _BUDGET = 50_000_000  # numbers to work on in all the folds of the log likelihood
 _OVERHEAD = 5000  # numbers that could be worked on in the time that one more class takes
 _MOST_CENTRED = 1000  # unlabelled rows, whose mean evidence the calibration takes away
-# The lognormal priors of the calibration's factors, on the evidence and on the prevalence.
-_FACTOR_LOG_MEANS, _FACTOR_LOG_SDS = np.array([-0.5, -0.4]), np.array([1.0, 0.6])
+# The lognormal priors of the calibration's factors, as chosen on ten corpora at 10 to 100 labels.
+_FACTOR_LOG_MEANS, _FACTOR_LOG_SDS = np.array([-0.9, 0.0, -1.3]), np.array([0.9, 0.1, 0.7])
+_USUAL_EVIDENCE = 0.3  # its standard deviation, with few labels and no hierarchy to shrink it
+_HALF_LABELS = 10  # at which weaker evidence is halfway to being taken as usual
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +32,8 @@ class Prevalence:
     """Draws of the classes' prevalence in each counted domain, and of its Dirichlet prior."""
 
     by_domain: np.ndarray  # (draws, domains, classes)
-    fixed_prior: np.ndarray | None = None  # (classes,), where there is no hierarchy
-    mean: np.ndarray | None = None  # (draws, classes), where there is
+    fixed_prior: np.ndarray | None = None  # (classes,): of `mean`, or else of each domain
+    mean: np.ndarray | None = None  # (draws, classes), where there is a hierarchy
     strength: np.ndarray | None = None  # (draws,)
 
     def __post_init__(self) -> None:
@@ -59,7 +61,7 @@ class Prevalence:
             return cls(by_domain, data["prevalence_prior"]), {}
         mean, strength = drawn["mean_prevalence"], drawn["strength"]
         checked = {"the strength": strength, "the mean prevalence": mean}
-        return cls(by_domain, None, flat(mean), flat(strength)[:, 0]), checked
+        return cls(by_domain, data["prevalence_prior"], flat(mean), flat(strength)[:, 0]), checked
 
     @classmethod
     def from_record(cls, record: Arrays) -> "Prevalence":
@@ -88,7 +90,7 @@ class NaiveBayesPosterior(Calibratable):
     counts: Counts
     prevalence: Prevalence
 
-    part_names = ("evidence", "prevalence")
+    part_names = ("evidence", "prevalence", "domain_prevalence")
 
     @abstractmethod
     def log_rates(self, level: str, features: np.ndarray) -> np.ndarray:
@@ -126,9 +128,7 @@ class NaiveBayesPosterior(Calibratable):
         return with_mean(self.logit_draws(items, picked), self.proba(items))
 
     def logit_parts(self, items: Items, rough: bool = False) -> np.ndarray:
-        return np.stack(
-            [_per_word(self._evidence(items), items), self._log_prevalence(items.domains)]
-        )
+        return self._parts(self._evidence(items), items)
 
     def logit_draws(
         self, items: Items, picked: np.ndarray, factors: np.ndarray | None = None
@@ -143,20 +143,19 @@ class NaiveBayesPosterior(Calibratable):
                 logits[rows, :, k] += weights[rows, None] * paired(noise, len(picked))
         return logits
 
-    def calibrated(self, pool: Items, prior_count: float) -> Calibrated:
+    def calibrated(self, pool: Items) -> Calibrated:
         """Calibrate on the labels, each predicted without its fold. `pool` has the unlabelled rows.
 
         Words are not independent, so the evidence of a text is far too strong, and the more so the
-        longer the text is. With few labels it also leans to one class in nearly every text. The
-        prevalence is shrunk only as far as it rests on labels, and not on `prior_count`.
+        longer the text is. With few labels it also leans to one class in nearly every text, and a
+        domain's own prevalence is mostly chance.
         """
         parts = self._left_out_parts(_FEWEST_FOLDS)
         some = pool.take(spread_evenly(pool.size, min(pool.size, _MOST_CENTRED)))
         evidence = np.vstack([parts[0], self.logit_parts(some)[0]])
         offset = evidence.sum(axis=0) / max(len(evidence), 1)
         parts[0] -= offset
-        labels = len(self.observed.y)
-        log_means = _FACTOR_LOG_MEANS * [1, labels / (labels + prior_count)]
+        log_means = self._factor_log_means(evidence - offset)
 
         def penalty(logs: np.ndarray) -> float:
             return (((logs - log_means) / _FACTOR_LOG_SDS) ** 2).sum() / 2
@@ -211,6 +210,31 @@ class NaiveBayesPosterior(Calibratable):
         logs = np.array([self.log_rates(level, np.asarray(features)) for level in levels])
         return (logs - logs.mean(axis=1, keepdims=True)).swapaxes(1, 2)
 
+    def _factor_log_means(self, evidence: np.ndarray) -> np.ndarray:
+        """Raise the prior of the factor on weak evidence, and lower that on a chance imbalance."""
+        labels, counts = len(self.observed.y), self._class_counts
+        size = max(np.sqrt((evidence**2).sum() / max(evidence.size, 1)), 1e-3)
+        weakness = np.log(max(_USUAL_EVIDENCE / size, 1)) * labels / (labels + _HALF_LABELS)
+        chi_square = ((counts - counts.mean()) ** 2).sum() / counts.mean()
+        beyond_chance = max(chi_square / (chi_square + (len(counts) - 1) / 2), 0.1)
+        return np.add(
+            _FACTOR_LOG_MEANS, [weakness, np.log(beyond_chance) * labels / counts.sum(), 0]
+        )
+
+    @cached_property
+    def _class_counts(self) -> np.ndarray:
+        """The labels of each class in all domains together, with the prior's counts."""
+        return self.observed.targets.sum(axis=0) + np.asarray(self.prevalence.fixed_prior)
+
+    def _parts(
+        self, evidence: np.ndarray, items: Items, without: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Stack the parts of `part_names`, `without` each row's own label if that is given."""
+        counts = np.tile(self._class_counts, (items.size, 1)) - (0 if without is None else without)
+        overall = np.log(counts / counts.sum(axis=1, keepdims=True))
+        by_domain = self._log_prevalence(items.domains, without)
+        return np.stack([_per_word(evidence, items), overall, by_domain - overall])
+
     def _evidence(self, items: Items) -> np.ndarray:
         evidence = np.empty((items.size, self.labelled.classes))
         for level, rows in self._by_level(items.domains):
@@ -248,8 +272,7 @@ class NaiveBayesPosterior(Calibratable):
 
     def _left_out_parts(self, folds: int) -> np.ndarray:
         observed = self.observed
-        evidence = _per_word(self._left_out_evidence(folds), observed.items)
-        return np.stack([evidence, self._log_prevalence(observed.domains, observed.targets)])
+        return self._parts(self._left_out_evidence(folds), observed.items, observed.targets)
 
     def _by_level(self, domains: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         levels = row_levels(domains, self.labelled.pooling)
