@@ -6,15 +6,25 @@ closely. So the weights, the intercepts, and the pool with the hints each get a 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from stanal.data.items import Training
 from stanal.data.outcomes import ClassSet
+from stanal.features.blocks import EMBEDDINGS
 from stanal.features.matrices import is_dense
 from stanal.models.calibrated import INTERCEPT, best_factors
 from stanal.models.logistic.loo import LeftOut, neutral_factor
+
+
+class Expected(NamedTuple):
+    """What the calibration expects of a kind of features, before it sees the labels."""
+
+    median: float  # of the weights' factor
+    log_sd_below: float  # under that median. Chosen labels are hard ones, which understate it.
+    size: float = 1.0  # of the logits, towards which they are shrunk
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,10 @@ class FactorPrior:
     pool_log_scale: float = 0.4  # with exponential tails, about a centre that follows the weights'
     class_log_sd: float = 0.3  # of each class's own factor, for sets
     pool_follows: float = 0.5  # by this part of what the weights' logarithm moves
-    tfidf_median: float = 1.5  # of the weights' factor, on sparse rows of even length; else 1
-    hinted_median: float = 2.5  # the same with hints and no label, since the prior damps those
+    tfidf: Expected = Expected(1.5, 0.3)  # and other sparse rows of even length
+    tfidf_with_embeddings: Expected = Expected(2.5, 0.3, 1.15)
+    other_features: Expected = Expected(1.0, 0.5)
+    hinted_median: float = 2.5  # of the weights' factor with hints and no label
     half_labels: int = 5  # at which the medians are halfway from those with no label
     few_classes: int = 3  # with more, the intercept's median is the root of this over their number
     shrinkage: float = 0.65  # of the logits' size, with few labels
@@ -49,15 +61,16 @@ def fitted_factors(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
         return np.exp([hinted, 0, hinted])
     neutral = neutral_factor(left_out, labelled)
     parts, learned = neutral * left_out.parts, rows / (rows + prior.half_labels)
-    start = (1 - learned) * hinted
-    weights = start + learned * np.log(prior.tfidf_median) * _is_like_tfidf(labelled)
+    start, expected = (1 - learned) * hinted, _expected(labelled)
+    weights = start + learned * np.log(expected.median)
     intercept = 0.0 if is_set else np.log(min(prior.few_classes / labelled.classes, 1)) / 2
 
     def pool_centre(weights: float) -> float:
         return start + prior.pool_follows * (weights - start)
 
     def penalty(logs: np.ndarray) -> float:
-        sds = np.array([prior.weights_log_sd, prior.intercept_log_sd])
+        weights_sd = prior.weights_log_sd if logs[0] > weights else expected.log_sd_below
+        sds = np.array([weights_sd, prior.intercept_log_sd])
         squares = (((logs[:2] - [weights, intercept]) / sds) ** 2).sum()
         return squares / 2 + np.hypot(1, (logs[2] - pool_centre(logs[0])) / prior.pool_log_scale)
 
@@ -69,7 +82,8 @@ def fitted_factors(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
     if is_set or not (before and after):
         return neutral * factors
     shrinkage = prior.shrinkage / (1 + rows / prior.half_shrinkage_labels)
-    return neutral * factors * np.exp(-shrinkage * (np.log(after / before) - start))
+    excess = np.log(after / before) - start - learned * np.log(expected.size)
+    return neutral * factors * np.exp(-shrinkage * excess)
 
 
 def class_factors(scaled: np.ndarray, labelled: Training) -> tuple[np.ndarray, np.ndarray]:
@@ -91,9 +105,12 @@ def class_factors(scaled: np.ndarray, labelled: Training) -> tuple[np.ndarray, n
     return np.exp(logs), special.expit(np.exp(logs) * rest + intercept)
 
 
-def _is_like_tfidf(labelled: Training) -> bool:
-    """Tell whether the rows are sparse and of even length, so that their rare words weigh much."""
+def _expected(labelled: Training) -> Expected:
+    """Go by the features. In sparse rows of even length, rare words weigh much."""
     X = labelled.layout.given.of(labelled.X)
     squares = X.power(2).sum(axis=1)
     squares = squares[squares > 0]
-    return not is_dense(X) and len(squares) > 0 and bool(squares.std() < _EVEN * squares.mean())
+    if is_dense(X) or not len(squares) or squares.std() >= _EVEN * squares.mean():
+        return FACTOR_PRIOR.other_features
+    has_embeddings = any(block.name == EMBEDDINGS for block in labelled.layout.blocks)
+    return FACTOR_PRIOR.tfidf_with_embeddings if has_embeddings else FACTOR_PRIOR.tfidf
