@@ -39,9 +39,6 @@ class FactorPrior:
     pool_log_scale: float = 0.4  # with exponential tails, about a centre that follows the weights'
     class_log_sd: float = 0.3  # of each class's own factor, for sets
     pool_follows: float = 0.5  # by this part of what the weights' logarithm moves
-    tfidf: Expected = Expected(1.5, 0.3)  # and other sparse rows of even length
-    tfidf_with_embeddings: Expected = Expected(2.5, 0.3, 1.15)
-    other_features: Expected = Expected(1.0, 0.5)
     hinted_median: float = 2.5  # of the weights' factor with hints and no label
     half_labels: int = 5  # at which the medians are halfway from those with no label
     few_classes: int = 3  # with more, the intercept's median is the root of this over their number
@@ -50,6 +47,9 @@ class FactorPrior:
 
 
 FACTOR_PRIOR = FactorPrior()
+_TFIDF = Expected(median=1.5, log_sd_below=0.3)
+_TFIDF_WITH_EMBEDDINGS = Expected(median=2.5, log_sd_below=0.3, size=1.15)
+_OTHER_FEATURES = Expected(median=1.0, log_sd_below=0.5)
 _EVEN = 0.25  # the coefficient of variation of squared lengths, under which those count as even
 
 
@@ -111,6 +111,6 @@ def _expected(labelled: Training) -> Expected:
     squares = X.power(2).sum(axis=1)
     squares = squares[squares > 0]
     if is_dense(X) or not len(squares) or squares.std() >= _EVEN * squares.mean():
-        return FACTOR_PRIOR.other_features
+        return _OTHER_FEATURES
     has_embeddings = any(block.name == EMBEDDINGS for block in labelled.layout.blocks)
-    return FACTOR_PRIOR.tfidf_with_embeddings if has_embeddings else FACTOR_PRIOR.tfidf
+    return _TFIDF_WITH_EMBEDDINGS if has_embeddings else _TFIDF
