@@ -103,8 +103,11 @@ def find_classes(labels: np.ndarray, declared: Column, stand_ins: bool = False) 
         return np.array(classes)
     if stand_ins:
         return np.array(sorted([*classes, *UNSEEN[len(classes) :]], key=str), dtype=object)
-    shown = f"only one class, {listed(classes)}" if classes else "no class"
-    raise InputError(f"The labels show {shown}. Name the others: classes=[...].")
+    if not classes:
+        raise InputError("The labels show no class. Name the classes: classes=[...].")
+    raise InputError(
+        f"The labels show only one class, {listed(classes)}. Name the others: classes=[...]."
+    )
 
 
 def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:

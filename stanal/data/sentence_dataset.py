@@ -260,7 +260,8 @@ def find_tags(taggings: np.ndarray, declared: Sequence) -> FoundTags:
     _check_one_type(distinct)
     if len(distinct) < 2:
         seen = f"only one tag, {listed(distinct)}" if distinct else "no tag"
-        raise InputError(f"The labels show {seen}. Name the others: classes=[...].")
+        wanted = "the others" if distinct else "the tags"
+        raise InputError(f"The labels show {seen}. Name {wanted}: classes=[...].")
     if not marks_entities(distinct):
         if seem_entities(tagged):
             warn_of(

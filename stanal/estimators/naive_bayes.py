@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
 from stanal.arrays import Column, Inputs, Seed
 from stanal.data.domains import cell_names, read_domains
@@ -41,7 +42,8 @@ class HierarchicalNaiveBayes(Classifier):
     word_prior : the mean Dirichlet count of a word, at the top level. None suits it to the data.
     background : the share of that prior which follows the word frequencies of all rows, labelled
         or not. With "contrast", those rows' share in each domain's background.
-    prevalence_prior : the Dirichlet count of every class, or of each, at the top level.
+    prevalence_prior : the Dirichlet count of every class at the top level, or a list with one for
+        each, in the sorted order of `classes_`.
     kappa_prior : Pareto minimum and shape of how strongly domains share words. None is (1, 1.5).
     strength_prior : Pareto minimum and shape of how strongly they share their prevalence.
     shared_scale_prior, domain_scale_prior : the median and the log standard deviation of the
@@ -235,7 +237,7 @@ class HierarchicalNaiveBayes(Classifier):
         priors = Priors(
             word=None if word is None else positive("word_prior", word),
             background=None if background is None else fraction("background", background),
-            prevalence=self.prevalence_prior,
+            prevalence=_in_class_order(self.prevalence_prior),
             kappa=None if kappa is None else positives("kappa_prior", kappa, 2),
             strength=positives("strength_prior", self.strength_prior, 2),
             shared_scale=positives("shared_scale_prior", self.shared_scale_prior, 2),
@@ -262,3 +264,14 @@ class HierarchicalNaiveBayes(Classifier):
 
 def _count_or_all(draws: int | None) -> int | None:
     return None if draws is None else whole("draws", draws, 1)
+
+
+def _in_class_order(counts: float | Sequence[float]) -> float | Sequence[float]:
+    """Refuse counts by name, which would be taken by their places."""
+    is_unsorted = isinstance(counts, pd.Series) and not counts.index.is_monotonic_increasing
+    if is_unsorted or isinstance(counts, Mapping):
+        raise InputError(
+            "prevalence_prior goes by the sorted order of the classes, and not by their names. "
+            "Give a list in that order, such as pd.Series(counts).sort_index().tolist()."
+        )
+    return counts

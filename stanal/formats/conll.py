@@ -248,7 +248,8 @@ def _misc(cell: str) -> dict[str, str]:
 def _tags_in_misc(rows: list[list[str]], path: Path) -> tuple[str, str]:
     """Find the key of the tags in CoNLL-U's last column, and the tag of a token that lacks it.
 
-    That is Tag if every token has it, as in predictions, and else any that holds entity tags.
+    The key is Tag if every token has it, as in predictions, and else any that holds entity tags.
+    With no such key both are empty, and it warns of any key that is named like one for entities.
     """
     cells, values = [row[-1] for row in rows if row[0].isdigit()], defaultdict(list)
     for key, value in (pair for cell in cells for pair in _misc(cell).items()):

@@ -70,7 +70,7 @@ class Learner:
     ['pos']
     """
 
-    spec: Model  # the estimator's settings, checked
+    spec: Model  # the estimator's settings, checked. The public `model` is a fitted estimator.
     dataset: Dataset
     _awaited: np.ndarray  # a mask of the rows from `audit`, while none of them has come back
     _model: StanEstimator | None
@@ -381,7 +381,8 @@ class Learner:
 
     def _picker(self, strategy: str) -> Picker:
         if strategy not in self._pickers:
-            self._pickers[strategy] = by_fit(self.quick_fit, strategy)
+            fit = self.quick_fit  # which runs Stan, unless these labels have been fitted already
+            self._pickers[strategy] = by_fit(fit, strategy)
         return self._pickers[strategy]
 
     def _checked_rows(self, rows: Iterable[int]) -> np.ndarray:

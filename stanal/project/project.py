@@ -300,11 +300,13 @@ class Project(ABC, Generic[ModelT]):
             for place in np.flatnonzero(answers.tied[rows] & np.isin(rows, audit.rows)):
                 stamps[place] = stamp._replace(role=Role.REVIEW)
                 earlier[place] = earlier_labels(answers, rows[[place]])[0]
-        is_short = sum(map(len, stamp.classes)) <= _NAMED_IN_EVERY_ROW
+        is_long = sum(map(len, stamp.classes)) > _NAMED_IN_EVERY_ROW
+        if is_long:  # then only the first row names the classes
+            stamps = stamps[:1] + [each._replace(classes=()) for each in stamps[1:]]
         stamps = [
-            each._replace(was=label_digest(label), classes=each.classes * (is_short or not number))
-            for number, (each, label) in enumerate(
-                zip(stamps, np.where(settled, earlier, answers.labels[rows]), strict=True)
+            each._replace(was=label_digest(label))
+            for each, label in zip(
+                stamps, np.where(settled, earlier, answers.labels[rows]), strict=True
             )
         ]
         return Batch(pool.take(rows), stamps, suggestions, earlier, settled)

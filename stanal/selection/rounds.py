@@ -57,7 +57,10 @@ def before_any_fit(model: Model, dataset: Dataset, name: str) -> Picker:
 
 
 def by_fit(fit: Fit, name: str) -> Picker:
-    """Give what picks by a fit. For a tagger, that runs NUTS if the strategy needs draws."""
+    """Give the strategy of this name, with the criteria by which it scores rows under a fit.
+
+    For a tagger, that runs NUTS if the strategy needs draws.
+    """
     if isinstance(fit, ClassFit):
         return Picker(class_criteria(fit.predictive), strategy_named(name))
     assert isinstance(fit, ChainFit)

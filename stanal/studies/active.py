@@ -140,7 +140,11 @@ def study_active(
 
 
 def simulate(corpus: Corpus, arm: Arm, split: Split, plan: Plan, portray: bool) -> Json:
-    """Make one learning curve by a Learner's rounds. It reads only the picked rows' labels."""
+    """Make one learning curve by a Learner's rounds. It reads only the picked rows' labels.
+
+    The result has the test `scores` at each number of labels, the `picks` in their order and, if
+    `portray` asks for it, a `portrait`: the values for the report's pictures of the last fit.
+    """
     rows = np.concatenate([split.pool, split.extra])
     learner = corpus.learner(arm, rows, split.seed)
     learner.effort = learner.effort._replace(steady=True)

@@ -1,6 +1,7 @@
 """The calibration, which is a wrapper around a posterior, and is all that `calibrate` changes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import optimize, special
 from sklearn.metrics import log_loss
@@ -9,8 +10,11 @@ from analysis.calibration.log_loss import losses
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError
 from stanal.data.items import Items, Training
 from stanal.estimators.base import fit_of
+from stanal.estimators.classifier import raw_items
 from stanal.features.blocks import Layout
-from stanal.models.calibrated import best_factors
+from stanal.models.calibrated import Calibrated, best_factors
+from stanal.models.logistic.calibration import fitted_factors
+from stanal.models.logistic.loo import neutral_factor
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
 
@@ -51,6 +55,50 @@ def test_with_one_part_and_a_flat_prior_it_is_temperature_scaling():
     )
     [factor] = best_factors(logits[None], labelled, lambda logs: 0.0, [0.0])
     assert 1 / factor == pytest.approx(best.x, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["nuts", "approximate"])
+def test_the_neutral_factor_gives_the_posterior_predictive_of_new_rows(monkeypatch, method):
+    rng, y, found = np.random.default_rng(0), np.arange(400) % 6, []
+    X = rng.normal(size=(6, 60))[y] / 2 + rng.normal(size=(400, 60))
+
+    def keeping(left_out, labelled):
+        found.append(neutral_factor(left_out, labelled))
+        return fitted_factors(left_out, labelled)
+
+    monkeypatch.setattr("stanal.models.logistic.model.fitted_factors", keeping)
+    model = HierarchicalLogistic(method=method, neighbours=0, random_state=0).fit(X[:60], y[:60])
+    fit = fit_of(model)
+    items = fit.items(raw_items(model, X[60:], None))
+
+    def gap(factor):
+        proba = Calibrated(fit.posterior, np.full(3, factor)).predict(items)
+        return abs(proba - fit.posterior.predict(items)).mean()
+
+    assert gap(found[-1]) < gap(1) / 2
+
+
+@pytest.mark.parametrize("differ", [False, True])
+def test_naive_bayes_follows_a_domains_prevalence_only_where_it_is_no_chance(differ):
+    """The words tell nothing, and there are eight domains."""
+    rng, domains, gains = np.random.default_rng(0), np.arange(1000) % 8, []
+    rates = np.where(domains % 2, 0.9, 0.1) if differ else np.full(1000, 0.25)
+    for seed in range(6):
+        X, y = rng.multinomial(10, np.full(30, 1 / 30), 1000), 1 * (rng.random(1000) < rates)
+        model = HierarchicalNaiveBayes(random_state=seed).fit(X[:48], y[:48], domains[:48])
+        base = np.full(952, (y[:48].sum() + 1) / 50)
+        found = log_loss(y[48:], model.predict_proba(X[48:], domains[48:]))
+        gains.append(log_loss(y[48:], base) - found)
+    assert np.mean(gains) > (0.25 if differ else -0.02)
+
+
+def test_an_uneven_prior_on_the_prevalence_holds_and_is_never_taken_out_of_order(word_counts):
+    X, counts = word_counts()[0], pd.Series({"yes": 90, "no": 10})
+    model = HierarchicalNaiveBayes(classes=["yes", "no"], prevalence_prior=counts.sort_index())
+    assert model.fit(X, [None] * 60).predict_proba(X)[:, 1] == pytest.approx(0.9, abs=0.01)
+    for by_name in (counts, counts.to_dict()):
+        with pytest.raises(InputError, match="sorted order of the classes"):
+            model.set_params(prevalence_prior=by_name).fit(X, [None] * 60)
 
 
 def test_naive_bayes_is_not_made_sure_by_words_that_are_repeated():

@@ -116,7 +116,7 @@ def test_the_commands_and_a_study_take_row_data(cli, people):
     )
 
 
-@pytest.mark.parametrize("size", ["N", "rows"])
+@pytest.mark.parametrize("size", ["N", "rows", "size(y)"])
 def test_data_with_a_value_for_each_row_is_refused(people, monkeypatch, size):
     monkeypatch.setattr("stanal.engine.build._build", None)
     code = BY_HEIGHT.replace("vector[N] height", f"int rows; vector[{size}] age")

@@ -45,6 +45,11 @@ class FactorPrior:
     shrinkage: float = 0.65  # of the logits' size, with few labels
     half_shrinkage_labels: int = 500
 
+    @property
+    def log_sds(self) -> np.ndarray:
+        """The three logarithms' standard deviations, in a normal approximation to their prior."""
+        return np.array([self.weights_log_sd, self.intercept_log_sd, self.pool_log_scale])
+
 
 FACTOR_PRIOR = FactorPrior()
 _TFIDF = Expected(median=1.5, log_sd_below=0.3)

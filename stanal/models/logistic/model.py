@@ -46,7 +46,7 @@ class LogisticModel(ClassModel):
             problem = nuts.pose(design, self.priors, run)
         posterior = problem.solve(training.seed)
         is_short, checks = run != self.run(effort), posterior.sampling.diagnostics
-        if is_short and checks.fit_warning(only_to_select=True):
+        if is_short and checks.fit_warning(only_to_select=True):  # then it runs again, in full
             problem = replace(problem, options=self.run(effort).with_unit_metric())
             posterior = problem.solve(training.seed)
         return self._after_nuts(design, posterior)

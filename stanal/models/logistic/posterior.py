@@ -96,7 +96,7 @@ class LogisticPosterior(Calibratable):
 
     def calibrated_log_likelihood(self, calibrated: Calibrated) -> np.ndarray:
         def factors_at(parts: np.ndarray) -> np.ndarray:
-            count, prior_sd = self.sampling.size, FACTOR_PRIOR.weights_log_sd
+            count, prior_sd = self.sampling.size, FACTOR_PRIOR.log_sds
             return factor_draws(parts, calibrated.factors, prior_sd, self.labelled, count)
 
         return left_out_log_likelihood(self.design, self.scales, self.hint_weights, factors_at)

@@ -134,7 +134,11 @@ def _posterior(
     thinning: int,
     draws: Draws,
 ) -> TransductivePosterior:
-    """Match the chains' classes. `order` has the place among our unlabelled rows of Stan's."""
+    """Turn the sampler's draws of the missing labels into a posterior, with its diagnostics.
+
+    `everything` has the labelled and the unlabelled rows, and Stan's row `u` is the unlabelled row
+    `order[u]`. Classes that no label tells apart are renamed, so that the chains agree on them.
+    """
     labels = _unpacked(data, draws)[:, ::thinning, np.argsort(order)]
     kappa = None
     class_prior = None

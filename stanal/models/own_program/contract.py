@@ -115,10 +115,11 @@ class Contract:
         return tuple(names)
 
     def check_rows(self, *counts: int) -> None:
-        """Refuse any of `data` that has these numbers of rows, by a size of the user's own."""
+        """Refuse any of `data` that has these numbers of rows, by a size such as M or rows(X)."""
+        measured = {*self.data, *self.row_columns, "X", "y", "domain", "stop"}
         for name, values in self.data.items():
             is_by_row = {size for size in values.shape if size >= _FEWEST_ROWS} & set(counts)
-            if is_by_row and self._sizes_of(name) & self.data.keys():
+            if is_by_row and self._sizes_of(name) & measured:
                 raise self._out_of_order(name)
 
     def labelled_data(self, rows: Training, slots: np.ndarray, count: int) -> StanData:
