@@ -8,8 +8,13 @@ BAMBI := build/bambi
 PYTORCH := build/pytorch
 FIGURES := build/figures
 FUZZ_SECONDS ?= 300
+# The tests of `make quick`, which touch every layer and compile no further program.
+QUICK := $(addprefix tests/,selection evaluation features formats released models/logistic \
+	models/test_arviz.py models/test_calibration.py models/test_stored.py \
+	labelling/test_learner.py labelling/test_select.py project/test_labels.py \
+	cli/test_config.py test_layout.py test_tags.py)
 
-.PHONY: demo test test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi test-pytorch fuzz figures clean
+.PHONY: demo test quick test-code test-slow programs lint test-arviz1 wheel-installed test-lowest test-label-studio test-bambi test-pytorch fuzz figures clean
 
 demo: .venv/installed
 	rm -rf build/demo && mkdir -p build/demo
@@ -24,6 +29,9 @@ demo: .venv/installed
 # Side by side, since compiling and installing each leave a core idle at times.
 test: .venv/dev-installed
 	$(MAKE) -j3 test-code test-arviz1 lint
+
+quick: programs lint
+	STANAL_CORPORA= $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slow" $(QUICK)
 
 test-code: programs
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m "not slow"

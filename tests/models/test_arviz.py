@@ -102,7 +102,7 @@ def test_each_group_says_how_it_was_made(model, tmp_path):
         assert attrs["method"]
         assert attrs["integrated_out"]
         assert all(np.array_equal(attrs[f"calibration_{n}"], v) for n, v in factors.items())
-    assert len(factors) == 3
+    assert set(fit_of(model).posterior.part_names) <= set(factors)
     assert "NUTS" in data.posterior.attrs["method"]
     assert data.posterior.attrs["point_estimates"] == "none"
     assert data.posterior.attrs["calibration"].startswith("No factor applies")

@@ -217,7 +217,7 @@ def test_the_program_for_noisy_labels_finds_the_noise_and_predicts_the_true_clas
 
 
 def test_a_model_file_never_has_cpp_run(people):
-    Path("anything.hpp").write_text("")
+    Path("anything.hpp").write_text("inline int anything() { return 0; }")
     Path("sent.stan").write_text("// C++ header: anything.hpp" + BY_HEIGHT)
     stored = StoredProgram("sent.stan", Path(), {}, ("height",))
     with pytest.raises(InputError, match=r"never has C\+\+ run"):
