@@ -9,9 +9,6 @@ from analysis.corpora import load
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
-ONE_ERROR_LOW = pytest.mark.xfail(
-    reason="With calibration, it is about one standard error too low where texts tell nothing."
-)
 
 
 def refitted(model, X, y, domains):
@@ -58,7 +55,7 @@ def test_a_label_is_left_out_of_its_own_words_and_of_its_domain(pooling, calibra
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("calibrate", [False, pytest.param(True, marks=ONE_ERROR_LOW)])
+@pytest.mark.parametrize("calibrate", [False, True])
 def test_after_nuts_it_is_left_out_of_the_scales_too(calibrate):
     rows = only_domains_tell(48)
     model = HierarchicalLogistic(calibrate=calibrate, chains=1, iter_sampling=400, random_state=0)

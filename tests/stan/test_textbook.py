@@ -71,17 +71,18 @@ def test_without_calibration_new_rows_get_the_textbooks_posterior_predictive():
     X, domains = rng.normal(size=(24, 16)), np.append(rng.integers(2, size=20), [2] * 4)
     X[:12, 12:] = 0
     y = (X[:12, :3] + rng.normal(size=(12, 3))).argmax(axis=1)
-    model = HierarchicalLogistic(method="nuts", iter_sampling=2000, random_state=0)
+    model = HierarchicalLogistic(calibrate=False, method="nuts", iter_sampling=2000, random_state=0)
     theirs = sampled("logistic", textbook.logistic_data(model, X, y, domains))["proba"][:, 12:]
 
-    def gap(calibrate):
-        model.set_params(calibrate=calibrate).fit(X[:12], y, domains[:12])
+    def gap(model):
+        model.fit(X[:12], y, domains[:12])
         return abs(model.predict_proba(X[12:], domains[12:]) - theirs.mean(axis=0))
 
     errors = np.array(
         [[c.std() / np.sqrt(ess(c[None])) for c in row.T] for row in theirs.swapaxes(0, 1)]
     )
-    assert (gap(False) / errors).max() < 4 < (gap(True) / errors).max()
+    assert (gap(model) / errors).max() < 4
+    assert (gap(model.set_params(scale_prior=(2, 0.35))) / errors).max() > 4
 
 
 def test_logistic_with_blocks_and_hints():
