@@ -44,6 +44,7 @@ class FactorPrior:
     few_classes: int = 3  # with more, the intercept's median is the root of this over their number
     shrinkage: float = 0.65  # of the logits' size, with few labels
     half_shrinkage_labels: int = 500
+    most_shrunk: float = 0.22  # from the size's logarithm, since a large excess is no chance
 
     @property
     def log_sds(self) -> np.ndarray:
@@ -88,7 +89,7 @@ def fitted_factors(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
         return neutral * factors
     shrinkage = prior.shrinkage / (1 + rows / prior.half_shrinkage_labels)
     excess = np.log(after / before) - start - learned * np.log(expected.size)
-    return neutral * factors * np.exp(-shrinkage * excess)
+    return neutral * factors * np.exp(-min(shrinkage * excess, prior.most_shrunk))
 
 
 def class_factors(scaled: np.ndarray, labelled: Training) -> tuple[np.ndarray, np.ndarray]:
