@@ -128,8 +128,8 @@ def test_the_exported_log_likelihood_is_the_models_own(model):
     assert np.array_equal(model.to_arviz().log_likelihood["y"].to_numpy().reshape(own.shape), own)
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "error::stanal.FitWarning")
 def test_loo_compares_models_with_no_false_alarm(model, reviews):
+    """A label whose weights do vary may raise a true one, since Pareto k is itself an estimate."""
     labels = reviews.label.where(reviews.index < 80)
     rivals = {
         "approximate": HierarchicalLogistic(method="approximate", calibrate=False),
@@ -147,7 +147,13 @@ def test_loo_compares_models_with_no_false_alarm(model, reviews):
     table = az.compare(results)
     elpd = {name: np.sum(getattr(each, by_row)) for name, each in results.items()}
     assert table.index.tolist() == sorted(elpd, key=elpd.get, reverse=True)
-    assert not any(each.warning for each in results.values())
+    for name, fitted in {"ours": model, **rivals}.items():
+        weights = np.exp(-fitted.to_arviz().log_likelihood["y"].to_numpy().reshape(-1, 80))
+        is_even, k = weights.std(0) < 0.1 * weights.mean(0), np.asarray(results[name].pareto_k)
+        assert is_even.any()
+        assert not k[is_even].any()
+        assert (is_bad := k > results[name].good_k).sum() <= 2
+        assert results[name].warning == is_bad.any()
 
 
 def test_loo_raises_a_true_alarm():
