@@ -1,7 +1,7 @@
 """Do the default probabilities beat those of `calibrate=False`, and the classes' base rates?
 
 Each split has 600 test texts outside the pool, and random labels. The calibration's priors were
-chosen on other splits of the first six corpora and of four more. The last two had no part in that.
+chosen on other splits of the first six corpora and of five more. The last two had no part in that.
 """
 
 from itertools import product

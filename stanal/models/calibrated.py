@@ -119,7 +119,7 @@ def best_factors(
 def factor_draws(
     parts: np.ndarray,
     factors: np.ndarray,
-    prior_sd: float | np.ndarray,
+    prior_sd: np.ndarray,
     labelled: Training,
     count: int,
 ) -> np.ndarray:

@@ -102,7 +102,11 @@ def test_each_group_says_how_it_was_made(model, tmp_path):
         assert attrs["method"]
         assert attrs["integrated_out"]
         assert all(np.array_equal(attrs[f"calibration_{n}"], v) for n, v in factors.items())
-    assert set(fit_of(model).posterior.part_names) <= set(factors)
+    assert set(factors) == (
+        {"weights", "intercept", "pool_and_hints"}
+        if isinstance(model, HierarchicalLogistic)
+        else {"evidence", "prevalence", "domain_prevalence", "offset"}
+    )
     assert "NUTS" in data.posterior.attrs["method"]
     assert data.posterior.attrs["point_estimates"] == "none"
     assert data.posterior.attrs["calibration"].startswith("No factor applies")

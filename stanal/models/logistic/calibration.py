@@ -29,7 +29,7 @@ class Expected(NamedTuple):
 
 @dataclass(frozen=True)
 class FactorPrior:
-    """The priors of the factors, as chosen on ten corpora at 20 to 300 labels.
+    """The priors of the factors, as chosen on eleven corpora at 10 to 500 labels.
 
     They are relative to `neutral_factor`, so that one stands for the posterior predictive.
     """
