@@ -60,7 +60,7 @@ test-slow: programs
 
 test-lowest: $(BIN)/uv
 	rm -rf $(LOWEST) && $(PYTHON) -m venv $(LOWEST)
-	$(BIN)/uv pip install -q -p $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra embeddings --extra parquet --extra dask
+	$(BIN)/uv pip install -q -p $(LOWEST) --resolution lowest-direct -r pyproject.toml --extra parquet --extra dask
 	$(BIN)/uv pip install -q -p $(LOWEST) --no-deps .
 	$(MAKE) demo BIN=$(LOWEST)/bin
 	$(LOWEST)/bin/stanal status examples/reviews.csv --labels build/demo/round1.csv --model naive-bayes

@@ -21,11 +21,15 @@ Column: TypeAlias = "Sequence | np.ndarray | pd.Series | pd.DataFrame | None"
 
 @dataclass
 class Limits:
-    """How much is held in memory at once. No result depends on the first two."""
+    """How much is held in memory, or is encoded unasked. No result depends on the first two."""
 
     rows_at_once: int = 10_000  # of a pool, whose features are made together
     numbers_at_once: int = 10_000_000  # in the temporary arrays of one step
     shortlist_numbers: int = 20_000_000  # in the draws that a strategy picks among
+    # The largest pools that "auto" gives to an encoder. Two cores take about five minutes for each.
+    encoded_texts: int = 50_000
+    encoded_characters: int = 8_000_000
+    encoded_tokens: int = 500_000
 
 
 limits = Limits()

@@ -37,6 +37,23 @@ def one_thread():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def words_alone():
+    """In this process, "auto" finds every pool too large to encode, which saves minutes."""
+    from stanal.arrays import limits
+
+    limits.encoded_texts = limits.encoded_tokens = -1
+
+
+@pytest.fixture
+def default_features(monkeypatch):
+    """Gives "auto" its real limits again."""
+    from stanal.arrays import Limits, limits
+
+    for name in ("encoded_texts", "encoded_tokens"):
+        monkeypatch.setattr(limits, name, getattr(Limits(), name))
+
+
 @pytest.fixture(autouse=True)
 def messages():
     """Messages go to stderr, as they do from a command."""

@@ -1,6 +1,7 @@
 """What each command does. All that they know of the files, they have from a Project."""
 
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import fields, replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of
 from stanal.estimators.catalogue import is_program, kind_of, load, setting_names
 from stanal.estimators.findings import describe_fit
+from stanal.features.auto import AUTO
 from stanal.formats.output import check_table_path, show, write_table
 from stanal.formats.overwrite import Kind, protect, write_file
 from stanal.labelling.live import LiveSession
@@ -44,21 +46,23 @@ def job_options(given: Given) -> tuple[Source, ModelOptions]:
     return Source(**source), ModelOptions(**model)
 
 
-def init(path: Path, content: bytes, given: Given) -> None:
-    """Try the options, and write them to stanal.toml.
+def init(path: Path, formatted: Callable[[str | None], bytes], given: Given) -> None:
+    """Try the options, and write them to stanal.toml with the features that "auto" stands for.
 
     A name in --labels that has no extension is made a folder.
     """
-    if path.is_file() and path.read_bytes() not in (b"", content):
-        raise InputError(
-            f"{path} is there already, with other options. Edit it, or delete it first."
-        )
     protect(path, None)
     folders = [each for each in given["labels"] if not (each.suffix or each.exists())]
     labels = tuple(each for each in given["labels"] if each not in folders)
     project = open_project(*job_options(given | {"labels": labels}))
     project.estimator()
     log.info(project.progress())
+    is_auto = given["features"] in (None, AUTO) and not (given["encoder"] or given["vectors"])
+    content = formatted(project.chosen_features() if is_auto else None)
+    if path.is_file() and path.read_bytes() not in (b"", content, formatted(None)):
+        raise InputError(
+            f"{path} is there already, with other options. Edit it, or delete it first."
+        )
     for folder in folders:
         folder.mkdir(parents=True, exist_ok=True)
         log.info(f"Made the folder {folder}. Every label file that you put there will be read.")
@@ -167,7 +171,9 @@ def domains(models: tuple[str, ...], given: Given) -> None:
     project = open_project(*job_options(given | {"model": models[0] if models else None}))
     if not models:
         source, model = project.source, str(project.options.model)
-        both = model == "logistic" and not (source.predictors or source.multi_label)
+        both = model == "logistic" and not (
+            source.from_columns or source.multi_label or any(source.side)
+        )
         models = ("logistic", "naive-bayes") if both else (model,)
     estimators = _estimators(project, models)
     _report(study_domains(models=estimators, **_corpus(project), **_design(given)), given)
@@ -226,7 +232,10 @@ def _estimators(project: Project, models: tuple[str, ...]) -> dict[str, StanEsti
         else:  # a class such as NA has been declared by now
             odd = no_answers(project.as_written.pool.classes)
             classes = [*project.source.classes, *odd] if is_program(name) else odd
-            estimators[name] = mine.estimator(project.source, classes=classes or None)
+            source = project.source
+            if "guess_columns" in anywhere - accepted:
+                source = replace(source, guess=(), confidence=(), predictor=())
+            estimators[name] = mine.estimator(source, classes=classes or None)
     return estimators
 
 

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -181,6 +182,7 @@ def shares(**given: Any) -> None:
 
 @stanal.command(cls=config.Command)
 @options.reading
+@options.side
 @options.labels
 @options.model
 @options.batches
@@ -197,17 +199,23 @@ def init(path: Path, **given: Any) -> None:
     """Write these options to a file, from which every command then reads them."""
     from stanal.cli import actions
 
-    actions.init(path, config.formatted(click.get_current_context(), path), given)
+    actions.init(path, partial(config.formatted, click.get_current_context(), path), given)
 
 
 @stanal.command()
 def doctor() -> None:
-    """Check the Stan toolchain, installing and compiling what is missing."""
+    """Check Stan and the encoder, and fetch or compile what is missing."""
     from stanal.engine.build import examine
+    from stanal.features.auto import encoder_fault
+    from stanal.features.encoder_files import DEFAULT
     from stanal.formats.output import show
 
     for line in examine():
         show(line)
+    if fault := encoder_fault():
+        show(f"{fault}\nStan is well, and until the encoder can be had the features are tfidf.")
+    else:
+        show(f"Encoder: {DEFAULT}\nAll is well.")
 
 
 @click.group()

@@ -20,7 +20,7 @@ _NOT_FOR_STUDIES = ("batch", "strategy", "goal")  # there they mean something el
 # A model file knows how to read new data, and these would be about other rows.
 _OF_THE_DATA = (
     *("labels", "vectors", "coder", "coder_per_file", "columns", "encoding"),
-    *("id", "text", "label", "domain", "domain_per_file"),
+    *("id", "text", "label", "domain", "domain_per_file", "guess", "confidence", "predictor"),
 )
 
 
@@ -51,6 +51,8 @@ class Command(click.Command):
             typed = {name for name in stored if source[name] is not ParameterSource.DEFAULT_MAP}
             unused = _not_for_a_model(context) - typed if "model_file" in context.params else set()
             context.params = {k: v for k, v in context.params.items() if k not in unused}
+            if "features" in stored.keys() - typed and _needs_other_features(context):
+                context.params["features"], unused = None, unused | {"features"}
             keys = {p.name: key for key, p in _by_key(self).items() if p.name in stored}
 
             def named(wanted: Collection) -> str:
@@ -84,6 +86,18 @@ def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
     context.meta[NAME] = path
 
 
+def _needs_other_features(context: click.Context) -> bool:
+    """Tell whether a model that was typed cannot read what `init` may have chosen for another."""
+    if context.get_parameter_source("model") is not ParameterSource.COMMANDLINE:
+        return False
+    readable = {
+        "naive-bayes": ("counts", "plain-counts", "columns"),
+        "crf": ("embeddings", "tfidf"),
+    }
+    features = context.params["features"]
+    return features not in readable.get(context.params["model"], (features,))
+
+
 def _not_for_a_model(context: click.Context) -> set[str]:
     """Give the file's options that `predict` and `evaluate` leave aside."""
     stored = context.default_map or {}
@@ -93,8 +107,8 @@ def _not_for_a_model(context: click.Context) -> set[str]:
     return stored.keys() & ({"settings"} if in_file == given else {"settings", *_OF_THE_DATA})
 
 
-def formatted(context: click.Context, path: Path) -> bytes:
-    """Write the options that were typed, as the file at `path` is to hold them."""
+def formatted(context: click.Context, path: Path, features: str | None) -> bytes:
+    """Write the options that were typed, and any features that were chosen, for this file."""
     import tomli_w
 
     def plain(value: object) -> object:
@@ -113,6 +127,7 @@ def formatted(context: click.Context, path: Path) -> bytes:
         for key, option in _init_options(context).items()
         if context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
     }
+    values |= {"features": features} if features else {}
     paths = {key: Path(values[key]) for key in values if _names_a_file(key, values[key], Path())}
     return (_HEADER + tomli_w.dumps({k: plain(v) for k, v in (values | paths).items()})).encode()
 

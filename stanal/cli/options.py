@@ -142,8 +142,30 @@ reading = together(
         help="In token files, the column of tags.",
     ),
 )
+side = together(
+    click.option(
+        "--guess",
+        metavar="COLUMN",
+        multiple=True,
+        help="Classes from a language model or a rule: evidence, and never labels. Repeatable. "
+        "'p_*' names a column of probabilities for each class.",
+    ),
+    click.option(
+        "--confidence",
+        metavar="COLUMN",
+        multiple=True,
+        help="A number that says how sure the guess of the same position is.",
+    ),
+    click.option(
+        "--predictor",
+        metavar="COLUMN",
+        multiple=True,
+        help="A number, date or category that predicts beside the text. Repeatable.",
+    ),
+)
 data = together(
     reading,
+    side,
     click.option(
         "--config",
         metavar="FILE",
@@ -200,9 +222,10 @@ features = together(
     click.option(
         "--features",
         type=click.Choice(
-            ["tfidf", "counts", "plain-counts", "embeddings", "embeddings+tfidf", "columns"]
+            ["auto", "tfidf", "counts", "plain-counts", "embeddings", "embeddings+tfidf", "columns"]
         ),
-        help="For crf, only embeddings.  [default: tfidf, and counts for naive Bayes]",
+        help="For crf: auto, embeddings or tfidf.  [default: auto, which is embeddings+tfidf for "
+        "all but large pools, and counts for naive Bayes]",
     ),
     click.option(
         "--encoder",

@@ -24,12 +24,16 @@ from stanal.data.inputs import (
 )
 from stanal.data.items import Items, Training
 from stanal.data.labels import (
+    UNSEEN,
     class_codes,
     class_ranks,
     find_classes,
     read_labels,
     refuse_no_answers,
 )
+from stanal.data.side import Side
+from stanal.data.votes import check_votes, guessed_classes
+from stanal.features.auto import AUTO
 from stanal.features.blocks import COUNTS, Layout
 from stanal.features.columns import row_contents
 from stanal.features.derived import Derived, Extended, derive
@@ -38,6 +42,7 @@ from stanal.features.vectorizers import (
     fit_vectorizer,
     raw_rows,
     reads_tables,
+    resolved,
     vectorizer_names,
     with_features,
 )
@@ -78,10 +83,14 @@ class ClassSchema(NamedTuple):
     derived: Derived | None = None
     words: tuple[str, ...] = ()  # to show in plots, where the features are embeddings
     examples: tuple[Example, ...] = ()  # in the order of the posterior's labelled rows
+    side: Side | None = None
 
-    def extended(self, X: sparse.csr_array) -> Extended:
-        """Add the pool's block to some rows' features, and give their hints."""
-        return (X, ()) if self.derived is None else self.derived.extend(X)
+    def extended(self, X: sparse.csr_array, side: pd.DataFrame | None) -> Extended:
+        """Add the blocks of the pool and the side columns to some rows, and give their hints."""
+        extended = (X, ()) if self.derived is None else self.derived.extend(X)
+        if self.side is None or side is None:
+            return extended
+        return self.side.extend(extended, side, self.derived)
 
     def quotations_in(self, texts: Iterable[str | bytes]) -> dict[str, str]:
         """Find the fit's labelled rows among these texts, and quote them by their digests."""
@@ -101,6 +110,7 @@ class _Features(NamedTuple):
     layout: Layout
     derived: Derived | None
     descriptions: dict[object, sparse.csr_array]  # of the declared classes, or of none
+    side: Side | None = None
 
 
 class ClassDataset(Dataset[Items]):
@@ -109,8 +119,12 @@ class ClassDataset(Dataset[Items]):
     def __init__(
         self, X: Inputs, y: Column, domains: Column, settings: InputSettings, by_content: bool
     ) -> None:
+        X, domains, self.row_data, self.side = settings.split_frame(X, domains, fitting=True)
+        recipe = settings.vectorizer
+        if recipe is None and settings.names_texts(X):
+            recipe = AUTO
+        settings = replace(settings, vectorizer=resolved(recipe, X, settings.counts))
         self.settings, self.declared = settings, settings.classes
-        X, domains, self.row_data = settings.split_frame(X, domains, fitting=True)
         if settings.vectorizer is None:
             self.X, self.column_names = checked_matrix(X, settings.counts), column_names(X)
         else:
@@ -121,6 +135,9 @@ class ClassDataset(Dataset[Items]):
         refuse_no_answers(labels, self.declared)
         check_spelling(settings.descriptions, labels)
         super().__init__(labels, read_domains(domains, len(labels)), by_content)
+        self.takes_guessed_classes = not settings.classes
+        self.find_side_classes(labels)
+        self.check_guesses()
 
     @cached_property
     def texts(self) -> np.ndarray | None:
@@ -132,12 +149,14 @@ class ClassDataset(Dataset[Items]):
         return row_contents(self.X) if reads_tables(self.settings.vectorizer) else self.texts
 
     def items(self, rows: np.ndarray) -> Items:
-        vectorizer, kept, _, derived, _ = self._features
+        vectorizer, kept, _, derived, _, side = self._features
         places = pd.Index(kept.numbers).get_indexer(rows)
         if vectorizer is None or not (absent := places < 0).any():
             return kept.take(places)
         X = checked_matrix(vectorizer.transform(take(self.X, rows[absent])), self.settings.counts)
         X, hints = (X, ()) if derived is None else derived.extend(X)
+        if side is not None and self.side is not None:
+            X, hints = side.extend((X, hints), self.side.iloc[rows[absent]], derived)
         kept, order = kept.take(places[~absent]), np.argsort(np.argsort(absent, kind="stable"))
         X = sparse.vstack([kept.X, X], format="csr")[order]
         hints = tuple(np.vstack(pair)[order] for pair in zip(kept.hints, hints, strict=True))
@@ -146,13 +165,30 @@ class ClassDataset(Dataset[Items]):
     def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
         return read_labels(given, len(rows), self.settings.missing_label, self.settings.multilabel)
 
+    def votes(self, rows: np.ndarray) -> np.ndarray:
+        """Give each source's votes on these rows, shaped (sources, rows, `side_classes`)."""
+        assert self.side is not None
+        frame, sets = self.side.iloc[rows], self.settings.multilabel
+        return self.settings.side.ballots(frame, self.side_classes, sets).votes
+
     def relabelled(self, labels: np.ndarray) -> Self:
         check_spelling(self.settings.descriptions, labels)
-        find_classes(labels, self.declared, stand_ins=True)
         dataset = super().relabelled(labels)
+        dataset.find_side_classes(labels)
+        if self.side is not None and dataset.side_classes != self.side_classes:
+            dataset.check_guesses()
+            dataset.__dict__.pop("_features", None)
         if self._is_sampled and (pd.isna(labels) != pd.isna(self.labels)).any():
-            dataset.__dict__.pop("_features", None)  # the sample has every labelled row
+            for name in ("_features", "_text_features"):  # the sample has every labelled row
+                dataset.__dict__.pop(name, None)
         return dataset
+
+    def for_classes_of(self, labels: np.ndarray) -> Self:
+        """Give the dataset itself, unless these labels give its guesses other classes."""
+        if self.side is None or np.array_equal(labels, self.labels):
+            return self
+        other = self.relabelled(labels)
+        return self if other.side_classes == self.side_classes else other
 
     def can_learn(self, labels: np.ndarray) -> bool:
         return bool(pd.notna(labels).any())
@@ -162,7 +198,13 @@ class ClassDataset(Dataset[Items]):
         made, domains = self._features, self.domains.distinct()
         width = made.layout.given.stop
         return ClassSchema(
-            classes, domains, made.vectorizer, width, self.column_names, made.derived
+            classes,
+            domains,
+            made.vectorizer,
+            width,
+            self.column_names,
+            made.derived,
+            side=made.side,
         )
 
     def training(
@@ -171,7 +213,8 @@ class ClassDataset(Dataset[Items]):
         """Give these rows with their coded labels `y`, as a model learns from them."""
         layout, described = self._features.layout, self._features.descriptions
         codes = tuple(class_codes(objects(described), classes).tolist())
-        layout = layout._replace(hints=tuple(h._replace(classes=codes) for h in layout.hints))
+        hints = (h._replace(classes=codes) if h.from_descriptions else h for h in layout.hints)
+        layout = layout._replace(hints=tuple(hints))
         counts = None
         if described and self.settings.counts and len(classes):
             none = sparse.csr_array((0, layout.given.stop))
@@ -196,7 +239,7 @@ class ClassDataset(Dataset[Items]):
 
         A model file holds the features' names, and a name that only one row has could give it away.
         """
-        vectorizer, (X, _, rows, _, _), layout, _, descriptions = self._features
+        vectorizer, (X, _, rows, _, _), layout, _, descriptions, _ = self._text_features
         if vectorizer is None or rows is None:
             return self
         width, kept = layout.given.stop, np.bincount(X.indices, minlength=X.shape[1]) != 1
@@ -206,7 +249,8 @@ class ClassDataset(Dataset[Items]):
             return self
         dataset = copy(self)
         X = checked_matrix(smaller.transform(take(self.X, rows)), self.settings.counts)
-        vars(dataset)["_features"] = self._with_derived(smaller, rows, X)
+        vars(dataset).pop("_features", None)
+        vars(dataset)["_text_features"] = self._with_derived(smaller, rows, X)
         return dataset
 
     def vectorized(self) -> tuple[Self, TransformerMixin | None]:
@@ -228,20 +272,50 @@ class ClassDataset(Dataset[Items]):
 
     def subset(self, rows: np.ndarray, classes: np.ndarray) -> Self:
         dataset = super().subset(rows, classes)
-        dataset.X, _, dataset.row_data = self.raw_items(rows)
+        dataset.X, _, dataset.row_data, dataset.side = self.raw_items(rows)
+        dataset.takes_guessed_classes = False
+        dataset.find_side_classes(dataset.labels)
         return dataset
 
     def raw_items(self, rows: np.ndarray) -> RawItems:
         """Give these rows as a fit takes new ones."""
-        return RawItems(self.X, self.domains.names, self.row_data).take(rows)
+        return RawItems(self.X, self.domains.names, self.row_data, self.side).take(rows)
 
     @property
     def _is_sampled(self) -> bool:
         is_large = self.settings.vectorizer is not None and len(self.labels) > SAMPLED
         return is_large and not self.settings.every_row
 
+    def find_side_classes(self, labels: np.ndarray) -> None:
+        """Find the classes for which the guesses are read. They may name some themselves."""
+        names, sets = self.settings.side, self.settings.multilabel
+        if self.side is not None and names.guesses and self.takes_guessed_classes:
+            frame = names.of_guesses(self.side)
+            self.declared = tuple(guessed_classes(frame, names.guesses, labels, sets))
+        self.side_classes = find_classes(labels, self.declared, stand_ins=True).tolist()
+
+    def check_guesses(self) -> None:
+        """Say which guesses are none of the classes so far, and refuse a source that has none."""
+        names, sets = self.settings.side, self.settings.multilabel
+        if self.side is not None and not set(UNSEEN) & set(self.side_classes):
+            for name in names.guesses:
+                check_votes(names.of_guesses(self.side), name, self.side_classes, sets)
+
     @cached_property
     def _features(self) -> _Features:
+        """The features of the texts, and of the side columns, which depend on the classes."""
+        made, names, sets = self._text_features, self.settings.side, self.settings.multilabel
+        if self.side is None:
+            return made
+        (X, _, rows, hints, _), derived = made.items, made.derived
+        frame = self.side.iloc[rows]
+        side = Side.fit(names, frame, X, derived, self.side_classes, sets)
+        X, hints = side.extend((X, hints), frame, derived)
+        items = made.items._replace(X=X, hints=hints)
+        return made._replace(items=items, layout=side.layout(made.layout), side=side)
+
+    @cached_property
+    def _text_features(self) -> _Features:
         if self.settings.vectorizer is None:
             return self._with_derived(None, self.order, self.X)
         rows = self.in_order(self._sample()) if self._is_sampled else self.order

@@ -79,6 +79,12 @@ def cell_names(domains: np.ndarray) -> np.ndarray:
     return np.array([" / ".join(row) for row in escaped], dtype=object)
 
 
+def unlabelled_domains(rows: np.ndarray, labelled: np.ndarray) -> list[str]:
+    """List the domains that some rows have and the labelled rows lack, if there are any labels."""
+    pairs = zip(rows.T, labelled.T, strict=True) if len(labelled) else ()
+    return [name for names, known in pairs for name in sorted(set(names) - set(known))]
+
+
 def cell_keys(domains: np.ndarray) -> np.ndarray:
     """Hash each row's combination of domains into a number."""
     codes, names = pd.factorize(cell_names(domains))

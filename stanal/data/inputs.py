@@ -1,6 +1,6 @@
 """How a classifier reads what users give it: X, the columns of a frame, and descriptions."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -11,6 +11,7 @@ from sklearn.base import TransformerMixin
 
 from stanal.arrays import Column, Inputs, take
 from stanal.data.labels import class_counts
+from stanal.data.side import SideColumns
 from stanal.errors import InputError
 from stanal.features.derived import PoolSettings
 from stanal.features.embeddings import with_vectors
@@ -26,11 +27,22 @@ class RawItems(NamedTuple):
     X: "RawRows | sparse.csr_array"  # as the vectorizer takes them, or else a matrix
     domains: np.ndarray
     row_data: np.ndarray | None
+    side: pd.DataFrame | None = None  # the cells of the side columns
 
     def take(self, rows: np.ndarray | slice) -> "RawItems":
         """Give the rows that an index or a slice picks."""
         row_data = None if self.row_data is None else self.row_data[rows]
-        return RawItems(take(self.X, rows), self.domains[rows], row_data)
+        side = None if self.side is None else self.side.iloc[rows]
+        return RawItems(take(self.X, rows), self.domains[rows], row_data, side)
+
+
+class Parts(NamedTuple):
+    """A user's X and domains, with the columns that have a role of their own taken out of X."""
+
+    X: Inputs
+    domains: Column
+    row_data: np.ndarray | None = None
+    side: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,42 +55,55 @@ class InputSettings:
     descriptions: Mapping | None = None
     multilabel: bool = False
     missing_label: object = None
+    text_column: Hashable | None = None
     domain_columns: tuple = ()
+    side: SideColumns = SideColumns()  # noqa: RUF009
     row_columns: tuple = ()  # for a user's own program
     pool: PoolSettings = PoolSettings()  # noqa: RUF009
     every_row: bool = False  # whether the model needs all of a large pool, and not a sample
 
-    def split_frame(
-        self, X: Inputs, domains: Column, fitting: bool
-    ) -> tuple[Inputs, Column, np.ndarray | None]:
-        """Take the domains and the row data out of a frame, and give the rest with those two.
+    def names_texts(self, X: Inputs) -> bool:
+        """Tell whether the names of columns show that X, which `split_frame` gave, has texts."""
+        return self.text_column is not None or (any(self.side) and holds_texts(X))
+
+    def split_frame(self, X: Inputs, domains: Column, fitting: bool) -> Parts:
+        """Take the columns that the settings name out of a frame.
 
         Row data may be absent unless this is for `fitting`, and then count as missing.
         """
-        wanted = [*self.domain_columns, *(self.row_columns if fitting else ())]
-        is_frame = hasattr(X, "to_dict") and hasattr(X, "columns")  # as one from polars is too
-        if is_frame and not isinstance(X, pd.DataFrame) and (wanted or self.row_columns):
+        columns = list(getattr(X, "columns", ()))
+        named = {
+            "domain_column": self.domain_columns,
+            "row_data": self.row_columns if fitting else (),
+            "guess_columns or predictor_columns": (side := self.side.found_in(columns)),
+            "text_column": column_list(self.text_column),
+        }
+        if not (any(named.values()) or self.row_columns):
+            return Parts(X, domains)
+        if hasattr(X, "to_dict") and columns and not isinstance(X, pd.DataFrame):  # as in polars
             X = pd.DataFrame(cast(Any, X).to_dict(as_series=False))
         if self.domain_columns and domains is not None:
             raise InputError("The domains are given twice. Drop either domains or domain_column.")
         if not isinstance(X, pd.DataFrame):
-            if wanted:
-                argument = "domain_column" if self.domain_columns else "row_data"
+            for argument in (name for name, of in named.items() if of and name != "text_column"):
                 raise InputError(
                     f"With {argument}, X must be a pandas or polars frame, not a "
                     f"{type(X).__name__}."
                 )
-            return X, domains, None
-        if absent := [name for name in wanted if name not in X.columns]:
+            return Parts(X, domains)
+        wanted = [name for names in named.values() for name in names]
+        if absent := [name for name in wanted if name not in columns]:
             raise InputError(
-                f"X has no column {listed(absent)}. Its columns are {listed(X.columns)}."
+                f"X has no column {listed(absent)}. Its columns are {listed(columns)}."
             )
-        if not (self.domain_columns or self.row_columns):
-            return X, domains, None
-        return (
-            X.drop(columns=[*self.domain_columns, *self.row_columns], errors="ignore"),
+        if repeated := [name for name in wanted if columns.count(name) > 1]:
+            raise InputError(f"X has several columns named {repeated[0]!r}. Rename all but one.")
+        rest = X.drop(columns=[*wanted, *self.row_columns], errors="ignore")
+        return Parts(
+            rest if self.text_column is None else X[[self.text_column]],
             X[list(self.domain_columns)] if self.domain_columns else domains,
             _row_data(X.reindex(columns=self.row_columns)) if self.row_columns else None,
+            X[side] if side else None,
         )
 
 
@@ -108,8 +133,8 @@ def warn_of_unused_columns(X: Inputs) -> None:
         warn_of(
             f"The model reads the texts in {used!r}, and nothing from the column "
             f"{listed(name for name in columns if name != used)}. Drop that, or name it in "
-            "domain_column, or in a StanClassifier's row_data. To predict from every column, "
-            "pass vectorizer='columns' or a ColumnTransformer."
+            "domain_column, guess_columns or predictor_columns, or in a StanClassifier's row_data. "
+            "To predict from every column, pass vectorizer='columns' or a ColumnTransformer."
         )
 
 

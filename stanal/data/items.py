@@ -22,7 +22,7 @@ class Items(NamedTuple):
     # Which rows of the fitted dataset they are, and -1 for any other. A transductive posterior
     # has counted the words of its own rows already.
     numbers: np.ndarray | None = None
-    hints: tuple[np.ndarray, ...] = ()  # probabilities, for each `HintSource` of the layout
+    hints: tuple[np.ndarray, ...] = ()  # (rows, classes), for each `HintSource` of the layout
     row_data: np.ndarray | None = None  # (rows, columns), for a user's own program
 
     @property
@@ -43,10 +43,6 @@ class Items(NamedTuple):
         """Stack the features and the domains of two sets of rows, which is all a kernel needs."""
         X = sparse.vstack([self.X, others.X], format="csr")
         return Items(X, np.vstack([self.domains, others.domains]))
-
-    def hashes(self) -> pd.Index:
-        """Give hashes that are equal for rows with equal features."""
-        return row_hashes(self.X)
 
     def questions(self, pooling: str) -> pd.Index:
         """Give keys that are equal for rows that a model with this pooling cannot tell apart."""

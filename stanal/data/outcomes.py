@@ -65,6 +65,10 @@ class OneClass:
         """Multiply `values` by the covariance of a row's targets, its Fisher information."""
         return proba * (values - (values * proba).sum(axis=-1, keepdims=True))
 
+    def information(self, proba: np.ndarray) -> np.ndarray:
+        """Sum the Fisher information of some rows' labels about the logits: (classes, classes)."""
+        return np.diag(proba.sum(axis=0)) - proba.T @ proba
+
     def curvature(self, proba: np.ndarray) -> np.ndarray:
         """Give a label's mean Fisher information about one contrast."""
         return predictive_gibbs_error(proba) / (2 * (self.classes - 1))
@@ -129,6 +133,9 @@ class ClassSet:
 
     def covariance_times(self, proba: np.ndarray, values: np.ndarray) -> np.ndarray:
         return proba * (1 - proba) * values
+
+    def information(self, proba: np.ndarray) -> np.ndarray:
+        return np.diag((proba * (1 - proba)).sum(axis=0))
 
     def curvature(self, proba: np.ndarray) -> np.ndarray:
         return (proba * (1 - proba)).mean(axis=-1)

@@ -13,6 +13,7 @@ from stanal.arrays import Column, Inputs, objects
 from stanal.data.dataset import Dataset
 from stanal.data.domains import Domains, question_keys, read_domains
 from stanal.errors import InputError
+from stanal.features.auto import AUTO, encoder_for
 from stanal.features.encoder_files import DEFAULT
 from stanal.features.text import overlong_word
 from stanal.features.tokens import (
@@ -92,13 +93,16 @@ class SentenceDataset(Dataset[Sentences]):
         by_content: bool,
     ) -> None:
         self.sentences, self.declared = objects(sentence_lists(X)), declared
-        self.dicts, self._encoder = uses_dicts(self.sentences), encoder
-        if self.dicts and self._encoder:
+        self.dicts = uses_dicts(self.sentences)
+        if self.dicts and encoder not in (None, AUTO):
             raise InputError(
                 "An encoder reads tokens, and X holds feature dicts. Pass lists of tokens, or "
                 "leave the encoder out."
             )
         labels = self.read_labels(y, np.arange(len(self.sentences)))
+        if encoder == AUTO:
+            encoder = None if self.dicts else encoder_for(int(self._lengths.sum()))
+        self.encoder = encoder
         super().__init__(labels, read_domains(domains, len(labels)), by_content)
 
     @cached_property
@@ -114,11 +118,11 @@ class SentenceDataset(Dataset[Sentences]):
     @cached_property
     def vectors(self) -> TokenVectors | None:
         """What gives the tokens their vectors. It is fitted on a sample of the sentences."""
-        if self._encoder is None:
+        if self.encoder is None:
             return None
         order = self.sampling_order
         sample = order[np.cumsum(self._lengths[order]) - self._lengths[order] < _SAMPLED_TOKENS]
-        return TokenVectors.fit(self._encoder, self.sentences[sample].tolist())
+        return TokenVectors.fit(self.encoder, self.sentences[sample].tolist())
 
     def wording(self, row: int) -> str:
         return "" if self.dicts else " ".join(map(str, self.sentences[row]))
@@ -167,7 +171,7 @@ def encoder_name(encoder: object) -> str | None:
         return DEFAULT if encoder else None
     if not isinstance(encoder, str | os.PathLike) or not os.fspath(encoder):
         raise InputError(
-            f"encoder must be True, a name on the Hugging Face hub or a folder, not {encoder!r}."
+            f"encoder must be 'auto', True, a hub's name or a folder, not {encoder!r}."
         )
     return os.fspath(encoder)
 

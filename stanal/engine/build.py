@@ -273,4 +273,3 @@ def examine() -> Iterator[str]:
         finally:  # after Ctrl-C or a failure, do not wait for the other builds
             pool.shutdown(wait=False, cancel_futures=True)
             over.set()
-    yield "All is well."

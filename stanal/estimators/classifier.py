@@ -27,6 +27,7 @@ from stanal.estimators.explanation import explanations
 from stanal.estimators.export import ArvizData, datasets, for_arviz, loo
 from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.metrics import share_of
+from stanal.features.auto import AUTO
 from stanal.features.matrices import checked_matrix
 from stanal.features.vectorizers import Recipe, raw_rows
 from stanal.messages import listed, log, warn_of
@@ -51,6 +52,7 @@ class Classifier(ClassifierMixin, StanEstimator):
     """The base of stanal's classifiers. A subclass stores its arguments, and makes its model."""
 
     needs_counts: ClassVar[bool] = False  # whether features must be whole counts
+    default_recipe: ClassVar[str] = AUTO  # for texts, in the commands, a Learner and the studies
     multilabel = False
     descriptions: Mapping | None = None
     missing_label: object
@@ -375,13 +377,13 @@ def raw_items(model: Classifier, X: Inputs, domains: Column) -> RawItems:
     """Check new rows, and put them in the form that the fit's vectorizer takes."""
     fit = fit_of(model)
     inputs = replace(fit.model.inputs, domain_columns=column_list(model.domain_column))
-    X, domains, row_data = inputs.split_frame(X, domains, fitting=False)
+    X, domains, row_data, side = inputs.split_frame(X, domains, fitting=False)
     if model.vectorizer_ is None:
         rows = checked_matrix(X, model.needs_counts, least_rows=0)
         validate_data(model, X, reset=False, skip_check_array=True)
     else:
         rows = raw_rows(model.vectorizer_, X)
-    return RawItems(rows, fit.domains.match(domains, rows.shape[0]), row_data)
+    return RawItems(rows, fit.domains.match(domains, rows.shape[0]), row_data, side)
 
 
 def _draw_count(draws: int | None) -> int:

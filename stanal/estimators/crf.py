@@ -31,7 +31,7 @@ from stanal.features.tokens import feature_key
 from stanal.formats.splitting import split_text
 from stanal.messages import listed, warn_of
 from stanal.models.crf import weights
-from stanal.models.crf.model import ChainFit, ChainModel
+from stanal.models.crf.model import DEPTH, ChainFit, ChainModel
 from stanal.models.crf.posterior import DRAWS
 from stanal.models.model import Fit
 from stanal.selection.draws import checked_size
@@ -58,6 +58,7 @@ class ChainCRF(StanEstimator):
     pooling : "partial", "complete" (one model) or "none" (one for each domain).
     classes : tags that `y` may not show yet.
     encoder : True, or an encoder's name or folder, adds its vectors of the tokens as features.
+        "auto" takes the default one for up to 500,000 tokens, and None or False takes none.
     scale : the prior standard deviation of a weight. CRFsuite's `c2` is `1 / (2 * scale**2)`.
     vector_scale : that of a weight of the vectors, whose lengths are about one.
     domain_share : under partial pooling, the domain's own share of the prior variance. With
@@ -81,7 +82,7 @@ class ChainCRF(StanEstimator):
         pooling: str = "partial",
         *,
         classes: Sequence | None = None,
-        encoder: bool | str | os.PathLike[str] | None = None,
+        encoder: bool | str | os.PathLike[str] | None = "auto",
         scale: float = 1.5,
         vector_scale: float = 8.0,
         domain_share: float | str = "auto",
@@ -458,11 +459,10 @@ class ChainCRF(StanEstimator):
         share = None if str(self.domain_share) == "auto" else self.domain_share
         if not (share is None or (isinstance(share, Real) and 0 < float(share) < 1)):
             raise InputError(f'domain_share must lie between 0 and 1, or be "auto", not {share!r}.')
-        encoder = encoder_name(self.encoder)
         return ChainModel(
-            **self._shared_settings(max_treedepth=6 if encoder else 5),
+            **self._shared_settings(max_treedepth=DEPTH),
             tags=declared_classes(self.classes),
-            encoder=encoder,
+            encoder=encoder_name(self.encoder),
             scale=positive("scale", self.scale),
             vector_scale=positive("vector_scale", self.vector_scale),
             domain_share=None if share is None else float(share),

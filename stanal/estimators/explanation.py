@@ -64,9 +64,8 @@ class _Explainer(NamedTuple):
         else:
             weights = list(self._of_features(items))
         several, table = isinstance(predictive.outcome, ClassSet), []
-        for mask, of_row, similar in zip(
-            chosen, weights, self._similar(items, chosen), strict=True
-        ):
+        reasons = weights, self._similar(items, chosen), self._agreeing(rows, chosen)
+        for mask, of_row, similar, agreeing in zip(chosen, *reasons, strict=True):
             names = classes[mask].tolist()
             heaviest = [_heaviest(of_row, k) for k in np.flatnonzero(mask).tolist()]
             clauses = [
@@ -74,6 +73,7 @@ class _Explainer(NamedTuple):
                 for name, words in zip(names, heaviest, strict=True)
                 if words
             ]
+            clauses = [f"as guessed in {', '.join(agreeing)}"] * bool(agreeing) + clauses
             clauses += self._quoted(similar)
             ranked = sorted((p for words in heaviest for p in words.items()), key=lambda p: p[1])
             merged = dict(sorted(dict(ranked).items(), key=lambda pair: -pair[1]))
@@ -82,6 +82,16 @@ class _Explainer(NamedTuple):
             prediction = names if several else names[0]
             table.append((prediction, list(merged), list(merged.values()), like, because))
         return table
+
+    def _agreeing(self, rows: RawItems, chosen: np.ndarray) -> list[list[str]]:
+        """Name, for each row, the sources whose guess has one of its `chosen` classes."""
+        side, sets = self.fit.schema.side, self.fit.model.inputs.multilabel
+        if side is None or side.guesses is None:
+            return [[]] * len(chosen)
+        votes = side.names.ballots(rows.side, side.classes, sets).votes
+        guessed = votes >= (0.5 if sets else votes.max(axis=2, keepdims=True))
+        names = objects(map(str, side.names.guesses))
+        return [names[agree].tolist() for agree in (guessed & chosen).any(axis=2).T]
 
     def _log_odds(self, rows: RawItems) -> np.ndarray:
         """Give each class's log odds against the rest, exact where a probability rounds to one."""

@@ -24,6 +24,7 @@ _SHARED = "shared_fraction"
 _TABLES = {
     "block_fraction": ("How far each block of features is trusted, of 100%", ".0%"),
     "description_weight": ("The weight of the descriptions, where 0 is none", ".2f"),
+    "guess_weight": ("The weight of each guess in the logits, where 0 is none", ".1f"),
 }
 
 
@@ -61,7 +62,9 @@ def learned(fit: ClassFit, prior: ClassPosterior | None) -> list[Learned]:
     before, parameters = None if prior is None else prior.parameters(domains.names[:1]), []
     for name, (dims, draws, names, _) in fit.posterior.hyperparameters(domains.names[:1]).items():
         entries = list(names or axes[dims[0]]) if dims else [""]
-        if len(entries) <= _MOST_ENTRIES and (before is None or name in before):
+        if (len(entries) <= _MOST_ENTRIES or name in _TABLES) and (
+            before is None or name in before
+        ):
             for index, entry in enumerate(entries):
                 where = (slice(None), index) if dims else slice(None)
                 earlier = None if before is None else before[name].values[where]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from stanal.arrays import Seed
+from stanal.data.inputs import column_list
+from stanal.data.side import SideColumns
 from stanal.estimators.classifier import Classifier
 from stanal.features.derived import PoolSettings
 from stanal.features.vectorizers import Recipe
@@ -27,8 +29,14 @@ class HierarchicalLogistic(Classifier):
     embedding_width : how many of the first features are an embedding, where the rest are words.
         By default the vectorizer tells, or else the columns that nearly every row fills.
     missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
-    vectorizer : a recipe such as "tfidf" or "embeddings", or a transformer, to take raw data.
-    domain_column : the column of a data frame that holds the domains, or a list of them.
+    vectorizer : a recipe such as "auto" or "tfidf", or a transformer, to take raw data. It is
+        "auto" for a frame of texts whose columns the next arguments name.
+    text_column : the column of a data frame that holds the texts. By default it is "text".
+    domain_column : the column that holds the domains, or a list of them.
+    guess_columns : columns of classes from a language model, a rule or an older classifier. They
+        are evidence, and never labels. "p_*" names a column of probabilities for each class.
+    confidence_columns : for the guess of the same position, a number that says how sure it is.
+    predictor_columns : columns of numbers, dates or categories that predict beside the text.
     scale_prior : the median and the log standard deviation of the lognormal prior on the
         standard deviation of a typical logit.
     share_prior : Dirichlet counts of the shared term and of each grouping in that variance.
@@ -61,7 +69,11 @@ class HierarchicalLogistic(Classifier):
         embedding_width: int | None = None,
         missing_label: object = None,
         vectorizer: Recipe | None = None,
+        text_column: str | None = None,
         domain_column: str | Sequence[str] | None = None,
+        guess_columns: str | Sequence[str] | None = None,
+        confidence_columns: str | Sequence[str] | None = None,
+        predictor_columns: str | Sequence[str] | None = None,
         scale_prior: tuple[float, float] = (8.0, 0.35),
         share_prior: tuple[float, float] = (1.5, 1.0),
         block_prior: float | None = BLOCK_PRIOR,
@@ -83,7 +95,11 @@ class HierarchicalLogistic(Classifier):
         self.embedding_width = embedding_width
         self.missing_label = missing_label
         self.vectorizer = vectorizer
+        self.text_column = text_column
         self.domain_column = domain_column
+        self.guess_columns = guess_columns
+        self.confidence_columns = confidence_columns
+        self.predictor_columns = predictor_columns
         self.scale_prior = scale_prior
         self.share_prior = share_prior
         self.block_prior = block_prior
@@ -100,9 +116,11 @@ class HierarchicalLogistic(Classifier):
     def _model(self) -> LogisticModel:
         by_block = self.block_prior is not None
         pool = PoolSettings.checked(self.neighbours, self.embedding_width, by_block)
+        columns = self.guess_columns, self.confidence_columns, self.predictor_columns
+        side = SideColumns(*map(column_list, columns)).checked()
         return LogisticModel(
             **self._shared_settings(),
-            inputs=self._inputs(pool=pool),
+            inputs=self._inputs(pool=pool, text_column=self.text_column, side=side),
             priors=Priors.checked(
                 self.scale_prior, self.share_prior, self.block_prior, self.intercept_prior
             ),

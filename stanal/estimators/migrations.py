@@ -147,8 +147,19 @@ def _split_off_calibration(description: Json, arrays: dict[str, np.ndarray]) -> 
         arrays.setdefault("model_hint_weights", np.zeros((len(arrays["model_weight_scales"]), 0)))
 
 
+def _from_4(contents: Contents) -> Contents:
+    """Format 5 may have side columns, and states the spread of each hint's prior."""
+    description = dict(contents.description)
+    if description["model"] == "ChainCRF":  # before "auto", no setting meant no encoder
+        description["settings"] = {"encoder": None} | description["settings"]
+        return Contents(description, contents.arrays)
+    hints = [each | {"sd": 0.075, "domain_sd": 0.0} for each in description["layout"]["hints"]]
+    description |= {"side": None, "layout": description["layout"] | {"hints": hints}}
+    return Contents(description, contents.arrays)
+
+
 def _digest(start: str) -> str:
     return start and hashlib.sha256(start.encode(errors="replace")).hexdigest()[:8]
 
 
-_STEPS: dict[int, Callable[[Contents], Contents]] = {1: _from_1, 2: _from_2, 3: _from_3}
+_STEPS: dict[int, Callable[[Contents], Contents]] = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}

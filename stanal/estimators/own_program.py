@@ -49,6 +49,8 @@ class StanClassifier(Classifier):
     ['pos']
     """
 
+    default_recipe = "tfidf"  # a program samples every weight, and its priors are the user's
+
     def __init__(
         self,
         stan_file: str | os.PathLike[str],

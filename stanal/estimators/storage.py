@@ -19,6 +19,7 @@ from stanal.data.domains import Domains
 from stanal.data.inputs import column_list
 from stanal.data.items import Items, Training
 from stanal.data.sentence_dataset import Sentences, TagSchema
+from stanal.data.side import Side
 from stanal.engine.diagnostics import Diagnostics
 from stanal.features.blocks import Block, HintSource, Layout
 from stanal.features.derived import Derived
@@ -109,7 +110,9 @@ def read_settings(description: Json) -> Json:
 def _pack_classifier(fit: ClassFit) -> Contents:
     schema, predictive, posterior = fit.schema, fit.predictive, fit.posterior
     labelled, sampling, trust = posterior.labelled, posterior.sampling, posterior.description_trust
+    side, side_arrays = (None, {}) if schema.side is None else schema.side.to_record()
     description = {
+        "side": side,
         "row_domains": labelled.domains,
         "pooling": labelled.pooling,
         "seed": labelled.seed,
@@ -142,6 +145,7 @@ def _pack_classifier(fit: ClassFit) -> Contents:
         ),
         **prefixed("sampler_", sampling.statistics),
         **prefixed("pool_", {} if schema.derived is None else schema.derived.to_record()),
+        **prefixed("guesses_", side_arrays),
     }
     return Contents(description, arrays)
 
@@ -162,6 +166,9 @@ def _unpack_classifier(contents: Contents, model: ClassModel, folder: Path) -> C
             Example(each["row"], each["name"], each["digest"]) for each in description["examples"]
         ),
     )
+    if side := description["side"]:
+        kind = model.inputs.side, schema.classes.tolist(), model.inputs.multilabel
+        schema = schema._replace(side=Side.from_record(*kind, side, under("guesses_", arrays)))
     matrix = arrays["rows_data"], arrays["rows_indices"], arrays["rows_indptr"]
     y = arrays["labels"]
     items = Items(
@@ -305,6 +312,8 @@ def _layout_record(layout: Layout) -> Json:
             "reliability": each.reliability,
             "classes": each.classes,
             "from_descriptions": each.from_descriptions,
+            "sd": each.sd,
+            "domain_sd": each.domain_sd,
         }
         for each in layout.hints
     ]
@@ -316,9 +325,15 @@ def _layout(record: Json) -> Layout:
     blocks = (Block(each["name"], each["start"], each["stop"]) for each in record["blocks"])
     hints = (
         HintSource(
-            h["name"], h["weight"], h["reliability"], tuple(h["classes"]), h["from_descriptions"]
+            name=each["name"],
+            weight=each["weight"],
+            reliability=each["reliability"],
+            classes=tuple(each["classes"]),
+            from_descriptions=each["from_descriptions"],
+            sd=each["sd"],
+            domain_sd=each["domain_sd"],
         )
-        for h in record["hints"]
+        for each in record["hints"]
     )
     return Layout(tuple(blocks), tuple(hints))
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 EMBEDDINGS, WORDS, COUNTS, FEATURES, POOL = "embeddings", "words", "counts", "features", "pool"
+GUESSES, PREDICTORS = SIDE = "guesses", "predictors"  # the blocks of the side columns
 _FILLED = 0.9  # of the rows have a value in each column of an embedding
 _NARROWEST_EMBEDDING = 3
 
@@ -27,16 +28,19 @@ class Block(NamedTuple):
 
 
 class HintSource(NamedTuple):
-    """Something that gives each row a probability of each class before any label.
+    """Something that gives each row logits of the classes before any label.
 
-    The model adds the logarithms of those to its logits, times one weight that it learns.
+    The model adds those to its own, times one weight that it learns.
     """
 
     name: str
     weight: float  # the prior mean of that weight, as a fraction of the logits' median scale
     reliability: float = 1.0  # from 0 to 1. It shrinks the prior of the weight towards zero.
-    classes: tuple[int, ...] = ()  # those that its first columns are for
-    from_descriptions: bool = True  # if so, the labels may speak against some of its classes
+    classes: tuple[int, ...] = ()  # those that its first columns are for, if it is described
+    # If so, it gives probabilities in place of logits, and labels may speak against some classes.
+    from_descriptions: bool = True
+    sd: float = 0.075  # of the weight's prior, in the same unit
+    domain_sd: float = 0.0  # and of the part of the weight that is each domain's own
 
 
 class Layout(NamedTuple):
@@ -52,8 +56,13 @@ class Layout(NamedTuple):
 
     @property
     def given(self) -> Block:
-        """The columns that come from the vectorizer, and not from the pool."""
-        return Block(FEATURES, 0, max(b.stop for b in self.blocks if b.name != POOL))
+        """The columns that come from the vectorizer, and not from the pool or beside it."""
+        return Block(FEATURES, 0, max(b.stop for b in self.blocks if b.name not in (POOL, *SIDE)))
+
+    @property
+    def has_side(self) -> bool:
+        """Whether the rows have guesses or predictors."""
+        return any(block.name in SIDE for block in self.blocks)
 
 
 def text_blocks(X: sparse.csr_array, edge: int | None) -> tuple[Block, ...]:

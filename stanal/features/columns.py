@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from stanal.arrays import Inputs, Json
 from stanal.errors import InputError
+from stanal.features.dates import date_order, days
 from stanal.features.text import folded
 from stanal.messages import listed, log
 
@@ -26,11 +27,13 @@ _POINT_DECIMAL = r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]
 class ColumnVectorizer(TransformerMixin, BaseEstimator):
     """Categories become indicators, and so does being missing. Numbers are standardised.
 
-    With `counts`, numbers stay as they are and a missing cell adds nothing.
+    With `counts`, numbers stay as they are and a missing cell adds nothing. With `dates`, a column
+    of dates is the number of days.
     """
 
-    def __init__(self, counts: bool = False) -> None:
+    def __init__(self, counts: bool = False, dates: bool = False) -> None:
         self.counts = counts
+        self.dates = dates
 
     def fit(self, X: Inputs, y: None = None) -> Self:
         frame = _named(X)
@@ -69,7 +72,10 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
         numeric = pd.to_numeric(present, errors="coerce").notna() | present.str.fullmatch(
             _LOCAL_NUMBER
         )
-        if isinstance(cells.dtype, pd.CategoricalDtype) or not numeric.mean() >= _MOSTLY:
+        is_named = isinstance(cells.dtype, pd.CategoricalDtype)
+        may_be_dates = self.dates and not (is_named or numeric.mean() >= _MOSTLY)
+        dated = {"dates": order} if may_be_dates and (order := date_order(present)) else {}
+        if not dated and (is_named or not numeric.mean() >= _MOSTLY):
             if not numeric.all() and present.str.match(r"\W*\d").mean() > 0.5:
                 log.warning(
                     f"Warning: the column {cells.name!r} is read as categories, because "
@@ -77,13 +83,13 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
                 )
             levels = sorted(set(text) - ({""} if self.counts else set()))
             return {"name": cells.name, "levels": levels}
-        numbers = _numbers(cells)
+        numbers = numbers_in(cells, dated.get("dates", ""))
         if self.counts:
             return {"name": cells.name, "mean": 0.0, "scale": 1.0, "gaps": False}
         mean, scale = float(np.nanmean(numbers)), float(np.nanstd(numbers))
         gaps = bool(np.isnan(numbers).any())
         # Two deviations make a number weigh as much as an even indicator (Gelman, 2008).
-        return {"name": cells.name, "mean": mean, "scale": 2 * scale or 1.0, "gaps": gaps}
+        return {"name": cells.name, "mean": mean, "scale": 2 * scale or 1.0, "gaps": gaps} | dated
 
 
 def decimal_mark(cells: pd.Series, otherwise: str | None = None) -> str | None:
@@ -127,7 +133,7 @@ def with_decimal_points(cells: pd.Series, mark: str | None) -> pd.Series:
 
 def numeric_columns(X: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Give the named columns of a table of text cells, as numbers."""
-    numbers = _only(X, names).apply(_numbers)
+    numbers = _only(X, names).apply(numbers_in)
     for row, column in np.argwhere(numbers.isna().to_numpy()):
         raise InputError(f"{X.index[row]}: {names[column]!r} is empty, and this model needs it.")
     return numbers
@@ -162,15 +168,23 @@ def _text(cells: pd.Series) -> pd.Series:
     return written.map(plain).astype(str)
 
 
-def _numbers(cells: pd.Series) -> np.ndarray:
+def numbers_in(cells: pd.Series, dates: str = "") -> np.ndarray:
+    """Read cells as numbers, with NaN for a missing one. Given a `date_order`, they are days."""
+    if not dates and cells.dtype.kind in "iuf" and not np.isinf(cells.dropna()).any():
+        return cells.to_numpy(float, na_value=np.nan)
     text = _text(cells)
     missing = text.isin(_MISSING).to_numpy()
-    numbers = pd.to_numeric(text.mask(missing), errors="coerce").to_numpy(float, na_value=np.nan)
+    if dates:
+        numbers = days(text.mask(missing, ""), dates)
+    else:
+        plain = pd.to_numeric(text.mask(missing).str.removesuffix("%"), errors="coerce")
+        numbers = plain.to_numpy(float, na_value=np.nan) / np.where(text.str.endswith("%"), 100, 1)
     for row in np.flatnonzero(~missing & ~np.isfinite(numbers)):
         where = cells.index[row] if isinstance(cells.index[row], str) else f"Row {cells.index[row]}"
+        form = "2024-12-31" if dates else "1234.5 (a comma could mark decimals or thousands)"
         raise InputError(
-            f"{where}: the column {cells.name!r} holds numbers, but {text.iloc[row]!r} is not one. "
-            "Write it like 1234.5 (a comma could mark decimals or thousands), or leave it empty."
+            f"{where}: the column {cells.name!r} holds {'dates' if dates else 'numbers'}, but "
+            f"{text.iloc[row]!r} is not one. Write it like {form}, or leave it empty."
         )
     return numbers
 
@@ -181,6 +195,6 @@ def _encode(cells: pd.Series, column: Json) -> sparse.csr_array:
         rows = np.flatnonzero(codes >= 0)
         shape = (len(cells), len(column["levels"]))
         return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape)
-    numbers = (_numbers(cells) - column["mean"]) / column["scale"]
+    numbers = (numbers_in(cells, column.get("dates", "")) - column["mean"]) / column["scale"]
     both = np.column_stack([np.nan_to_num(numbers), np.isnan(numbers)])
     return sparse.csr_array(both[:, : 1 + column["gaps"]])

@@ -137,6 +137,10 @@ class Derived:
         parts = chunks(X.shape[0], _AT_ONCE)
         return np.vstack(side_by_side(lambda part: self._columns(rows_of(X, part)), parts))
 
+    def points(self, X: sparse.csr_array) -> np.ndarray:
+        """Give each row's features as a short unit vector. Further columns of X are not read."""
+        return _points([each.centred(X) for each in self.topics], self.weights)
+
     @property
     def _pool_width(self) -> int:
         return 0 if self.graph is None else self.graph.axes.shape[1]

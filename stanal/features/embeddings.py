@@ -22,7 +22,7 @@ Text = TypeVar("Text", str, list[str])  # whole, or as tokens
 
 
 class Embeddings(TransformerMixin, BaseEstimator):
-    """A sentence encoder that turns texts into unit vectors. It needs the extra `embeddings`.
+    """A sentence encoder that turns texts into unit vectors.
 
     Parameters
     ----------

@@ -87,11 +87,10 @@ def file_digests(paths: Iterable[Path]) -> list[bytes]:
 
 def missing_extra(runner: str, why: str = "Embeddings need") -> InputError:
     """Make the error that says what to install for this runner."""
-    extra, packages = {
-        ONNX: ("embeddings", "onnx onnxruntime tokenizers huggingface_hub"),
-        LIBRARY: (LIBRARY, LIBRARY),
-    }[runner]
-    return InputError(f"{why} stanal's extra '{extra}': pip install {packages}.")
+    if runner == LIBRARY:
+        return InputError(f"{why} stanal's extra '{LIBRARY}': pip install {LIBRARY}.")
+    packages = "onnx onnxruntime tokenizers huggingface_hub"
+    return InputError(f"{why} libraries that are missing: pip install {packages}.")
 
 
 def _runner(name: str, folder: Path, files: list[str]) -> str:

@@ -14,6 +14,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from stanal.arrays import Inputs, Json, spread_evenly
 from stanal.errors import InputError
+from stanal.features.auto import AUTO, recipe_for
 from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import Embeddings, GivenVectors
 from stanal.features.matrices import checked_matrix
@@ -25,7 +26,7 @@ Recipe: TypeAlias = str | TransformerMixin
 RawRows: TypeAlias = np.ndarray | pd.DataFrame  # texts, or a table
 ENCODED = ("embeddings", "embeddings+tfidf")
 COUNTED = ("counts", "plain-counts")
-RECIPES = ("tfidf", *COUNTED, *ENCODED, "columns")
+RECIPES = (AUTO, "tfidf", *COUNTED, *ENCODED, "columns")
 _NO_WORDS = "The texts share no words to learn from. Check that the right column holds them."
 _TEXTS_READ, _WORDS_TRIED = 2000, 1000
 
@@ -51,9 +52,11 @@ _CURE = (
 )
 
 
-def default_recipe(counts: bool) -> str:
-    """Name the default features of texts, for a model that does or does not need counts."""
-    return "counts" if counts else "tfidf"
+def resolved(recipe: Recipe | None, X: Inputs, counts: bool) -> Recipe | None:
+    """Turn "auto" into the recipe for these texts, and for a model that may need counts."""
+    if recipe != AUTO:
+        return recipe
+    return "counts" if counts else recipe_for(checked_texts(X).tolist())
 
 
 def fit_vectorizer(

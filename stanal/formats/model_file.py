@@ -15,7 +15,7 @@ from stanal.errors import InputError, unreadable
 if TYPE_CHECKING:
     from xarray import Dataset
 
-FORMAT = 4
+FORMAT = 5
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _GROUP = "stanal"
 _SEAL = b"\nstanal sha256 "  # then the digest of all before it. HDF5 ignores what follows.

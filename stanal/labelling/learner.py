@@ -17,7 +17,6 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, model_of, with_fit
 from stanal.estimators.classifier import Classifier
 from stanal.features.text import holds_texts, name_key
-from stanal.features.vectorizers import default_recipe
 from stanal.labelling.audit import (
     Frame,
     HeldOut,
@@ -199,7 +198,7 @@ class Learner:
         Returns
         -------
         A `Status`, which prints as `stanal status` does. It has `counts`, `accuracy`, its
-        `interval`, `by_class`, `advice`, `stop` and `doubtful`.
+        `interval`, `by_class`, `advice`, `stop`, `doubtful`, `guesses` and `unlabelled_domains`.
 
         Examples
         --------
@@ -338,8 +337,11 @@ class Learner:
     def suggest(self, rows: np.ndarray, strategy: str) -> Suggestions | None:
         """Give what the fit that a strategy picks by says of these rows, if there is one."""
         dataset = self.dataset
-        is_described = isinstance(dataset, ClassDataset) and dataset.settings.descriptions
-        if not (len(rows) and (self.can_learn() or is_described)):
+        is_hinted = isinstance(dataset, ClassDataset) and (
+            dataset.settings.descriptions
+            or (dataset.settings.side.guesses and self.kind.classes[1:])
+        )
+        if not (len(rows) and (self.can_learn() or is_hinted)):
             return None
         fit, items, criteria = self.quick_fit, dataset.items(rows), self._picker(strategy).criteria
         if isinstance(fit, ChainFit) and isinstance(criteria, TagCriteria):
@@ -406,5 +408,5 @@ def _prepared(estimator: StanEstimator, X: Inputs, seed: int) -> StanEstimator:
     if prepared.random_state is None:
         prepared.set_params(random_state=seed)
     if isinstance(prepared, Classifier) and prepared.vectorizer is None and holds_texts(X):
-        prepared.set_params(vectorizer=default_recipe(prepared.needs_counts))
+        prepared.set_params(vectorizer=prepared.default_recipe)
     return prepared

@@ -6,19 +6,30 @@ and near-copies tell less than as many texts would, so they are one unit in the 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from shlex import quote
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from stanal.data.class_dataset import ClassDataset
 from stanal.data.dataset import Dataset
+from stanal.data.domains import unlabelled_domains
 from stanal.evaluation.entities import cautious_interval
 from stanal.evaluation.metrics import exact_interval, share_of
+from stanal.formats.cells import label_cell
 from stanal.labelling.audit import HeldOut, Sample, how_to_draw
-from stanal.labelling.kinds import Dispute, LabelKind, Tallies
+from stanal.labelling.kinds import ClassKind, Dispute, LabelKind, Tallies
 from stanal.labelling.log import LabelLog
+from stanal.labelling.sources import (
+    SourceStatus,
+    commonest_confusions,
+    confusions,
+    guessed_labels,
+    likeliest_errors,
+)
 from stanal.messages import listed, printable, quietly
 from stanal.models.model import Fit
 
@@ -32,6 +43,7 @@ _RARE = 0.25  # of an even share. With two classes that is an eighth of the rows
 _MOST_UNANSWERED = 0.1  # of an audit sample, before that is the first thing to mend
 
 _WATCHED = 5000  # rows on which predictions are compared
+_SEARCHED = 50_000  # rows, among which wrong guesses are sought
 _FOLDS = 5
 _DOUBTS = 5
 _UNLABELLED = "(unlabelled)"
@@ -195,7 +207,7 @@ def _judged(evidence: Evidence, goal: float | None) -> tuple[bool, str]:
     if goal is not None:
         settled += (
             f" Your goal of {goal:.0%} is not met, and seems out of reach with these features: "
-            "try others, such as embeddings."
+            "try others, or add a language model's guesses."
         )
     return True, settled
 
@@ -236,9 +248,13 @@ class Status:
     stop: bool
     advice: str
     doubtful: pd.DataFrame  # `row`, `label`, `suggestion`, its `probability`, and any `token`
+    guesses: dict[Hashable, SourceStatus]  # by the name of each source
+    unlabelled_domains: list[str]  # those with no label, where others have some
     _overview: str
     _accuracy_text: str
     _contexts: list[tuple[str, str]] | None  # of the doubtful labels; None if there was no fit
+    _score_name: str
+    _wordings: dict[int, str]  # of the rows whose guesses are doubted
 
     def __repr__(self) -> str:
         return printable(f"{self._overview}\n\n{self.findings()}")
@@ -247,7 +263,25 @@ class Status:
         """Give the part of the report that takes fits. `texts` stand in for rows that have none."""
         classes = "" if self.by_class is None else _class_table(self.by_class)
         doubts = "\n".join(self._doubts(names, texts))
-        return "\n\n".join(filter(None, [self._accuracy_text, self.advice, classes, doubts]))
+        sources = ["\n".join(self._source(name, names, texts)) for name in self.guesses]
+        opening = [self._accuracy_text, self.advice, balance_advice(self.unlabelled_domains)]
+        return "\n\n".join(filter(None, [*opening, classes, *sources, doubts]))
+
+    def _source(
+        self, source: Hashable, names: np.ndarray | None, texts: np.ndarray | None
+    ) -> Iterator[str]:
+        accuracy, interval, table, doubtful = self.guesses[source]
+        opening = f"The guesses in {source!r} have"
+        if accuracy is None or interval is None or table is None:
+            yield f"{opening} an unknown {self._score_name}, until an audit sample is labelled."
+        else:
+            yield f"{opening} the {self._score_name} {_figure(accuracy, interval)} on the audit."
+            yield f"Their commonest confusions: {commonest_confusions(table) or 'none'}."
+        if len(doubtful):
+            yield "They are most likely wrong on these unlabelled rows:"
+        for row, guess, suggestion, chance in doubtful.itertuples(index=False):
+            said = f"guessed {label_cell(guess)}, {chance:.0%} likely wrong; perhaps {suggestion}"
+            yield from _row_lines(row, said, self._wordings[row], names, texts)
 
     def _doubts(self, names: np.ndarray | None, texts: np.ndarray | None) -> Iterator[str]:
         if self._contexts is None:
@@ -257,11 +291,30 @@ class Status:
             return
         yield "Labels to look at again, since a fit on the other labels disagrees:"
         for each, (what, text) in zip(self.doubtful.itertuples(), self._contexts, strict=True):
-            name = f"row {each.row}" if names is None else names[each.row]
             given = f"{what} is {each.label}" if what else f"given {each.label}"
-            yield f"  {name}  {given}, but {each.suggestion} has {each.probability:.0%}"
-            if text := " ".join((text or ("" if texts is None else texts[each.row])).split()):
-                yield f"    {text[:93]}{'...' if len(text) > 93 else ''}"
+            said = f"{given}, but {each.suggestion} has {each.probability:.0%}"
+            yield from _row_lines(each.row, said, text, names, texts)
+
+
+def _row_lines(
+    row: int, said: str, text: str, names: np.ndarray | None, texts: np.ndarray | None
+) -> Iterator[str]:
+    """Yield a row's name with what is said of it, and then the start of its text."""
+    yield f"  {f'row {row}' if names is None else names[row]}  {said}"
+    if text := " ".join((text or ("" if texts is None else texts[row])).split()):
+        yield f"    {text[:93]}{'...' if len(text) > 93 else ''}"
+
+
+def balance_advice(domains: list[str]) -> str:
+    """Say that these domains have no label, and how to get ten. For none, say nothing."""
+    if not domains:
+        return ""
+    return (
+        f"The model has no label in the domain {listed(domains)}, so it does not know how common "
+        "each class is there, and its probabilities may be far off. Ten random labels in each "
+        f"mend most of that: run `stanal select --target {quote(domains[0])} --strategy random "
+        "--batch 10` on data that have the domain, and fit again."
+    )
 
 
 def in_brackets(counts: dict[str, int]) -> str:
@@ -297,8 +350,13 @@ def assess(job: Job, seed: int, goal: float | None) -> Status:
     if learnable := kind.is_learnable(log.labels[taught]):
         evidence = _observed(job, taught, evidence, rng)
         disputes = _disputes(job, taught, rng)
-        if sample.answered.any() and not sample.fault:
-            score, others = _scores(job)
+    is_guessed = isinstance(dataset, ClassDataset) and bool(dataset.settings.side.guesses)
+    has_model = learnable or (is_guessed and len(kind.classes) > 1)
+    if has_model and sample.answered.any() and not sample.fault:
+        score, others = _scores(job)
+    sources = dict(_sources(job, rng)) if has_model and is_guessed else {}
+    doubted = [row for each in sources.values() for row in each.doubtful["row"]]
+    domains = dataset.domains.names if isinstance(dataset, ClassDataset) else np.zeros((0, 0))
     stop, text = advice(evidence._replace(score=others or score), goal)
     return Status(
         _count_table(dataset, log, kind),
@@ -308,9 +366,13 @@ def assess(job: Job, seed: int, goal: float | None) -> Status:
         stop,
         text,
         pd.DataFrame(disputes, columns=Dispute._fields)[list(kind.dispute_columns)],
+        sources,
+        unlabelled_domains(domains, domains[log.known]) if domains.size else [],
         overview(dataset, log, kind),
-        _accuracy_text(job, score, others, learnable),
+        _accuracy_text(job, score, others, has_model),
         [kind.context(each.row, each.token) for each in disputes] if learnable else None,
+        kind.score,
+        {row: dataset.wording(row) for row in doubted},
     )
 
 
@@ -349,14 +411,45 @@ def _observed(
 def _scores(job: Job) -> tuple[Score, Score | None]:
     """Score the audit sample and, if a few texts fill much of the pool, its other rows too."""
     sample, kind = job.sample, job.kind
-    scored = np.where(sample.answered, sample.answered_by, sample.rows)
-    tallies = kind.tallies(
-        job.log.labels_at(sample.answered_by), kind.predict(job.current(), scored)
-    )
-    _, clusters, frequent = job.held_out
-    rows = AuditRows(tallies, sample.answered, sample.weights, clusters)
+    rows = _audit_rows(job, kind.predict(job.current(), _scored(sample)))
+    frequent = job.held_out[2]
     has_others = frequent.any() and (sample.answered & ~frequent).any()
     return audit_score(kind, rows), audit_score(kind, rows.take(~frequent)) if has_others else None
+
+
+def _scored(sample: Sample) -> np.ndarray:
+    """Give the row to predict for each of the audit's, which is the one that was answered."""
+    return np.where(sample.answered, sample.answered_by, sample.rows)
+
+
+def _audit_rows(job: Job, predicted: np.ndarray) -> AuditRows:
+    sample = job.sample
+    tallies = job.kind.tallies(job.log.labels_at(sample.answered_by), predicted)
+    return AuditRows(tallies, sample.answered, sample.weights, job.held_out[1])
+
+
+def _sources(job: Job, rng: np.random.Generator) -> Iterator[tuple[Hashable, SourceStatus]]:
+    """Score each source of guesses on the audit, and find where the model doubts it most."""
+    dataset, kind, sample = job.dataset, job.kind, job.sample
+    assert isinstance(dataset, ClassDataset) and isinstance(kind, ClassKind)  # noqa: PT018
+    # An audit row is never shown, since a model's opinion could sway its label.
+    rows = dataset.in_order(~dataset.copies(job.log.known | job.log.audited) & dataset.readable)
+    rows = rows[np.sort(rng.permutation(len(rows))[:_SEARCHED])]
+    fit, answered, sets = job.current(), sample.answered, dataset.settings.multilabel
+    proba = kind.proba(fit, rows)
+    guessed = guessed_labels(dataset, rows), guessed_labels(dataset, _scored(sample))
+    for name, in_pool, in_audit in zip(dataset.settings.side.guesses, *guessed, strict=True):
+        doubtful = likeliest_errors(rows, in_pool, proba, fit.classes, sets)
+        if sample.fault or not answered.any():
+            yield name, SourceStatus(None, None, None, doubtful)
+            continue
+        audited = _audit_rows(job, in_audit)
+        if not sets:  # accuracy has one claim for each row, so an abstention is a wrong one
+            found = audited.tallies.found + pd.isna(in_audit)[:, None] / len(kind.classes)
+            audited = audited._replace(tallies=audited.tallies._replace(found=found))
+        score = audit_score(kind, audited)
+        table = confusions(job.log.labels_at(sample.answered_by)[answered], in_audit[answered])
+        yield name, SourceStatus(score.value, score.interval, table, doubtful)
 
 
 def _disputes(job: Job, taught: np.ndarray, rng: np.random.Generator) -> list[Dispute]:
@@ -388,7 +481,7 @@ def _accuracy_text(job: Job, score: Score | None, others: Score | None, learnabl
             "Label a random sample: add --audit 100 to `stanal select`, or call audit(100)."
         )
     _, clusters, frequent = job.held_out
-    text = f"{name}: {_figure(score)}, on {len(sample.rows)} audit {rows_are}"
+    text = f"{name}: {_figure(*score[:2])}, on {len(sample.rows)} audit {rows_are}"
     text += "." if frequent.any() else " that were kept out of the fit."
     if sample.is_stratified:
         text += " Each domain counts by its size in the data."
@@ -397,7 +490,7 @@ def _accuracy_text(job: Job, score: Score | None, others: Score | None, learnabl
             f" Of those, {frequent.sum()} are copies of a few texts that fill much of the pool, "
             "and that the model has learned. The others were kept out of the fit"
         )
-        text += f", and have {_figure(others)}. The advice goes by them." if others else "."
+        text += f", and have {_figure(*others[:2])}. The advice goes by them." if others else "."
     elif (distinct := len(set(clusters))) < 0.9 * len(clusters):
         text += (
             f" They are copies or near-copies of {distinct} texts. No copy of those shaped the "
@@ -412,8 +505,8 @@ def _accuracy_text(job: Job, score: Score | None, others: Score | None, learnabl
     return text
 
 
-def _figure(score: Score) -> str:
-    return f"{score.value:.1%} (90% interval {score.interval[0]:.1%} to {score.interval[1]:.1%})"
+def _figure(value: float, interval: tuple[float, float]) -> str:
+    return f"{value:.1%} (90% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
 def _class_table(by_class: pd.DataFrame) -> str:

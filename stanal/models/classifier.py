@@ -70,6 +70,7 @@ class ClassModel(Model["ClassFit"]):
         self, dataset: ClassDataset, labels: np.ndarray, effort: Effort, hidden: np.ndarray | None
     ) -> tuple[Training, Callable[[Predictive], "ClassFit"]]:
         """Give the training rows, and a function that makes a fit of their posterior."""
+        dataset = dataset.for_classes_of(labels)
         classes = find_classes(labels, dataset.declared, stand_ins=effort.quick)
         y = (set_codes if self.inputs.multilabel else class_codes)(labels, classes)
         if hidden is not None:
@@ -148,7 +149,7 @@ class ClassFit(Fit):
             X = sparse.csr_array((0, self.schema.width))
         elif vectorizer is not None:
             X = checked_matrix(vectorizer.transform(X), self.model.inputs.counts)
-        X, hints = self.schema.extended(X)
+        X, hints = self.schema.extended(X, rows.side)
         items = Items(X, rows.domains, None, hints, rows.row_data)
         return self.posterior.recognised(items) if self.recognises_rows else items
 

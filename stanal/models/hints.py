@@ -1,20 +1,23 @@
-"""Hints: class probabilities that rows have before any label, from any number of sources.
+"""Hints: logits that rows have before any label, from any number of sources.
 
-The logistic model adds each hint's centred logarithm to its logits, times a weight that it learns.
-Descriptions of the classes are one source. The labels also decide how far each class's description
-is trusted, so that one that is swapped or misleading is set aside.
+The logistic model adds each hint to its own logits, times a weight that it learns. Guesses are one
+kind of source, and descriptions of the classes another. The labels also decide how far each class's
+description is trusted, so that one that is swapped or misleading is set aside.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from stanal.data.items import Items, Training
+from stanal.features.blocks import HintSource
 
-_WEIGHT_SD = 0.075  # of a hint's weight, as a fraction of the logits' median scale
-_LEAST_RELIABILITY = 0.1  # that counts for that, so that labels can take up an unreliable hint
+_MOST_DOMAINS = 30  # of a grouping, in which a guess has a weight of its own
+_LEAST_RELIABILITY = 0.1  # in a weight's standard deviation, so that labels can take up any hint
 _FLOOR = 0.02  # the chance that a hint means nothing for a row, which bounds its logits
 
 
@@ -52,25 +55,62 @@ def description_trust(votes: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return (posterior / (_THEIR_PRIOR @ _SOUND_FRACTIONS)).clip(max=1) ** 2
 
 
+class OwnWeight(NamedTuple):
+    """The part of a hint's weight that is one domain's own."""
+
+    hint: int
+    grouping: int
+    domain: str
+
+
 @dataclass(frozen=True, eq=False)
 class Hints:
-    """The hints of a fit, as logits."""
+    """The hints of a fit, as logits.
+
+    There is a weight for each hint, and after those comes each `OwnWeight`. To Stan and to EP such
+    a part is one more hint, which is zero outside its domain.
+    """
 
     labelled: Training
 
     def weight_prior(self, scale: float) -> tuple[np.ndarray, np.ndarray]:
-        """Give the prior mean and standard deviation of each hint's weight, at a median scale."""
-        weight = np.array([source.weight for source in self.labelled.layout.hints])
-        sd = scale * _WEIGHT_SD * self._reliability.clip(_LEAST_RELIABILITY)
-        return scale * weight * self._reliability, sd
+        """Give the prior mean and standard deviation of each weight, at a median scale."""
+        sources, own = self._sources, self.own_weights
+        mean = [each.weight * each.reliability for each in sources] + [0.0] * len(own)
+        sd = [each.sd * max(each.reliability, _LEAST_RELIABILITY) for each in sources]
+        return scale * np.array(mean), scale * np.array(
+            sd + [sources[w.hint].domain_sd for w in own]
+        )
+
+    @cached_property
+    def own_weights(self) -> list[OwnWeight]:
+        """One for each guess, in each of the domains that have the most labels."""
+        varying = [hint for hint, source in enumerate(self._sources) if source.domain_sd]
+        groupings = self.labelled.domains.T if self.labelled.pooling != "complete" else ()
+        return [
+            OwnWeight(hint, grouping, domain)
+            for grouping, names in enumerate(groupings)
+            for domain, _ in Counter(sorted(names)).most_common(_MOST_DOMAINS)
+            for hint in varying
+        ]
+
+    @cached_property
+    def from_descriptions(self) -> np.ndarray:
+        """A mask of the weights that are those of descriptions."""
+        own = [False] * len(self.own_weights)
+        return np.array([source.from_descriptions for source in self._sources] + own, bool)
 
     @cached_property
     def trust(self) -> np.ndarray | None:
         """The trust in each class's description, from 0 to 1, if any hint comes from those."""
-        if not self._from_descriptions.any():
+        if not self.from_descriptions.any():
             return None
-        logits = _centred_logs(self._proba(self.labelled.items))
-        votes = np.tensordot(self._reliability * self._from_descriptions, logits, 1)
+        pairs = zip(self._sources, self.labelled.items.hints, strict=True)
+        votes = sum(
+            source.reliability * _centred_logs(self._described(source, given))
+            for source, given in pairs
+            if source.from_descriptions
+        )
         return description_trust(special.softmax(votes, axis=1), self.labelled.targets)
 
     def logits(self, items: Items) -> np.ndarray:
@@ -78,32 +118,44 @@ class Hints:
 
         What a distrusted description gives its class is shared evenly among all classes.
         """
-        proba = self._proba(items)
-        if self.trust is not None:
-            proba[self._from_descriptions] *= self.trust
-        return _centred_logs(proba + (1 - proba.sum(axis=2, keepdims=True)) / proba.shape[2])
+        logits = np.zeros((len(self._sources), items.size, self.labelled.classes))
+        for hint, source, given in zip(logits, self._sources, items.hints, strict=True):
+            if source.from_descriptions:
+                proba = self._described(source, given) * self.trust
+                given = _centred_logs(proba + (1 - proba.sum(1, keepdims=True)) / proba.shape[1])
+            hint[:] = given
+        return logits
 
     def contrasts(self, items: Items) -> np.ndarray:
-        """Give the same as contrasts, shaped (hints, items, contrasts)."""
-        return self.labelled.outcome.to_contrasts(self.logits(items))
+        """Give what each weight multiplies, as contrasts: (weights, items, contrasts)."""
+        hints = self.labelled.outcome.to_contrasts(self.logits(items))
+        own = [hints[h] * (items.domains[:, [g]] == name) for h, g, name in self.own_weights]
+        return np.array([*hints, *own]) if own else hints
+
+    def weighted(self, items: Items, weights: np.ndarray) -> np.ndarray:
+        """Sum `contrasts` under weights shaped (draws, weights): (items, draws, contrasts)."""
+        hints = self.labelled.outcome.to_contrasts(self.logits(items))
+        return np.einsum("nsh,hnc->nsc", self.by_row(items.domains, weights), hints)
+
+    def by_row(self, domains: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Give each hint's whole weight in each row's domains, shaped (rows, draws, hints)."""
+        count = len(self._sources)
+        whole = np.tile(weights[:, :count], (len(domains), 1, 1))
+        for own, draws in zip(self.own_weights, weights[:, count:].T, strict=True):
+            whole[domains[:, own.grouping] == own.domain, :, own.hint] += draws
+        return whole
 
     @property
-    def _reliability(self) -> np.ndarray:
-        return np.array([source.reliability for source in self.labelled.layout.hints])
+    def _sources(self) -> tuple[HintSource, ...]:
+        return self.labelled.layout.hints
 
-    @property
-    def _from_descriptions(self) -> np.ndarray:
-        return np.array([source.from_descriptions for source in self.labelled.layout.hints], bool)
-
-    def _proba(self, items: Items) -> np.ndarray:
-        """Put each hint's columns under their classes. A class that it lacks has an even part."""
-        sources = self.labelled.layout.hints
-        proba = np.ones((len(sources), items.size, self.labelled.classes))
-        for hint, source, given in zip(proba, sources, items.hints, strict=True):
-            hint[:, source.classes] = given.shape[1] * given[:, : len(source.classes)]
-        return proba / proba.sum(axis=2, keepdims=True)
+    def _described(self, source: HintSource, given: np.ndarray) -> np.ndarray:
+        """Put a hint's columns under their classes. A class that it lacks has an even part."""
+        proba = np.ones((len(given), self.labelled.classes))
+        proba[:, source.classes] = given.shape[1] * given[:, : len(source.classes)]
+        return proba / proba.sum(axis=1, keepdims=True)
 
 
 def _centred_logs(proba: np.ndarray) -> np.ndarray:
-    logs = np.log(proba + _FLOOR / proba.shape[2])
-    return logs - logs.mean(axis=2, keepdims=True)
+    logs = np.log(proba + _FLOOR / proba.shape[1])
+    return logs - logs.mean(axis=1, keepdims=True)

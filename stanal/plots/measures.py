@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, stats
 from sklearn.base import TransformerMixin
 
@@ -169,7 +170,9 @@ def _of_features(fit: ClassFit, names: Sequence[str] | np.ndarray | None) -> Eff
 
 def _of_probes(fit: ClassFit, probes: Probes) -> Effects:
     """Give each word's logits as a text of its own, less those at the mean of all the words."""
-    predictive, (X, hints) = fit.predictive, fit.schema.extended(probes.X)
+    side = fit.schema.side  # a word has no guess, and no predictor
+    blank = side and pd.DataFrame("", range(len(probes.words)), side.columns)
+    predictive, (X, hints) = fit.predictive, fit.schema.extended(probes.X, blank)
     X = sparse.vstack([X, sparse.csr_array(X.mean(axis=0)[None])], format="csr")
     hints, outcome = tuple(np.vstack([h, h.mean(axis=0)]) for h in hints), predictive.outcome
 

@@ -1,15 +1,18 @@
 """A job of classifying the rows of tables, each of which has one class or a set of them."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from stanal.data.labels import class_counts
+from stanal.data.votes import guessed_classes
 from stanal.errors import InputError
 from stanal.estimators.classifier import Classifier
+from stanal.features.auto import AUTO
+from stanal.features.vectorizers import resolved
 from stanal.formats import label_studio
 from stanal.formats.cells import JOINER, NO_CLASS
 from stanal.formats.output import check_table_path, write_table
@@ -33,7 +36,21 @@ class ClassProject(Project[Classifier]):
 
     def estimator(self) -> Classifier:
         recipe = self.options.recipe(self.source, counts=self.options.model == "naive-bayes")
-        return cast(Classifier, self.options.estimator(self.source, vectorizer=recipe))
+        estimator = cast(Classifier, self.options.estimator(self.source))
+        return estimator.set_params(vectorizer=recipe or estimator.default_recipe)
+
+    def chosen_features(self) -> str:
+        return self._auto_recipe
+
+    @cached_property
+    def _auto_recipe(self) -> str:
+        estimator = self.estimator()
+        return str(resolved(estimator.vectorizer, self.labelled.pool.texts, estimator.needs_counts))
+
+    def _with_classes(self) -> Classifier:
+        estimator = super()._with_classes()
+        is_auto = estimator.vectorizer == AUTO
+        return estimator.set_params(vectorizer=self._auto_recipe) if is_auto else estimator
 
     def progress(self) -> str:
         pool, _, answers, _ = self.labelled
@@ -89,6 +106,15 @@ class ClassProject(Project[Classifier]):
             *map(spelling.__getitem__, (*declared, *offered)),
             *class_counts(answers.labels[answers.known]),
         }
+        if self.source.guess and pool.side is not None and not (declared or offered):
+            sources, sets = self.source.guess, self.source.multi_label
+            frame = self.source.side.of_guesses(pool.side)
+            if guessed := list(map(str, guessed_classes(frame, sources, answers.labels, sets))):
+                log.info(
+                    f"The guesses name {listed(guessed)}, which no label shows. For now they count "
+                    "as classes. To settle that, name the classes with --classes."
+                )
+            classes |= {*guessed}
         return Labelled(replace(pool, classes=tuple(sorted(classes))), entries, answers, declared)
 
     def _sorting(self, labelled: Labelled) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from stanal.data.side import SideColumns
 from stanal.errors import InputError
 from stanal.features.text import name_key, spreadsheet_key
 from stanal.formats.cells import JOINER, NO_CLASS, as_cell, column_values, from_text, value_of
@@ -110,7 +111,10 @@ class LabelCells:
                 f"{name!r} says, and their labels do not count."
             )
         several = self.source.multi_label
-        if predicted := predicted_rows(table, self._origins, column, several, self.is_data):
+        # A person's label that agrees with a declared guess is no sign that it is a prediction.
+        guessed = set(SideColumns(self.source.guess).found_in(table.cells.columns)) - {column}
+        others = table._replace(cells=table.cells.loc[:, ~table.cells.columns.isin(guessed)])
+        if predicted := predicted_rows(others, self._origins, column, several, self.is_data):
             log.info(
                 f"{table.path}: {len(predicted)} labels are a model's, and do not count. If you "
                 "have checked one, write given as its source."

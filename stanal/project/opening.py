@@ -41,10 +41,10 @@ def project_for(model: StanEstimator, source: Source, options: ModelOptions) -> 
 def _completed(source: Source, options: ModelOptions) -> Source:
     """Add what the model's options say of how the files are read."""
     marks = map(str, missing_marks(options.settings.get("missing_label", ())))
-    predictors = options.features == "columns"
+    from_columns = options.features == "columns"
     row_data = tuple(map(str, column_list(options.settings.get("row_data"))))
     missing = (*source.missing, *marks)
-    return replace(source, predictors=predictors, missing=missing, row_data=row_data)
+    return replace(source, from_columns=from_columns, missing=missing, row_data=row_data)
 
 
 def _holds_tokens(path: Path) -> bool:

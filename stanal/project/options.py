@@ -9,19 +9,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from stanal.data.side import SideColumns
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, model_of
 from stanal.estimators.catalogue import is_program, kind_of, setting_names
+from stanal.features.auto import AUTO, BEST
 from stanal.features.embeddings import Embeddings, GivenVectors
 from stanal.features.text import name_key
-from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, default_recipe, with_encoder
+from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, with_encoder
 from stanal.formats.codebook import read_codebook
 from stanal.formats.header import column_key
 from stanal.formats.splitting import TOKENIZER
 from stanal.formats.text import Encodings
 from stanal.messages import listed
 
+SIDE_OPTIONS = ("guess", "confidence", "predictor")
 _NOT_SETTABLE = {
+    "text_column",
+    *(f"{option}_columns" for option in SIDE_OPTIONS),
     "vectorizer",
     "domain_column",
     "classes",
@@ -54,6 +59,9 @@ class Source:
     id: str | None = None
     label: tuple[str, ...] | None = None  # several are coders', or the ticks of classes
     domain: tuple[str, ...] = ()
+    guess: tuple[str, ...] = ()  # one may be a pattern, such as p_*
+    confidence: tuple[str, ...] = ()
+    predictor: tuple[str, ...] = ()
     inherited: frozenset[str] = frozenset()  # those named by a model file, which data may lack
 
     columns: tuple[str, ...] = ()  # of files with no header
@@ -61,7 +69,7 @@ class Source:
     encoding: str | None = None
     tag_column: int | None = None  # counted from 1
     row_data: tuple[str, ...] = ()  # further columns, for a user's own program
-    predictors: bool = False  # whether the other columns are the features, and not the text
+    from_columns: bool = False  # whether the other columns are the features, and not the text
     missing: tuple[str, ...] = ()  # labels that mean unlabelled
     labelled: bool = True  # if not, the data's own labels are not read
     exact: bool = False  # whether a table's cells keep all their spaces and line ends
@@ -69,6 +77,7 @@ class Source:
 
     # How a model's data were read, so that new rows are read alike.
     decimal_marks: Mapping[str, str] = field(default_factory=dict)  # by predictor
+    renamed: Mapping[str, str] = field(default_factory=dict)  # side columns, by the model's names
     tokenizer: int = TOKENIZER
 
     def with_codebook(self) -> "Source":
@@ -92,6 +101,10 @@ class Source:
     def label_columns(self) -> list[str]:
         """The columns of labels that were named, each once."""
         return [*{column_key(name): name for name in self.label or () if name}.values()]
+
+    @property
+    def side(self) -> SideColumns:
+        return SideColumns(self.guess, self.confidence, self.predictor)
 
     @property
     def definitions(self) -> dict[str, str]:
@@ -138,8 +151,12 @@ class ModelOptions:
             if "multilabel" not in known:
                 raise InputError("--multi-label is for the logistic model. Drop --model.")
             arguments["multilabel"] = True
+        for role in (each for each in SIDE_OPTIONS if getattr(source, each)):
+            if f"{role}_columns" not in known:
+                raise InputError(f"--{role} is for the logistic model. Drop it, or drop --model.")
+            arguments[f"{role}_columns"] = list(getattr(source, role))
         # For a table of predictors, or a user's program, a codebook only declares the classes.
-        if source.descriptions and "descriptions" in known and not source.predictors:
+        if source.descriptions and "descriptions" in known and not source.from_columns:
             arguments["descriptions"] = source.descriptions
         settable = sorted(known - _NOT_SETTABLE)
         if unknown := [setting for setting in self.settings if setting not in settable]:
@@ -157,11 +174,14 @@ class ModelOptions:
         model_of(estimator := kind(**every))  # so that a mistake shows before any file is read
         return estimator
 
-    def recipe(self, source: Source, counts: bool) -> Recipe:
-        """Give a classifier's features. `counts` says whether it needs whole counts."""
-        vectors = source.vectors
-        name = self.features or ("embeddings" if self.encoder or vectors else None)
-        if counts and name not in (None, *COUNTED, "columns"):
+    def recipe(self, source: Source, counts: bool) -> Recipe | None:
+        """Give the features that are asked for, if any. `counts` is for a model that needs them."""
+        vectors, name = source.vectors, self.features
+        if name is None and vectors:
+            name = "embeddings"
+        elif name in (None, AUTO) and (self.encoder or vectors):
+            name = BEST
+        if counts and name not in (None, AUTO, *COUNTED, "columns"):
             raise InputError(
                 f"Naive Bayes needs whole counts, which --features {name} does not give. "
                 "Use --features counts, or --model logistic."
@@ -175,4 +195,4 @@ class ModelOptions:
                     f"{option} is for --features embeddings, and not {name}. Drop one."
                 )
             return with_encoder(name, Embeddings(self.encoder) if self.encoder else GivenVectors())
-        return name or default_recipe(counts)
+        return name

@@ -32,17 +32,19 @@ class Pool:
     decimal_marks: Mapping[str, str] = field(default_factory=dict)  # as the predictors show them
     table: pd.DataFrame | None = None  # all the data's columns, if they are kept
     row_data: pd.DataFrame | None = None  # the columns that a user's own program is given
+    side: pd.DataFrame | None = None  # the guesses, confidences and predictors
     added: np.ndarray | None = None  # a mask of the sentences that only label files have
 
     @property
     def X(self) -> np.ndarray | pd.DataFrame:
-        """An estimator's X: the inputs, beside any row data."""
-        if self.row_data is None:
+        """An estimator's X: the inputs, beside any row data or side columns."""
+        more = self.row_data if self.side is None else self.side
+        if more is None:
             return self.inputs
         frame = self.inputs
         if not isinstance(frame, pd.DataFrame):
-            frame = pd.DataFrame({"text": frame}, dtype=object)
-        return frame.assign(**{name: cells.to_numpy() for name, cells in self.row_data.items()})
+            frame = pd.DataFrame({"text": frame}, self.places, dtype=object)
+        return frame.assign(**{name: cells.to_numpy() for name, cells in more.items()})
 
     @property
     def domains_if_any(self) -> pd.DataFrame | None:
@@ -66,6 +68,7 @@ class Pool:
             sentences=None if self.sentences is None else self.sentences[rows],
             table=None if self.table is None else self.table.iloc[rows],
             row_data=None if self.row_data is None else self.row_data.iloc[rows],
+            side=None if self.side is None else self.side.iloc[rows],
             added=None if self.added is None else self.added[rows],
         )
 

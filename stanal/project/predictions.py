@@ -8,6 +8,7 @@ import pandas as pd
 
 from stanal import evaluation
 from stanal.arrays import Inputs, Json, objects
+from stanal.data.domains import unlabelled_domains
 from stanal.data.labels import missing_marks, set_codes, sets_from
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, with_fit
@@ -16,17 +17,21 @@ from stanal.estimators.classifier import Classifier, raw_items
 from stanal.evaluation.class_sets import Decided, set_scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns
 from stanal.features.embeddings import GivenVectors
+from stanal.features.matrices import row_hashes
 from stanal.features.text import MADE_ID
 from stanal.features.vectorizers import parts_of
 from stanal.formats.cells import label_cell
+from stanal.formats.header import column_key
 from stanal.formats.stamp import COPIED, LAYOUT, PREDICTED, STAMP, Stamp
 from stanal.labelling.log import LabelLog
+from stanal.labelling.status import balance_advice
 from stanal.messages import listed, log
 from stanal.project.class_formats import with_kept
 from stanal.project.label_cells import guess_digest
-from stanal.project.options import Source
+from stanal.project.options import SIDE_OPTIONS, Source
 from stanal.project.pool import Pool
 from stanal.project.project import Scoring, domains_for, unseen_rows
+from stanal.project.side_columns import renamed_for
 from stanal.project.spelling import class_key, label_digest
 from stanal.project.tables import read_pool
 
@@ -37,6 +42,8 @@ def table(
     """Give a prediction for each row and, if there are `answers`, its label and who gave that."""
     classes, (X, domains) = list(source.classes), _inputs(model, pool)
     model_proba = model.predict_proba(X, domains)
+    if domains is not None and (advice := balance_advice(_without_labels(model, domains))):
+        log.info(advice)
     proba, chosen = _as_classes(model, source, model_proba, classes)
     if model.multilabel:
         predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
@@ -133,9 +140,18 @@ def as_fitted(model: Classifier, source: Source) -> Source:
         decimal_marks=stored.get("decimal_marks", {}),
         missing=(*source.missing, *stored.get("missing", ()), *codes),
     )
-    predictors = isinstance(model.vectorizer_, ColumnVectorizer | None)
-    row_data, inherited = fit_of(model).model.inputs.row_columns, frozenset([*names, "row_data"])
-    return replace(source, predictors=predictors, row_data=row_data, inherited=inherited, **names)
+    inputs, from_columns = (
+        fit_of(model).model.inputs,
+        isinstance(model.vectorizer_, ColumnVectorizer | None),
+    )
+    if inputs.text_column is not None and "text" in names:
+        names["text"] = names["text"] or (str(inputs.text_column),)
+    names |= dict(zip(SIDE_OPTIONS, inputs.side, strict=True))
+    inherited = frozenset([*names, "row_data"])
+    fitted = replace(
+        source, from_columns=from_columns, row_data=inputs.row_columns, inherited=inherited, **names
+    )
+    return replace(fitted, renamed=renamed_for(fitted, source))
 
 
 def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]:
@@ -143,19 +159,37 @@ def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]
     if not model.diagnostics_.trusted:
         log.warning(f"Warning: {model.diagnostics_}")
     # The commands have always known a transductive fit's own rows, whatever the file's version.
-    with_fit(model.set_params(domain_column=None), replace(fit_of(model), recognises_rows=True))
+    fit = fit_of(model)
+    as_read = replace(fit.model, inputs=replace(fit.model.inputs, text_column=None))
+    with_fit(
+        model.set_params(domain_column=None), replace(fit, model=as_read, recognises_rows=True)
+    )
     if model.vectorizer_ is None:
         pool = replace(pool, inputs=numeric_columns(pool.inputs, model.feature_names_in_.tolist()))
-    return pool.X, domains_for(model, pool, "Add a domain column")
+    X, side = pool.X, fit.schema.side
+    if side is not None and isinstance(X, pd.DataFrame):  # a pattern's columns, in any letter case
+        spelled = {column_key(str(name)): name for name in side.columns}
+        X = X.rename(columns=lambda name: spelled.get(column_key(name), name))
+    return X, domains_for(model, pool, "Add a domain column")
+
+
+def _without_labels(model: Classifier, domains: pd.DataFrame) -> list[str]:
+    """List the domains of some rows in which the model has no label, if it has any elsewhere."""
+    fit = fit_of(model)
+    if not fit.domains.groupings:
+        return []
+    names = fit.domains.match(domains, len(domains))
+    return unlabelled_domains(names, fit.posterior.observed.domains)
 
 
 def _scored(model: Classifier, pool: Pool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the probabilities of these rows, and a mask of those that the model was fitted on."""
     raw, fit = raw_items(model, *_inputs(model, pool.take(rows))), fit_of(model)
-    fitted, proba, hashes = fit.posterior.observed.items.hashes(), [], []
+    given = fit.posterior.labelled.layout.given  # a text is known again under any other guess
+    fitted, proba, hashes = row_hashes(given.of(fit.posterior.observed.X)), [], []
     for items in fit.in_chunks(raw):
         proba.append(fit.predictive.predict(items))
-        hashes.append(items.hashes().isin(fitted))
+        hashes.append(row_hashes(given.of(items.X)).isin(fitted))
     seen = np.concatenate(hashes)
     if isinstance(pool.inputs, pd.DataFrame) and fitted.has_duplicates:
         # Equal predictors are different cases, so only ids tell. Made ones recur in other files.

@@ -93,6 +93,10 @@ class Project(ABC, Generic[ModelT]):
         """Make the estimator that the options ask for."""
 
     @abstractmethod
+    def chosen_features(self) -> str:
+        """Give the name of the features that `--features auto` stands for, and say so."""
+
+    @abstractmethod
     def progress(self) -> str:
         """Say how many rows there are, and how many of them have each label."""
 

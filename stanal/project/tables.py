@@ -22,6 +22,7 @@ from stanal.project.label_cells import copied_rows
 from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.options import Source
 from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
+from stanal.project.side_columns import find_side, read_side
 from stanal.project.spelling import domains_spelled_alike
 
 
@@ -47,7 +48,7 @@ def read_pool(
         parts.append(part)
     _check_alike(source.data, parts)
     inputs = texts = np.concatenate([part.texts for part in parts])
-    if source.predictors:
+    if source.from_columns:
         inputs = pd.concat([part.inputs for part in parts])
     elif source.vectors:
         inputs = with_vectors(texts, read_vectors(source.vectors, len(texts)))
@@ -59,6 +60,7 @@ def read_pool(
         np.concatenate([part.places for part in parts]),
         decimal_marks={name: mark for part in parts for name, mark in part.decimal_marks.items()},
         row_data=pd.concat([part.row_data for part in parts]) if source.row_data else None,
+        side=pd.concat([part.side for part in parts]) if any(source.side) else None,
         table=_joined([part.table for part in parts]) if source.keep else None,
     )
     if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
@@ -75,7 +77,8 @@ def _read_file(
 ) -> tuple[Pool, list[Entry]]:
     texts_in = source.text or (None,)
     wanted = ("id", "text", "domain", source.id, *texts_in, *source.domain, *wanted_columns(source))
-    needed = "" if source.predictors else texts_in[0] or "text"
+    wanted += tuple(source.renamed.get(name, name) for names in source.side for name in names)
+    needed = "" if source.from_columns else texts_in[0] or "text"
     exact = source.exact or source.keep or source.multi_label
     table = read_table(path, wanted, source.columns, source.encoding, needed, exact)
     cells = table.cells
@@ -92,7 +95,14 @@ def _read_file(
         )
 
     id_column = column(source.id, "id")
-    label_columns = _label_columns(table, source, named_elsewhere)
+    label_columns, side_columns = (
+        _label_columns(table, source, named_elsewhere),
+        find_side(table, source),
+    )
+    if source.label is None or "label" in source.inherited:  # a model's labels may have that name
+        label_columns = [
+            name for name in label_columns if name not in map(side_columns.get, source.guess)
+        ]
     coder_column = table.find(source.coder)
     is_taken = coder_column and coder_column == table.find("domain")
     default = () if source.domain_per_file or is_taken else (None,)
@@ -106,9 +116,9 @@ def _read_file(
     for given in source.row_data if "row_data" not in source.inherited else ():
         table.require(given, cure="Check --set row_data.")
     text_columns, marks = [column(given, "text") for given in texts_in], {}
-    if source.predictors:
+    if source.from_columns:
         taken = {id_column, *label_columns, coder_column, *text_columns, *domain_columns.values()}
-        taken |= set(row_columns.values())
+        taken |= {*row_columns.values(), *side_columns.values()}
         ignored = {"id": source.id, "text": texts_in[0], "label": source.label and source.label[0]}
         taken |= {table.find(name) for name, given in ignored.items() if given == ""}
         inputs = _predictors(table, [c for c in cells.columns if c not in taken], places)
@@ -125,6 +135,11 @@ def _read_file(
         pairs = zip(text_columns, texts_in, strict=True)
         required = [each or table.require(given, "text", cure=cure) for each, given in pairs]
         inputs = texts = _texts(table, list(dict.fromkeys(required)))
+    side = None
+    if side_columns:
+        reserved = dict.fromkeys(text_columns, "text") | dict.fromkeys(label_columns, "label")
+        side, side_marks = read_side(table, source, side_columns, {**reserved})
+        marks |= side_marks
     ids = stripped(id_column)
     for row, cell in enumerate(cells[id_column] if id_column else ()):
         if isinstance(cell, Typed) and cell.shown.isdecimal():  # a workbook shows 7 as 007
@@ -141,7 +156,15 @@ def _read_file(
         {name: stripped(each) for name, each in row_columns.items()}, dtype=object
     )
     pool = Pool(
-        ids, texts, inputs, frame, places, decimal_marks=shown, table=kept, row_data=row_data
+        ids,
+        texts,
+        inputs,
+        frame,
+        places,
+        decimal_marks=shown,
+        table=kept,
+        row_data=row_data,
+        side=side,
     )
     if not (label_columns and source.labelled):
         return pool, []
@@ -232,7 +255,11 @@ def _summaries(predictors: pd.DataFrame, texts: np.ndarray) -> np.ndarray:
 
 def _check_alike(paths: Sequence[Path], parts: list[Pool]) -> None:
     def columns(part: Pool) -> set[str]:
-        return {*part.domains.columns, *getattr(part.inputs, "columns", ())}
+        return {
+            *part.domains.columns,
+            *getattr(part.inputs, "columns", ()),
+            *getattr(part.side, "columns", ()),
+        }
 
     for path, part in zip(paths, parts, strict=True):
         if odd := columns(part) ^ columns(parts[0]):

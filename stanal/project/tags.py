@@ -14,6 +14,7 @@ from stanal.errors import InputError
 from stanal.estimators.base import fit_of
 from stanal.estimators.crf import ChainCRF
 from stanal.evaluation import tagging_scores
+from stanal.features.auto import AUTO, WORDS_ALONE, encoder_for
 from stanal.formats.conll import Sentence
 from stanal.formats.output import emit, write_table
 from stanal.formats.records import JSON_LINES
@@ -27,6 +28,7 @@ from stanal.messages import log
 from stanal.models.crf.model import ChainFit, ChainModel
 from stanal.project import sentences
 from stanal.project.batches import BatchOptions
+from stanal.project.options import SIDE_OPTIONS
 from stanal.project.pool import Entry, Pool
 from stanal.project.project import Labelled, Project, Scoring, domains_for, log_of, unseen_rows
 from stanal.project.sentences import own_names, sentences_of
@@ -49,14 +51,22 @@ class TagProject(Project[ChainCRF]):
         self._refuse_for_classes()
         if source.descriptions:
             raise InputError("--codebook is for classes. For tags, use --classes.")
-        if source.vectors or options.features not in (None, "embeddings"):
+        if source.vectors or options.features not in (None, AUTO, "embeddings", WORDS_ALONE):
             given = "--vectors" if source.vectors else f"--features {options.features}"
             raise InputError(
                 f"{given} is for classes. Tokens have their own features, to which "
                 "--features embeddings adds an encoder's vectors."
             )
-        encoder = options.encoder or (True if options.features else None)
+        if options.encoder and options.features == WORDS_ALONE:
+            raise InputError("--encoder is for --features embeddings, and not tfidf. Drop one.")
+        named = {"embeddings": True, WORDS_ALONE: None}
+        encoder = options.encoder or named.get(str(options.features), AUTO)
         return cast(ChainCRF, options.estimator(source, encoder=encoder))
+
+    def chosen_features(self) -> str:
+        return (
+            "embeddings" if encoder_for(sum(map(len, self.labelled.pool.inputs))) else WORDS_ALONE
+        )
 
     def progress(self) -> str:
         answers = self.labelled.log
@@ -164,7 +174,7 @@ class TagProject(Project[ChainCRF]):
             return fit
         loss = fit.posterior.mode.objective
         log.info(f"Found the best weights. Their penalised log loss is {loss:,.1f}.")
-        load = self._tagged_tokens() * (_WITH_VECTORS if model.encoder else 1)
+        load = self._tagged_tokens() * (_WITH_VECTORS if dataset.encoder else 1)
         if load <= _MOST_SAMPLED or "iter_sampling" in self.options.settings:
             return fit.sampled(always=True)
         log.info(
@@ -179,7 +189,7 @@ class TagProject(Project[ChainCRF]):
         return sum(map(len, answers.labels[answers.known]))
 
     def _refuse_for_classes(self, **options: object) -> None:
-        names = ("multi_label", "coder", "coder_per_file", "keep", "missing")
+        names = ("multi_label", "coder", "coder_per_file", "keep", "missing", *SIDE_OPTIONS)
         if len(self.source.label_columns) > 1:
             raise InputError("Tags are read from one place. Give --label once.")
         for name, value in ({name: getattr(self.source, name) for name in names} | options).items():

@@ -131,7 +131,8 @@ def study_active(
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
     summary = wording.summarise(results, corpus.metric, goal)
-    answer = "\n".join([*wording.answer(summary, corpus.metric, repeats), *cautions(outcomes)])
+    findings = [*wording.answer(summary, corpus.metric, repeats), *corpus.guesses_alone()]
+    answer = "\n".join([*findings, *cautions(outcomes)])
     study = Study(answer, results, summary, failures_of(outcomes))
     if folder is not None:
         sections = wording.sections(corpus, splits, outcomes, study, plans[0].strategy)

@@ -135,7 +135,7 @@ def answer(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
             if gap := estimates.get((ours, "area_minus_model", rival)):
                 loss = estimates.get((ours, "log_loss_minus_model", rival))
                 sentences.append(
-                    f"Along it, {compared_text(model, rival, metric, gap, loss, repeats)}"
+                    f"Along it, {compared_text(model, rival, metric, gap, loss, not excuse)}"
                 )
         if excuse and rivals:
             sentences.append(f"But {excuse}")

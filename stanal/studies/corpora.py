@@ -14,6 +14,7 @@ from stanal.data.inputs import InputSettings
 from stanal.data.labels import class_codes, find_classes, set_codes
 from stanal.data.outcomes import ClassSet
 from stanal.data.sentence_dataset import find_tags
+from stanal.data.side import Side
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import MODELS, is_program
@@ -23,18 +24,20 @@ from stanal.estimators.own_program import StanClassifier
 from stanal.evaluation.class_sets import Decided, set_metrics
 from stanal.evaluation.entities import tagging_point_scores
 from stanal.evaluation.table import point_scores
+from stanal.features.auto import AUTO, WORDS_ALONE
 from stanal.features.embeddings import Embeddings, GivenVectors
 from stanal.features.matrices import row_hashes
 from stanal.features.text import holds_texts
 from stanal.features.vectorizers import (
     ENCODED,
     Recipe,
-    default_recipe,
     parts_of,
+    resolved,
     vectorizer_names,
     words_to_try,
 )
 from stanal.labelling.learner import Learner
+from stanal.labelling.sources import guessed_labels
 from stanal.messages import listed
 from stanal.models.classifier import ClassFit
 from stanal.models.crf.model import ChainFit
@@ -43,6 +46,7 @@ from stanal.plots import measures
 from stanal.selection.strategies import PER_TOKEN, STRATEGIES, TAG_STRATEGIES
 from stanal.studies.baselines import BASELINE, POOLINGS, TunedLogistic
 from stanal.studies.corpus import Arm, Corpus, settings_text, spec_of
+from stanal.studies.report import metric_name
 
 _NAMED = ("logistic", "naive-bayes")
 _NO_LABELS = "A study needs labelled rows, and there are none. Check the label column."
@@ -65,7 +69,29 @@ class ClassCorpus(Corpus):
         return np.stack([proba, proba], axis=1)
 
     def features(self, name: str) -> object:
-        return self.datasets[name].X, self.datasets[name].row_data
+        dataset = self.datasets[name]
+        side = None if dataset.side is None else dataset.side.map(str).to_dict("list")
+        return dataset.X, dataset.row_data, side
+
+    def guesses_alone(self) -> list[str]:
+        rows, sentences = np.flatnonzero(self.known), {}
+        for dataset in (each for each in self.datasets.values() if each.settings.side.guesses):
+            labelled = dataset.subset(rows, self.classes)
+            guessed = guessed_labels(labelled, np.arange(len(rows)))
+            for name, guesses in zip(dataset.settings.side.guesses, guessed, strict=True):
+                score = f"{self._of_guesses(rows, guesses):.1%} {metric_name(self.metric)}"
+                sentences[name] = f"Alone, the guesses in {name!r} have {score}."
+        return list(sentences.values())
+
+    def half_of_the_classes(self, turn: int) -> np.ndarray | None:
+        return (class_codes(self.labels, self.classes) + turn) % 2 == 0
+
+    @property
+    def chance(self) -> float:
+        return float(pd.Series(self.labels).value_counts(normalize=True).max())
+
+    def _of_guesses(self, rows: np.ndarray, guesses: np.ndarray) -> float:
+        return float(np.mean(guesses == self.labels[rows]))
 
     def predict_by_baseline(self, arm: Arm, labelled: np.ndarray, rows: np.ndarray) -> np.ndarray:
         X, cells, y = self.datasets[BASELINE].X, pd.factorize(self.cells)[0], self._codes(labelled)
@@ -106,6 +132,17 @@ class SetCorpus(ClassCorpus):
         metrics = set_metrics(self._codes(rows) == 1, system, np.ones((1, len(rows))))
         return {name: float(value[0]) for name, value in metrics}
 
+    def half_of_the_classes(self, turn: int) -> None:
+        return None
+
+    @property
+    def chance(self) -> float:
+        return 0.0
+
+    def _of_guesses(self, rows: np.ndarray, guesses: np.ndarray) -> float:
+        decided = set_codes(guesses, self.classes) == 1
+        return self.scores(rows, np.stack([decided, decided], axis=1).astype(float))[self.metric]
+
     def _codes(self, rows: np.ndarray) -> np.ndarray:
         return set_codes(self.labels[rows], self.classes)
 
@@ -123,27 +160,38 @@ def class_corpus(
         raise InputError(_NO_LABELS)
     given = models or dict.fromkeys(_NAMED)
     estimators = {name: _estimator(name, model, descriptions) for name, model in given.items()}
-    recipes = _recipes(estimators, features, raw=features is not None or holds_texts(X))
     specs: dict[str, Any] = {name: spec_of(model) for name, model in estimators.items()}
     first = next(iter(specs.values())).inputs
     if any(spec.inputs.multilabel != first.multilabel for spec in specs.values()):
         raise InputError("Either all of a study's models have multilabel=True, or none.")
     declared = tuple(name for spec in specs.values() for name in spec.inputs.classes)
     plain = InputSettings(multilabel=first.multilabel, missing_label=first.missing_label)
-    row_columns = {column for spec in specs.values() for column in spec.inputs.row_columns}
+    inputs = [spec.inputs for spec in specs.values()]
+    text = next((each.text_column for each in inputs if each.text_column is not None), None)
+
+    def own_columns(settings: InputSettings) -> set:
+        return {*settings.row_columns, *settings.side.found_in(getattr(X, "columns", ()))}
 
     def rows_for(settings: InputSettings) -> Inputs:
-        """Leave out the columns that are another model's row data."""
-        others = row_columns - set(settings.row_columns)
+        """Leave out the columns that are another model's row data, guesses or predictors."""
+        others = set().union(*map(own_columns, inputs)) - own_columns(settings)
         return X.drop(columns=others, errors="ignore") if isinstance(X, pd.DataFrame) else X
 
+    plain = replace(plain, text_column=text)
+    is_raw = features is not None or text is not None or holds_texts(X)
+    recipes = _recipes(estimators, features, is_raw)
+    if AUTO in recipes.values():
+        choice = resolved(AUTO, plain.split_frame(rows_for(plain), None, True).X, counts=False)
+        recipes = {name: choice if each == AUTO else each for name, each in recipes.items()}
     settings = replace(plain, vectorizer=recipes[BASELINE], classes=declared)
     whole = ClassDataset(rows_for(settings), y, domains, settings, by_content=True)
     if pd.isna(whole.labels).all():
         raise InputError(_NO_LABELS)
     datasets, names = {BASELINE: whole.vectorized()[0]}, {}
     for name, spec in list(specs.items()):
-        spec = replace(spec, inputs=replace(spec.inputs, vectorizer=recipes[name]))
+        spec = replace(
+            spec, inputs=replace(spec.inputs, vectorizer=recipes[name], text_column=text)
+        )
         try:
             dataset = spec.read(rows_for(spec.inputs), None, domains, by_content=True)
             datasets[name], vectorizer = dataset.vectorized()
@@ -160,11 +208,15 @@ def class_corpus(
         keys = whole.keys
     used = "; ".join(f"{name}: {recipes[name] or 'as given'}" for name in specs)
     described = [name for spec in specs.values() for name in spec.inputs.descriptions or ()]
+    classes = find_classes(whole.labels, described)
+    for dataset in [each for each in datasets.values() if each.side is not None][:1]:
+        dataset.subset(np.arange(len(keys)), classes).check_guesses()
+        _add_side_columns(datasets[BASELINE], dataset, classes)
     return (SetCorpus if first.multilabel else ClassCorpus)(
         datasets=datasets,
         specs=specs,
         labels=whole.labels,
-        classes=find_classes(whole.labels, described),
+        classes=classes,
         domains=whole.domains,
         keys=keys,
         settings=settings_text(estimators),
@@ -173,6 +225,14 @@ def class_corpus(
         "are for a pool that is being labelled.",
         feature_names=names,
     )
+
+
+def _add_side_columns(baseline: ClassDataset, dataset: ClassDataset, classes: np.ndarray) -> None:
+    """Give the baselines a model's guesses and predictors, as further columns."""
+    assert dataset.side is not None
+    names, sets = dataset.settings.side, dataset.settings.multilabel
+    side = Side.fit(names, dataset.side, baseline.X, None, classes.tolist(), sets)
+    baseline.X = side.extend((baseline.X, ()), dataset.side, None)[0]
 
 
 def _estimator(name: str, model: StanEstimator | None, descriptions: Mapping | None) -> Classifier:
@@ -203,9 +263,10 @@ def _recipes(
     for name, model in named.items():
         # Naive Bayes cannot read what is meant for the logistic model.
         shared = None if model.needs_counts and _gives_fractions(features) else features
-        recipes[name] = model.vectorizer or shared or default_recipe(model.needs_counts)
+        recipe = model.vectorizer or shared or model.default_recipe
+        recipes[name] = "counts" if model.needs_counts and recipe == AUTO else recipe
     logistic = (recipes[name] for name, model in named.items() if not model.needs_counts)
-    return {**recipes, BASELINE: next(logistic, features or default_recipe(counts=False))}
+    return {**recipes, BASELINE: next(logistic, features or AUTO)}
 
 
 def _gives_fractions(recipe: Recipe | None) -> bool:
@@ -240,7 +301,7 @@ class TagCorpus(Corpus):
         return objects(fit.predict(fit.items(sentences, self.domains.names[rows])))
 
     def features(self, name: str) -> object:
-        return self.datasets[name].sentences
+        return self.datasets[name].sentences, self.datasets[name].encoder
 
     def scores(self, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
         entities = self.metric == "entity_f1"
@@ -258,27 +319,29 @@ def tag_corpus(
     features: Recipe | None,
 ) -> TagCorpus:
     """Check a tagging study's arguments, and make each model's features once."""
-    if features not in (None, "embeddings"):
+    if features not in (None, AUTO, "embeddings", WORDS_ALONE):
         raise InputError(
-            "A tagging study takes no features but 'embeddings'. In Python, give each token as a "
-            "dict of your own features."
+            "A tagging study takes no features but 'auto', 'embeddings' and 'tfidf'. In Python, "
+            "give each token as a dict of your own features."
         )
-    dataset: Any = spec_of(ChainCRF()).read(X, y, domains)
+    dataset: Any = spec_of(ChainCRF(encoder=None)).read(X, y, domains)
     if pd.isna(dataset.labels).all():
         raise InputError("A study needs tagged sentences, and there are none. Check --tag-column.")
     taggings, classes, scheme = find_tags(dataset.labels, ())
     named = {name: _tagger(name, model) for name, model in (models or {"crf": None}).items()}
-    if features:
-        named = {n: clone(m).set_params(encoder=m.encoder or True) for n, m in named.items()}
-    encoded = " and an encoder's vectors" if any(m.encoder for m in named.values()) else ""
+    if features not in (None, AUTO):
+        unset = [name for name, model in named.items() if model.encoder in (None, False, AUTO)]
+        named |= {n: clone(named[n]).set_params(encoder=features != WORDS_ALONE) for n in unset}
+    specs = {name: spec_of(model) for name, model in named.items()}
+    datasets: dict[str, Any] = {n: s.read(X, None, domains, True) for n, s in specs.items()}
+    encoded = " and an encoder's vectors" * any(each.encoder for each in datasets.values())
     method = (
         f"Tokens have {'the features given' if dataset.dicts else 'the default features'}"
         f"{encoded}. "
         "Sentences are tagged by Viterbi under the posterior mode."
     )
-    specs = {name: spec_of(model) for name, model in named.items()}
     return TagCorpus(
-        {name: spec.read(X, None, domains, by_content=True) for name, spec in specs.items()},
+        datasets,
         specs,
         taggings,
         classes,

@@ -67,6 +67,19 @@ class Corpus(ABC):
         """Give plain values for those of `plots.drawing`'s pictures that apply, by their names."""
         return {}
 
+    def guesses_alone(self) -> list[str]:
+        """Say how each source of guesses scores with no model, in a sentence each."""
+        return []
+
+    def half_of_the_classes(self, turn: int) -> np.ndarray | None:
+        """Mask the rows of every other class, or give None if a row has no one class."""
+        return None
+
+    @property
+    def chance(self) -> float:
+        """The score of a model that has learned nothing of the rows."""
+        return 0.0
+
     def cost(self, rows: np.ndarray) -> int:
         """Count what labelling these rows takes, in `cost_unit`s."""
         return len(rows)
@@ -84,6 +97,13 @@ class Corpus(ABC):
         assert arm.spec is not None
         model = replace(arm.spec, pooling=arm.pooling, seed=draw_seed(seed))
         return Learner.of(model, self.datasets[arm.model].subset(rows, self.classes), seed)
+
+    def taught(self, arm: Arm, split: "Split", labelled: np.ndarray) -> Learner:
+        """Make a learner over a split's pool, which has the labels of these rows."""
+        # The same rows in every run of a repeat, so that the cache has their neighbours.
+        learner = self.learner(arm, np.concatenate([split.pool, split.extra]), split.seed)
+        learner.teach(pd.Index(split.pool).get_indexer(labelled), self.labels[labelled])
+        return learner
 
 
 def spec_of(estimator: StanEstimator) -> Model:

@@ -17,7 +17,8 @@ from stanal.formats.overwrite import Kind
 from stanal.messages import listed
 from stanal.models.model import FULL, POOLINGS, Effort
 from stanal.settings import whole
-from stanal.studies import domains_report
+from stanal.studies import adaptation, domains_report
+from stanal.studies.adaptation import ADAPTATION
 from stanal.studies.corpora import Models, read_corpus
 from stanal.studies.corpus import Arm, Corpus, Split, make_splits, ranks_in_domain, score_rows
 from stanal.studies.domains_report import GROWING, LEFT_OUT, TRANSFER
@@ -34,15 +35,16 @@ from stanal.studies.runner import Run, carry_out
 _SIZES = (10, 25, 50, 100)
 _MOST_LABELS = 800  # in all, for the default sizes
 _STEADY = Effort(steady=True)
-TABLES = ("by_domain", "transfer")  # beside those of every study
+TABLES = ("by_domain", "transfer", "adaptation")  # beside those of every study
 
 
 @dataclass(frozen=True)
 class DomainStudy(Study):
-    """The domain study has two more summaries."""
+    """The domain study has three more summaries."""
 
     by_domain: pd.DataFrame
     transfer: pd.DataFrame
+    adaptation: pd.DataFrame
 
 
 def study_domains(
@@ -65,8 +67,8 @@ def study_domains(
 ) -> DomainStudy:
     """Compare the three poolings of each model, and scikit-learn, as labels per domain grow.
 
-    Then each domain in turn is new. Last, the first model learns from each domain alone, and is
-    scored on every other.
+    Then each domain in turn is new, as it is and with a shifted balance. Last, each model and a
+    baseline learn from each domain alone, and are scored on every other.
 
     Parameters
     ----------
@@ -86,7 +88,8 @@ def study_domains(
 
     Returns
     -------
-    A `Study`, as `study_active` gives it, which also has the tables `by_domain` and `transfer`.
+    A `Study`, as `study_active` gives it, which also has the tables `by_domain`, `transfer` and
+    `adaptation`.
 
     Examples
     --------
@@ -126,6 +129,7 @@ def study_domains(
         for run in (
             *_growing(corpus, repeat, split, sizes),
             *_left_out(corpus, repeat, split, targets_in[repeat], target_sizes, source),
+            *_adapting(corpus, repeat, split, targets_in[repeat], target_sizes, source),
             *_transfers(corpus, repeat, split, sizes[-1]),
         )
     ]
@@ -133,14 +137,11 @@ def study_domains(
     outcomes = carry_out(corpus, runs, folder, n_jobs, scheduler)
     results = tidy_results(outcomes)
     summaries = domains_report.summarise(results)
-    verdicts = domains_report.answer(summaries, corpus.metric, repeats)
-    pairs = domains_report.model_differences(summaries.overall, corpus.metric, repeats)
-    answer = "\n".join([*verdicts, *pairs, *cautions(outcomes)])
-    compared = results[results["design"] != TRANSFER].drop(columns="source").reset_index(drop=True)
-    failures = failures_of(outcomes)
-    study = DomainStudy(
-        answer, compared, summaries.overall, failures, summaries.by_domain, summaries.transfer
-    )
+    opening = domains_report.opening(summaries, corpus.metric, repeats, corpus.chance)
+    answer = " ".join([opening, *corpus.guesses_alone()[:1], *cautions(outcomes, faults_only=True)])
+    compared = results[results["design"].isin([GROWING, LEFT_OUT])].reset_index(drop=True)
+    compared = compared.drop(columns=["source", "balance", "arm"], errors="ignore")
+    study = DomainStudy(answer, compared, summaries.overall, failures_of(outcomes), *summaries[1:])
     if folder is not None:
         sections = domains_report.sections(corpus, splits, outcomes, summaries, source)
         write_study(study, "Does sharing across domains help?", sections, folder)
@@ -157,9 +158,7 @@ def fit_and_score(
     if arm.spec is None:
         predictions = corpus.predict_by_baseline(arm, labelled, split.test)
     else:
-        # The same rows in every run of a repeat, so that the cache has their neighbours.
-        learner = corpus.learner(arm, np.concatenate([split.pool, split.extra]), split.seed)
-        learner.teach(pd.Index(split.pool).get_indexer(labelled), corpus.labels[labelled])
+        learner = corpus.taught(arm, split, labelled)
         fit = learner.refit(_STEADY)
         predictions = corpus.predict(arm, fit, split.test)
         portrait = corpus.portrait(arm, learner, split.test) if portray else None
@@ -190,10 +189,24 @@ def _left_out(
         yield Run(_about(LEFT_OUT, repeat, size, arm, target=target), fit_and_score, arguments)
 
 
+def _adapting(
+    corpus: Corpus, repeat: int, split: Split, targets: list[str], sizes: list[int], others: int
+) -> Iterator[Run]:
+    arms, sizes = (
+        [a for a in _arms(corpus) if a.pooling in ("partial", "pooled")],
+        [*filter(None, sizes)],
+    )
+    for (place, target), arm in product(enumerate(targets), arms):
+        about = _about(ADAPTATION, repeat, others, arm, target=target)
+        arguments = arm, split, target, repeat + place, others, sizes
+        yield Run(about, adaptation.adapt, arguments, 3 + 2 * len(sizes))
+
+
 def _transfers(corpus: Corpus, repeat: int, split: Split, size: int) -> Iterator[Run]:
-    """Yield the runs in which the first model learns from one domain, and takes all for it."""
-    arm, cells = next(a for a in _arms(corpus) if a.pooling == "complete"), corpus.cells[split.pool]
-    for source in np.unique(cells).tolist():
+    """Yield the runs in which a model learns from one domain, and takes all others for that."""
+    arms = [arm for arm in _arms(corpus) if arm.pooling in ("complete", "pooled")]
+    cells = corpus.cells[split.pool]
+    for arm, source in product(arms, np.unique(cells).tolist()):
         arguments = arm, split, split.pool[cells == source][:size], False
         yield Run(_about(TRANSFER, repeat, size, arm, source=source), fit_and_score, arguments)
 

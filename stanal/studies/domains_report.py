@@ -1,6 +1,6 @@
 """The domain study in numbers, words and pictures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +12,7 @@ from stanal.evaluation.metrics import LOWER_IS_BETTER
 from stanal.evaluation.table import OVERALL
 from stanal.messages import listed
 from stanal.plots.drawing import COLOURS, axis_limits, caption, new_figure, tidy
+from stanal.studies import adaptation
 from stanal.studies.baselines import BASELINE
 from stanal.studies.corpus import Corpus, Split, describe_splits
 from stanal.studies.report import (
@@ -19,6 +20,7 @@ from stanal.studies.report import (
     Part,
     Picture,
     Section,
+    cautions,
     compared_text,
     metric_name,
     portrait_sections,
@@ -67,6 +69,7 @@ class Summaries(NamedTuple):
     overall: pd.DataFrame
     by_domain: pd.DataFrame  # where a domain is left out, that one
     transfer: pd.DataFrame  # from the labels of each `source` to each `domain`
+    adaptation: pd.DataFrame  # as `adaptation.summarise` gives it
 
 
 def summarise(results: pd.DataFrame) -> Summaries:
@@ -78,26 +81,46 @@ def summarise(results: pd.DataFrame) -> Summaries:
         results[~is_overall & (design == GROWING)],
         left_out.assign(domain=left_out["target"]),
     ]
-    transfer = _summary(results[~is_overall & (design == TRANSFER)], "source", "domain")
+    transfers = results[~is_overall & (design == TRANSFER)]
+    transfer = _summary(transfers, "source", "domain")
+    elsewhere = transfers[transfers["source"] != transfers["domain"]]
+    elsewhere = elsewhere.assign(
+        balance=adaptation.AS_IT_IS,
+        arm=adaptation.ONE_SOURCE,
+        target=elsewhere.groupby(["source", "domain"]).ngroup().astype(str),
+    )
     return Summaries(
-        _summary(results[is_overall & (design != TRANSFER)]),
+        _summary(results[is_overall & design.isin([GROWING, LEFT_OUT])]),
         _summary(pd.concat(by_domain), "domain"),
         transfer.drop(columns=["design", "pooling", "minus"]),
+        adaptation.summarise(pd.concat([elsewhere, results[design == adaptation.ADAPTATION]])),
     )
 
 
-def answer(summaries: Summaries, metric: str, repeats: int) -> Iterator[str]:
-    """Yield the study's findings in words, a paragraph at a time."""
-    summary, by_domain, _ = summaries
-    differences = summary[(summary["metric"] == metric) & summary["minus"].isin(_RIVALS)]
-    excuse = too_few_repeats(repeats)
-    for model, of_model in differences.groupby("model", sort=False):
+def opening(summaries: Summaries, metric: str, repeats: int, chance: float) -> str:
+    """Give the first model's findings in one short paragraph."""
+    summary = summaries.overall[summaries.overall["metric"] == metric]
+    growing = summary[(summary["design"] == GROWING) & (summary["model"] != BASELINE)]
+    if growing.empty:
+        return "No model has a result."
+    model = growing["model"].iloc[0]
+    verdict = too_few_repeats(repeats) or _verdict(growing[growing["model"] == model], chance)
+    adapted = adaptation.answer(summaries.adaptation, model, metric, chance)
+    pair = next(model_differences(summaries.overall, metric, repeats, chance), "")
+    return " ".join(filter(None, [f"For {model}, {verdict}", adapted, pair]))
+
+
+def findings(summaries: Summaries, metric: str, repeats: int, chance: float) -> Iterator[str]:
+    """Yield all the models' findings in words, a paragraph at a time."""
+    summary, by_domain, _, adapted = summaries
+    ours = summary[(summary["metric"] == metric) & (summary["model"] != BASELINE)]
+    for model, of_model in ours.groupby("model", sort=False):
         growing = of_model[of_model["design"] == GROWING]
         if growing.empty:
             continue
-        yield f"For {model}, {excuse or _verdict(growing)}"
+        sentences = [f"For {model}, {too_few_repeats(repeats) or _verdict(growing, chance)}"]
         for labels in dict.fromkeys([growing["labels"].min(), growing["labels"].max()]):
-            yield (
+            sentences.append(
                 f"At {labels} labels a domain, the {metric_name(metric)} of partial pooling is, in "
                 f"points, {_against(growing[growing['labels'] == labels])}."
             )
@@ -106,13 +129,17 @@ def answer(summaries: Summaries, metric: str, repeats: int) -> Iterator[str]:
             labels = new["labels"].min()
             names = by_domain["domain"][by_domain["design"] == LEFT_OUT]
             against = _against(new[new["labels"] == labels])
-            yield (
+            sentences.append(
                 f"In a new domain with {labels} labels it is {against}. That is the mean over "
                 f"leaving out {listed(names.unique())}."
             )
+        yield " ".join([*sentences, adaptation.answer(adapted, model, metric, chance)]).strip()
+    yield from model_differences(summary, metric, repeats, chance)
 
 
-def model_differences(summary: pd.DataFrame, metric: str, repeats: int) -> Iterator[str]:
+def model_differences(
+    summary: pd.DataFrame, metric: str, repeats: int, chance: float
+) -> Iterator[str]:
     """Compare each pair of models, under partial pooling and with the most labels."""
     rows = summary[(summary["design"] == GROWING) & (summary["pooling"] == "partial")]
     rows = rows[rows["labels"] == rows["labels"].max()]
@@ -120,10 +147,13 @@ def model_differences(summary: pd.DataFrame, metric: str, repeats: int) -> Itera
         (r.model, r.minus, r.metric): Estimate(r.mean, r.low, r.high) for r in rows.itertuples()
     }
     for rival, model in combinations(rows["model"].unique(), 2):
-        if (model, rival, metric) in gaps:
-            lead, loss = gaps[model, rival, metric], gaps.get((model, rival, "log_loss"))
-            text = compared_text(model, rival, metric, lead, loss, repeats)
-            yield f"At {rows['labels'].iloc[0]} labels a domain, {text}"
+        if (model, rival, metric) not in gaps:
+            continue
+        lead, loss = gaps[model, rival, metric], gaps.get((model, rival, "log_loss"))
+        text = compared_text(model, rival, metric, lead, loss, not too_few_repeats(repeats))
+        if all(gaps[name, "", metric].is_at(chance) for name in (model, rival)):
+            text = f"{rival} and {model} are both at chance, so there is no verdict."
+        yield f"At {rows['labels'].iloc[0]} labels a domain, {text}"
 
 
 def _summary(results: pd.DataFrame, *more: str) -> pd.DataFrame:
@@ -131,38 +161,54 @@ def _summary(results: pd.DataFrame, *more: str) -> pd.DataFrame:
     rows = [
         dict(zip(keys, place, strict=True)) | row
         for place, part in results.groupby(keys, sort=False)
-        for row in _compared(part, place[2])
+        for row in _compared(part, place[2], has_labels=place[1] > 0)
     ]
     return pd.DataFrame(rows, columns=[*keys, "model", "pooling", "minus", *Estimate._fields])
 
 
-def _compared(part: pd.DataFrame, metric: str) -> Iterator[Json]:
-    """Pair partial pooling with the other poolings, the other models and the best baseline."""
+def _compared(part: pd.DataFrame, metric: str, has_labels: bool) -> Iterator[Json]:
+    """Pair partial pooling with the other poolings, the other models and the best baseline.
+
+    Where the scored domain has no label, a model for each domain has none at all, and is no rival.
+    """
     # Pair by left-out domain too, so that a failed run removes only its own pair.
     wide = part.set_index(["repeat", "target", "model", "pooling"])["value"].unstack([2, 3])
     arms = list(dict.fromkeys(zip(part["model"], part["pooling"], strict=True)))
     sign = -1 if metric in LOWER_IS_BETTER else 1
-    baselines = [arm for arm in arms if arm[0] == BASELINE]
+    fair = [arm for arm in arms if has_labels or arm[1] not in ("none", "separate")]
+    baselines = [arm for arm in fair if arm[0] == BASELINE]
     best = max(baselines, key=lambda arm: sign * wide[arm].mean(), default=None)
     for model, pooling in arms:
         values = {"": wide[model, pooling]}
         if pooling == "partial":
             rivals = {"complete": (model, "complete"), "none": (model, "none"), BEST_BASELINE: best}
             rivals |= {other: (other, pooling) for other, _ in arms if other != model}
-            values |= {name: values[""] - wide[arm] for name, arm in rivals.items() if arm in arms}
+            values |= {name: values[""] - wide[arm] for name, arm in rivals.items() if arm in fair}
         for minus, series in values.items():
             estimate = Estimate.of(series.groupby("repeat").mean(), metric, bool(minus))
             yield {"model": model, "pooling": pooling, "minus": minus, **estimate._asdict()}
 
 
-def _verdict(growing: pd.DataFrame) -> str:
-    """Say at which sizes partial pooling differs, which is where the interval leaves out zero."""
+def _verdict(growing: pd.DataFrame, chance: float) -> str:
+    """Say at which sizes partial pooling differs, which is where the interval leaves out zero.
+
+    Where it and its rival are both at chance, neither is called better.
+    """
+    means = growing[growing["minus"] == ""]
+    learned = {
+        (row.labels, row.pooling)
+        for row in means.itertuples()
+        if not Estimate(row.mean, row.low, row.high).is_at(chance)
+    }
+    if not learned:
+        return "every pooling is at chance, so there is no verdict. Try more labels."
 
     def compared(rival: str, better: str, worse: str) -> str:
         rows = growing[growing["minus"] == rival]
+        counts = rows["labels"].isin([n for n, pooling in learned if pooling in ("partial", rival)])
         sizes_where = {
-            better: rows["labels"][rows["low"] > 0],
-            worse: rows["labels"][rows["high"] < 0],
+            better: rows["labels"][counts & (rows["low"] > 0)],
+            worse: rows["labels"][counts & (rows["high"] < 0)],
         }
         where = [
             f"{word} at every size"
@@ -184,7 +230,7 @@ def _verdict(growing: pd.DataFrame) -> str:
 def _against(rows: pd.DataFrame) -> str:
     return ", ".join(
         f"{Estimate(row.mean, row.low, row.high).text(signed=True)} against {_RIVALS[row.minus]}"
-        for row in rows.itertuples()
+        for row in rows[rows["minus"].isin(_RIVALS)].itertuples()
     )
 
 
@@ -257,11 +303,13 @@ def sections(
     def rows(summary: pd.DataFrame, design: str, *metrics: str) -> pd.DataFrame:
         return summary[(summary["design"] == design) & summary["metric"].isin(metrics)]
 
-    overall, by_domain, transfer = summaries
+    overall, by_domain, transfer, adapted = summaries
     metric, both = corpus.metric, (corpus.metric, "log_loss")
     growing = "Every domain has the same number of labels, picked at random."
     left_out = f"One domain is left out, and scored alone. Each other domain has {source} labels."
-    by_title = {
+    found = findings(summaries, metric, len(splits), corpus.chance)
+    by_title: dict[str, Iterable[Part]] = {
+        "Findings": [*found, *corpus.guesses_alone(), *cautions(outcomes)],
         "As labels grow": _curves(
             rows(overall, GROWING, *both), metric, growing, "Labels in each domain"
         ),
@@ -270,6 +318,7 @@ def sections(
             rows(overall, LEFT_OUT, *both), metric, left_out, "Labels in the new domain"
         ),
         "By the domain left out": _by_left_out(rows(by_domain, LEFT_OUT, metric)),
+        "Adapting to a new domain": adaptation.parts(adapted, metric, source),
         "How each domain's labels serve the others": _transfer(
             transfer[transfer["metric"] == metric]
         ),
@@ -318,14 +367,15 @@ def _by_left_out(part: pd.DataFrame) -> Iterator[Part]:
 def _transfer(part: pd.DataFrame) -> Iterator[Part]:
     if part.empty:
         return
-    first = part.iloc[0]
     yield (
-        f"{_heading(part, first['model'])}, with complete pooling and {first['labels']} labels of "
-        "one domain alone. The colour compares each score with that from the scored domain's own "
-        "labels, on the diagonal. transfer.csv has the intervals."
+        f"Each model has complete pooling, and {part['labels'].iloc[0]} labels of one domain "
+        "alone. The colour compares each score with that from the scored domain's own labels, on "
+        "the diagonal. transfer.csv has the intervals."
     )
-    means = part.pivot(index="source", columns="domain", values="mean")
-    yield Picture(TRANSFER, transfer(100 * means))
+    for number, (model, of_model) in enumerate(part.groupby("model", sort=False)):
+        means = of_model.pivot(index="source", columns="domain", values="mean")
+        yield f"{_heading(of_model, model)}:"
+        yield Picture(TRANSFER + f"-{number + 1}" * bool(number), transfer(100 * means))
 
 
 def _heading(part: pd.DataFrame, model: str) -> str:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 
 FEWEST_REPEATS = 3
+_NEAR_CHANCE = 0.05
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 62em;
@@ -77,6 +78,10 @@ class Estimate(NamedTuple):
         mean, low, high = (f"{scale * v:{'+' if signed else ''}.{digits}f}" for v in self)
         return mean if np.isnan(self.low) else f"{mean} ({low} to {high})"
 
+    def is_at(self, chance: float) -> bool:
+        """Tell whether a score is neither clearly nor far above what guessing gets."""
+        return not self.low > chance and self.mean < chance + _NEAR_CHANCE
+
     def verdict(self) -> str:
         """Say in words what the interval shows, for a difference in which more is better."""
         if self.low > 0:
@@ -88,9 +93,7 @@ def too_few_repeats(repeats: int) -> str:
     """Say why there is no verdict, or nothing if there are enough repeats for one."""
     if repeats >= FEWEST_REPEATS:
         return ""
-    return (
-        f"there is no verdict, since so few repeats cannot tell. It takes {FEWEST_REPEATS} or more."
-    )
+    return f"there are too few repeats, and so no verdict. It takes {FEWEST_REPEATS} or more."
 
 
 def metric_name(metric: str, heading: bool = False) -> str:
@@ -115,10 +118,10 @@ def labels_needed(labels: np.ndarray, scores: np.ndarray, goal: float) -> float:
 
 
 def compared_text(
-    model: str, rival: str, metric: str, lead: Estimate, loss: Estimate | None, repeats: int
+    model: str, rival: str, metric: str, lead: Estimate, loss: Estimate | None, has_verdict: bool
 ) -> str:
     """Say how one model compares with another, from their paired differences."""
-    verdict = "minus" if too_few_repeats(repeats) else f"is {lead.verdict()}"
+    verdict = f"is {lead.verdict()}" if has_verdict else "minus"
     text = f"{model} {verdict} {rival}: {lead.text(signed=True)} points of {metric_name(metric)}"
     return f"{text}, and {loss.text(1, 3, signed=True)} in log loss." if loss else f"{text}."
 
@@ -155,8 +158,8 @@ def failures_of(outcomes: Iterable[RunOutcome]) -> list[str]:
     return [f"{outcome.run}: {outcome.error}" for outcome in outcomes if outcome.error]
 
 
-def cautions(outcomes: list[RunOutcome]) -> list[str]:
-    """List what a reader must know before believing the answer."""
+def cautions(outcomes: list[RunOutcome], faults_only: bool = False) -> list[str]:
+    """List what a reader must know before believing the answer, or only what went wrong."""
     notes = []
     if failed := len(failures_of(outcomes)):
         notes.append(f"{failed} of {len(outcomes)} runs failed, and are left out of every figure.")
@@ -167,7 +170,8 @@ def cautions(outcomes: list[RunOutcome]) -> list[str]:
             f"In {doubted} of {len(outcomes)} runs a fit missed the sampler's checks (the column "
             "trusted of results.csv). Raise iter_sampling to be sure of them."
         )
-    if any(row["approximate"] for o in outcomes if o.result for row in o.result["scores"]):
+    rows = (row for o in outcomes if o.result for row in o.result["scores"])
+    if not faults_only and any(row["approximate"] for row in rows):
         notes.append(
             "Some fits are approximations, not NUTS (the column approximate), so that the study "
             "is quick. To use NUTS throughout, set method=nuts."

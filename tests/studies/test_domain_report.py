@@ -16,7 +16,7 @@ from stanal.plots import drawing
 from stanal.studies import domains_report, study_domains
 from stanal.studies.corpora import read_corpus
 from stanal.studies.corpus import make_splits
-from stanal.studies.domains_report import answer, summarise
+from stanal.studies.domains_report import opening, summarise
 from stanal.studies.report import Estimate
 from stanal.studies.runner import _recall
 
@@ -114,7 +114,7 @@ def summary_of(partial, none):
 @pytest.mark.parametrize(
     ("partial", "none", "verdict"),
     [
-        ([0.66, 0.54], [0.56, 0.441], "no verdict"),
+        ([0.66, 0.54], [0.56, 0.441], "too few repeats"),
         ([0.66, 0.54, 0.6], [0.56, 0.44, 0.51], "helps at 10 labels"),
         ([0.56, 0.44, 0.51], [0.66, 0.54, 0.6], "hurts at 10 labels"),
         ([0.9, 0.5, 0.7], [0.5, 0.55, 0.5], "makes no clear difference"),
@@ -122,7 +122,7 @@ def summary_of(partial, none):
 )
 def test_the_verdict_follows_from_the_intervals(partial, none, verdict):
     summary = summary_of(partial, none)
-    assert verdict in next(answer(summary, "accuracy", len(partial)))
+    assert verdict in opening(summary, "accuracy", len(partial), chance=0.25)
     figure = domains_report.curves(summary.overall.query("minus == ''"), ["accuracy"], "Labels")
     low, high = figure.axes[0].get_ylim()
     assert 30 < low < 100 * np.mean(none) < high <= 100

@@ -38,6 +38,7 @@ DOMAIN_SHARES = (0.01, 0.12, 0.4)  # of the prior variance, among which the tags
 _FEWEST, _MOST = 10, 2000  # tagged sentences for cross-validation
 _SURE = 2.5  # standard errors by which a larger share must predict better
 _MOST_ENCODED = 500_000  # tagged tokens, all of whose vectors Stan holds
+DEPTH = 5  # of NUTS's trees. An encoder's weights mix more slowly, and get one more.
 _AT_ONCE = 2000  # sentences
 
 
@@ -46,7 +47,7 @@ class ChainModel(Model["ChainFit"]):
     """A linear-chain conditional random field, as `ChainCRF` describes it."""
 
     tags: tuple  # those that are declared
-    encoder: str | None
+    encoder: str | None  # "auto" leaves it to each dataset
     scale: float
     vector_scale: float
     domain_share: float | None  # None lets the tags choose it
@@ -80,7 +81,7 @@ class ChainModel(Model["ChainFit"]):
     ) -> "ChainFit":
         taggings, tags, scheme = find_tags(labels, dataset.declared)
         rows = dataset.in_order(pd.notna(labels) if hidden is None else pd.notna(labels) & ~hidden)
-        if self.encoder and (count := sum(map(len, taggings[rows]))) > _MOST_ENCODED:
+        if dataset.encoder and (count := sum(map(len, taggings[rows]))) > _MOST_ENCODED:
             raise InputError(
                 f"{count:,} tokens are tagged, and the limit with an encoder is {_MOST_ENCODED:,}. "
                 "Fit on a sample of the sentences, or leave the encoder out."
@@ -94,8 +95,10 @@ class ChainModel(Model["ChainFit"]):
             self.seed,
         )
         search = self
+        if dataset.encoder and "max_treedepth" not in self.chosen:
+            search = replace(self, sampler=replace(self.sampler, max_treedepth=DEPTH + 1))
         if effort.longer:
-            search = replace(self, max_iter=LONGER * max(self.max_iter, self.usual_max_iter))
+            search = replace(search, max_iter=LONGER * max(self.max_iter, self.usual_max_iter))
         calibrated = tags.tolist() if scheme and not (effort.quick or effort.steady) else ()
         known = dataset.domains.distinct()
         schema = TagSchema(tags, known, scheme, dataset.dicts, vectors=dataset.vectors)

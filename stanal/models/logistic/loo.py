@@ -15,13 +15,16 @@ from stanal.cores import one_thread
 from stanal.data.items import Training
 from stanal.data.noise import key_of, paired
 from stanal.data.outcomes import moderation
+from stanal.features.blocks import POOL, SIDE
+from stanal.models.balance import Balance
 from stanal.models.logistic.propagation import Solution, Start, propagate, summed
-from stanal.models.logistic.terms import Design, Term, in_pool, prior_variance
+from stanal.models.logistic.terms import Design, Term, prior_variance, weighing
 
 _DRAWS = 100  # of each cavity distribution, for `neutral_factor`
 _MOST_MATCHED = 300  # rows, likewise
 _NEUTRAL_RANGE = 0.25, 8.0  # it is outside these only where the logits are all but zero
 _STILL = 0.02  # a direction in which the draws vary by less, for their length, is taken as fixed
+_MOST_DIRECTIONS = 16  # each takes a run of EP, and guesses in many domains have hundreds
 _FURTHEST = 2.5  # standard deviations along a direction, beyond which the logits are taken to stay
 
 
@@ -40,7 +43,7 @@ def leave_out(design: Design, solution: Solution, scales: np.ndarray) -> LeftOut
     `scales` has the posterior's draws. A new row's logits grow and shrink with the total scale, so
     these are moderated by that variance too.
     """
-    (dual, precision), cavity, variances, hint_weights, base, residuals, _ = solution
+    (dual, precision), cavity, variances, hint_weights, hint_sd, base, residuals, _ = solution
     items, count = design.labelled.items, len(design.weights)
     information = precision / (1 + precision * cavity)
     uncertainty = _intercept_variance(design.intercepts, variances[count:], information)
@@ -53,8 +56,14 @@ def leave_out(design: Design, solution: Solution, scales: np.ndarray) -> LeftOut
             for term, v in zip(design.weights, variances[:count], strict=True)
         ]
     )
-    is_pool, hinted = in_pool(design.weights), np.tensordot(hint_weights, design.hint_contrasts, 1)
-    parts = np.stack([by_term[~is_pool].sum(axis=0), intercept, by_term[is_pool].sum(0) + hinted])
+    is_pool, is_side = weighing(design.weights, POOL), weighing(design.weights, *SIDE)
+    hints, described = design.hint_contrasts, design.hints.from_descriptions
+    pool = by_term[is_pool].sum(axis=0) + np.tensordot(hint_weights * described, hints, 1)
+    parts = np.stack([by_term[~is_pool & ~is_side].sum(axis=0), intercept, pool])
+    if design.labelled.layout.has_side:
+        guesses = hints[~described], hint_weights[~described], hint_sd[~described]
+        guessed = _left_out_guesses(*guesses, dual, information)
+        parts = np.stack([*parts, by_term[is_side].sum(axis=0) + guessed])
     squares = (parts.sum(axis=0) ** 2).sum(axis=1) / np.sqrt(dual.shape[1])
     log_scale = np.log(np.linalg.norm(scales * design.units, axis=1))
     divisor = moderation(cavity + log_scale.var() * squares)
@@ -89,13 +98,15 @@ def left_out_log_likelihood(
     scales: np.ndarray,
     hint_weights: np.ndarray,
     factors_at: Callable[[np.ndarray], np.ndarray] | None = None,
+    balance: Balance | None = None,
 ) -> np.ndarray:
     """Give each label's log probability given the other labels and each draw: (draws, rows).
 
     The weights are integrated out. What varies is all else that the label has had a say in, and
     ArviZ takes it out of those few by importance sampling. They are the terms' `scales` and the
     `hint_weights`, in whose principal directions the logits are taken as linear; the row's
-    intercept; and any factors of a calibration, which `factors_at` draws given the logits' parts.
+    intercept; any factors of a calibration, which `factors_at` draws given the logits' parts; and
+    the offsets of its `balance`.
     """
     labelled, count = design.labelled, len(design.terms)
 
@@ -120,6 +131,8 @@ def left_out_log_likelihood(
     result = []
     for rows in chunks_in_memory(len(targets), len(mixes) * labelled.classes):
         logits, sd = np.tensordot(mixes, parts[:, :, rows], 2), intercept_sd[rows]
+        if balance is not None:
+            logits = logits + balance.draws(labelled.domains[rows], len(mixes)).swapaxes(0, 1)
         # The intercept's posterior is its cavity distribution, moved by the label's own gradient.
         gradient = (targets[rows] - outcome.proba(logits)) @ outcome.contrasts.T
         logits += (sd * normals + sd**2 * gradient) @ outcome.contrasts
@@ -135,6 +148,23 @@ def _intercept_variance(
     design = np.hstack([term.design() * np.sqrt(variance) for term, variance in parts])
     precision = np.eye(design.shape[1]) + design.T * information @ design
     return np.einsum("ij,ji->i", design, np.linalg.solve(precision, design.T))
+
+
+def _left_out_guesses(
+    hints: np.ndarray,
+    weights: np.ndarray,
+    sd: np.ndarray,
+    dual: np.ndarray,
+    information: np.ndarray,
+) -> np.ndarray:
+    """Sum the guesses' hints on each row, with its own label's pull taken out of their weights.
+
+    Descriptions need no such step, since their weights' priors are narrow.
+    """
+    scaled = hints * sd[:, None, None]
+    precision = np.eye(len(sd)) + np.tensordot(scaled * information[:, None], scaled, ((1, 2),) * 2)
+    pulls = sd[:, None] * np.linalg.solve(precision, np.einsum("hnc,nc->hn", scaled, dual))
+    return np.einsum("hn,hnc->nc", weights[:, None] - pulls, hints)
 
 
 def left_out_mean(
@@ -167,5 +197,5 @@ def _directions(
     points = np.hstack([scales, hint_weights]) * lengths.mean() / lengths
     centre = points.mean(axis=0)
     amounts, sizes, axes = np.linalg.svd((points - centre) / np.sqrt(len(points)), False)
-    kept = sizes > _STILL * lengths.mean()
+    kept = (sizes > _STILL * lengths.mean()) & (np.arange(len(sizes)) < _MOST_DIRECTIONS)
     return centre, (sizes[:, None] * axes)[kept], amounts[:, kept] * np.sqrt(len(points))

@@ -10,6 +10,7 @@ from stanal.data.domains import cell_names
 from stanal.data.items import Training
 from stanal.data.outcomes import ClassSet
 from stanal.messages import log
+from stanal.models.balance import Balance
 from stanal.models.calibrated import Calibrated
 from stanal.models.class_posterior import ClassPosterior, Predictive
 from stanal.models.classifier import ClassModel, best_threshold
@@ -103,10 +104,15 @@ def _work(training: Training, labels: int) -> int:
 def _calibrated(
     posterior: LogisticPosterior, design: Design, solution: Solution | None
 ) -> Calibrated:
-    """Fit the factors to each label's prediction from the others, if there are any labels."""
+    """Fit the factors, and then the domains' offsets, to each label's prediction from the rest."""
+    labelled, by_class, balance, threshold = design.labelled, None, None, 0.5
     left_out = None if solution is None else leave_out(design, solution, posterior.scales)
-    factors = fitted_factors(left_out, design.labelled)
-    if left_out is None or not isinstance(posterior.outcome, ClassSet):
-        return Calibrated(posterior, factors)
-    by_class, proba = class_factors(factors[:, None, None] * left_out.parts, design.labelled)
-    return Calibrated(posterior, factors, by_class, threshold=best_threshold(proba))
+    factors, logits = fitted_factors(left_out, labelled), np.zeros((0, labelled.classes))
+    if left_out is not None and isinstance(posterior.outcome, ClassSet):
+        by_class, logits = class_factors(factors[:, None, None] * left_out.parts, labelled)
+        threshold = best_threshold(posterior.outcome.proba(logits))
+    elif left_out is not None:
+        logits = np.tensordot(factors, left_out.parts, 1)
+    if labelled.pooling == "partial" and labelled.domains.shape[1]:
+        balance = Balance.fit(logits, labelled)
+    return Calibrated(posterior, factors, by_class, balance=balance, threshold=threshold)

@@ -13,10 +13,11 @@ from stanal.arrays import chunks, chunks_in_memory, limits
 from stanal.cores import side_by_side
 from stanal.data.items import Items
 from stanal.data.outcomes import moderation
+from stanal.features.blocks import POOL, SIDE
 from stanal.models.calibrated import Calibratable, Calibrated, factor_draws
 from stanal.models.logistic.calibration import FACTOR_PRIOR
 from stanal.models.logistic.loo import left_out_log_likelihood
-from stanal.models.logistic.terms import Design, Term, in_pool, prior_variance
+from stanal.models.logistic.terms import Design, Term, prior_variance, weighing
 from stanal.models.variables import Provenance, Variable, stan_method
 
 _AT_ONCE = 2500  # rows, on one core
@@ -61,7 +62,10 @@ class LogisticPosterior(Calibratable):
     intercepts: TermSum
     hint_weights: np.ndarray  # (draws, hints)
 
-    part_names = ("weights", "intercept", "pool_and_hints")
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        side = ["guesses_and_predictors"] * self.labelled.layout.has_side
+        return ("weights", "intercept", "pool_and_hints", *side)
 
     def proba(self, items: Items) -> np.ndarray:
         parts = chunks_in_memory(items.size, self.sampling.size * self.labelled.classes)
@@ -79,11 +83,13 @@ class LogisticPosterior(Calibratable):
     ) -> np.ndarray:
         """Draw the logits. The calibration corrects their mean, and not their variation."""
         contrasts = self.slopes.draws(items, picked) + self.intercepts.draws(items, picked)
-        contrasts += self._hinted(items, self.hint_weights[picked]) + self._base[picked, None]
+        contrasts += (
+            self.design.hints.weighted(items, self.hint_weights[picked]) + self._base[picked, None]
+        )
         return contrasts @ self.outcome.contrasts
 
     def logit_parts(self, items: Items, rough: bool = False) -> np.ndarray:
-        """Split the mean logits in three, each divided by the `moderation` of their variance.
+        """Split the mean logits into parts, each divided by the `moderation` of their variance.
 
         If `rough`, the prior's variance stands in for the posterior's, which is most of the cost.
         """
@@ -96,10 +102,11 @@ class LogisticPosterior(Calibratable):
 
     def calibrated_log_likelihood(self, calibrated: Calibrated) -> np.ndarray:
         def factors_at(parts: np.ndarray) -> np.ndarray:
-            count, prior_sd = self.sampling.size, FACTOR_PRIOR.log_sds
+            count, prior_sd = self.sampling.size, FACTOR_PRIOR.log_sds[: len(parts)]
             return factor_draws(parts, calibrated.factors, prior_sd, self.labelled, count)
 
-        return left_out_log_likelihood(self.design, self.scales, self.hint_weights, factors_at)
+        weights, balance = self.hint_weights, calibrated.balance
+        return left_out_log_likelihood(self.design, self.scales, weights, factors_at, balance)
 
     def provenance(self) -> Provenance:
         if not self.slopes.is_sampled:
@@ -117,7 +124,7 @@ class LogisticPosterior(Calibratable):
         return Provenance(
             "Each label's log probability given its text and the other labels, under each draw of "
             "the scales' fractions and the hints' weights, and under normal approximations to the "
-            "intercepts and to any calibration's factors",
+            "intercepts and to any calibration's factors and offsets",
             "The weights, by expectation propagation",
         )
 
@@ -138,9 +145,7 @@ class LogisticPosterior(Calibratable):
                 "block_fraction": Variable(("block",), variances / total[:, None] ** 2, names),
                 "block_scale": Variable(("block",), np.sqrt(variances), names),
             }
-        if layout.hints:
-            names = tuple(hint.name for hint in layout.hints)
-            variables["description_weight"] = Variable(("hint",), self.hint_weights, names)
+        variables |= self._hint_variables(domains)
         is_point, origin = not self.slopes.is_sampled, self._probes(np.zeros(0, int), domains)
         variables = {name: each._replace(is_point=is_point) for name, each in variables.items()}
         intercepts = self.intercepts.draws(origin, self._every_draw) + self._base[:, None]
@@ -215,23 +220,41 @@ class LogisticPosterior(Calibratable):
 
     def _parts(self, items: Items, rough: bool) -> np.ndarray:
         terms, duals = self._mean_duals[0]
-        is_pool = in_pool(terms)
-        pool = _mean(list(compress(terms, is_pool)), list(compress(duals, is_pool)), items)
+
+        def mean_of(mask: np.ndarray) -> np.ndarray:
+            return _mean(list(compress(terms, mask)), list(compress(duals, mask)), items)
+
+        pool, side = mean_of(weighing(terms, POOL)), mean_of(weighing(terms, *SIDE))
         if rough:
-            rest = _mean(list(compress(terms, ~is_pool)), list(compress(duals, ~is_pool)), items)
+            rest = mean_of(~weighing(terms, POOL, *SIDE))
             intercept = _mean(*self._mean_duals[1], items)
             variance = prior_variance(terms, (self.slopes.scales**2).mean(axis=0), items)
         else:
             slope, slope_variance = self.slopes.mean_and_variance(items)
             intercept, intercept_variance = self.intercepts.mean_and_variance(items)
-            rest, variance = slope - pool, slope_variance + intercept_variance
-        hinted = self._hinted(items, self.hint_weights.mean(axis=0, keepdims=True))[:, 0]
-        parts = np.stack([rest, intercept + self._base.mean(), pool + hinted])
-        return parts / moderation(variance)[:, None] @ self.outcome.contrasts
+            rest, variance = slope - pool - side, slope_variance + intercept_variance
+        hints = self.design.hints
+        weights = self.hint_weights.mean(axis=0) * [
+            hints.from_descriptions,
+            ~hints.from_descriptions,
+        ]
+        described, guessed = hints.weighted(items, weights).swapaxes(0, 1)
+        parts = [rest, intercept + self._base.mean(), pool + described, side + guessed]
+        moderated = np.stack(parts[: len(self.part_names)]) / moderation(variance)[:, None]
+        return moderated @ self.outcome.contrasts
 
-    def _hinted(self, items: Items, weights: np.ndarray) -> np.ndarray:
-        """Give the hints' part under some draws of their weights: (items, draws, contrasts)."""
-        return np.einsum("sh,hnc->nsc", weights, self.design.hints.contrasts(items))
+    def _hint_variables(self, domains: np.ndarray) -> dict[str, Variable]:
+        """Give the weights of the descriptions, and of the guesses in all and in these domains."""
+        sources, hints, variables = self.labelled.layout.hints, self.design.hints, {}
+        for name, dim in (("description_weight", "hint"), ("guess_weight", "guess")):
+            places = [n for n, s in enumerate(sources) if s.from_descriptions == (dim == "hint")]
+            names = tuple(sources[place].name for place in places)
+            if places:
+                variables[name] = Variable((dim,), self.hint_weights[:, places], names)
+        if hints.own_weights:
+            by_domain = hints.by_row(domains, self.hint_weights)[:, :, places].swapaxes(0, 1)
+            variables["domain_guess_weight"] = Variable(("domain", "guess"), by_domain, names)
+        return variables
 
     def _probes(self, features: np.ndarray, domains: np.ndarray) -> Items:
         """Make, in each domain, a row of zeros and then a row with a one for each feature."""

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stanal.features.blocks import GUESSES
 from stanal.models.logistic.terms import Design
 from stanal.settings import positive, positives
 
 BLOCK_PRIOR = 2.0
+_OF_BLOCK_PRIOR = {GUESSES: 0.25}  # what a block has of that count, if not all
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ class Priors:
 
     def block_counts(self, design: Design) -> np.ndarray:
         """Give the Dirichlet counts of the blocks."""
-        return np.full(len(design.lengths), self.block_count)
+        blocks = design.labelled.layout.blocks
+        return self.block_count * np.array([_OF_BLOCK_PRIOR.get(each.name, 1.0) for each in blocks])
 
     def hint_prior(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
         """Give the mean and the standard deviation of each hint's weight."""

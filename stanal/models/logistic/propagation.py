@@ -58,6 +58,7 @@ class Solution(NamedTuple):
     cavity: np.ndarray  # the weights' variance in each row's contrasts, without its own label
     variances: np.ndarray  # of the terms
     hint_weights: np.ndarray
+    hint_sd: np.ndarray  # of their prior
     base: float  # the prior mean of every contrast
     residual_duals: np.ndarray  # (rows, _RESIDUALS); as `dual`, for draws about the mean
     converged: bool
@@ -102,8 +103,9 @@ def propagate(design: Design, start: Start, priors: Priors | None = None) -> Sol
     sites, converged = find_means(3e-3)
     residuals, also_converged = _residual_duals(design, variances, sites, rng)
     hint_weights = start.hint_mean + hint_shift(sites.dual)
+    converged &= also_converged
     return Solution(
-        sites, cavity, variances, hint_weights, base, residuals, converged and also_converged
+        sites, cavity, variances, hint_weights, start.hint_sd, base, residuals, converged
     )
 
 

@@ -17,7 +17,7 @@ from stanal.arrays import in_c_order
 from stanal.data.domains import cell_keys
 from stanal.data.items import Items, Training
 from stanal.data.noise import key_of, keyed_normal, project
-from stanal.features.blocks import POOL, Block
+from stanal.features.blocks import SIDE, Block
 from stanal.features.matrices import CentredRows, CompactGram, rows_of
 from stanal.models.hints import Hints
 
@@ -244,11 +244,15 @@ class Design:
 
 
 def centre_and_lengths(training: Training) -> tuple[np.ndarray, np.ndarray]:
-    """Give the rows' mean, and in each block their root mean square distance from it."""
+    """Give the rows' mean, and in each block their root mean square distance from it.
+
+    For side columns that distance is the whole pool's, since the labels may all be from one year.
+    """
     known = training.known
     X = training.X[known] if known.sum() >= _ENOUGH_TO_CENTRE else training.X
     centre, blocks = X.sum(axis=0) / X.shape[0], training.layout.blocks
-    return centre, np.array([_length(block.of(X), centre[block.columns]) for block in blocks])
+    rows = (block.of(training.X if block.name in SIDE else X) for block in blocks)
+    return centre, np.array([*map(_length, rows, (centre[block.columns] for block in blocks))])
 
 
 def prior_variance(terms: Sequence[Term], variances: np.ndarray, items: Items) -> np.ndarray:
@@ -259,9 +263,9 @@ def prior_variance(terms: Sequence[Term], variances: np.ndarray, items: Items) -
     return variances @ [diagonals[block] for block in blocks]
 
 
-def in_pool(terms: Sequence[Term]) -> np.ndarray:
-    """Mask the terms that weigh the pool's block."""
-    return np.array([isinstance(term, WeightTerm) and term.block.name == POOL for term in terms])
+def weighing(terms: Sequence[Term], *blocks: str) -> np.ndarray:
+    """Mask the terms that weigh the blocks of these names."""
+    return np.array([isinstance(term, WeightTerm) and term.block.name in blocks for term in terms])
 
 
 def _length(X: sparse.csr_array, centre: np.ndarray) -> float:

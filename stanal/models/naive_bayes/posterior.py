@@ -90,7 +90,9 @@ class NaiveBayesPosterior(Calibratable):
     counts: Counts
     prevalence: Prevalence
 
-    part_names = ("evidence", "prevalence", "domain_prevalence")
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        return "evidence", "prevalence", "domain_prevalence"
 
     @abstractmethod
     def log_rates(self, level: str, features: np.ndarray) -> np.ndarray:

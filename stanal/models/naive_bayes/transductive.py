@@ -17,6 +17,7 @@ from stanal.data.noise import key_of
 from stanal.data.outcomes import frequencies, with_mean
 from stanal.engine.diagnostics import Diagnostics, diagnose
 from stanal.engine.runs import StanFit
+from stanal.features.matrices import row_hashes
 from stanal.models.class_posterior import DRAWS, ClassPosterior
 from stanal.models.naive_bayes.counts import (
     Counts,
@@ -295,7 +296,7 @@ class TransductivePosterior(ClassPosterior):
         """Take an item with an unlabelled row's words and domain for that row of the fit."""
 
         def keys(items: Items) -> pd.MultiIndex:
-            return pd.MultiIndex.from_arrays([items.hashes(), cell_names(items.domains)])
+            return pd.MultiIndex.from_arrays([row_hashes(items.X), cell_names(items.domains)])
 
         unlabelled = self.everything.items.take(self.everything.y == UNLABELLED)
         unlabelled = unlabelled.take(~keys(unlabelled).duplicated())
