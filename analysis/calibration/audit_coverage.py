@@ -29,6 +29,7 @@ def one_job(corpus: pd.DataFrame, seed: int, work: Path) -> dict[str, float]:
     frame = partly_labelled(corpus, 0, seed)
     pool, new = write_pool(frame[:POOL], work / "pool.csv"), frame[POOL:]
     common = [pool, "--seed", seed, "--set", "method=approximate", "--labels", work / "labels.csv"]
+    common.append("--features=tfidf")
     given = pd.DataFrame(columns=["id", "label", "role", "stanal_stamp"])
     for options in ROUNDS:
         given.to_csv(work / "labels.csv")

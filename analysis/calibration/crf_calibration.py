@@ -96,7 +96,7 @@ def ranks(seed, scale):
     X = [[Token(FEATURES, token) for token in sentence] for sentence in values]
     y = [[TAGS[tag] for tag in PATHS[path]] for path in picked]
 
-    model = ChainCRF(classes=TAGS, scale=scale, domain_share=SHARE, random_state=seed)
+    model = ChainCRF(encoder=None, classes=TAGS, scale=scale, domain_share=SHARE, random_state=seed)
     model.set_params(
         vector_scale=VECTOR_SCALE * scale / SCALE, chains=1, iter_sampling=DRAWS * THIN
     )

@@ -76,10 +76,10 @@ def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
     """Three blocks of features and two hints, in one domain."""
     rng, classes, rows = np.random.default_rng(seed), 2 + seed % 2, 40
     blocks = [rng.exponential(size=(rows, width)) for width in (2, 5, 50)]
-    hints = rng.dirichlet(np.full(classes, 0.3), (2, rows))
+    hints = np.log(rng.dirichlet(np.full(classes, 0.3), (2, rows)) + 0.02 / classes)
     scale, shares = rng.lognormal(np.log(3), 0.35), rng.dirichlet([2, 2, 2])
     hint_weights = 3 * rng.normal([0.075, 0.15], 0.075)
-    logits = np.tensordot(hint_weights, np.log(hints + 0.02 / classes), 1)
+    logits = np.tensordot(hint_weights, hints, 1)
     logits += 0.5 * scale * rng.normal(size=classes) / np.sqrt(2)
     for block, share in zip(blocks, shares, strict=True):
         centred = block - block.mean(axis=0)
@@ -89,7 +89,7 @@ def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
 
     edges = np.cumsum([0, 2, 5, 50])
     sources = (
-        HintSource(name, weight, classes=tuple(range(classes)), from_descriptions=False)
+        HintSource(name, weight, from_descriptions=False)
         for name, weight in {"plain": 0.075, "refined": 0.15}.items()
     )
     layout = Layout(tuple(Block(str(a), a, b) for a, b in pairwise(edges)), tuple(sources))
@@ -99,7 +99,7 @@ def block_ranks(seed: int, priors: dict = PRIORS) -> dict[str, int]:
     training = Training(items, y, classes, "complete", seed, layout)
     posterior = model_of(model).pose(training).solve(seed)
     found, likelihood = posterior.parameters(domains[:1]), log_likelihood(posterior)
-    fractions, weights = found["block_fraction"].values, found["description_weight"].values
+    fractions, weights = found["block_fraction"].values, found["guess_weight"].values
     pairs = {
         "scale": (scale, found["scale"].values),
         "narrow block's share": (shares[0], fractions[:, 0]),

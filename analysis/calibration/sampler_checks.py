@@ -29,7 +29,7 @@ def short_runs(corpora, corpus: str) -> list[dict]:
     rows, whole = [], load(corpora, corpus)
     for labels, seed in product((2, 10, 40, 120), range(3)):
         frame = partly_labelled(whole, labels, seed)[:600]
-        estimator = HierarchicalLogistic(classes=sorted(set(whole["label"])))
+        estimator = HierarchicalLogistic(vectorizer="tfidf", classes=sorted(set(whole["label"])))
         learner = Learner(estimator, frame["text"], frame["label"], frame["domain"], seed)
         with quietly(silent=True):
             posterior = learner.quick_fit.posterior

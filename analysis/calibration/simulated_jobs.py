@@ -43,7 +43,9 @@ def made_up(rows: int, seed: int, rare: float = 0.0, vague: float = 0.25) -> pd.
 def one_job(seed: int, skipped: float, audit: int = 100) -> list[dict]:
     rows = made_up(1500, seed, rare=0.03)
     truth = rows.label.to_numpy(object)
-    model = HierarchicalLogistic(classes=CLASSES, method="approximate", neighbours=0)
+    model = HierarchicalLogistic(
+        vectorizer="tfidf", classes=CLASSES, method="approximate", neighbours=0
+    )
     taught = rows.label.where((rows.index < 60) & (rows.label != "rare"))
     learner = Learner(model, rows.text, taught, random_state=seed)
     with quietly(silent=True):

@@ -23,6 +23,7 @@ def main():
         y,
         [notes["sent_id"].split("-")[0] for notes in comments],
         out=given.work,
+        features="tfidf",
         sizes=[25, 100, 250],
         target_sizes=[0, 25],
         source_size=100,

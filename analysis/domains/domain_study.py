@@ -47,7 +47,7 @@ def sample(folder, corpus: str) -> tuple[pd.DataFrame, list[int]]:
 def blind_baseline(folder, name: str) -> pd.DataFrame:
     """The pooled baseline on the same splits, with no domains, whose intercepts can mislead it."""
     frame, sizes = sample(folder, name)
-    corpus = read_corpus(frame["text"], frame["label"], frame["domain"], "logistic", None)
+    corpus = read_corpus(frame["text"], frame["label"], frame["domain"], "logistic", "tfidf")
     blind, rows = replace(corpus, domains=read_domains(None, len(frame))), []
     for split, size in product(make_splits(corpus, REPEATS, TEST, seed=0), sizes):
         labelled = split.pool[ranks_in_domain(corpus, split.pool) < size]
@@ -67,6 +67,7 @@ def study(given, corpus: str) -> pd.DataFrame:
         frame["domain"],
         out=given.work / corpus,
         models=MODELS,
+        features="tfidf",
         sizes=sizes,
         targets=0,
         repeats=REPEATS,

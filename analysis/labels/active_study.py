@@ -18,7 +18,7 @@ def curves(frame: pd.DataFrame, out, jobs: int, calibrate: bool = True, **design
         frame["label"],
         frame["domain"] if frame["domain"].nunique() > 1 else None,
         out=out,
-        model={"logistic": HierarchicalLogistic(calibrate=calibrate)},
+        model={"logistic": HierarchicalLogistic(vectorizer="tfidf", calibrate=calibrate)},
         test_size=0.35,
         n_jobs=jobs,
         **design,

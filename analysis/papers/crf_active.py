@@ -84,7 +84,7 @@ def main():
     study = study_active(
         *subset(given.corpora),
         out=given.work,
-        model=ChainCRF(chains=1, iter_warmup=15, max_treedepth=4),
+        model=ChainCRF(encoder=None, chains=1, iter_warmup=15, max_treedepth=4),
         strategies=list(METHODS),
         batch=BATCH,
         initial=BATCH,

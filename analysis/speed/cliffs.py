@@ -15,7 +15,15 @@ WORST = {"select": {5: 330, 20: 130, 50: 68}, "fit": {5: 650, 20: 270, 50: 155}}
 def measure(command: str, frame: pd.DataFrame, work: Path, *options: object) -> dict:
     out = work / ("model.nc" if command == "fit" else "batch.csv")
     out.unlink(missing_ok=True)
-    cost = run(*STANAL, command, write_pool(frame, work / "pool.csv"), *options, "--out", out)
+    cost = run(
+        *STANAL,
+        command,
+        write_pool(frame, work / "pool.csv"),
+        *options,
+        "--features=tfidf",
+        "--out",
+        out,
+    )
     return figures(cost) | {"approximate": "approximation takes over" in cost.messages}
 
 

@@ -67,7 +67,7 @@ def a_round(X, y):
 
 def errors(X, y, draws, check=False, **settings):
     with timed() as row:
-        model = ChainCRF(**settings).fit(X[:TAGGED], y[:TAGGED])
+        model = ChainCRF(**{"encoder": None} | settings).fit(X[:TAGGED], y[:TAGGED])
         if check:
             print(model.sample_posterior().diagnostics_)
         found = model.gibbs_error(X[TAGGED : TAGGED + POOL], draws=draws)
@@ -91,7 +91,7 @@ def draws(X, y):
 
 def whole(folder):
     with timed() as row:
-        model = ChainCRF().fit(*read_conll(folder / "eng.train.gz")[:2])
+        model = ChainCRF(encoder=None).fit(*read_conll(folder / "eng.train.gz")[:2])
     row["peak_gigabytes"] = peak_gigabytes()
     for name in ("testa", "testb"):
         row[f"f1_{name}"] = 100 * model.score(*read_conll(folder / f"eng.{name}.gz")[:2])
@@ -103,7 +103,7 @@ def main():
     X, y, _ = read_conll(folder / "eng.train.gz")
     rows = np.random.default_rng(0).permutation(len(X))[: TAGGED + POOL]
     X, y = [X[row] for row in rows], [y[row] for row in rows]
-    ChainCRF().fit(X[:5], y[:5])  # compiles the program, if need be
+    ChainCRF(encoder=None).fit(X[:5], y[:5])  # compiles the program, if need be
     parts = {
         "round": lambda: a_round(X, y),
         "draws": lambda: draws(X, y),

@@ -41,7 +41,7 @@ if __name__ == "__main__":
         out.unlink()
 
     write_pool(partly_labelled(load(given.corpora, "fudan_mtl16"), 10_000), pool)
-    measure("fudan_mtl16, 10,000 labels", "select", pool)
+    measure("fudan_mtl16, 10,000 labels", "select", pool, "--features=tfidf")
     texts = many_texts(load(given.corpora, "sentiment_sentences"), 1_000_000)
     some = write_pool(texts.head(100_000), work / "some.csv")
     write_pool(texts, pool)

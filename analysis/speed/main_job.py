@@ -41,7 +41,13 @@ def baselines(frame: pd.DataFrame):
 
 def ours(frame: pd.DataFrame, model: str, work):
     pool, saved = write_pool(frame, work / "pool.csv"), work / "model.nc"
-    options = ["--model", model, "--out"]
+    options = [
+        "--model",
+        model,
+        "--features",
+        "tfidf" if model == "logistic" else "counts",
+        "--out",
+    ]
     select = run(*STANAL, "select", pool, *options, work / "batch.csv")
     fit = run(*STANAL, "fit", pool, *options, saved)
     predict = run(*STANAL, "predict", saved, pool, "--out", work / "predictions.csv")

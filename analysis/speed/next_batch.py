@@ -24,7 +24,7 @@ def rounds(corpora: Path, way: str) -> dict:
     if way == PEER:
         X = peer_round.features(frame["text"])
     else:
-        model = HierarchicalLogistic(method=way.removeprefix("stanal, method="))
+        model = HierarchicalLogistic(vectorizer="tfidf", method=way.removeprefix("stanal, method="))
         learner = Learner(model, frame["text"], labels, frame["domain"])
     for _ in range(ROUNDS):
         start = time.perf_counter()

@@ -28,7 +28,7 @@ def costs(corpus: pd.DataFrame, work: Path, seed: int) -> dict[str, Cost]:
     earlier = frame.assign(label=frame["label"][: LABELS - BATCH])
     first, pool = write_pool(earlier, work / "first.csv"), write_pool(frame, work / "pool.csv")
     peer = [sys.executable, Path(__file__).with_name("peer_round.py")]
-    ours = [*STANAL, "select", "--out", out]
+    ours = [*STANAL, "select", "--features=tfidf", "--out", out]
     commands = {
         "stanal, first round": [*ours, first],
         "stanal, later round": [*ours, pool],

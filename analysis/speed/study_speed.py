@@ -18,7 +18,7 @@ if __name__ == "__main__":
         frame.loc[:50, "text"] += f" {uuid.uuid4().hex}"  # so no cache has seen these features
         pool, out = write_pool(frame, given.work / "pool.csv"), given.work / study
         shutil.rmtree(out, ignore_errors=True)
-        cost = run(*STANAL, "study", study, pool, "--out", out)
+        cost = run(*STANAL, "study", study, pool, "--features=tfidf", "--out", out)
         forecast = re.search(r"should take about (.*)\.", cost.messages)[1]
         found = figures(cost)  # without CPU seconds, since the workers are not waited for
         rows.append({"study": study, "seconds": found["seconds"], "forecast": forecast})

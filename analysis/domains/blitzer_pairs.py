@@ -1,0 +1,36 @@
+"""Blitzer's twelve pairs of a source and a target, with no label of the target."""
+
+from itertools import permutations
+from pathlib import Path
+
+import joblib
+import pandas as pd
+
+from analysis.corpora import load
+from analysis.domains.blitzer import PEER, peer
+from analysis.measuring import arguments, publish
+from stanal import HierarchicalLogistic
+
+DOMAINS = ("books", "dvd", "electronics", "kitchen")
+
+
+def pair(folder: Path, source: str, target: str) -> dict:
+    """Half of the target's reviews are in the pool, without labels, and the rest are scored."""
+    frame = load(folder, "multi_domain_sentiment").drop_duplicates("text")
+    labelled, new = (frame[frame["domain"] == name] for name in (source, target))
+    test = new.sample(frac=0.5, random_state=0)
+    pool = pd.concat([labelled, new.drop(test.index).assign(label=None)])
+    scores = {PEER: peer(labelled, test)[len(labelled)]}
+    for features in ("tfidf", "embeddings+tfidf"):
+        model = HierarchicalLogistic(vectorizer=features, method="approximate", random_state=0)
+        model.fit(pool["text"], pool["label"], pool["domain"])
+        scores[features] = model.score(test["text"], test["label"], test["domain"])
+    return {"source": source, "target": target} | {arm: 100 * a for arm, a in scores.items()}
+
+
+if __name__ == "__main__":
+    given = arguments(__doc__)
+    calls = (joblib.delayed(pair)(given.corpora, *names) for names in permutations(DOMAINS, 2))
+    table = pd.DataFrame(joblib.Parallel(given.jobs)(calls))
+    publish(table, "blitzer_pairs")
+    print(table.mean(numeric_only=True))
