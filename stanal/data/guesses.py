@@ -143,8 +143,8 @@ class Guesses:
     def _from_text(self, points: np.ndarray) -> np.ndarray:
         """Predict the mean vote less the pool's, each row from the folds that are not its own."""
         predicted, folds = np.zeros((len(points), self.outcome.classes)), _folds(points)
-        for fold, coefficients in enumerate(self.coefficients):
-            predicted[folds == fold] = points[folds == fold] @ coefficients.astype(float)
+        for fold in np.unique(folds):
+            predicted[folds == fold] = points[folds == fold] @ self.coefficients[fold].astype(float)
         # No text outweighs a vote before there are labels.
         return predicted / np.ptp(predicted, axis=1, keepdims=True).clip(1)
 

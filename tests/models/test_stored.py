@@ -34,7 +34,8 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
         assert unmarked(found) == model.with_suffix(".conll").read_text()
     else:
         vectors = ["--vectors", model.with_suffix(".npy")] if model.stem == "vectors" else []
-        printed = cli("predict", model, STORED / "reviews.csv", *vectors).out
+        rows = STORED / ("guessed.csv" if model.stem == "guesses" else "reviews.csv")
+        printed = cli("predict", model, rows, *vectors).out
         found = pd.read_csv(io.StringIO(printed))
         pd.testing.assert_frame_equal(found, pd.read_csv(model.with_suffix(".csv")), atol=1e-5)
 
@@ -52,5 +53,5 @@ def test_every_kind_of_model_is_stored():
     second = {"logistic", "vectors", "contrast", "transductive", "spans", "sets"}
     third = {"logistic", "contrast", "words", "transductive", "columns", "sets", "spans"}
     fourth = {"logistic", "contrast", "transductive", "own"}
-    for version, kinds in enumerate([first, second, third, fourth], 1):
+    for version, kinds in enumerate([first, second, third, fourth, {"guesses"}], 1):
         assert {path.stem for path in MODELS if path.parent.name == f"format-{version}"} == kinds

@@ -135,3 +135,30 @@ def test_a_stored_run_is_still_drawn(version):
     assert json.loads(stored.read_text())["format"] == version
     for name, shown in _recall(stored)["portrait"].items():
         assert len(getattr(drawing, name)(shown).axes) == 2
+
+
+def test_arms_at_chance_get_no_verdict():
+    summary = summary_of([0.52, 0.51, 0.53], [0.48, 0.471, 0.49])
+    assert "at chance, so there is no verdict" in opening(summary, "accuracy", 3, chance=0.5)
+    assert "helps" in opening(summary, "accuracy", 3, chance=0.25)
+
+
+def test_adaptation_has_every_arm_and_the_opening_is_short(word_counts):
+    design = {"sizes": [10], "target_sizes": [0, 8], "targets": 1, "repeats": 2, "n_jobs": 1}
+    models = QUICK | {"plain": HierarchicalLogistic(method="approximate", calibrate=False)}
+    study = study_domains(*word_counts(240, domains=2), models=models, **design)
+    table = study.adaptation.query("metric == 'accuracy'")
+    arms = ["source alone", "with its unlabelled texts", "with 8 of its labels"]
+    means = table.query("minus == ''").set_index(["balance", "arm", "model"])["mean"]
+    for balance in ("as it is", "shifted"):
+        assert {(balance, arm, "logistic") for arm in arms} <= set(means.index)
+        gaps = table.query("balance == @balance and arm == @arms[2] and model == 'logistic'")
+        gaps, ours = gaps.set_index("minus")["mean"], means[balance, arms[2], "logistic"]
+        assert gaps["source alone"] == pytest.approx(ours - means[balance, arms[0], "logistic"])
+        for rival in ("plain", "scikit-learn"):
+            assert gaps[rival] == pytest.approx(ours - means[balance, arms[2], rival])
+    assert set(study.transfer["model"]) == {*models, "scikit-learn"}
+    assert "none" not in set(study.summary.query("labels == 0")["minus"])
+    assert "too few repeats" in study.answer
+    assert "\n" not in study.answer
+    assert len(study.answer.split()) < 100

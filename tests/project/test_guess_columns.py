@@ -1,0 +1,127 @@
+"""--guess, --confidence and --predictor in the commands. The guesses here are simulated."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import stanal
+
+QUICK = "--set=method=approximate"
+OTHER = {"pos": "neg", "neg": "pos"}
+
+
+@pytest.fixture
+def guessed(reviews):
+    rng = np.random.default_rng(0)
+    guess = reviews.label.where(rng.random(len(reviews)) < 0.8, reviews.label.map(OTHER))
+    frame = reviews.assign(
+        llm=guess.mask(reviews.index % 10 == 0, ""), year=2020 + reviews.index % 4
+    )
+    return frame.assign(sure=rng.random(len(reviews)).round(2))
+
+
+def write(frame, labels, name="pool.csv", **options):
+    frame.assign(label=frame.label.where(frame.index < labels)).to_csv(name, index=False, **options)
+
+
+def table(finished):
+    return pd.read_csv(io.StringIO(finished.out))
+
+
+def test_a_job_from_no_label_to_its_status(cli, guessed, answer):
+    write(guessed, 0)
+    cli("init", "pool.csv", "--guess=llm", "--confidence=sure", "--labels=labels", QUICK)
+    cli("select", "--batch=30", "--audit=80", "--out=labels/first.csv")
+    batch, by_id = answer("labels/first.csv"), guessed.set_index("id")
+    picks = batch[(batch.role == "query") & (batch.id.map(by_id.llm) != "")]
+    assert picks.suggestion.tolist() == picks.id.map(by_id.llm).tolist()
+    audit = by_id.loc[batch.id[batch.role == "audit"]]
+    said = cli("status").out
+    assert f"'llm' have the accuracy {(audit.llm == audit.label).mean():.1%}" in said
+    assert f"neg for pos ({((audit.llm == 'neg') & (audit.label == 'pos')).sum()} of" in said
+    doubted = [line.split()[0] for line in said.splitlines() if "likely wrong;" in line]
+    assert (by_id.llm != by_id.label)[doubted].sum() >= 3
+    assert not set(doubted) & set(batch.id)
+    assert table(cli("shares")).share.between(0.3, 0.7).all()
+
+
+def test_the_audit_alone_scores_a_source(guessed):
+    estimator = stanal.HierarchicalLogistic(guess_columns="llm", classes=["neg", "pos"])
+    learner = stanal.Learner(estimator, guessed[["text", "llm"]])
+    assert learner.status().guesses["llm"].accuracy is None
+    learner.teach(rows := learner.audit(60), guessed.label[rows])
+    found, right = learner.status().guesses["llm"], (guessed.llm == guessed.label)[rows].sum()
+    assert found.accuracy == pytest.approx(right / 60)
+    assert found.interval == pytest.approx(stats.binomtest(right, 60).proportion_ci(0.9), abs=0.02)
+    assert found.confusions.to_numpy().sum() == 60
+
+
+def test_a_model_reads_new_rows_as_it_read_its_own(cli, guessed):
+    write(guessed, 40)
+    columns = "--guess=LLM", "--confidence=sure", "--predictor=year"
+    cli("fit", "pool.csv", *columns, QUICK, "--out=model.nc")
+    plain = table(cli("predict", "model.nc", "pool.csv"))
+    write(guessed.assign(llm=guessed.llm.str.title() + " "), 40, "local.csv", sep=";", decimal=",")
+    pd.testing.assert_frame_equal(table(cli("predict", "model.nc", "local.csv")), plain)
+    write(guessed.rename(columns={"llm": "newer"}), 40, "new.csv")
+    assert "name another with --guess" in cli("predict", "model.nc", "new.csv", status=1).err
+    pd.testing.assert_frame_equal(
+        table(cli("predict", "model.nc", "new.csv", "--guess=newer")), plain
+    )
+    write(guessed.assign(llm="pos"), 300, "other.csv")
+    assert "fitted on 40 of these" in cli("evaluate", "model.nc", "other.csv").err
+
+
+def test_a_guess_in_the_column_named_label_is_no_label(cli, guessed):
+    guessed.assign(label=guessed.llm).to_csv("pool.csv", index=False)
+    assert "300 rows, 0 labelled" in cli("status", "pool.csv", "--guess=label").out
+    both = cli("status", "pool.csv", "--guess=label", "--label=label", status=1)
+    assert "is the column of --label" in both.err
+
+
+def test_labels_that_agree_with_declared_probabilities_count(cli, guessed):
+    p = np.where(guessed.label == "pos", 0.7, 0.3)
+    write(guessed.assign(p_pos=p, p_neg=1 - p), 250)
+    assert "250 labelled" in cli("fit", "pool.csv", "--guess=p_*", QUICK, "--out=model.nc").err
+    assert (table(cli("predict", "model.nc", "pool.csv")).prediction == guessed.label).all()
+
+
+def test_a_model_from_python_predicts_in_the_shell(cli, guessed):
+    frame = guessed.rename(columns={"text": "body"}).assign(Q_pos=guessed.sure)
+    model = stanal.HierarchicalLogistic(
+        text_column="body", guess_columns="q_*", method="approximate"
+    )
+    model.fit(frame, frame.label.where(frame.index < 30)).save("model.nc")
+    frame.to_csv("pool.csv", index=False)
+    found = table(cli("predict", "model.nc", "pool.csv")).p_pos
+    assert found.to_numpy() == pytest.approx(model.predict_proba(frame)[:, 1], abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--guess=gpt"], "has no column 'gpt'"),
+        (["--guess=llm", "--model=naive-bayes"], "--guess is for the logistic model"),
+        (["--predictor=year", "--model=crf"], "--predictor is for classes"),
+        (["--predictor=label"], "is the column of --label"),
+        (["--guess=llm", "--confidence=domain"], "pool.csv, line "),
+        (["--guess=year"], "No guess in 'year' is a class"),
+    ],
+)
+def test_mistakes_are_named(cli, guessed, options, message):
+    write(guessed, 40)
+    assert message in cli("select", "pool.csv", QUICK, *options, status=1).err
+
+
+def test_both_studies_take_guesses(cli, guessed):
+    write(guessed.assign(llm=guessed.label), 300)
+    design = "pool.csv", "--guess=llm", "--repeats=1", "--jobs=1", QUICK
+    said = cli("study", "active", *design, "--strategy=random", "--budget=20", "--out=a").out
+    assert "Alone, the guesses in 'llm' have 100.0% accuracy" in said
+    cli("study", "domains", *design, "--sizes=10", "--targets=0", "--out=d")
+    means = pd.read_csv("d/summary.csv").query("metric == 'accuracy' and minus != minus")
+    assert set(means.model) == {"logistic", "scikit-learn"}
+    assert means["mean"].min() > 0.95
