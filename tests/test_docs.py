@@ -31,7 +31,7 @@ BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
     ],
     ids=lambda page: page.name,
 )
-def test_the_examples_run(page, cli):
+def test_the_examples_run(page, cli, default_features):
     shutil.copytree(ROOT / "examples", "examples")
     names = {}
     for language, code in BLOCK.findall(page.read_text()):

@@ -94,6 +94,8 @@ class Side:
                 guesses = Guesses.fit(ballots, points, sets)
         if names.predictors:
             predictors = ColumnVectorizer(dates=True).fit(frame[list(names.predictors)])
+            # A category that only one row has could give that row away, and predicts no other.
+            predictors.keep_features((predictors.transform(frame) != 0).sum(axis=0) > 1)
         return cls(names, list(frame.columns), classes, guesses, predictors)
 
     def layout(self, before: Layout) -> Layout:

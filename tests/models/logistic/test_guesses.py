@@ -12,6 +12,7 @@ from stanal import HierarchicalLogistic, InputError
 from stanal.data import guesses
 from stanal.data.votes import guessed_classes, read_votes
 from stanal.features.columns import ColumnVectorizer
+from stanal.formats.model_file import read_model
 
 CLASSES = np.array(["a", "b", "c"], dtype=object)
 
@@ -210,6 +211,7 @@ def test_mistakes_are_named(rows, settings, message):
 
 def test_a_saved_model_predicts_alike_and_keeps_no_stray_guess(rows, tmp_path):
     frame = rows.assign(good=rows.good.mask(rows.index > 500, "a secret"), kind=rows.local)
+    frame.loc[599, "kind"] = "a secret too"
     columns = {"guess_columns": "good", "confidence_columns": "sure", "predictor_columns": "kind"}
     model = fitted(frame, 50, domain_column="domain", **columns)
     model.save(tmp_path / "model.nc")
@@ -217,7 +219,7 @@ def test_a_saved_model_predicts_alike_and_keeps_no_stray_guess(rows, tmp_path):
     assert (loaded.predict_proba(frame) == model.predict_proba(frame)).all()
     assert loaded.predict_proba(frame[7:8]) == pytest.approx(model.predict_proba(frame)[7:8])
     assert loaded.predict_proba(frame[:0]).shape == (0, 3)
-    assert "secret" not in str(stanal.formats.model_file.read_model(tmp_path / "model.nc")[0][0])
+    assert "secret" not in str(read_model(tmp_path / "model.nc")[0].description)
     assert "as guessed in good" in " ".join(loaded.explain(frame[:5])["because"])
     assert np.isfinite(loaded.loo().pareto_k).all()
     with pytest.raises(InputError, match="no column 'good'"):
