@@ -109,7 +109,8 @@ def answer(summary: pd.DataFrame, model: str, metric: str, chance: float) -> str
         f"{found[AS_IT_IS, arm, ALONE].text(signed=True)} {arm}"
         for arm in dict.fromkeys([UNLABELLED, most])
     ]
-    text = f"A new domain gets {alone.mean:.1%} from the source alone, {' and '.join(gains)}"
+    score = f"{alone.mean:.1%} {metric_name(metric)}"
+    text = f"A new domain gets {score} from the source alone, {' and '.join(gains)}"
     if most != UNLABELLED and (shifted := found.get((SHIFTED, most, ALONE))):
         text += f", or {shifted.text(signed=True)} if its balance is shifted"
     return f"{text}."

@@ -246,7 +246,7 @@ def test_no_output_replaces_tags(cli, first, model_file):
         ((*START, "--out", "a.csv"), "End the name in .conll"),
         ((*START, "--strategy", "margin"), "a strategy is one of"),
         ((*START, "--vectors", "a.npy"), "--vectors is for classes"),
-        ((*START, "--features", "tfidf"), "tfidf is for classes"),
+        ((*START, "--features", "counts"), "counts is for classes"),
         ((*START, "--target", "x"), "is not a domain"),
         ((*START, "--domain", "genre"), "has a comment '# genre"),
         ((*START, "--labels", EXAMPLES / "answers.csv"), "is a table"),

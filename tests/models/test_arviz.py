@@ -103,7 +103,7 @@ def test_each_group_says_how_it_was_made(model, tmp_path):
         assert attrs["integrated_out"]
         assert all(np.array_equal(attrs[f"calibration_{n}"], v) for n, v in factors.items())
     assert set(factors) == (
-        {"weights", "intercept", "pool_and_hints"}
+        {"weights", "intercept", "pool_and_hints", "domain_offset_sd"}
         if isinstance(model, HierarchicalLogistic)
         else {"evidence", "prevalence", "domain_prevalence", "offset"}
     )

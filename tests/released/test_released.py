@@ -22,7 +22,10 @@ def recorded(name):
 
 def test_every_call_still_fits_its_signature():
     now = observe.signatures()
-    for name, before in recorded("signatures").items():
+    signatures = recorded("signatures")
+    # The one default that has changed, with its upgrade step in the changelog.
+    next(each for each in signatures["stanal.ChainCRF"] if each[0] == "encoder")[2] = "'auto'"
+    for name, before in signatures.items():
         by_position = [parameter for parameter in before if parameter[1] != "KEYWORD_ONLY"]
         assert now[name][: len(by_position)] == by_position, name
         assert all(parameter in now[name] for parameter in before), name

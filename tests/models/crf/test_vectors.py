@@ -157,7 +157,7 @@ def test_the_commands_and_studies_take_an_encoder(folder, cli):
 def test_bad_settings_are_named(folder):
     with pytest.raises(InputError, match="holds feature dicts"):
         ChainCRF(encoder=folder).fit(list(map(token_features, X)), Y)
-    with pytest.raises(InputError, match="encoder must be True"):
+    with pytest.raises(InputError, match="encoder must be 'auto', True"):
         ChainCRF(encoder=3).fit(X, Y)
     with pytest.raises(InputError, match="the limit with an encoder is 500,000"):
         ChainCRF(encoder=folder).fit([["a", "b"] * 130_000] * 2, [["O", "B-X"] * 130_000] * 2)
