@@ -12,7 +12,7 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of
 from stanal.estimators.catalogue import is_program, kind_of, load, setting_names
 from stanal.estimators.findings import describe_fit
-from stanal.features.auto import AUTO
+from stanal.features.auto import AUTO, WORDS_ALONE
 from stanal.formats.output import check_table_path, show, write_table
 from stanal.formats.overwrite import Kind, protect, write_file
 from stanal.labelling.live import LiveSession
@@ -26,7 +26,7 @@ from stanal.project.batches import BatchOptions
 from stanal.project.classes import ClassProject
 from stanal.project.journal import CsvJournal, locked
 from stanal.project.opening import open_project, project_for
-from stanal.project.options import ModelOptions, Source
+from stanal.project.options import SIDE_OPTIONS, ModelOptions, Source
 from stanal.project.project import Project, Scoring
 from stanal.project.tags import TagProject
 from stanal.studies import Study, study_active, study_domains
@@ -41,6 +41,7 @@ def job_options(given: Given) -> tuple[Source, ModelOptions]:
         {each.name: given[each.name] for each in fields(kind) if each.name in given}
         for kind in (Source, ModelOptions)
     )
+    source |= {name: tuple(filter(None, source.get(name, ()))) for name in SIDE_OPTIONS}
     if given.get("per_token") and not model.get("model"):
         model["model"] = "crf"
     return Source(**source), ModelOptions(**model)
@@ -58,7 +59,9 @@ def init(path: Path, formatted: Callable[[str | None], bytes], given: Given) -> 
     project.estimator()
     log.info(project.progress())
     is_auto = given["features"] in (None, AUTO) and not (given["encoder"] or given["vectors"])
-    content = formatted(project.chosen_features() if is_auto else None)
+    chosen = project.chosen_features() if is_auto else None
+    # The fallback is not written down, so that the encoder is taken up once it can be had.
+    content = formatted(None if chosen == WORDS_ALONE else chosen)
     if path.is_file() and path.read_bytes() not in (b"", content, formatted(None)):
         raise InputError(
             f"{path} is there already, with other options. Edit it, or delete it first."

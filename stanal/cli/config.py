@@ -20,8 +20,9 @@ _NOT_FOR_STUDIES = ("batch", "strategy", "goal")  # there they mean something el
 # A model file knows how to read new data, and these would be about other rows.
 _OF_THE_DATA = (
     *("labels", "vectors", "coder", "coder_per_file", "columns", "encoding"),
-    *("id", "text", "label", "domain", "domain_per_file", "guess", "confidence", "predictor"),
+    *("id", "text", "label", "domain", "domain_per_file"),
 )
+_SIDE = ("guess", "confidence", "predictor")
 
 
 class Command(click.Command):
@@ -53,6 +54,9 @@ class Command(click.Command):
             context.params = {k: v for k, v in context.params.items() if k not in unused}
             if "features" in stored.keys() - typed and _needs_other_features(context):
                 context.params["features"], unused = None, unused | {"features"}
+            if _typed_model(context) not in (None, "logistic"):  # no other has side columns
+                unused |= (side := stored.keys() - typed & {*_SIDE})
+                context.params |= dict.fromkeys(side, ())
             keys = {p.name: key for key, p in _by_key(self).items() if p.name in stored}
 
             def named(wanted: Collection) -> str:
@@ -86,16 +90,19 @@ def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
     context.meta[NAME] = path
 
 
+def _typed_model(context: click.Context) -> str | None:
+    is_typed = context.get_parameter_source("model") is ParameterSource.COMMANDLINE
+    return context.params["model"] if is_typed else None
+
+
 def _needs_other_features(context: click.Context) -> bool:
     """Tell whether a model that was typed cannot read what `init` may have chosen for another."""
-    if context.get_parameter_source("model") is not ParameterSource.COMMANDLINE:
-        return False
     readable = {
         "naive-bayes": ("counts", "plain-counts", "columns"),
         "crf": ("embeddings", "tfidf"),
     }
     features = context.params["features"]
-    return features not in readable.get(context.params["model"], (features,))
+    return features not in readable.get(_typed_model(context) or "", (features,))
 
 
 def _not_for_a_model(context: click.Context) -> set[str]:
@@ -104,7 +111,7 @@ def _not_for_a_model(context: click.Context) -> set[str]:
     in_file, given = (
         {Path(each).resolve() for each in o.get("data", ())} for o in (stored, context.params)
     )
-    return stored.keys() & ({"settings"} if in_file == given else {"settings", *_OF_THE_DATA})
+    return stored.keys() & {"settings", *_SIDE, *(() if in_file == given else _OF_THE_DATA)}
 
 
 def formatted(context: click.Context, path: Path, features: str | None) -> bytes:

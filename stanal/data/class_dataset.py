@@ -32,7 +32,7 @@ from stanal.data.labels import (
     refuse_no_answers,
 )
 from stanal.data.side import Side
-from stanal.data.votes import check_votes, guessed_classes
+from stanal.data.votes import announce_classes, check_votes, guessed_classes
 from stanal.features.auto import AUTO
 from stanal.features.blocks import COUNTS, Layout
 from stanal.features.columns import row_contents
@@ -297,6 +297,7 @@ class ClassDataset(Dataset[Items]):
     def check_guesses(self) -> None:
         """Say which guesses are none of the classes so far, and refuse a source that has none."""
         names, sets = self.settings.side, self.settings.multilabel
+        announce_classes(self.declared if self.takes_guessed_classes and names.guesses else ())
         if self.side is not None and not set(UNSEEN) & set(self.side_classes):
             for name in names.guesses:
                 check_votes(names.of_guesses(self.side), name, self.side_classes, sets)

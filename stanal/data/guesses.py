@@ -59,7 +59,10 @@ class Ballots(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Guesses:
-    """What the pool has shown of the sources. It treats each row by itself."""
+    """What turns a row's votes into hints and features.
+
+    It is fitted to the pool's votes, and then reads each row without regard to any other.
+    """
 
     outcome: Outcome
     leads: np.ndarray  # for each source, the mean lead of its best class's logit
@@ -101,7 +104,8 @@ class Guesses:
         for name in names[: len(self.knots)]:
             hints.append(source(f"{name}, by its confidence", each * prior.confidence))
         if self.coefficients.size:
-            hints.append(source(DISTILLED, weight * np.array(prior.distilled)))
+            name = f"{DISTILLED} from the text" if DISTILLED in names else DISTILLED
+            hints.append(source(name, weight * np.array(prior.distilled)))
         return tuple(hints)
 
     def extend(self, ballots: Ballots, points: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -114,6 +118,14 @@ class Guesses:
         hints += [from_text] * bool(self.coefficients.size)
         votes = np.nan_to_num(votes)
         return np.hstack([*votes, *sure * votes[: len(sure)]]), hints
+
+    def is_on_another_scale(self, source: int, confidences: np.ndarray) -> bool:
+        """Tell whether new confidences are mostly unlike any of the pool's, as 80 is unlike 0.8."""
+        given, known = confidences[np.isfinite(confidences)], self.knots[source, 0]
+        if not (len(given) and np.ptp(known)):
+            return False
+        are_fractions = given.max() <= 1 < np.quantile(known, 0.25) and (given % 1).any()
+        return bool(are_fractions or np.mean((given < known[0]) | (given > known[-1])) > 0.5)
 
     def to_record(self) -> dict[str, np.ndarray]:
         """Give its arrays by the names that a model file has for them."""

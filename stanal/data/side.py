@@ -12,15 +12,18 @@ from stanal.arrays import Arrays, Json, spread_evenly
 from stanal.cores import one_thread
 from stanal.data.guesses import Ballots, Guesses
 from stanal.data.outcomes import ClassSet, OneClass
-from stanal.data.votes import is_pattern, matching, read_votes
+from stanal.data.votes import ENOUGH_ROWS, check_votes, is_pattern, matching, read_votes
 from stanal.errors import InputError
 from stanal.features.blocks import GUESSES, PREDICTORS, Block, Layout
 from stanal.features.columns import ColumnVectorizer, numbers_in
 from stanal.features.derived import Derived, Extended
+from stanal.features.text import name_key
 from stanal.features.vectorizers import restore_vectorizer, vectorizer_record
-from stanal.messages import listed
+from stanal.formats.cells import as_cell
+from stanal.messages import listed, warn_of
 
 _MOST_ROWS = 20_000  # from which the guesses are distilled
+_LEVELS = {"very low": 1, "low": 2, "medium": 3, "moderate": 3, "high": 4, "very high": 5}
 
 
 class SideColumns(NamedTuple):
@@ -34,9 +37,8 @@ class SideColumns(NamedTuple):
         """Refuse names that do not go together."""
         if len(self.confidences) > len(self.guesses):
             raise InputError(
-                "Each confidence goes with the guess of the same position, but there are "
-                f"{len(self.confidences)} of them, and {len(self.guesses)} guesses. Name a guess "
-                "for each."
+                "Each confidence goes with the guess of the same position, but "
+                f"{self.confidences[len(self.guesses)]!r} has none. Name a guess for each."
             )
         for names in ((*self.guesses, *self.predictors), (*self.guesses, *{*self.confidences})):
             if repeated := [name for name in names if names.count(name) > 1]:
@@ -58,7 +60,7 @@ class SideColumns(NamedTuple):
     def ballots(self, frame: pd.DataFrame, classes: list, sets: bool) -> Ballots:
         """Read what the sources of guesses say of a frame's rows."""
         votes = [read_votes(self.of_guesses(frame), name, classes, sets) for name in self.guesses]
-        confidences = [numbers_in(frame[name]) for name in self.confidences]
+        confidences = [_confidences(frame[name]) for name in self.confidences]
         return Ballots(np.array(votes), np.reshape(confidences, (len(confidences), len(frame))))
 
 
@@ -96,6 +98,8 @@ class Side:
             predictors = ColumnVectorizer(dates=True).fit(frame[list(names.predictors)])
             # A category that only one row has could give that row away, and predicts no other.
             predictors.keep_features((predictors.transform(frame) != 0).sum(axis=0) > 1)
+            for name in (each["name"] for each in predictors.columns_ if each.get("levels") == []):
+                warn_of(f"No two rows have the same {name!r}, so that predictor adds nothing.")
         return cls(names, list(frame.columns), classes, guesses, predictors)
 
     def layout(self, before: Layout) -> Layout:
@@ -110,10 +114,28 @@ class Side:
             hints += self.guesses.hint_sources(list(map(str, names.guesses)))
         return Layout(blocks, hints)
 
-    def extend(self, rows: Extended, frame: pd.DataFrame, derived: Derived | None) -> Extended:
-        """Add the blocks and the hints of a frame's side columns to its rows."""
+    def check(self, frame: pd.DataFrame) -> None:
+        """Refuse new rows whose side columns are not written as those of the fit were."""
         if absent := [name for name in self.columns if name not in frame.columns]:
             raise InputError(f"The model needs the column {listed(absent)}. Add it to the data.")
+        if self.guesses is None:
+            return
+        votes, sets = self.names.of_guesses(frame), isinstance(self.guesses.outcome, ClassSet)
+        for name in self.names.guesses:
+            check_votes(votes, name, self.classes, sets, fitting=False)
+        for source, name in enumerate(self.names.confidences):
+            if self.guesses.is_on_another_scale(source, given := _confidences(frame[name])):
+                low, high = self.guesses.knots[source, 0, [0, -1]]
+                fault = (
+                    f"The confidences in {name!r} are about {np.nanmedian(given):g}, but were from "
+                    f"{low:g} to {high:g} in the fit. Put them on that scale, or leave them empty."
+                )
+                if np.isfinite(given).sum() >= ENOUGH_ROWS:
+                    raise InputError(fault)
+                warn_of(fault)
+
+    def extend(self, rows: Extended, frame: pd.DataFrame, derived: Derived | None) -> Extended:
+        """Add the blocks and the hints of a frame's side columns to its rows."""
         (X, hints), frame, blocks = rows, frame[self.columns], []
         if self.guesses is not None:
             sets = isinstance(self.guesses.outcome, ClassSet)
@@ -143,6 +165,16 @@ class Side:
         guesses = Guesses.from_record(outcome, arrays) if names.guesses else None
         predictors = predictors and restore_vectorizer(predictors)
         return cls(names, description["columns"], classes, guesses, predictors)
+
+
+def _confidences(cells: pd.Series) -> np.ndarray:
+    """Read numbers or, if the column has nothing else, words such as `low` and `high`."""
+    if cells.dtype.kind in "iuf":
+        return numbers_in(cells)
+    words = cells.astype(object).map(lambda cell: name_key(as_cell(cell)))
+    if (words.isin(_LEVELS) | (words == "")).all():
+        return words.map(_LEVELS).to_numpy(float, na_value=np.nan)
+    return numbers_in(cells)
 
 
 def _points(X: sparse.csr_array, derived: Derived | None) -> np.ndarray:

@@ -6,17 +6,18 @@ class. A row of votes is all NaN where the source abstains.
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from stanal.arrays import objects
 from stanal.data.labels import class_counts, no_answers
 from stanal.errors import InputError
-from stanal.features.columns import numbers_in
+from stanal.features.columns import numbers_in, place_of
 from stanal.features.text import name_key
-from stanal.formats.cells import NO_CLASS, as_cell, column_values
+from stanal.formats.cells import NO_CLASS, as_cell, column_values, value_of
 from stanal.messages import listed, log, warn_of
 
 _AROUND = " \"'`*.!\u201c\u201d\u2018\u2019"  # what a language model may put around its answer
@@ -25,6 +26,9 @@ _NOTHING = (NO_CLASS, "none")  # as a guess of a set, unless it is a class
 _RARE = 0.002  # of the rows; a rarer guess is not taken for a class
 _LONGEST_NAME = 60  # characters, likewise
 _UNSEEN_MASS = 0.02  # the chance of a new class at the next label, while guesses may name classes
+_REFUTED = 5  # labelled rows with a guess that no label shows, at which it is no class
+_NO_NAME = re.compile(r"(i|i'm|sorry,?|as an ai) .*|[-+]?\d*[.,]\d+")  # a refusal, or a fraction
+ENOUGH_ROWS = 20  # new ones, to show that a column is not written as it was in the fit
 
 
 def is_pattern(name: Hashable, columns: Iterable) -> bool:
@@ -53,14 +57,41 @@ def read_votes(frame: pd.DataFrame, source: Hashable, classes: Sequence, sets: b
     return votes[codes]
 
 
-def check_votes(frame: pd.DataFrame, source: Hashable, classes: Sequence, sets: bool) -> None:
-    """Say which of a source's guesses are no class, and refuse a source that names none."""
+def with_classes_renamed(
+    frame: pd.DataFrame, source: str, names: Mapping[str, str], sets: bool
+) -> pd.DataFrame:
+    """Rewrite a source's guesses with a new name for each class that `names` has."""
+    index, new = _Index(list(names)), list(names.values())
+
+    def renamed(name: str) -> str:
+        return name if (place := index.place(name)) is None else new[place]
+
+    if not is_pattern(source, frame.columns):
+        codes, answers = _answers(frame[source], index, sets)
+        changed = [each and [*map(renamed, each)] for each in answers]
+        pairs = zip(frame[source], codes, strict=True)
+        cells = [cell if changed[code] == answers[code] else changed[code] for cell, code in pairs]
+        return frame.assign(**{source: objects(cells)})
+    merged: dict[str, list[np.ndarray]] = {}
+    for column, name in (columns := matching(source, frame.columns)).items():
+        merged.setdefault(source.replace("*", renamed(name)), []).append(numbers_in(frame[column]))
+    together = np.fmax.reduce if sets else lambda each: pd.DataFrame(each).sum(min_count=1).values
+    return frame.drop(columns=[*columns]).assign(**{c: together(x) for c, x in merged.items()})
+
+
+def check_votes(
+    frame: pd.DataFrame, source: Hashable, classes: Sequence, sets: bool, fitting: bool = True
+) -> None:
+    """Say which of a source's guesses are no class, and refuse a source that names none.
+
+    Unless this is for `fitting`, a column may be empty, and a few rows may all abstain.
+    """
     index, counts = _Index(classes), _named(frame, source, classes, sets)
     strays = Counter({name: n for name, n in counts.items() if index.place(name) is None})
     shown = listed((str(name)[:_LONGEST_NAME] for name, _ in strays.most_common(3)), 3)
     if not counts:
-        warn_of(f"The column {source!r} has no guess in it, and adds nothing.")
-    elif len(strays) == len(counts):
+        warn_of(f"The column {source!r} has no guess in it, and adds nothing." * fitting)
+    elif len(strays) == len(counts) and (fitting or strays.total() >= ENOUGH_ROWS):
         raise InputError(
             f"No guess in {source!r} is a class. It has {shown}, and the classes are "
             f"{listed(classes)}. Write them alike. For probabilities, give each class a column, "
@@ -70,8 +101,10 @@ def check_votes(frame: pd.DataFrame, source: Hashable, classes: Sequence, sets: 
         log.warning(f"Warning: {source!r} has columns for {shown}, which is no class.")
     elif strays:
         log.warning(
-            f"{strays.total():,} guesses in {source!r} are no class, and abstain, such as {shown}. "
-            "If one of those is a class, declare all the classes."
+            f"In {source!r}, {shown} is no class, and such guesses abstain: {strays.total():,} in "
+            f"all. The classes are {listed(classes)}."
+            + " If that lacks one, declare them all."
+            * fitting
         )
 
 
@@ -81,16 +114,26 @@ def guessed_classes(
     """Give the classes that only the guesses name, for a job that declares none.
 
     They count for as long as the labels are too few to have shown every class. By Good and Turing's
-    estimate, that is while many of them are the only label of their class.
+    estimate, that is while many of them are the only label of their class. One more is counted, so
+    that a handful of labels never settles it.
     """
     seen = class_counts(labels[pd.notna(labels)])
-    if len(seen) > 1 and list(seen.values()).count(1) <= _UNSEEN_MASS * seen.total():
+    if len(seen) > 1 and list(seen.values()).count(1) + 1 <= _UNSEEN_MASS * seen.total():
         return []
-    counts = sum((_named(frame, source, list(seen), sets) for source in sources), Counter[str]())
-    by_key, index = dict[str, Counter[str]](), _Index(list(seen))
+    index, counts, tried = _Index(list(seen)), Counter[str](), Counter[str]()
+    for source in sources:
+        named = _named(frame, source, list(seen), sets)
+        # A source that names none of the labels' classes has other words for them.
+        if len(seen) < 2 or any(index.place(name) is not None for name in named):
+            counts += named
+        if seen and not is_pattern(source, frame.columns):
+            labelled = _named(frame[pd.notna(labels)], source, list(seen), sets)
+            tried |= Counter(map(_key, labelled.elements()))
+    by_key = dict[str, Counter[str]]()
     for name, count in sorted(counts.items()):
-        if index.place(name) is None and 0 < len(_key(name)) <= _LONGEST_NAME:
-            by_key.setdefault(_key(name), Counter())[name.strip(_AROUND)] += count
+        is_name = 0 < len(key := _key(name)) <= _LONGEST_NAME and not _NO_NAME.fullmatch(key)
+        if is_name and index.place(name) is None and tried[key] < _REFUTED:
+            by_key.setdefault(key, Counter())[name.strip(_AROUND)] += count
     least = max(2, _RARE * len(frame) * len(sources))
     names = [each.most_common(1)[0][0] for each in by_key.values() if each.total() >= least]
     names = sorted(set(names) - set(no_answers([*names, *seen])))
@@ -101,6 +144,15 @@ def guessed_classes(
     if all(isinstance(each, bool | np.bool_) for each in examples):
         return [_key(name) == "true" for name in names if _key(name) in ("true", "false")]
     return [int(name) for name in names if re.fullmatch(r"-?\d+", name)]
+
+
+def announce_classes(guessed: Sequence) -> None:
+    """Say which classes have been taken from the guesses, if any."""
+    if guessed:
+        log.info(
+            f"The guesses name {listed(guessed)}, which no label shows. For now they count as "
+            "classes. To settle that, declare the classes, with --classes or classes=."
+        )
 
 
 class _Index:
@@ -140,6 +192,8 @@ def _answers(cells: pd.Series, index: _Index, sets: bool) -> tuple[np.ndarray, l
 
 
 def _text(cell: Any) -> str:
+    if isinstance(value_of(cell), list):
+        cell = value_of(cell)
     if isinstance(cell, np.generic | np.ndarray):
         cell = cell.tolist()
     if isinstance(cell, list | tuple | set | frozenset):
@@ -168,8 +222,8 @@ def _from_probabilities(frame: pd.DataFrame, pattern: str, index: _Index, sets: 
         most = 1 if sets or len(places) == 1 else np.inf  # else percentages or counts will do
         for row in np.flatnonzero((numbers < 0) | (numbers > most)):
             raise InputError(
-                f"{frame.index[row]}: the column {column!r} holds {numbers[row]:g}, which is no "
-                "probability. Give numbers from 0 to 1, and no logarithms."
+                f"{place_of(frame[column], row)}: the column {column!r} holds {numbers[row]:g}, "
+                "which is no probability. Write it like 0.8 or 80%, and give no logarithms."
             )
         votes[:, place] += np.nan_to_num(numbers)
         abstains &= np.isnan(numbers)

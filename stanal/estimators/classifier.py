@@ -378,6 +378,8 @@ def raw_items(model: Classifier, X: Inputs, domains: Column) -> RawItems:
     fit = fit_of(model)
     inputs = replace(fit.model.inputs, domain_columns=column_list(model.domain_column))
     X, domains, row_data, side = inputs.split_frame(X, domains, fitting=False)
+    if fit.schema.side is not None and side is not None:
+        fit.schema.side.check(side)
     if model.vectorizer_ is None:
         rows = checked_matrix(X, model.needs_counts, least_rows=0)
         validate_data(model, X, reset=False, skip_check_array=True)

@@ -84,14 +84,15 @@ class _Explainer(NamedTuple):
         return table
 
     def _agreeing(self, rows: RawItems, chosen: np.ndarray) -> list[list[str]]:
-        """Name, for each row, the sources whose guess has one of its `chosen` classes."""
+        """Name, for each row, the sources whose guess is its `chosen` class, or classes."""
         side, sets = self.fit.schema.side, self.fit.model.inputs.multilabel
         if side is None or side.guesses is None:
             return [[]] * len(chosen)
         votes = side.names.ballots(rows.side, side.classes, sets).votes
         guessed = votes >= (0.5 if sets else votes.max(axis=2, keepdims=True))
         names = objects(map(str, side.names.guesses))
-        return [names[agree].tolist() for agree in (guessed & chosen).any(axis=2).T]
+        agree = (guessed & chosen).any(axis=2) & ((guessed == chosen).all(axis=2) | (not sets))
+        return [names[each].tolist() for each in agree.T]
 
     def _log_odds(self, rows: RawItems) -> np.ndarray:
         """Give each class's log odds against the rest, exact where a probability rounds to one."""

@@ -62,7 +62,8 @@ class Layout(NamedTuple):
     @property
     def has_side(self) -> bool:
         """Whether the rows have guesses or predictors."""
-        return any(block.name in SIDE for block in self.blocks)
+        has_block = any(block.name in SIDE for block in self.blocks)
+        return has_block or not all(hint.from_descriptions for hint in self.hints)
 
 
 def text_blocks(X: sparse.csr_array, edge: int | None) -> tuple[Block, ...]:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from stanal.arrays import Inputs, Json
 from stanal.errors import InputError
-from stanal.features.dates import date_order, days
+from stanal.features.dates import PLAIN, date_order, days
 from stanal.features.text import folded
 from stanal.messages import listed, log
 
@@ -180,13 +180,19 @@ def numbers_in(cells: pd.Series, dates: str = "") -> np.ndarray:
         plain = pd.to_numeric(text.mask(missing).str.removesuffix("%"), errors="coerce")
         numbers = plain.to_numpy(float, na_value=np.nan) / np.where(text.str.endswith("%"), 100, 1)
     for row in np.flatnonzero(~missing & ~np.isfinite(numbers)):
-        where = cells.index[row] if isinstance(cells.index[row], str) else f"Row {cells.index[row]}"
+        as_before = f" with the {dates}, as its others are" * (dates not in ("", PLAIN))
         form = "2024-12-31" if dates else "1234.5 (a comma could mark decimals or thousands)"
         raise InputError(
-            f"{where}: the column {cells.name!r} holds {'dates' if dates else 'numbers'}, but "
-            f"{text.iloc[row]!r} is not one. Write it like {form}, or leave it empty."
+            f"{place_of(cells, row)}: the column {cells.name!r} holds "
+            f"{'dates' if dates else 'numbers'}, but {text.iloc[row]!r} is not one{as_before}. "
+            f"Write it like {form}, or leave it empty."
         )
     return numbers
+
+
+def place_of(cells: pd.Series, row: np.integer) -> str:
+    """Say where a cell is, by its file and line or by its frame's index."""
+    return cells.index[row] if isinstance(cells.index[row], str) else f"Row {cells.index[row]}"
 
 
 def _encode(cells: pd.Series, column: Json) -> sparse.csr_array:

@@ -24,7 +24,7 @@ def date_order(cells: pd.Series) -> str:
     first, second = cells.str.extract(_DAY_AND_MONTH).astype(float).T.to_numpy()
     if not (np.isfinite(first) | cells.str.match(_WITH_YEAR)).mean() >= _MOSTLY:
         return ""
-    if np.isfinite(days(cells, MONTH_FIRST)).mean() < _MOSTLY:
+    if np.isfinite(np.fmax(days(cells, DAY_FIRST), days(cells, MONTH_FIRST))).mean() < _MOSTLY:
         return ""
     if not np.isfinite(first).any():
         return PLAIN
@@ -41,8 +41,8 @@ def days(cells: pd.Series, order: str) -> np.ndarray:
     """Count the days from 1970 to each date. It is NaN for a cell that is no date in this order."""
     codes, distinct = pd.factorize(cells)
     texts = pd.Series(distinct, dtype=str)
-    is_numeric = texts.str.extract(_DAY_AND_MONTH)[0].notna()
-    texts = texts.where(texts.str.match(_WITH_YEAR) | is_numeric & (order != PLAIN), "")
+    month = texts.str.extract(_DAY_AND_MONTH)[int(order == DAY_FIRST)].astype(float)
+    texts = texts.where(texts.str.match(_WITH_YEAR) | (month <= 12) & (order != PLAIN), "")
     if order == DAY_FIRST:  # pandas's own dayfirst would also turn 2024-01-02 round
         texts = texts.str.replace(r"^(\d\d?)[-/. ]+(\d\d?)[-/. ]+", r"\2/\1/", regex=True)
     with warnings.catch_warnings(action="ignore"):  # of time zones that it does not know

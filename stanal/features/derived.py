@@ -215,6 +215,14 @@ class PoolSettings(NamedTuple):
         edge = embedding_width(vectorizer) if self.embedding_width is None else self.embedding_width
         return self._replace(embedding_width=edge, of_texts=not reads_tables(vectorizer))
 
+    def settled(self, rows: int, width: int) -> "PoolSettings":
+        """Fill in what is left to a pool's number of rows and of features."""
+        neighbours, edge, _, of_texts = self
+        of_texts = edge is not None or (width >= _WIDE if of_texts is None else of_texts)
+        if neighbours is None:
+            neighbours = _NEIGHBOURS if of_texts and rows >= _FEWEST_ROWS else 0
+        return self._replace(neighbours=neighbours, of_texts=of_texts)
+
 
 def derive(
     X: sparse.csr_array,
@@ -227,12 +235,9 @@ def derive(
     The rows that stand for the pool are drawn by their places in `order`. The result is X
     extended, its layout, and what extends new rows, if anything does.
     """
-    neighbours, edge, by_block, of_texts = settings
+    neighbours, edge, by_block, of_texts = settings.settled(*X.shape)
     if edge is not None and edge > X.shape[1]:
         raise InputError(f"embedding_width must be from 0 to {X.shape[1]}, not {edge!r}.")
-    of_texts = edge is not None or (X.shape[1] >= _WIDE if of_texts is None else of_texts)
-    if neighbours is None:
-        neighbours = _NEIGHBOURS if of_texts and X.shape[0] >= _FEWEST_ROWS else 0
     plain = Layout.plain(X.shape[1]).blocks
     kinds = text_blocks(X, edge) if of_texts else plain
     blocks = kinds if by_block else plain
@@ -244,7 +249,7 @@ def derive(
 
     def make() -> Arrays:
         with one_thread():
-            derived = Derived.fit(X[anchors], kinds, neighbours, descriptions)
+            derived = Derived.fit(X[anchors], kinds, neighbours or 0, descriptions)
         return derived.to_record() | {"columns": derived.columns(X)}
 
     matrices = (part for each in (X, *descriptions) for part in sparse_parts(each).values())

@@ -214,7 +214,8 @@ class Learner:
         refuse_wrong_labels(self.log, self.kind)
         left = sum(map(len, self._open_questions()))
         parts = self.dataset, self.log, self.kind, self.sample, self.held_out
-        return assess(Job(*parts, left, lambda: self.quick_fit, without), self.seed, goal)
+        job = Job(*parts, left, self.spec.pooling != "complete", lambda: self.quick_fit, without)
+        return assess(job, self.seed, goal)
 
     @property
     def model(self) -> StanEstimator:

@@ -233,6 +233,7 @@ class Job(NamedTuple):
     sample: Sample
     held_out: HeldOut
     left: int  # questions that could still be asked
+    by_domain: bool  # whether the model tells the domains apart
     current: Callable[[], Fit]
     without: Callable[[np.ndarray], Fit]  # these rows' labels, and with no noise
 
@@ -312,7 +313,7 @@ def balance_advice(domains: list[str]) -> str:
     return (
         f"The model has no label in the domain {listed(domains)}, so it does not know how common "
         "each class is there, and its probabilities may be far off. Ten random labels in each "
-        f"mend most of that: run `stanal select --target {quote(domains[0])} --strategy random "
+        f"mend much of that: run `stanal select --target {quote(domains[0])} --strategy random "
         "--batch 10` on data that have the domain, and fit again."
     )
 
@@ -367,7 +368,7 @@ def assess(job: Job, seed: int, goal: float | None) -> Status:
         text,
         pd.DataFrame(disputes, columns=Dispute._fields)[list(kind.dispute_columns)],
         sources,
-        unlabelled_domains(domains, domains[log.known]) if domains.size else [],
+        unlabelled_domains(domains, domains[log.known]) if domains.size and job.by_domain else [],
         overview(dataset, log, kind),
         _accuracy_text(job, score, others, has_model),
         [kind.context(each.row, each.token) for each in disputes] if learnable else None,

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from stanal.data.labels import class_counts
-from stanal.data.votes import guessed_classes
+from stanal.data.votes import announce_classes, guessed_classes
 from stanal.errors import InputError
+from stanal.estimators.catalogue import load
 from stanal.estimators.classifier import Classifier
 from stanal.features.auto import AUTO
 from stanal.features.vectorizers import resolved
@@ -69,9 +70,10 @@ class ClassProject(Project[Classifier]):
         write_table(predictions.table(model, source, pool, answers, explain), source.out)
 
     def evaluate(self, model: Classifier, scoring: Scoring) -> pd.DataFrame:
-        source = predictions.as_fitted(model, self.source)
+        rival = None if scoring.against is None else load(scoring.against)
+        source = predictions.as_fitted(model, self.source, rival)
         pool, _, answers, _ = ClassProject(source, self.options, self.files).as_written
-        return predictions.scores(model, self.source, pool, answers.labels, scoring)
+        return predictions.scores(model, rival, self.source, pool, answers.labels, scoring)
 
     def _read_data(self) -> tuple[Pool, list[Entry]]:
         source, paths = self.source, [file.path for file in self.files]
@@ -109,12 +111,8 @@ class ClassProject(Project[Classifier]):
         if self.source.guess and pool.side is not None and not (declared or offered):
             sources, sets = self.source.guess, self.source.multi_label
             frame = self.source.side.of_guesses(pool.side)
-            if guessed := list(map(str, guessed_classes(frame, sources, answers.labels, sets))):
-                log.info(
-                    f"The guesses name {listed(guessed)}, which no label shows. For now they count "
-                    "as classes. To settle that, name the classes with --classes."
-                )
-            classes |= {*guessed}
+            announce_classes(guessed := guessed_classes(frame, sources, answers.labels, sets))
+            classes |= {*map(str, guessed)}
         return Labelled(replace(pool, classes=tuple(sorted(classes))), entries, answers, declared)
 
     def _sorting(self, labelled: Labelled) -> np.ndarray:
@@ -149,6 +147,8 @@ class ClassProject(Project[Classifier]):
             raise InputError("The data have no rows to fit on. Check the file.")
         if len(pool.classes) < 2:
             seen = f"only the class {listed(pool.classes)}" if pool.classes else "no labels"
+            if self.source.guess:
+                seen += ", and the guesses name no other class"
             raise InputError(
                 f"Found {seen}. Pass label files with --labels, name the data's label column with "
                 "--label, or name the classes with --classes or --codebook."

@@ -112,7 +112,8 @@ class LabelCells:
             )
         several = self.source.multi_label
         # A person's label that agrees with a declared guess is no sign that it is a prediction.
-        guessed = set(SideColumns(self.source.guess).found_in(table.cells.columns)) - {column}
+        sources = SideColumns((*self.source.guess, *self.source.other_guesses))
+        guessed = set(sources.found_in(table.cells.columns)) - {column}
         others = table._replace(cells=table.cells.loc[:, ~table.cells.columns.isin(guessed)])
         if predicted := predicted_rows(others, self._origins, column, several, self.is_data):
             log.info(
@@ -212,10 +213,13 @@ def predicted_rows(
         has_sign = guesses is not None or _has_probabilities(table, column, is_data)
         is_doubtful = has_sign and (is_ours or not is_data) and agree.mean() > 0.5
     if is_doubtful:
+        as_guesses = bool(is_data and "gibbs_error" not in cells and is_ours)
         raise InputError(
             f"{table.path}: the column {column!r} seems to hold a model's predictions, and nothing "
             "says which of them a person gave. Pass the files that people labelled. If a person "
             "has checked every row, keep only the columns of ids and labels."
+            + " If the columns p_* are a model's guesses beside people's labels, add --guess 'p_*'."
+            * as_guesses
         )
     return set()
 

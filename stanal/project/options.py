@@ -78,6 +78,8 @@ class Source:
     # How a model's data were read, so that new rows are read alike.
     decimal_marks: Mapping[str, str] = field(default_factory=dict)  # by predictor
     renamed: Mapping[str, str] = field(default_factory=dict)  # side columns, by the model's names
+    guessed_as: Mapping[str, str] | None = None  # its classes, by the keys of their other names
+    other_guesses: tuple[str, ...] = ()  # columns that hold guesses, though it may not read them
     tokenizer: int = TOKENIZER
 
     def with_codebook(self) -> "Source":

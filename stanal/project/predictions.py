@@ -1,7 +1,6 @@
 """A fitted classifier on a table: its predictions, and its scores."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,12 @@ from stanal.data.domains import unlabelled_domains
 from stanal.data.labels import missing_marks, set_codes, sets_from
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, with_fit
-from stanal.estimators.catalogue import load
 from stanal.estimators.classifier import Classifier, raw_items
 from stanal.evaluation.class_sets import Decided, set_scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns
 from stanal.features.embeddings import GivenVectors
 from stanal.features.matrices import row_hashes
-from stanal.features.text import MADE_ID
+from stanal.features.text import MADE_ID, name_key
 from stanal.features.vectorizers import parts_of
 from stanal.formats.cells import label_cell
 from stanal.formats.header import column_key
@@ -78,29 +76,33 @@ def table(
 
 
 def scores(
-    model: Classifier, given: Source, pool: Pool, labels: np.ndarray, scoring: Scoring
+    model: Classifier,
+    rival: StanEstimator | None,
+    given: Source,
+    pool: Pool,
+    labels: np.ndarray,
+    scoring: Scoring,
 ) -> pd.DataFrame:
     """Score the model on the labelled rows that neither it nor its rival was fitted on."""
-    source, rows = as_fitted(model, given), np.flatnonzero(pd.notna(labels))
+    source, rows = as_fitted(model, given, rival), np.flatnonzero(pd.notna(labels))
     if not len(rows):
         raise InputError(
             "Found no labels to score against. Pass --labels, or name their column with --label."
         )
     classes = [*source.classes, *sorted(set(pool.classes) - set(source.classes))]
-    rivals = [] if scoring.against is None else [_rival(scoring.against, given, source, classes)]
+    rivals = [] if rival is None else [_rival(rival, given, source, classes)]
     scored = [(each, *_scored(each, its_pool, rows)) for each, its_pool in [(model, pool), *rivals]]
     kept = unseen_rows(np.any([seen for _, _, seen in scored], axis=0), "rows")
     ours, *others = (_as_classes(each, source, proba[kept], classes) for each, proba, _ in scored)
     truth, cells = labels[rows[kept]], pool.take(rows[kept]).cells
     if not model.multilabel:
-        rival = others[0].proba if others else None
         return evaluation.scores(
             truth,
             ours.proba,
             classes,
             cells,
             sigma=scoring.sigma,
-            rival=rival,
+            rival=others[0].proba if others else None,
             random_state=scoring.seed,
         )
     if scoring.sigma:
@@ -109,7 +111,7 @@ def scores(
     return set_scores(targets, ours, classes, cells, next(iter(others), None), scoring.seed)
 
 
-def as_fitted(model: Classifier, source: Source) -> Source:
+def as_fitted(model: Classifier, source: Source, rival: StanEstimator | None = None) -> Source:
     """Fill in the column names and the other options that the model was fitted with."""
     stored, groupings = fit_of(model).read_options or {}, fit_of(model).domains.groupings
     if model.vectorizer_ is None and fit_of(model).schema.column_names is None:
@@ -148,10 +150,26 @@ def as_fitted(model: Classifier, source: Source) -> Source:
         names["text"] = names["text"] or (str(inputs.text_column),)
     names |= dict(zip(SIDE_OPTIONS, inputs.side, strict=True))
     inherited = frozenset([*names, "row_data"])
+    theirs = fit_of(rival).model.inputs.side.guesses if isinstance(rival, Classifier) else ()
     fitted = replace(
-        source, from_columns=from_columns, row_data=inputs.row_columns, inherited=inherited, **names
+        source,
+        from_columns=from_columns,
+        row_data=inputs.row_columns,
+        inherited=inherited,
+        other_guesses=(*source.guess, *theirs),
+        guessed_as=_guessed_as(model, source, stored.get("formerly", {})),
+        **names,
     )
     return replace(fitted, renamed=renamed_for(fitted, source))
+
+
+def _guessed_as(model: Classifier, source: Source, stored: dict[str, str]) -> dict[str, str]:
+    """Give the model's class for each name that a guess may have for it, older or newer."""
+    own = list(map(str, model.classes_))
+    by_name = {source.current_name(name): name for name in reversed(own)}
+    names = {old: by_name[new] for old, new in source.formerly.items() if new in by_name} | stored
+    names |= {name_key(new): name for new, name in by_name.items()}
+    return names | {name_key(name): name for name in own} if source.formerly else {}
 
 
 def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]:
@@ -176,7 +194,7 @@ def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]
 def _without_labels(model: Classifier, domains: pd.DataFrame) -> list[str]:
     """List the domains of some rows in which the model has no label, if it has any elsewhere."""
     fit = fit_of(model)
-    if not fit.domains.groupings:
+    if not fit.domains.groupings or fit.model.pooling == "complete":
         return []
     names = fit.domains.match(domains, len(domains))
     return unlabelled_domains(names, fit.posterior.observed.domains)
@@ -200,10 +218,9 @@ def _scored(model: Classifier, pool: Pool, rows: np.ndarray) -> tuple[np.ndarray
 
 
 def _rival(
-    path: Path, given: Source, source: Source, classes: list[str]
+    rival: StanEstimator, given: Source, source: Source, classes: list[str]
 ) -> tuple[Classifier, Pool]:
     """Give another model, and the data as it reads them. `source` is as the first one does."""
-    rival = load(path)
     if (
         not isinstance(rival, Classifier)
         or rival.multilabel != source.multi_label

@@ -2,12 +2,13 @@
 
 import pandas as pd
 
-from stanal.data.votes import is_pattern, matching
+from stanal.data.votes import is_pattern, matching, with_classes_renamed
 from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.text import name_key
+from stanal.formats.header import column_key
 from stanal.formats.tables import Table
-from stanal.messages import listed
+from stanal.messages import listed, log
 from stanal.project.options import SIDE_OPTIONS, Source
 
 
@@ -45,18 +46,27 @@ def read_side(
                 f"{table.path}: {column!r} is the column of --{taken.get(column, 'text')}, and so "
                 "can be no guess, confidence or predictor. Name another column, or rename it."
             )
-    frame = pd.DataFrame({name: table.cells[column] for name, column in found.items()})
+    frame = table.cells[list(found.values())].set_axis(list(found), axis=1)
     frame, marks = frame.set_axis(table.places()), {}
     for name, cells in frame.items():
         if name in source.guess:
-            renamed = {cell: source.current_name(cell) for cell in set(cells)}
-            frame[name] = cells.map(renamed).where(
-                ~cells.map(name_key).isin(source.missing_keys), ""
-            )
+            frame[name] = cells.mask(cells.map(name_key).isin(source.missing_keys), "")
         else:
             marks[name] = decimal_mark(cells, source.decimal_marks.get(name))
             frame[name] = with_decimal_points(cells, marks[name])
+    names = source.formerly if source.guessed_as is None else source.guessed_as
+    for name in source.guess if names else ():
+        guesses = with_classes_renamed(
+            source.side.of_guesses(frame), name, names, source.multi_label
+        )
+        frame = pd.concat([guesses, frame[[*{*source.confidence, *source.predictor}]]], axis=1)
     return frame, marks
+
+
+def spelled_alike(sides: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Name several files' side columns as the first has them, since a pattern's vary in case."""
+    first = {column_key(str(name)): name for name in sides[0].columns}
+    return [side.rename(columns=lambda c: first.get(column_key(str(c)), c)) for side in sides]
 
 
 def renamed_for(fitted: Source, given: Source) -> dict[str, str]:
@@ -64,10 +74,13 @@ def renamed_for(fitted: Source, given: Source) -> dict[str, str]:
     names: dict[str, str] = {}
     for option in SIDE_OPTIONS:
         old, new = getattr(fitted, option), getattr(given, option)
+        if new and not old:
+            log.warning(f"Warning: the model was not fitted with --{option}, and does not use it.")
+            continue
         if new and len(new) != len(old):
             raise InputError(
-                f"The model was fitted with {len(old)} --{option}{f', {listed(old)}' * bool(old)}. "
-                "Give as many, in that order, or leave the option out."
+                f"The model was fitted with --{option} {listed(old)}. Give as many, in that order, "
+                "or leave the option out."
             )
         if new and [str(name).count("*") for name in old] != [name.count("*") for name in new]:
             raise InputError(

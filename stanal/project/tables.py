@@ -22,7 +22,7 @@ from stanal.project.label_cells import copied_rows
 from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.options import Source
 from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
-from stanal.project.side_columns import find_side, read_side
+from stanal.project.side_columns import find_side, read_side, spelled_alike
 from stanal.project.spelling import domains_spelled_alike
 
 
@@ -46,6 +46,9 @@ def read_pool(
             else its_columns
         )
         parts.append(part)
+    if any(source.side):
+        sides = spelled_alike([part.side for part in parts])
+        parts = [replace(part, side=side) for part, side in zip(parts, sides, strict=True)]
     _check_alike(source.data, parts)
     inputs = texts = np.concatenate([part.texts for part in parts])
     if source.from_columns:
@@ -138,7 +141,7 @@ def _read_file(
     side = None
     if side_columns:
         reserved = dict.fromkeys(text_columns, "text") | dict.fromkeys(label_columns, "label")
-        side, side_marks = read_side(table, source, side_columns, {**reserved})
+        side, side_marks = read_side(table, source, side_columns, reserved)
         marks |= side_marks
     ids = stripped(id_column)
     for row, cell in enumerate(cells[id_column] if id_column else ()):

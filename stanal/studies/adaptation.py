@@ -13,7 +13,7 @@ from stanal.arrays import Json
 from stanal.models.model import FULL, Effort, Fit
 from stanal.studies.baselines import BASELINE
 from stanal.studies.corpus import Arm, Corpus, Split, ranks_in_domain, score_rows
-from stanal.studies.report import Estimate, Part, metric_name
+from stanal.studies.report import Estimate, Part, metric_name, too_few_repeats
 
 ADAPTATION = "adaptation"
 AS_IT_IS, SHIFTED = "as it is", "shifted"
@@ -47,7 +47,8 @@ def adapt(
     corpus: Corpus, arm: Arm, split: Split, target: str, turn: int, source: int, sizes: list[int]
 ) -> Json:
     """Score one model on one target, in each arm and under each balance."""
-    inside = corpus.cells == target
+    # Else a small source would lack the pool's block, and the target's texts get the credit for it.
+    corpus, inside = corpus.settled(len(split.pool) + len(split.extra)), corpus.cells == target
     others = split.pool[(ranks_in_domain(corpus, split.pool) < source) & ~inside[split.pool]]
     test, scores = split.test[inside[split.test]], []
 
@@ -94,8 +95,8 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(table, columns=[*_KEYS, "minus", *Estimate._fields])
 
 
-def answer(summary: pd.DataFrame, model: str, metric: str, chance: float) -> str:
-    """Say in a sentence what one model gains in a new domain, or nothing if that was not tried."""
+def answer(summary: pd.DataFrame, model: str, metric: str, repeats: int, chance: float) -> str:
+    """Say what one model gains in a new domain, or nothing if that was not tried."""
     rows = summary[(summary["model"] == model) & (summary["metric"] == metric)]
     found = {
         (r.balance, r.arm, r.minus): Estimate(r.mean, r.low, r.high) for r in rows.itertuples()
@@ -109,8 +110,10 @@ def answer(summary: pd.DataFrame, model: str, metric: str, chance: float) -> str
         f"{found[AS_IT_IS, arm, ALONE].text(signed=True)} {arm}"
         for arm in dict.fromkeys([UNLABELLED, most])
     ]
-    score = f"{alone.mean:.1%} {metric_name(metric)}"
-    text = f"A new domain gets {score} from the source alone, {' and '.join(gains)}"
+    text = f"A new domain gets {alone.mean:.1%} {metric_name(metric)} from the source alone"
+    if too_few_repeats(repeats):
+        return f"{text}."
+    text += f". In points, it gains {' and '.join(gains)}"
     if most != UNLABELLED and (shifted := found.get((SHIFTED, most, ALONE))):
         text += f", or {shifted.text(signed=True)} if its balance is shifted"
     return f"{text}."

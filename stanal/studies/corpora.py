@@ -1,8 +1,9 @@
 """From a study's arguments to its corpus, of classified rows or of tagged sentences."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,13 @@ class ClassCorpus(Corpus):
 
     def half_of_the_classes(self, turn: int) -> np.ndarray | None:
         return (class_codes(self.labels, self.classes) + turn) % 2 == 0
+
+    def settled(self, rows: int) -> Self:
+        datasets = {name: copy(dataset) for name, dataset in self.datasets.items()}
+        for each in datasets.values():
+            pool = each.settings.pool.settled(rows, each.X.shape[1])
+            each.settings = replace(each.settings, pool=pool)
+        return replace(self, datasets=datasets)
 
     @property
     def chance(self) -> float:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -74,6 +74,10 @@ class Corpus(ABC):
     def half_of_the_classes(self, turn: int) -> np.ndarray | None:
         """Mask the rows of every other class, or give None if a row has no one class."""
         return None
+
+    def settled(self, rows: int) -> Self:
+        """Give a corpus whose models treat every pool as they would one of so many rows."""
+        return self
 
     @property
     def chance(self) -> float:

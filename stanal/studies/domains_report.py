@@ -105,7 +105,7 @@ def opening(summaries: Summaries, metric: str, repeats: int, chance: float) -> s
         return "No model has a result."
     model = growing["model"].iloc[0]
     verdict = too_few_repeats(repeats) or _verdict(growing[growing["model"] == model], chance)
-    adapted = adaptation.answer(summaries.adaptation, model, metric, chance)
+    adapted = adaptation.answer(summaries.adaptation, model, metric, repeats, chance)
     pair = next(model_differences(summaries.overall, metric, repeats, chance), "")
     return " ".join(filter(None, [f"For {model}, {verdict}", adapted, pair]))
 
@@ -133,7 +133,9 @@ def findings(summaries: Summaries, metric: str, repeats: int, chance: float) -> 
                 f"In a new domain with {labels} labels it is {against}. That is the mean over "
                 f"leaving out {listed(names.unique())}."
             )
-        yield " ".join([*sentences, adaptation.answer(adapted, model, metric, chance)]).strip()
+        yield " ".join(
+            [*sentences, adaptation.answer(adapted, model, metric, repeats, chance)]
+        ).strip()
     yield from model_differences(summary, metric, repeats, chance)
 
 

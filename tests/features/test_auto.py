@@ -26,7 +26,7 @@ def no_encoder(monkeypatch):
 
 
 def written():
-    return tomllib.loads(Path("stanal.toml").read_text())["features"]
+    return tomllib.loads(Path("stanal.toml").read_text()).get("features")
 
 
 def test_the_commands_and_a_learner_take_the_encoder(cli, pool):
@@ -50,13 +50,15 @@ def test_a_large_pool_gets_words_alone(cli, pool, monkeypatch, limit):
     pool(20)
     monkeypatch.setattr(limits, limit, 299)
     assert "Features: tfidf, since 300 texts of" in cli("init", "pool.csv").err
-    assert written() == "tfidf"
+    assert "Features: tfidf" in cli("select", QUICK).err
 
 
 def test_without_the_encoder_it_goes_on_and_says_so(cli, pool, no_encoder):
     pool(20)
     assert "Warning: the features are tfidf" in cli("select", "pool.csv", QUICK).err
     assert "the features are tfidf" in cli("select", EXAMPLES / "sentences_test.conll").err
+    cli("init", "pool.csv")
+    assert written() is None
 
 
 def test_the_tagger_takes_it_for_tokens_and_not_for_dicts():

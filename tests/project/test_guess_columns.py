@@ -1,6 +1,7 @@
 """--guess, --confidence and --predictor in the commands. The guesses here are simulated."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,69 @@ def test_labels_that_agree_with_declared_probabilities_count(cli, guessed):
     assert (table(cli("predict", "model.nc", "pool.csv")).prediction == guessed.label).all()
 
 
+def test_a_rivals_probabilities_are_no_sign_of_predicted_labels(cli, guessed):
+    p = np.where(guessed.label == "pos", 0.7, 0.3)
+    write(guessed, 30, "plain.csv")
+    write(frame := guessed.assign(p_pos=p, p_neg=1 - p), 30)
+    write(frame, 300, "all.csv")
+    cli("fit", "plain.csv", QUICK, "--out=plain.nc")
+    cli("fit", "pool.csv", "--guess=p_*", QUICK, "--out=guessed.nc")
+    assert "add --guess 'p_*'" in cli("evaluate", "plain.nc", "all.csv", status=1).err
+    assert "does not use it" in cli("evaluate", "plain.nc", "all.csv", "--guess=p_*").err
+    assert "accuracy" in cli("evaluate", "plain.nc", "all.csv", "--against=guessed.nc").out
+
+
+def test_a_patterns_columns_may_differ_in_case_between_files(cli, guessed):
+    write(guessed[:150].assign(q_pos=0.2), 0, "a.csv")
+    write(guessed[150:].assign(Q_POS=0.8), 0, "b.csv")
+    cli("fit", "a.csv", "b.csv", "--guess=q_*", "--classes=pos,neg", QUICK, "--out=model.nc")
+    found = table(cli("predict", "model.nc", "b.csv", "a.csv")).prediction
+    assert found.tolist() == ["pos"] * 150 + ["neg"] * 150
+
+
+@pytest.mark.parametrize("source", ["llm", "p_*"])
+def test_guesses_follow_a_renamed_class_before_the_fit_and_after(cli, guessed, source):
+    Path("book.csv").write_text("class,formerly\nglad,pos|content\nneg,\n")
+    p = guessed.llm.map({"pos": 0.75, "neg": 0.25})
+    write(guessed.assign(llm=guessed.llm.replace("pos", "Pos."), p_pos=p, p_neg=1 - p), 40)
+    write(
+        guessed.assign(llm=guessed.llm.replace("pos", "glad"), p_glad=p, p_neg=1 - p), 40, "new.csv"
+    )
+    mixed = guessed.llm.replace("pos", "content")
+    write(guessed.assign(llm=mixed, p_pos=p / 2, p_content=p / 2, p_neg=1 - p), 0, "merged.csv")
+    fit, book = ("fit", "pool.csv", f"--guess={source}", QUICK), "--codebook=book.csv"
+    cli(*fit, "--out=before.nc")
+    assert "no class" not in cli(*fit, book, "--out=after.nc").err
+    plain = table(cli("predict", "before.nc", "pool.csv")).p_pos.to_numpy()
+    cli("fit", "new.csv", *fit[2:], book, "--out=clean.nc")
+    later = table(cli("predict", "clean.nc", "new.csv")).p_glad.to_numpy()
+    for data in ("pool.csv", "new.csv", "merged.csv"):
+        assert table(cli("predict", "before.nc", data, book)).p_glad.values == pytest.approx(plain)
+        assert table(cli("predict", "after.nc", data)).p_glad.values == pytest.approx(later)
+
+
+def test_guessed_sets_may_be_empty_lists_and_have_former_names(cli, topics):
+    Path("book.csv").write_text("class,formerly\nprice,cost\nfood,\nstaff,\n")
+    topics.rename(columns={"label": "llm"}).to_json("pool.jsonl", orient="records", lines=True)
+    options = "--multi-label", "--guess=llm", "--codebook=book.csv", QUICK
+    assert "no class" not in cli("fit", "pool.jsonl", *options, "--out=model.nc").err
+    found = table(cli("predict", "model.nc", "pool.jsonl"))
+    assert (found.p_price > 0.5).tolist() == ["cost" in each for each in topics.label]
+    cells = ["|".join(each).replace("cost", "price") or "-" for each in topics.label]
+    topics.assign(llm=cells).drop(columns="label").to_csv("plain.csv", index=False)
+    pd.testing.assert_frame_equal(table(cli("predict", "model.nc", "plain.csv")), found)
+
+
+def test_the_files_guess_gives_way_to_what_is_typed_and_to_a_model(cli, guessed):
+    write(guessed.assign(other="pos"), 40)
+    cli("fit", "pool.csv", "--guess=llm", QUICK, "--out=model.nc")
+    before = cli("predict", "model.nc", "pool.csv").out
+    cli("init", "pool.csv", "--guess=other")
+    assert cli("predict", "model.nc", "pool.csv").out == before
+    assert "Not used here: its guess" in cli("select", "--model=naive-bayes").err
+    assert "The guesses" not in cli("status", "--guess=", "--confidence=", QUICK).out
+
+
 def test_a_model_from_python_predicts_in_the_shell(cli, guessed):
     frame = guessed.rename(columns={"text": "body"}).assign(Q_pos=guessed.sure)
     model = stanal.HierarchicalLogistic(
@@ -108,6 +172,7 @@ def test_a_model_from_python_predicts_in_the_shell(cli, guessed):
         (["--predictor=year", "--model=crf"], "--predictor is for classes"),
         (["--predictor=label"], "is the column of --label"),
         (["--guess=llm", "--confidence=domain"], "pool.csv, line "),
+        (["--guess=sure"], "For probabilities, give each class a column"),
         (["--guess=year"], "No guess in 'year' is a class"),
     ],
 )

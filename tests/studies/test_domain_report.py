@@ -15,7 +15,7 @@ from stanal.estimators.base import model_of
 from stanal.plots import drawing
 from stanal.studies import domains_report, study_domains
 from stanal.studies.corpora import read_corpus
-from stanal.studies.corpus import make_splits
+from stanal.studies.corpus import Arm, make_splits
 from stanal.studies.domains_report import opening, summarise
 from stanal.studies.report import Estimate
 from stanal.studies.runner import _recall
@@ -56,7 +56,8 @@ def test_the_report_shows_the_odd_domain(coders, tmp_path):
         "out": tmp_path,
     }
     study = study_domains(coders.text, coders.label, coders.domain, models=QUICK, **design)
-    served = study.transfer.query("metric == 'accuracy'").set_index(["source", "domain"])["mean"]
+    served = study.transfer.query("metric == 'accuracy' and model == 'logistic'")
+    served = served.set_index(["source", "domain"])["mean"]
     assert served["ann", "bob"] > 0.7 > 0.3 > served["ann", "odd"]
     found = study.by_domain.query("metric == 'accuracy' and model == 'logistic' and minus == ''")
     own = found.query("design == 'growing' and domain == 'odd'").set_index("pooling")
@@ -64,8 +65,8 @@ def test_the_report_shows_the_odd_domain(coders, tmp_path):
     new = found.query("design == 'left-out' and pooling == 'complete'")
     assert new.set_index("domain")["mean"].idxmin() == "odd"
     assert "partial pooling is better at 40 labels" in study.answer
-    assert "leaving out 'ann', 'bob', 'odd'" in study.answer
     page = BeautifulSoup((tmp_path / "report.html").read_text("utf-8"), "html.parser")
+    assert "leaving out 'ann', 'bob', 'odd'" in page.text
     headed = {table.th.text: table.text for table in page.find_all("table")}
     assert "odd" in headed["Domain"]
     assert "odd" in headed["Left out"]
@@ -160,5 +161,19 @@ def test_adaptation_has_every_arm_and_the_opening_is_short(word_counts):
     assert set(study.transfer["model"]) == {*models, "scikit-learn"}
     assert "none" not in set(study.summary.query("labels == 0")["minus"])
     assert "too few repeats" in study.answer
+    assert "it gains" not in study.answer
     assert "\n" not in study.answer
     assert len(study.answer.split()) < 100
+
+
+def test_a_small_source_has_the_pools_block_like_the_whole(reviews):
+    corpus = read_corpus(reviews.text, reviews.label, reviews.domain, "logistic", "tfidf")
+
+    def blocks(each):
+        learner = each.learner(
+            Arm("logistic", "partial", each.specs["logistic"]), np.arange(150), 0
+        )
+        return [block.name for block in learner.quick_fit.posterior.labelled.layout.blocks]
+
+    assert "pool" in blocks(corpus.settled(300))
+    assert "pool" not in blocks(corpus)

@@ -103,6 +103,7 @@ def test_the_commands_name_the_domains_without_a_label(cli, reviews):
     reviews.assign(label=labels).to_csv("pool.csv", index=False)
     quick, cure = "--set=method=approximate", "--target kitchen --strategy random --batch 10"
     assert cure in cli("status", "pool.csv", quick).out
+    assert cure not in cli("status", "pool.csv", quick, "--pooling=complete").out
     cli("fit", "pool.csv", quick, "--out=model.nc")
     assert cure in cli("predict", "model.nc", "pool.csv").err
     cli("select", "pool.csv", quick, *cure.split(), "--out=ten.csv")

@@ -121,14 +121,22 @@ def test_cells_are_read_as_a_language_model_writes_them():
 
 
 def test_guesses_name_classes_only_while_the_labels_may_have_missed_some():
-    frame = pd.DataFrame({"g": ["a", "B", "c", "N/A"] * 10 + ["I am a language model"]})
+    frame = pd.DataFrame({"g": ["a", "B", "c", "N/A", "I cannot say.", 0.75] * 20 + ["once"]})
 
-    def named(*labels):
-        return guessed_classes(frame, ["g"], np.array(labels, dtype=object), sets=False)
+    def named(*labels, step=6):
+        given = np.full(len(frame), None)
+        given[: step * len(labels) : step] = labels
+        return guessed_classes(frame, ["g"], given, sets=False)
 
     assert named() == ["B", "a", "c"]
     assert named("a", "a", "b") == ["c"]
-    assert named("a", "a", "b", "b") == []
+    assert named("a", "a", "b", "b") == ["c"]
+    assert named(*"ab" * 12, step=1) == ["c"]
+    assert named(*"ab" * 15, step=1) == []  # five rows were guessed as c, and none is
+    assert named("yes", "no") == []
+    frame = pd.DataFrame({"g": ["a"] * 300 + ["c"] * 10})
+    assert named(*"ab" * 24) == ["c"]
+    assert named(*"ab" * 25) == []
     numbers = pd.DataFrame({"g": [0, 1, np.nan] * 3})
     assert guessed_classes(numbers, ["g"], np.full(9, None), sets=False) == [0, 1]
 
@@ -140,6 +148,41 @@ def test_a_cell_that_is_no_class_abstains(rows):
     first, second = (fitted(frame, 60, guess_columns="good") for frame in (odd, blank))
     assert first.classes_.tolist() == ["a", "b", "c"]
     assert first.predict_proba(odd) == pytest.approx(second.predict_proba(blank))
+
+
+def test_new_guesses_that_are_no_class_are_reported(rows, caplog):
+    model = fitted(rows, 60, guess_columns="good")
+    model.predict(rows[:30].assign(good=""))
+    assert "abstain" not in caplog.text
+    model.predict(rows[:3].assign(good="A grade"))
+    assert "'A grade' is no class, and such guesses abstain: 3 in all" in caplog.text
+    with pytest.raises(InputError, match="No guess in 'good' is a class"):
+        model.predict(rows.assign(good=rows.good + " grade"))
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 100), (100, 1), (1, -1)])
+def test_confidences_on_another_scale_are_refused(rows, before, after):
+    frame = rows.assign(sure=rows.sure * before)
+    model = fitted(frame, 60, guess_columns="hedged", confidence_columns="sure")
+    least = frame[rows.sure < 0.1]
+    assert model.predict_proba(least) == pytest.approx(model.predict_proba(frame)[least.index])
+    with pytest.raises(InputError, match="Put them on that scale"):
+        model.predict(rows.assign(sure=rows.sure * after))
+
+
+def test_confidences_may_be_words(rows):
+    levels = (3 * rows.sure).astype(int)
+    words = levels.map({0: "Low", 1: "medium ", 2: "HIGH"})
+    first, second = (
+        fitted(frame, 60, guess_columns="hedged", confidence_columns="sure").predict_proba(frame)
+        for frame in (rows.assign(sure=each.mask(rows.index < 9)) for each in (levels, words))
+    )
+    assert first == pytest.approx(second)
+
+
+def test_a_predictor_that_names_each_row_is_reported(rows):
+    with pytest.warns(stanal.FitWarning, match="No two rows have the same 'name'"):
+        fitted(rows.assign(name=rows.body.str.replace(" ", "")), 30, predictor_columns="name")
 
 
 def test_a_learner_follows_the_classes_as_they_come(rows):
@@ -190,6 +233,9 @@ def test_dates_are_read_in_the_order_that_their_column_shows():
     assert read("may", "june", "may").shape == (3, 2)
     with pytest.raises(InputError, match="whether the day or the month"):
         read("1/2/2024", "3/4/2024")
+    day_first = ColumnVectorizer(dates=True).fit(pd.DataFrame({"d": ["2/1/2024", "25/3/2024"]}))
+    with pytest.raises(InputError, match="'3/25/2024' is not one with the day first"):
+        day_first.transform(pd.DataFrame({"d": ["1/2/2024", "3/25/2024"]}))
 
 
 @pytest.mark.parametrize(
