@@ -52,6 +52,10 @@ class FactorPrior:
     side_log_sd: float = 0.3
     unlabelled_side: float = 1.5  # that factor with no label, where there is no neutral one
     intercept_beside_guesses: float = 0.8  # on its median, since guesses have a balance already
+    # Beside guesses, a label or two of each class would overturn good ones by chance. So the other
+    # parts' medians are halved at this many labels for each class past two, up to a limit.
+    half_labels_a_class: int = 4
+    most_half_labels: int = 20
 
     @property
     def log_sds(self) -> np.ndarray:
@@ -81,11 +85,15 @@ def fitted_factors(left_out: LeftOut | None, labelled: Training) -> np.ndarray:
     start, expected = (1 - learned) * hinted, _expected(labelled)
     weights = start + learned * np.log(expected.median)
     intercept = 0.0 if is_set else np.log(min(prior.few_classes / labelled.classes, 1)) / 2
+    pool = start
     if expected is _BESIDE_GUESSES and not is_set:
-        intercept += np.log(prior.intercept_beside_guesses)
+        half = min(prior.half_labels_a_class * (labelled.classes - 2), prior.most_half_labels)
+        early = np.log(rows / (rows + max(half, 0)))
+        weights, pool = weights + early, start if is_described else early
+        intercept += early + np.log(prior.intercept_beside_guesses)
 
     def pool_centre(weights: float) -> float:
-        return start + prior.pool_follows * (weights - start)
+        return pool + prior.pool_follows * (weights - pool)
 
     def penalty(logs: np.ndarray) -> float:
         weights_sd = expected.log_sd_above if logs[0] > weights else expected.log_sd_below

@@ -67,6 +67,17 @@ def test_labels_teach_which_source_to_trust_and_where(rows, method):
     assert model.score(new[1::2], new.label[1::2]) > 0.8
 
 
+def test_a_few_labels_of_many_classes_seldom_overturn_a_weak_guess(reviews):
+    """The texts say nothing of these classes, so each overturned guess is a loss."""
+    rng, kept, rows = np.random.default_rng(0), [], reviews.rename(columns={"text": "body"})
+    for _ in range(8):
+        label, noise = rng.integers(8, size=(2, len(rows)))
+        frame = rows.assign(label=label, weak=np.where(rng.random(len(rows)) < 0.4, label, noise))
+        model = fitted(frame, 16, guess_columns="weak", classes=range(8))
+        kept.append(np.mean(model.predict(frame[16:]) == frame.weak[16:]))
+    assert np.mean(kept) > 0.95
+
+
 def test_labels_teach_what_a_source_confuses(rows):
     assert fitted(rows, 90, guess_columns="swapped").score(rows[90:], rows.label[90:]) > 0.95
 
