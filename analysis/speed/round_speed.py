@@ -20,6 +20,7 @@ from analysis.measuring import (
 
 LABELS, BATCH, REPEATS = 500, 10, 5
 PEER = "bootstrap and BatchBALD"
+WARMING = "an untimed round, which leaves the vectors and the neighbours in the cache"
 
 
 def costs(corpus: pd.DataFrame, work: Path, seed: int) -> dict[str, Cost]:
@@ -28,18 +29,25 @@ def costs(corpus: pd.DataFrame, work: Path, seed: int) -> dict[str, Cost]:
     earlier = frame.assign(label=frame["label"][: LABELS - BATCH])
     first, pool = write_pool(earlier, work / "first.csv"), write_pool(frame, work / "pool.csv")
     peer = [sys.executable, Path(__file__).with_name("peer_round.py")]
-    ours = [*STANAL, "select", "--features=tfidf", "--out", out]
+    default = [*STANAL, "select", "--out", out]
+    ours = [*default, "--features=tfidf"]
     commands = {
         "stanal, first round": [*ours, first],
         "stanal, later round": [*ours, pool],
         "stanal, later round, method=approximate": [*ours, pool, "--set", "method=approximate"],
+        WARMING: [*default, first],
+        "stanal with embeddings, later round": [*default, pool],
         PEER: [*peer, "batchbald", pool, out],
         "margin": [*peer, "margin", pool, out],
     }
+    if seed == 0:  # it takes minutes, and the cache would keep the vectors from split to split
+        uncached = ["env", "STANAL_CACHE_GB=0", *default, first]
+        commands["stanal with embeddings, first round"] = uncached
     found = {}
     for way, command in commands.items():
         found[way] = run(*command)
         out.unlink()
+    del found[WARMING]
     return found
 
 
