@@ -15,7 +15,7 @@ from stanal.data.outcomes import ClassSet, OneClass
 from stanal.data.votes import ENOUGH_ROWS, check_votes, is_pattern, matching, read_votes
 from stanal.errors import InputError
 from stanal.features.blocks import GUESSES, PREDICTORS, Block, Layout
-from stanal.features.columns import ColumnVectorizer, numbers_in
+from stanal.features.columns import ColumnVectorizer, numbers_in, without_unit
 from stanal.features.derived import Derived, Extended
 from stanal.features.text import name_key
 from stanal.features.vectorizers import restore_vectorizer, vectorizer_record
@@ -52,6 +52,10 @@ class SideColumns(NamedTuple):
         for name in self.guesses:
             found += (is_pattern(name, columns) and list(matching(name, columns))) or [name]
         return list(dict.fromkeys([*found, *plain]))
+
+    def of_predictors(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give a frame's predictors, with amounts as plain numbers."""
+        return pd.DataFrame({name: without_unit(frame[name]) for name in self.predictors})
 
     def of_guesses(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Leave out the confidences and the predictors, which no pattern is to fit."""
@@ -95,9 +99,9 @@ class Side:
             with one_thread():
                 guesses = Guesses.fit(ballots, points, sets)
         if names.predictors:
-            predictors = ColumnVectorizer(dates=True).fit(frame[list(names.predictors)])
+            predictors = ColumnVectorizer(dates=True).fit(cells := names.of_predictors(frame))
             # A category that only one row has could give that row away, and predicts no other.
-            predictors.keep_features((predictors.transform(frame) != 0).sum(axis=0) > 1)
+            predictors.keep_features((predictors.transform(cells) != 0).sum(axis=0) > 1)
             for name in (each["name"] for each in predictors.columns_ if each.get("levels") == []):
                 warn_of(f"No two rows have the same {name!r}, so that predictor adds nothing.")
         return cls(names, list(frame.columns), classes, guesses, predictors)
@@ -144,7 +148,7 @@ class Side:
             block, more = self.guesses.extend(ballots, points)
             blocks, hints = [sparse.csr_array(block)], (*hints, *more)
         if self.predictors is not None:
-            blocks.append(self.predictors.transform(frame))
+            blocks.append(self.predictors.transform(self.names.of_predictors(frame)))
         return sparse.hstack([X, *blocks], format="csr"), hints
 
     def to_record(self) -> tuple[Json, Arrays]:

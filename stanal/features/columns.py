@@ -21,6 +21,10 @@ _MOSTLY = 0.8  # a column with this share of numbers is a numeric column with mi
 _LOCAL_NUMBER = re.compile(r"[-+]?\d[\d. ]*,[\d,.]+")
 _COMMA_DECIMAL = "[-+]?([0-9]*|[1-9][0-9]{0,2}([. ][0-9]{3})+)(,[0-9]+)?([eE][-+]?[0-9]+)?"
 _EITHER = "[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_UNIT = "[$¢£¥\u20a0-\u20c0%]"
+_AMOUNT = (
+    rf"^(?P<sign>[-+]?)(?P<before>{_UNIT})? ?(?P<number>[-+]?[\d., ]*\d) ?(?P<after>{_UNIT})?$"
+)
 _POINT_DECIMAL = r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 
 
@@ -129,6 +133,19 @@ def with_decimal_points(cells: pd.Series, mark: str | None) -> pd.Series:
         return cells
     marks = str.maketrans(",", ".", ". ") if mark == "," else str.maketrans("", "", ",")
     return cells.where(text.isin(_MISSING), text.str.translate(marks)).astype(object)
+
+
+def without_unit(cells: pd.Series) -> pd.Series:
+    """Take the currency or percent sign off the cells that are amounts, such as `-$1,200`."""
+    if cells.dtype.kind in "iufbM" or isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells
+    parts = _text(cells).str.extract(_AMOUNT).fillna("")
+    units = parts["before"] + parts["after"]
+    if len(found := sorted(set(units) - {""})) > 1:
+        raise InputError(
+            f"The column {cells.name!r} has amounts in {listed(found)}. Put them in one unit."
+        )
+    return cells.astype(object).mask(units != "", parts["sign"] + parts["number"])
 
 
 def numeric_columns(X: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

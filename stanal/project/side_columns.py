@@ -4,7 +4,7 @@ import pandas as pd
 
 from stanal.data.votes import is_pattern, matching, with_classes_renamed
 from stanal.errors import InputError
-from stanal.features.columns import decimal_mark, with_decimal_points
+from stanal.features.columns import decimal_mark, with_decimal_points, without_unit
 from stanal.features.text import name_key
 from stanal.formats.header import column_key
 from stanal.formats.tables import Table
@@ -52,8 +52,9 @@ def read_side(
         if name in source.guess:
             frame[name] = cells.mask(cells.map(name_key).isin(source.missing_keys), "")
         else:
-            marks[name] = decimal_mark(cells, source.decimal_marks.get(name))
-            frame[name] = with_decimal_points(cells, marks[name])
+            bare = without_unit(cells) if name in source.predictor else cells
+            marks[name] = decimal_mark(bare, source.decimal_marks.get(name))
+            frame[name] = with_decimal_points(bare, marks[name])
     names = source.formerly if source.guessed_as is None else source.guessed_as
     for name in source.guess if names else ():
         guesses = with_classes_renamed(

@@ -60,6 +60,37 @@ def test_the_audit_alone_scores_a_source(guessed):
     assert found.confusions.to_numpy().sum() == 60
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda price: f"{'-' * (price < 0)}${abs(price):,.2f}",
+        lambda price: f"{price:.2f}\u00a0€".replace(".", ","),
+        lambda price: f"{price}%",
+    ],
+)
+def test_a_predictor_with_a_unit_is_a_number(cli, guessed, written):
+    prices = (3000 * guessed.sure + 1500 * (guessed.label == "pos") - 500).round(2)
+    found = []
+    for cells in (prices, prices.map(written)):
+        write(guessed.assign(price=cells.mask(guessed.index == 3)), 40)
+        cli("fit", "pool.csv", "--predictor=price", QUICK, "--out=model.nc")
+        found.append(table(cli("predict", "model.nc", "pool.csv")))
+    pd.testing.assert_frame_equal(*found)
+
+
+def test_amounts_in_a_frame_have_one_unit(guessed):
+    model = stanal.HierarchicalLogistic(
+        text_column="text", predictor_columns=["price"], method="approximate", random_state=0
+    )
+    plain, marked = (
+        guessed.assign(price=p)[:60] for p in (guessed.sure, "£" + guessed.sure.map(str))
+    )
+    expected = model.fit(plain, plain.label).predict_proba(plain)
+    assert model.fit(marked, plain.label).predict_proba(marked) == pytest.approx(expected)
+    with pytest.raises(ValueError, match=r"'price' has amounts in '\$'.*'£'"):
+        model.fit(marked.assign(price=marked.price.mask(marked.index == 0, "$1")), plain.label)
+
+
 def test_a_model_reads_new_rows_as_it_read_its_own(cli, guessed):
     write(guessed, 40)
     columns = "--guess=LLM", "--confidence=sure", "--predictor=year"
