@@ -278,7 +278,7 @@ def transfer(scores: pd.DataFrame) -> "Figure":
     axes.set_yticks(np.arange(len(down)) + 0.5, down)
     axes.set(xlabel="Scored on", ylabel="Labels from")
     axes.invert_yaxis()
-    figure.colorbar(image, label="Points above the domain's own labels")
+    figure.colorbar(image, label="Points above the\ndomain's own labels")
     return figure
 
 
