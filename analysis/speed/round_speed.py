@@ -40,9 +40,10 @@ def costs(corpus: pd.DataFrame, work: Path, seed: int) -> dict[str, Cost]:
         PEER: [*peer, "batchbald", pool, out],
         "margin": [*peer, "margin", pool, out],
     }
-    if seed == 0:  # it takes minutes, and the cache would keep the vectors from split to split
-        uncached = ["env", "STANAL_CACHE_GB=0", *default, first]
-        commands["stanal with embeddings, first round"] = uncached
+    if seed == 0:  # it takes minutes, since every text is new to the cache of vectors
+        unseen = earlier.assign(text=earlier["text"] + f" {uuid.uuid4().hex[:8]}")
+        unseen_pool = write_pool(unseen, work / "unseen.csv")
+        commands["stanal with embeddings, first round"] = [*default, unseen_pool]
     found = {}
     for way, command in commands.items():
         found[way] = run(*command)
