@@ -53,7 +53,7 @@ def test_the_domain_study_from_the_command_line(cli, reviews):
     means = results.query("labels == 5").groupby(["model", "pooling"]).value.mean()
     assert means["logistic", "partial"] > means["logistic", "none"]
     again = cli("study", "domains", "data.csv", *design, *short, "--model=logistic", "--out=study")
-    assert "42 runs, of which 42" in again.err
+    assert "52 runs, of which 52" in again.err
     page = Path("study/report.html").read_text()
     assert answer.split(".")[0] in page[: page.index("<h2>")]
     assert "<script" not in page
@@ -176,7 +176,7 @@ def test_a_killed_study_resumes(cli, reviews):
         "--budget=20",
         "--out=study",
     ]
-    words += ["--repeats=6", "--strategy=maxgec", "--strategy=random"]
+    words += ["--repeats=6", "--strategy=maxgec", "--strategy=random", "--features=tfidf"]
     process = subprocess.Popen([sys.executable, "-m", "stanal", *words, "--jobs=2"])
     while process.poll() is None and len(list(Path("study/runs").glob("*.json"))) < 2:
         time.sleep(0.02)
