@@ -63,7 +63,8 @@ class SideColumns(NamedTuple):
 
     def ballots(self, frame: pd.DataFrame, classes: list, sets: bool) -> Ballots:
         """Read what the sources of guesses say of a frame's rows."""
-        votes = [read_votes(self.of_guesses(frame), name, classes, sets) for name in self.guesses]
+        cells = self.of_guesses(frame)
+        votes = [read_votes(cells, name, classes, sets) for name in self.guesses]
         confidences = [_confidences(frame[name]) for name in self.confidences]
         return Ballots(np.array(votes), np.reshape(confidences, (len(confidences), len(frame))))
 
@@ -92,10 +93,8 @@ class Side:
         guesses = predictors = None
         if names.guesses:
             rows = spread_evenly(len(frame), min(len(frame), _MOST_ROWS))
-            ballots, points = (
-                names.ballots(frame.iloc[rows], classes, sets),
-                _points(X[rows], derived),
-            )
+            ballots = names.ballots(frame.iloc[rows], classes, sets)
+            points = _points(X[rows], derived)
             with one_thread():
                 guesses = Guesses.fit(ballots, points, sets)
         if names.predictors:
@@ -162,12 +161,9 @@ class Side:
         cls, names: SideColumns, classes: list, sets: bool, description: Json, arrays: Arrays
     ) -> "Side":
         """Rebuild it from what `to_record` gave."""
-        outcome, predictors = (
-            (ClassSet if sets else OneClass)(len(classes)),
-            description["predictors"],
-        )
+        outcome = (ClassSet if sets else OneClass)(len(classes))
         guesses = Guesses.from_record(outcome, arrays) if names.guesses else None
-        predictors = predictors and restore_vectorizer(predictors)
+        predictors = description["predictors"] and restore_vectorizer(description["predictors"])
         return cls(names, description["columns"], classes, guesses, predictors)
 
 

@@ -77,9 +77,9 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
             _LOCAL_NUMBER
         )
         is_named = isinstance(cells.dtype, pd.CategoricalDtype)
-        may_be_dates = self.dates and not (is_named or numeric.mean() >= _MOSTLY)
-        dated = {"dates": order} if may_be_dates and (order := date_order(present)) else {}
-        if not dated and (is_named or not numeric.mean() >= _MOSTLY):
+        is_numeric = numeric.mean() >= _MOSTLY
+        order = date_order(present) if self.dates and not (is_named or is_numeric) else ""
+        if is_named or not (is_numeric or order):
             if not numeric.all() and present.str.match(r"\W*\d").mean() > 0.5:
                 log.warning(
                     f"Warning: the column {cells.name!r} is read as categories, because "
@@ -87,11 +87,12 @@ class ColumnVectorizer(TransformerMixin, BaseEstimator):
                 )
             levels = sorted(set(text) - ({""} if self.counts else set()))
             return {"name": cells.name, "levels": levels}
-        numbers = numbers_in(cells, dated.get("dates", ""))
+        numbers = numbers_in(cells, order)
         if self.counts:
             return {"name": cells.name, "mean": 0.0, "scale": 1.0, "gaps": False}
         mean, scale = float(np.nanmean(numbers)), float(np.nanstd(numbers))
         gaps = bool(np.isnan(numbers).any())
+        dated = {"dates": order} if order else {}
         # Two deviations make a number weigh as much as an even indicator (Gelman, 2008).
         return {"name": cells.name, "mean": mean, "scale": 2 * scale or 1.0, "gaps": gaps} | dated
 

@@ -413,7 +413,7 @@ def _scores(job: Job) -> tuple[Score, Score | None]:
     """Score the audit sample and, if a few texts fill much of the pool, its other rows too."""
     sample, kind = job.sample, job.kind
     rows = _audit_rows(job, kind.predict(job.current(), _scored(sample)))
-    frequent = job.held_out[2]
+    frequent = job.held_out.frequent
     has_others = frequent.any() and (sample.answered & ~frequent).any()
     return audit_score(kind, rows), audit_score(kind, rows.take(~frequent)) if has_others else None
 
@@ -426,7 +426,7 @@ def _scored(sample: Sample) -> np.ndarray:
 def _audit_rows(job: Job, predicted: np.ndarray) -> AuditRows:
     sample = job.sample
     tallies = job.kind.tallies(job.log.labels_at(sample.answered_by), predicted)
-    return AuditRows(tallies, sample.answered, sample.weights, job.held_out[1])
+    return AuditRows(tallies, sample.answered, sample.weights, job.held_out.clusters)
 
 
 def _sources(job: Job, rng: np.random.Generator) -> Iterator[tuple[Hashable, SourceStatus]]:

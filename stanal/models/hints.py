@@ -78,9 +78,8 @@ class Hints:
         sources, own = self._sources, self.own_weights
         mean = [each.weight * each.reliability for each in sources] + [0.0] * len(own)
         sd = [each.sd * max(each.reliability, _LEAST_RELIABILITY) for each in sources]
-        return scale * np.array(mean), scale * np.array(
-            sd + [sources[w.hint].domain_sd for w in own]
-        )
+        sd += [sources[each.hint].domain_sd for each in own]
+        return scale * np.array(mean), scale * np.array(sd)
 
     @cached_property
     def own_weights(self) -> list[OwnWeight]:

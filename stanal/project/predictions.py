@@ -19,7 +19,6 @@ from stanal.features.matrices import row_hashes
 from stanal.features.text import MADE_ID, name_key
 from stanal.features.vectorizers import parts_of
 from stanal.formats.cells import label_cell
-from stanal.formats.header import column_key
 from stanal.formats.stamp import COPIED, LAYOUT, PREDICTED, STAMP, Stamp
 from stanal.labelling.log import LabelLog
 from stanal.labelling.status import balance_advice
@@ -29,7 +28,7 @@ from stanal.project.label_cells import guess_digest
 from stanal.project.options import SIDE_OPTIONS, Source
 from stanal.project.pool import Pool
 from stanal.project.project import Scoring, domains_for, unseen_rows
-from stanal.project.side_columns import renamed_for
+from stanal.project.side_columns import renamed_for, spelled_as
 from stanal.project.spelling import class_key, label_digest
 from stanal.project.tables import read_pool
 
@@ -142,10 +141,7 @@ def as_fitted(model: Classifier, source: Source, rival: StanEstimator | None = N
         decimal_marks=stored.get("decimal_marks", {}),
         missing=(*source.missing, *stored.get("missing", ()), *codes),
     )
-    inputs, from_columns = (
-        fit_of(model).model.inputs,
-        isinstance(model.vectorizer_, ColumnVectorizer | None),
-    )
+    inputs = fit_of(model).model.inputs
     if inputs.text_column is not None and "text" in names:
         names["text"] = names["text"] or (str(inputs.text_column),)
     names |= dict(zip(SIDE_OPTIONS, inputs.side, strict=True))
@@ -153,7 +149,7 @@ def as_fitted(model: Classifier, source: Source, rival: StanEstimator | None = N
     theirs = fit_of(rival).model.inputs.side.guesses if isinstance(rival, Classifier) else ()
     fitted = replace(
         source,
-        from_columns=from_columns,
+        from_columns=isinstance(model.vectorizer_, ColumnVectorizer | None),
         row_data=inputs.row_columns,
         inherited=inherited,
         other_guesses=(*source.guess, *theirs),
@@ -185,9 +181,8 @@ def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]
     if model.vectorizer_ is None:
         pool = replace(pool, inputs=numeric_columns(pool.inputs, model.feature_names_in_.tolist()))
     X, side = pool.X, fit.schema.side
-    if side is not None and isinstance(X, pd.DataFrame):  # a pattern's columns, in any letter case
-        spelled = {column_key(str(name)): name for name in side.columns}
-        X = X.rename(columns=lambda name: spelled.get(column_key(name), name))
+    if side is not None and isinstance(X, pd.DataFrame):
+        X = spelled_as(X, side.columns)
     return X, domains_for(model, pool, "Add a domain column")
 
 

@@ -1,5 +1,7 @@
 """The columns of a table that --guess, --confidence and --predictor name."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from stanal.data.votes import is_pattern, matching, with_classes_renamed
@@ -64,10 +66,10 @@ def read_side(
     return frame, marks
 
 
-def spelled_alike(sides: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Name several files' side columns as the first has them, since a pattern's vary in case."""
-    first = {column_key(str(name)): name for name in sides[0].columns}
-    return [side.rename(columns=lambda c: first.get(column_key(str(c)), c)) for side in sides]
+def spelled_as(frame: pd.DataFrame, names: Iterable) -> pd.DataFrame:
+    """Spell a frame's columns as another file or a model does, since a pattern's vary in case."""
+    by_key = {column_key(str(name)): name for name in names}
+    return frame.rename(columns=lambda column: by_key.get(column_key(str(column)), column))
 
 
 def renamed_for(fitted: Source, given: Source) -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ from stanal.project.label_cells import copied_rows
 from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.options import Source
 from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
-from stanal.project.side_columns import find_side, read_side, spelled_alike
+from stanal.project.side_columns import find_side, read_side, spelled_as
 from stanal.project.spelling import domains_spelled_alike
 
 
@@ -47,8 +48,8 @@ def read_pool(
         )
         parts.append(part)
     if any(source.side):
-        sides = spelled_alike([part.side for part in parts])
-        parts = [replace(part, side=side) for part, side in zip(parts, sides, strict=True)]
+        names = cast(pd.DataFrame, parts[0].side).columns
+        parts = [replace(part, side=spelled_as(part.side, names)) for part in parts]
     _check_alike(source.data, parts)
     inputs = texts = np.concatenate([part.texts for part in parts])
     if source.from_columns:
@@ -98,10 +99,8 @@ def _read_file(
         )
 
     id_column = column(source.id, "id")
-    label_columns, side_columns = (
-        _label_columns(table, source, named_elsewhere),
-        find_side(table, source),
-    )
+    label_columns = _label_columns(table, source, named_elsewhere)
+    side_columns = find_side(table, source)
     if source.label is None or "label" in source.inherited:  # a model's labels may have that name
         label_columns = [
             name for name in label_columns if name not in map(side_columns.get, source.guess)

@@ -192,10 +192,8 @@ def _left_out(
 def _adapting(
     corpus: Corpus, repeat: int, split: Split, targets: list[str], sizes: list[int], others: int
 ) -> Iterator[Run]:
-    arms, sizes = (
-        [a for a in _arms(corpus) if a.pooling in ("partial", "pooled")],
-        [*filter(None, sizes)],
-    )
+    arms = [arm for arm in _arms(corpus) if arm.pooling in ("partial", "pooled")]
+    sizes = [size for size in sizes if size]
     for (place, target), arm in product(enumerate(targets), arms):
         about = _about(ADAPTATION, repeat, others, arm, target=target)
         arguments = arm, split, target, repeat + place, others, sizes
