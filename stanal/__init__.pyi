@@ -7,10 +7,12 @@ from .errors import FitWarning as FitWarning
 from .errors import InputError as InputError
 from .errors import StanError as StanError
 from .estimators.catalogue import load as load
+from .estimators.coders import coder_model as coder_model
 from .estimators.crf import ChainCRF as ChainCRF
 from .estimators.logistic import HierarchicalLogistic as HierarchicalLogistic
 from .estimators.naive_bayes import HierarchicalNaiveBayes as HierarchicalNaiveBayes
 from .estimators.own_program import StanClassifier as StanClassifier
+from .estimators.shares import class_regression as class_regression
 from .estimators.shares import class_shares as class_shares
 from .features.embeddings import Embeddings as Embeddings
 from .features.tokens import token_features as token_features

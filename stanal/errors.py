@@ -16,3 +16,7 @@ class FitWarning(UserWarning):
 def unreadable(path: object, error: OSError) -> InputError:
     """Make the error for a file that the system would not open."""
     return InputError(f"Cannot read {path}: {error.strerror}. Check the path.")
+
+
+class SamplerError(StanError):
+    """Stan ran, but its draws failed their checks."""

@@ -11,7 +11,7 @@ import pandas as pd
 
 from analysis.measuring import arguments, publish, quick_model
 from stanal import HierarchicalLogistic, Learner
-from stanal.labelling.shares import pool_shares
+from stanal.labelling.shares import Survey
 from stanal.messages import quietly
 
 JOBS, CLASSES = 400, ["neg", "pos", "rare"]
@@ -53,7 +53,7 @@ def one_job(seed: int, skipped: float, audit: int = 100) -> list[dict]:
         proba = quick_model(learner).predict_proba(rows.text)
         answered = drawn[np.argsort(proba[drawn].max(axis=1))][round(skipped * audit) :]
         learner.teach(answered, truth[answered])
-        status, shares = learner.status(), pool_shares(learner).set_index("class")
+        status, shares = learner.status(), Survey(learner).shares().table.set_index("class")
     predicted = quick_model(learner).predict(rows.text)
     figures = {"accuracy": (np.mean(predicted == truth), *status.interval)}
     for name in CLASSES:

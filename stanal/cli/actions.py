@@ -7,20 +7,30 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+import pandas as pd
+
+from stanal.arrays import objects
+from stanal.data.formula import Formula
+from stanal.data.groups import split_period
 from stanal.data.labels import no_answers
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of
 from stanal.estimators.catalogue import is_program, kind_of, load, setting_names
+from stanal.estimators.classifier import Classifier
+from stanal.estimators.export import Exported
 from stanal.estimators.findings import describe_fit
 from stanal.features.auto import AUTO, WORDS_ALONE
+from stanal.formats.cells import label_cell
 from stanal.formats.output import check_table_path, show, write_table
 from stanal.formats.overwrite import Kind, protect, write_file
+from stanal.labelling.coders import vote_table
 from stanal.labelling.live import LiveSession
 from stanal.labelling.review import agreement_report
-from stanal.labelling.shares import pool_shares
+from stanal.labelling.shares import Survey
 from stanal.labelling.status import overview
 from stanal.messages import log
-from stanal.plots import plot_shares
+from stanal.plots import shares as pictures
 from stanal.plots.drawing import rendered
 from stanal.project.batches import BatchOptions
 from stanal.project.classes import ClassProject
@@ -28,11 +38,13 @@ from stanal.project.journal import CsvJournal, locked
 from stanal.project.opening import open_project, project_for
 from stanal.project.options import SIDE_OPTIONS, ModelOptions, Source
 from stanal.project.project import Project, Scoring
+from stanal.project.report import Question, Report
 from stanal.project.tags import TagProject
 from stanal.studies import Study, study_active, study_domains
 from stanal.studies.domains import TABLES
 
 Given: TypeAlias = dict[str, Any]  # a command's options, by the names that click gives them
+_MOST_SHOWN = 120  # rows of a table that is printed
 
 
 def job_options(given: Given) -> tuple[Source, ModelOptions]:
@@ -94,7 +106,12 @@ def predict(model_file: Path, given: Given) -> None:
     model = load(model_file)
     project = project_for(model, *job_options(given))
     protect(given["out"], None, [*project.inputs, model_file])
-    project.predict(model, given["explain"])
+    if not given["held_out"]:
+        project.predict(model, given["explain"])
+    elif isinstance(project, ClassProject) and isinstance(model, Classifier):
+        project.predict_held_out(model)
+    else:
+        raise InputError("--held-out is for classes, and not for tags. Drop it.")
     if given["out"]:
         log.info(f"Wrote the predictions to {given['out']}.")
 
@@ -118,28 +135,111 @@ def status(given: Given) -> None:
     learner, pool = project.learner(), project.labelled.pool
     show(overview(learner.dataset, learner.log, learner.kind))
     if project.has_coders:
-        show("\n" + agreement_report(learner.log))
+        show("\n" + agreement_report(learner.log, learner.panel))
     show("\n" + learner.status(given["goal"]).findings(pool.ids, pool.texts))
 
 
 def shares(given: Given) -> None:
     """Write the classes' shares, and their plot if it is asked for."""
-    project, out, plot = open_project(*job_options(given)), given["out"], given["plot"]
-    if not isinstance(project, ClassProject):
-        raise InputError("`stanal shares` is for classes, and not for tags.")
-    if plot and plot.suffix.lower() != ".png":
-        raise InputError(f"The plot is a PNG, so end --plot {plot} in .png.")
-    protect(plot, Kind.FIGURE, project.inputs)
-    protect(out, Kind.ROWS, project.inputs)
-    check_table_path(out)
+    (project, asked), plot = _questioned("shares", given), given["plot"]
+    _check_output("plot", plot, ".png", Kind.FIGURE, project)
     learner = project.learner()
     log.info(project.progress())
-    table = pool_shares(learner)
-    write_table(table.round(6), out)
+    found = Survey(learner).shares(project.covariates(asked.by), asked.versus, asked.population)
+    log.info(f"The shares and their 90% intervals are of {pictures.scope(asked.population)}.")
+    shown = pictures.readable(found.table).to_string(index=False, max_rows=_MOST_SHOWN)
+    _write_finding(found.table, found.draws, shown, given)
     if plot:
-        write_file(plot, rendered(plot_shares(table), "png"), Kind.FIGURE)
-    if written := list(filter(None, (out, plot))):
-        log.info(f"Wrote the shares to {' and '.join(map(str, written))}.")
+        write_file(plot, rendered(pictures.draw(found.table, asked.population), "png"), Kind.FIGURE)
+    _say_written("shares", given)
+
+
+def regress(given: Given) -> None:
+    """Write the coefficients of a regression of the true class."""
+    project, (*_, formula) = _questioned("regress", given)
+    assert formula is not None
+    learner = project.learner()
+    log.info(project.progress())
+    table, draws, _ = Survey(learner).regression(formula, project.covariates(formula.columns))
+    log.info(f"The coefficients are log odds, with 90% intervals for {pictures.scope(True)}.")
+    _write_finding(table, draws, table.to_string(index=False, float_format="{:z.3f}".format), given)
+    _say_written("coefficients", given)
+
+
+def coders(given: Given) -> None:
+    """Write each item's label from its votes, and say how reliable the coders are."""
+    project, _ = _questioned("coders", given)
+    if (
+        len({answer.coder for answer in project.labelled.log.answers if answer.label is not None})
+        < 2
+    ):
+        raise InputError(
+            "The labels are by fewer than two coders. Name the coders' column with --coder, add "
+            "--coder-per-file, or repeat --label for a column of each coder."
+        )
+    learner, places = project.learner(), pd.unique(project.places_as_written())
+    panel, said = learner.panel, agreement_report(learner.log, learner.panel)
+    if given["draws"] and panel is None:
+        raise InputError("--draws needs the model of the coders, and here their majority counts.")
+    table = vote_table(learner.log) if panel is None else panel.table
+    table = table.loc[places[np.isin(places, table.index)]]
+    table.insert(0, "id", project.labelled.pool.ids[table.index])
+    if not given["out"]:
+        log.info(said)
+    table["label"] = objects(map(label_cell, table["label"]))
+    _write_finding(table, None if panel is None else panel.model.exported, said, given)
+    _say_written("items", given)
+
+
+def report(given: Given) -> None:
+    """Write one page on the job."""
+    project, asked = _questioned("report", given)
+    write_file(given["out"], Report(project, asked, given["examples"]).page(), Kind.REPORT)
+    log.info(f"Wrote the report to {given['out']}.")
+
+
+def _questioned(command: str, given: Given) -> tuple[ClassProject, Question]:
+    """Open a job with the columns that a question names, and check the outputs before any work."""
+    formula = Formula(given["formula"]) if given.get("formula") else None
+    if command == "regress" and formula is None:
+        raise InputError("--formula is empty. Give one such as 'complaint ~ region'.")
+    by = tuple(dict.fromkeys(filter(None, given.get("by", ()))))
+    asked = Question(by, given.get("versus") or None, given.get("population", False), formula)
+    columns = [*(split_period(name)[0] for name in by), *(formula.columns if formula else ())]
+    project = open_project(*job_options(given | {"covariates": tuple(dict.fromkeys(columns))}))
+    if not isinstance(project, ClassProject):
+        raise InputError(f"`stanal {command}` is for classes, and not for tags.")
+    _check_output("draws", given.get("draws"), ".nc", Kind.DRAWS, project)
+    if command == "report":
+        _check_output("out", given["out"], ".html", Kind.REPORT, project)
+    else:
+        protect(given["out"], Kind.ROWS, project.inputs)
+        check_table_path(given["out"])
+    return project, asked
+
+
+def _check_output(
+    option: str, path: Path | None, ending: str, kind: Kind, project: Project
+) -> None:
+    if path and path.suffix.lower() != ending:
+        raise InputError(
+            f"This is a {ending[1:].upper()} file, so end --{option} {path} in {ending}."
+        )
+    protect(path, kind, project.inputs)
+
+
+def _write_finding(table: pd.DataFrame, draws: Exported | None, shown: str, given: Given) -> None:
+    """Write a table and any draws. If the table goes to a file, print it as people read it."""
+    write_table(table.round(6), given["out"])
+    if given["draws"] and draws:
+        write_file(given["draws"], draws.to_netcdf(), Kind.DRAWS)
+    if given["out"]:
+        show(shown)
+
+
+def _say_written(what: str, given: Given) -> None:
+    if written := [str(given[name]) for name in ("out", "plot", "draws") if given.get(name)]:
+        log.info(f"Wrote the {what} to {' and '.join(written)}.")
 
 
 def label(given: Given) -> None:
@@ -206,13 +306,13 @@ def _corpus(project: Project) -> dict[str, Any]:
     outputs = {(out / f"{name}.csv").resolve() for name in ("results", "summary", *TABLES)}
     if clash := [path for path in project.inputs if path.resolve() in outputs]:
         raise InputError(f"The study would overwrite its input {clash[0]}. Choose another --out.")
-    (pool, _, answers, _), features = project.as_written, None
+    (pool, _, answers, _), features = project.truth(), None
     if not isinstance(project, TagProject):  # a tagger has them among its arguments
         is_encoded = options.encoder or source.vectors
         features = options.recipe(source, counts=False) if is_encoded else options.features
     return {
         "X": pool.X,
-        "y": answers.labels,
+        "y": answers.supported_labels,
         "domains": pool.domains_if_any,
         "features": features,
         "seed": options.seed,

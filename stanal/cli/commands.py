@@ -99,11 +99,20 @@ def fit(**given: Any) -> None:
 @options.vectors
 @options.keep
 @click.option("--explain", is_flag=True, help="Say why: the weightiest words, and rows like it.")
+@click.option(
+    "--held-out",
+    is_flag=True,
+    help="Fit again in folds, so that no row's label shapes its prediction. Mark the audit.",
+)
 @options.table_out
 def predict(model_file: Path, **given: Any) -> None:
     """Predict every row of the data, in order. A tagger writes spans to a .jsonl file."""
     from stanal.cli import actions
 
+    if given["held_out"] and given["explain"]:
+        raise click.UsageError(
+            "--explain is for the stored model, and --held-out fits anew. Drop one."
+        )
     actions.predict(model_file, given)
 
 
@@ -171,13 +180,62 @@ def status(**given: Any) -> None:
 @options.data
 @options.labels
 @options.model
+@options.groups
+@options.draws
 @click.option("--plot", type=options.PATH, metavar="FILE.png", help="Also draw them.")
 @options.table_out
 def shares(**given: Any) -> None:
-    """Estimate each class's share in each domain, with 90% intervals."""
+    """Estimate each class's share in each domain or group, with 90% intervals."""
     from stanal.cli import actions
 
     actions.shares(given)
+
+
+@stanal.command(cls=config.Command)
+@options.data
+@options.labels
+@options.model
+@options.formula(required=True)
+@options.draws
+@options.table_out
+def regress(**given: Any) -> None:
+    """Regress the true class on columns, with 90% intervals."""
+    from stanal.cli import actions
+
+    actions.regress(given)
+
+
+@stanal.command(cls=config.Command)
+@options.data
+@options.labels
+@options.model
+@options.draws
+@options.table_out
+def coders(**given: Any) -> None:
+    """Give each item's label from its votes, and say how reliable each coder is."""
+    from stanal.cli import actions
+
+    actions.coders(given)
+
+
+@stanal.command(cls=config.Command)
+@options.data
+@options.labels
+@options.model
+@options.groups
+@options.formula(required=False)
+@click.option(
+    "--examples",
+    **_COUNT,
+    default=3,
+    help="Texts to quote of each class; 0 for none.  [default: 3]",
+)
+@click.option("--out", type=options.PATH, required=True, metavar="FILE.html", help="The page.")
+def report(**given: Any) -> None:
+    """Write one page on the job, for someone who was not there."""
+    from stanal.cli import actions
+
+    actions.report(given)
 
 
 @stanal.command(cls=config.Command)
@@ -187,6 +245,8 @@ def shares(**given: Any) -> None:
 @options.model
 @options.batches
 @options.goal
+@options.groups
+@options.formula(required=False)
 @click.option(
     "--config",
     "path",

@@ -57,6 +57,10 @@ class Command(click.Command):
             if _typed_model(context) not in (None, "logistic"):  # no other has side columns
                 unused |= (side := stored.keys() - typed & {*_SIDE})
                 context.params |= dict.fromkeys(side, ())
+            if "versus" in stored.keys() - typed and _is_typed(context, "by"):
+                context.params["versus"], unused = None, unused | {"versus"}
+            if "overlap" in stored.keys() - typed and len(context.params["team"]) < 2:
+                context.params["overlap"], unused = 0.0, unused | {"overlap"}
             keys = {p.name: key for key, p in _by_key(self).items() if p.name in stored}
 
             def named(wanted: Collection) -> str:
@@ -91,8 +95,11 @@ def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
 
 
 def _typed_model(context: click.Context) -> str | None:
-    is_typed = context.get_parameter_source("model") is ParameterSource.COMMANDLINE
-    return context.params["model"] if is_typed else None
+    return context.params["model"] if _is_typed(context, "model") else None
+
+
+def _is_typed(context: click.Context, name: str) -> bool:
+    return context.get_parameter_source(name) is ParameterSource.COMMANDLINE
 
 
 def _needs_other_features(context: click.Context) -> bool:
@@ -132,7 +139,7 @@ def formatted(context: click.Context, path: Path, features: str | None) -> bytes
     values = {
         key: context.params[str(option.name)]
         for key, option in _init_options(context).items()
-        if context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
+        if _is_typed(context, str(option.name))
     }
     values |= {"features": features} if features else {}
     paths = {key: Path(values[key]) for key in values if _names_a_file(key, values[key], Path())}
@@ -188,7 +195,7 @@ def _checked(
 
 
 def _takes_several(option: click.Parameter) -> bool:
-    return option.multiple or option.nargs == -1 or option.name == "columns"
+    return option.multiple or option.nargs == -1 or option.name in ("columns", "team")
 
 
 def _as_default(value: object, option: click.Parameter, path: Path) -> object:
@@ -197,7 +204,7 @@ def _as_default(value: object, option: click.Parameter, path: Path) -> object:
     if isinstance(value, dict):
         return [f"{name}={each}" for name, each in value.items()]
     texts = list(map(str, value if isinstance(value, list) else [value]))
-    if key in ("classes", "columns") and isinstance(value, list):  # a name may hold a comma
+    if key in ("classes", "columns", "for") and isinstance(value, list):  # a name may hold a comma
         texts = [",".join('"' + text.replace('"', '""') + '"' for text in texts)]
     if isinstance(option.type, click.Path) or _names_a_file(key, value, path.parent):
         texts = [str(path.parent / Path(text).expanduser()) for text in texts]

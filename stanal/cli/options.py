@@ -14,6 +14,7 @@ from stanal.cli import config
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 PATH = click.Path(path_type=Path)
+_LARGEST_TEAM = 100
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -40,6 +41,15 @@ def _classes(
         if Path(value).suffix and "," not in value and os.path.isfile(value):
             raise click.BadParameter(f"{value} is a file. Pass a table of classes with --codebook.")
     return tuple(name for value in given for name in names(context, option, value))
+
+
+def _team(context: click.Context, option: click.Parameter, given: str | None) -> tuple[str, ...]:
+    team = names(context, option, given)
+    if odd := [name for name in team if not re.fullmatch(r"[^\x00-\x1f/\\:*?\"<>|]{1,60}", name)]:
+        raise click.BadParameter(f"{odd[0]!r} cannot be part of a file's name. Give a plain name.")
+    if len({name.casefold() for name in team}) < len(team) or len(team) > _LARGEST_TEAM:
+        raise click.BadParameter(f"name each coder once, and no more than {_LARGEST_TEAM}.")
+    return team
 
 
 def _encoding(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
@@ -196,9 +206,14 @@ labels = together(
     click.option(
         "--coder",
         metavar="COLUMN",
-        help="The column that says who gave each label; the majority counts.",
+        help="The column that says who gave each label.",
     ),
     click.option("--coder-per-file", is_flag=True, help="Each file of labels is by another coder."),
+    click.option(
+        "--votes",
+        type=click.Choice(["model", "majority"]),
+        help="Where coders differ: a model of the coders, or their majority.  [default: model]",
+    ),
 )
 classes = click.option(
     "--classes", metavar="A,B", multiple=True, callback=_classes, help="The classes, seen or not."
@@ -289,6 +304,50 @@ batches = together(
         help="Write the batch for this annotation tool.",
     ),
     keep,
+    click.option(
+        "--for",
+        "team",
+        metavar="A,B",
+        callback=_team,
+        help="Write a batch for each of these coders.",
+    ),
+    click.option(
+        "--overlap",
+        type=click.FloatRange(0, 1),
+        default=0.0,
+        metavar="X",
+        help="The fraction of the rows to give to two coders, such as 0.2.  [default: 0]",
+    ),
+    click.option("--blind/--no-blind", help="Show no suggestions, guesses or earlier labels."),
+)
+groups = together(
+    click.option(
+        "--by",
+        metavar="COLUMN",
+        multiple=True,
+        help="Group by any column. Date:month bins a date, as do day, week, quarter and year. "
+        "Repeatable.  [default: the domains]",
+    ),
+    click.option("--versus", metavar="VALUE", help="Add each group's difference from this one."),
+    click.option(
+        "--population/--no-population",
+        help="Give intervals for the population that the rows are a sample of, not for this file.",
+    ),
+)
+
+
+def formula(required: bool) -> Decorator:
+    """Make the option --formula."""
+    return click.option(
+        "--formula",
+        required=required,
+        metavar="'CLASS ~ TERMS'",
+        help="Regress this class on columns, as in 'complaint ~ region + log(price)'.",
+    )
+
+
+draws = click.option(
+    "--draws", type=PATH, metavar="FILE.nc", help="Also save the draws, for ArviZ."
 )
 goal = click.option(
     "--goal",

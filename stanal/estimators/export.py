@@ -1,9 +1,10 @@
 """A fit's groups as ArviZ's objects. None is edited, and each says how it was made."""
 
+import io
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +21,29 @@ if TYPE_CHECKING:
 
 ArvizData: TypeAlias = "DataTree"  # or, before ArviZ 1, its InferenceData
 _POINT = "One estimate, repeated in every draw. It has no posterior interval."
+
+
+class Exported(NamedTuple):
+    """The draws of something other than an estimator, with the names along their axes."""
+
+    groups: Groups
+    names: Mapping[str, Sequence | np.ndarray]
+
+    def to_arviz(self) -> ArvizData:
+        """Give them in the container that the installed ArviZ takes."""
+        return for_arviz(self._datasets())
+
+    def to_netcdf(self) -> bytes:
+        """Give the content of a file that `arviz.from_netcdf` opens."""
+        import xarray
+
+        content = io.BytesIO()
+        xarray.DataTree.from_dict(self._datasets()).to_netcdf(content, engine="h5netcdf")
+        return content.getvalue()
+
+    def _datasets(self) -> dict[str, "Dataset"]:
+        names = {dim: [str(name) for name in each] for dim, each in self.names.items()}
+        return {name: _dataset(group, names, {}) for name, group in self.groups.items()}
 
 
 def datasets(groups: Groups, fit: Fit, features: Sequence = ()) -> dict[str, "Dataset"]:

@@ -25,6 +25,7 @@ _UNIT = "[$¢£¥\u20a0-\u20c0%]"
 _AMOUNT = (
     rf"^(?P<sign>[-+]?)(?P<before>{_UNIT})? ?(?P<number>[-+]?[\d., ]*\d) ?(?P<after>{_UNIT})?$"
 )
+_ZONE = r"(\d:\d\d(?::[\d.]+)?) ?(?:z|[-+]\d\d:?\d\d)\b"  # after a time of day
 _POINT_DECIMAL = r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 
 
@@ -206,6 +207,30 @@ def numbers_in(cells: pd.Series, dates: str = "") -> np.ndarray:
             f"Write it like {form}, or leave it empty."
         )
     return numbers
+
+
+def values_in(cells: pd.Series) -> pd.Series | None:
+    """Read a column as numbers or as dates, as people write them. For categories, give None."""
+    if cells.dtype.kind == "M":
+        return cells.dt.tz_localize(None)
+    if cells.dtype.kind == "O" and not isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = with_decimal_points(bare := without_unit(cells), decimal_mark(bare))
+    [column] = ColumnVectorizer(dates=True).fit(cells.to_frame()).columns_
+    if "levels" in column:
+        return None
+    return dates_in(cells) if "dates" in column else pd.Series(numbers_in(cells), cells.index)
+
+
+def dates_in(cells: pd.Series) -> pd.Series:
+    """Read cells as dates, each by its own clock, with NaT for a missing one."""
+    text = _text(cells).str.replace(_ZONE, r"\1", regex=True)
+    if not (order := date_order(present := text[~text.isin(_MISSING)])):
+        raise InputError(
+            f"The column {cells.name!r} holds {listed(present.unique()[:3]) or 'nothing'}, and no "
+            "dates. Write them like 2024-12-31."
+        )
+    seconds = (numbers_in(text, order) * 86_400).round()
+    return pd.Series(pd.to_datetime(seconds, unit="s"), cells.index)
 
 
 def place_of(cells: pd.Series, row: np.integer) -> str:

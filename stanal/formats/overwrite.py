@@ -26,6 +26,8 @@ class Kind(Enum):
     CONFIGURATION = "an untouched configuration for Label Studio"
     STUDY = "part of a study"
     FIGURE = "a figure that stanal drew"
+    REPORT = "a report that stanal wrote, untouched since"
+    DRAWS = "a file of draws that stanal wrote"
     SETTINGS = "the same settings"
 
 

@@ -25,6 +25,7 @@ class Stamp(NamedTuple):
     guess: str = ""  # a digest of the cell that the model suggested or predicted for it
     under: tuple[str, ...] = ()  # a digest of each class that there was
     classes: tuple[str, ...] = ()  # those that were declared
+    coder: str = ""  # whom the batch is for
 
     # Only an audit row has the rest.
     seed: int = 0
@@ -57,6 +58,7 @@ class Stamp(NamedTuple):
                 guess=fields.get("guess", ""),
                 under=tuple(fields.get("under", "").replace(".", " ").split()),
                 classes=tuple(value for name, value in pairs if name == "classes"),
+                coder=fields.get("for", ""),
                 seed=int(fields.get("seed", 0)),
                 size=int(fields.get("size", 0)),
                 cut=int(fields.get("cut", "-1"), 16),
@@ -71,7 +73,7 @@ class Stamp(NamedTuple):
 
     def __str__(self) -> str:
         fields = {"v": LAYOUT, "role": self.role, "round": self.round, "was": self.was}
-        fields |= {"guess": self.guess, "under": ".".join(self.under)}
+        fields |= {"guess": self.guess, "under": ".".join(self.under), "for": self.coder}
         if self.pool:
             fields |= {"seed": self.seed, "size": self.size, "cut": f"{self.cut:x}", "by": self.by}
             fields |= {"drawn": self.drawn, "among": self.among}

@@ -182,6 +182,8 @@ def format_workbook(table: pd.DataFrame, choices: Mapping[str, str]) -> bytes:
     for (name, cells), letter in zip(table.head(100).items(), letters.values(), strict=False):
         longest = 0 if name == STAMP else max((len(str(cell)) for cell in cells), default=0)
         sheet.column_dimensions[letter].width = 90 if name == "text" else min(max(longest, 16), 60)
+    for name in {STAMP, "gibbs_error"} & letters.keys() if choices else ():  # no coder needs them
+        sheet.column_dimensions[letters[name]].hidden = True
     for cell in sheet[letters["text"]] if "text" in letters else ():
         cell.alignment = Alignment(wrap_text=True, vertical="top")
     if choices and len(table):

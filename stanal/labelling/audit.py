@@ -82,6 +82,7 @@ class Sample(NamedTuple):
     is_stratified: bool = False
     open_questions: int = 0  # the unanswered rows, with the copies of each counted once
     fault: str = ""  # why no figure can rest on it, and the cure
+    groupings: Sequence[str] = ()  # whose domains are its strata
 
     @property
     def answered(self) -> np.ndarray:
@@ -95,8 +96,8 @@ def current_sample(frame: Frame, log: LabelLog, kind: LabelKind) -> Sample:
         none = np.zeros(0, dtype=int)
         return Sample(none, none, none, fault=log.draws[-1].fault if log.draws else "")
     rows, newer = np.unique(np.concatenate([draw.rows for draw in sound])), log.newer_classes(kind)
-    answered_by, fault = stand_ins(frame, log, log.known & ~log.mask(newer), rows), ""
-    older = stand_ins(frame, log, log.known, rows)[answered_by < 0]
+    answered_by, fault = stand_ins(frame, log, log.supported & ~log.mask(newer), rows), ""
+    older = stand_ins(frame, log, log.supported, rows)[answered_by < 0]
     count = len(set(frame.questions[rows[answered_by < 0]]))
     if names := {name for row in older[older >= 0].tolist() for name in newer[row]}:
         fault = (
@@ -107,7 +108,16 @@ def current_sample(frame: Frame, log: LabelLog, kind: LabelKind) -> Sample:
     strata = frame.strata(groupings)
     sizes, drawn = pd.Series(strata[frame.rows]).value_counts(), Counter(strata[rows])
     weights = np.array([sizes[stratum] / drawn[stratum] for stratum in strata[rows]])
-    return Sample(rows, answered_by, weights, bool(groupings) and len(sizes) > 1, count, fault)
+    is_stratified = bool(groupings) and len(sizes) > 1
+    return Sample(rows, answered_by, weights, is_stratified, count, fault, groupings)
+
+
+def why_unanswered(log: LabelLog, sample: Sample) -> str:
+    """Say what became of the sample's unanswered rows, as the end of a sentence about them."""
+    unsupported = bool(log.unsupported[sample.rows[~sample.answered]].any())
+    return (
+        "were skipped, deleted or tied" + ", or have only an unreliable coder's label" * unsupported
+    )
 
 
 def stand_ins(frame: Frame, log: LabelLog, usable: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -186,7 +196,7 @@ def draw_rows(frame: Frame, log: LabelLog, kind: LabelKind, wanted: Wanted) -> R
     draw = Draw(
         reached.index.union(asked).to_numpy(), groupings, seed, source, frozenset(kind.classes)
     )
-    fresh = log.known & ~log.mask(log.newer_classes(kind))
+    fresh = log.supported & ~log.mask(log.newer_classes(kind))
     return Request(asked, stand_ins(frame, log, fresh, asked), draw, size, cuts)
 
 

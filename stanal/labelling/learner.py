@@ -28,9 +28,11 @@ from stanal.labelling.audit import (
     held_out,
     refuse_wrong_labels,
 )
+from stanal.labelling.coders import VOTES, Panel, voted_rows
 from stanal.labelling.copies import NearCopies
-from stanal.labelling.kinds import LabelKind, kind_for
-from stanal.labelling.log import Answer, LabelLog, Role
+from stanal.labelling.crossfit import CrossFit
+from stanal.labelling.kinds import ClassKind, LabelKind, kind_for
+from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Role
 from stanal.labelling.status import Job, Status, assess
 from stanal.messages import listed, warn_of
 from stanal.models.classifier import ClassFit
@@ -39,7 +41,7 @@ from stanal.models.model import FULL, Effort, Fit, Model
 from stanal.selection.rounds import Picker, before_any_fit, by_fit, checked_strategy
 from stanal.selection.strategies import Candidates, filled_up, select
 from stanal.selection.tags import TagCriteria
-from stanal.settings import draw_seed, flag, whole
+from stanal.settings import draw_seed, flag, one_of, whole
 
 _MOST_EXTRA = 2000  # further rows that are picked in search of some that are no near-copies
 
@@ -61,6 +63,8 @@ class Learner:
         vectorizer gets the commands' default.
     X, y, domains : as for the estimator's `fit`. `y` may have no labels, or be None.
     random_state : the seed of the picks, and of the fits unless the estimator has its own.
+    votes : how a row gets its label where coders differ. "model" weighs each by how reliable they
+        prove, with the text as the prior. "majority" counts them. A tagger always counts.
 
     Examples
     --------
@@ -81,19 +85,20 @@ class Learner:
         y: Column = None,
         domains: Column = None,
         random_state: Seed = 0,
+        votes: str = "model",
     ) -> None:
         is_number = isinstance(random_state, int | np.integer)
         self.seed = whole("random_state", random_state, 0) if is_number else draw_seed(random_state)
         self.estimator = _prepared(estimator, X, self.seed)
         model = model_of(self.estimator)
-        self._start(model, model.read(X, y, domains, by_content=True))
+        self._start(model, model.read(X, y, domains, by_content=True), votes)
 
     @classmethod
-    def of(cls, model: Model, dataset: Dataset, seed: int) -> "Learner":
+    def of(cls, model: Model, dataset: Dataset, seed: int, votes: str = "model") -> "Learner":
         """Make a learner from parts that stanal has checked. It has fits, but no estimator."""
         learner = cls.__new__(cls)
         learner.seed = seed
-        cls._start(learner, model, dataset)
+        cls._start(learner, model, dataset, votes)
         return learner
 
     def next_batch(
@@ -121,6 +126,7 @@ class Learner:
         """
         size = whole("size", size, 0)
         checked_strategy(self.spec, strategy)
+        self.settle()
         rng = np.random.default_rng([self.seed, int(self.log.known.sum())])
         fresh, skipped = self.candidates(target)
         picks = self.pick(fresh, size, strategy, rng)
@@ -147,6 +153,7 @@ class Learner:
         """
         if not whole("size", size, 0):
             return np.zeros(0, dtype=int)
+        self.settle()
         rows = self.draw_audit(size, flag("per_domain", per_domain)).rows
         self._awaited |= self.log.mask(rows)
         return rows
@@ -158,8 +165,8 @@ class Learner:
         ----------
         rows : row numbers, as `next_batch` and `audit` give them.
         labels : a label for each of those rows. None skips a row.
-        coder : who gave the labels. A coder's later label replaces their earlier one, and where
-            several coders label a row, the majority counts. By default all are one person's.
+        coder : who gave the labels. A coder's later label replaces their earlier one, and each
+            coder's is a vote. By default all are one person's.
 
         Examples
         --------
@@ -187,6 +194,7 @@ class Learner:
             else Answer(row, label, name, Role.QUERY, "teach")
             for row, label in zip(rows.tolist(), read, strict=True)
         )
+        vars(self).pop("panel", None)
 
     def status(self, goal: float | None = None) -> Status:
         """Report the progress, the score on the audit sample, advice, and doubtful labels.
@@ -208,18 +216,12 @@ class Learner:
         if goal is not None and not 0 < goal <= 1:
             raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
 
-        def without(hidden: np.ndarray) -> Fit:
-            return self.refit(self.effort._replace(steady=True), hidden=hidden)
-
-        refuse_wrong_labels(self.log, self.kind)
-        left = sum(map(len, self._open_questions()))
-        parts = self.dataset, self.log, self.kind, self.sample, self.held_out
-        job = Job(*parts, left, self.spec.pooling != "complete", lambda: self.quick_fit, without)
-        return assess(job, self.seed, goal)
+        return assess(self.job(), self.seed, goal)
 
     @property
     def model(self) -> StanEstimator:
         """The estimator, fitted in full on the labels so far, except those of the audit sample."""
+        self.settle()
         fit = self.fit_at(FULL)
         if self._model is None:
             self._model = with_fit(clone(self.estimator), fit)
@@ -258,6 +260,42 @@ class Learner:
         """The fit that picks. It is made when first needed, and again after new labels."""
         return self.fit_at(self.effort)
 
+    @cached_property
+    def panel(self) -> Panel | None:
+        """The model of the coders, if it is wanted and there are several. `teach` renews it."""
+        if self.votes != "model" or not isinstance(self.kind, ClassKind):
+            return None
+        counted = self.fork()
+        counted.log = log = self.log.decided(NO_VERDICTS)
+        if not len(rows := self.dataset.in_order(voted_rows(log))):
+            return None
+        # The audit's labels stay out of the classifier, unless there is nothing else to learn from.
+        usable, predicted = log.known & ~counted.held_out.rows, None
+        usable = usable if counted.kind.is_learnable(log.labels[usable]) else log.known
+        if counted.kind.is_learnable(log.labels[usable]) and len(counted.kind.classes) > 1:
+            proba = counted.cross_fit(usable).as_a_prior(rows, self.seed)
+            predicted = pd.DataFrame(proba, columns=counted.kind.classes)
+        return Panel.of(log, rows, predicted, self.dataset.copies(log.audited), self.seed)
+
+    def settle(self) -> None:
+        """Have the model of the coders judge them, and label the rows on which they differ."""
+        if "panel" not in vars(self):
+            verdicts = NO_VERDICTS if self.panel is None else self.panel.verdicts
+            if verdicts != self.log.verdicts:
+                self.log = self.log.decided(verdicts)
+
+    def job(self) -> Job:
+        """Give what the status is worked out from."""
+
+        def without(hidden: np.ndarray) -> Fit:
+            return self.refit(self.effort._replace(steady=True), hidden=hidden)
+
+        self.settle()
+        refuse_wrong_labels(self.log, self.kind)
+        left = sum(map(len, self._open_questions()))
+        parts = self.dataset, self.log, self.kind, self.sample, self.held_out
+        return Job(*parts, left, self.spec.pooling != "complete", lambda: self.quick_fit, without)
+
     def fork(self) -> "Learner":
         """Give a learner with the same rows and answers, on which another thread can fit."""
         other = copy(self)
@@ -282,12 +320,18 @@ class Learner:
 
     def refit(self, effort: Effort, hidden: np.ndarray | None = None) -> Fit:
         """Make a new fit, without the labels that the audit holds out or those of `hidden` rows."""
-        left_out = self.held_out.rows
+        left_out = self.held_out.rows | self.log.unsupported
         if hidden is not None:
             left_out = left_out | self.dataset.copies(hidden)
         if effort == FULL:
             return self.spec.fit_in_full(self.dataset, self.log.labels, left_out)
         return self.spec.fit(self.dataset, self.log.labels, effort, left_out)
+
+    def cross_fit(self, usable: np.ndarray | None = None) -> CrossFit:
+        """Give the model with every label or the masked ones, for fits that each leave some out."""
+        assert isinstance(self.kind, ClassKind)
+        usable = self.log.supported if usable is None else usable
+        return CrossFit(self.spec, self.kind, self._near, self.log.labels, usable)
 
     def can_learn(self) -> bool:
         """Tell whether a fit would be worth picking by."""
@@ -351,7 +395,9 @@ class Learner:
         proba = fit.predictive.predict(items)
         return Suggestions(fit, proba, fit.predictive.outcome.gibbs_error(proba))
 
-    def _start(self, model: Model, dataset: Dataset) -> None:
+    def _start(self, model: Model, dataset: Dataset, votes: str) -> None:
+        one_of("votes", votes, VOTES)
+        self.votes = votes
         self.spec, self.dataset, self.effort = model, dataset, Effort(quick=True)
         self.frame, self.log = Frame(dataset), LabelLog.of(dataset.labels)
         self._near = NearCopies(dataset)

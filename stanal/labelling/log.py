@@ -1,9 +1,10 @@
 """The one record of every answer and every audit. Labels, skips and votes are views of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,6 +34,7 @@ class Answer(NamedTuple):
     role: Role = Role.UNASKED
     source: str = ""  # the file that holds it
     classes: frozenset | None = None  # those that there were to choose from, if that is known
+    note: str = ""
 
 
 class Draw(NamedTuple):
@@ -46,21 +48,34 @@ class Draw(NamedTuple):
     fault: str = ""  # why they are not known to be a random sample of the pool as it now is
 
 
+class Verdicts(NamedTuple):
+    """What the model of the coders has found."""
+
+    labels: Mapping[int, Label] = MappingProxyType({})  # of the rows on which they differ
+    unreliable: frozenset[str] = frozenset()  # coders
+
+
+NO_VERDICTS = Verdicts()
 Ballots: TypeAlias = dict[int, dict[str, Answer]]  # by row, and then by coder
 
 
 class LabelLog:
     """Answers in the order in which they count. A log never changes.
 
-    A coder's later answer replaces their earlier one, and the majority of the coders gives the
-    label. A review outranks every other answer, and a later review replaces an earlier one. But no
-    answer counts against one with a class that came after it.
+    A coder's later answer replaces their earlier one. Where coders differ, a verdict gives the
+    label, or else the majority. A review outranks every other answer, and a later review replaces
+    an earlier one. But no answer counts against one with a class that came after it.
     """
 
     def __init__(
-        self, size: int, answers: Iterable[Answer] = (), draws: Iterable[Draw] = ()
+        self,
+        size: int,
+        answers: Iterable[Answer] = (),
+        draws: Iterable[Draw] = (),
+        verdicts: Verdicts = NO_VERDICTS,
     ) -> None:
         self.size, self.answers, self.draws = size, list(answers), tuple(draws)
+        self.verdicts = verdicts
 
     @classmethod
     def of(cls, labels: np.ndarray) -> "LabelLog":
@@ -70,11 +85,22 @@ class LabelLog:
 
     def extended(self, answers: Iterable[Answer] = (), draws: Iterable[Draw] = ()) -> "LabelLog":
         """Give a longer log. This one stays as it is, so another thread may go on reading it."""
-        return LabelLog(self.size, (*self.answers, *answers), (*self.draws, *draws))
+        verdicts = self._verdicts_without(answers := list(answers))
+        return LabelLog(self.size, (*self.answers, *answers), (*self.draws, *draws), verdicts)
 
     def withdrawing(self, answer: Answer) -> "LabelLog":
         """Give a log without this very answer."""
-        return LabelLog(self.size, (a for a in self.answers if a is not answer), self.draws)
+        answers = (each for each in self.answers if each is not answer)
+        return LabelLog(self.size, answers, self.draws, self._verdicts_without([answer]))
+
+    def decided(self, verdicts: Verdicts) -> "LabelLog":
+        """Give the same log with these verdicts, in the place of any that it has."""
+        return LabelLog(self.size, self.answers, self.draws, verdicts)
+
+    def _verdicts_without(self, changed: list[Answer]) -> Verdicts:
+        rows = {answer.row for answer in changed if answer.label is not None}
+        labels = {row: label for row, label in self.verdicts.labels.items() if row not in rows}
+        return self.verdicts._replace(labels=labels)
 
     @cached_property
     def votes(self) -> Ballots:
@@ -118,11 +144,32 @@ class LabelLog:
         labels = np.full(self.size, None)
         for row, ballot in self.ballots.items():
             labels[row] = majority([answer.label for answer in ballot.values()])
+        for row, verdict in self.verdicts.labels.items():
+            labels[row] = verdict
         return labels
 
     @cached_property
     def known(self) -> np.ndarray:
         return pd.notna(self.labels)
+
+    @cached_property
+    def unsupported(self) -> np.ndarray:
+        """A mask of the rows that only unreliable coders have labelled.
+
+        They keep their labels, but no fit learns from those, and no figure takes them for the
+        truth.
+        """
+        unreliable = self.verdicts.unreliable
+        rows = (row for row, ballot in self.ballots.items() if ballot.keys() <= unreliable)
+        return self.mask(rows if unreliable else ()) & ~self.reviewed
+
+    @property
+    def supported(self) -> np.ndarray:
+        return self.known & ~self.unsupported
+
+    @property
+    def supported_labels(self) -> np.ndarray:
+        return self.labels_at(np.where(self.supported, np.arange(self.size), -1))
 
     @property
     def tied(self) -> np.ndarray:
@@ -135,6 +182,12 @@ class LabelLog:
             (row, [each.label for each in ballot.values()]) for row, ballot in self.ballots.items()
         )
         return self.mask(row for row, (first, *others) in labels if any(first != o for o in others))
+
+    @cached_property
+    def reviewed(self) -> np.ndarray:
+        """A mask of the rows whose labels a review decides."""
+        roles = ((row, next(iter(ballot.values())).role) for row, ballot in self.ballots.items())
+        return self.mask(row for row, role in roles if role == Role.REVIEW)
 
     @cached_property
     def audited(self) -> np.ndarray:

@@ -1,61 +1,129 @@
-"""The classes' shares in a pool that is being labelled."""
+"""Shares and regressions in a pool that is being labelled."""
+
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from stanal.arrays import objects
+from stanal.data.formula import Formula
+from stanal.data.groups import Groups
 from stanal.data.labels import members, set_codes
 from stanal.errors import InputError
-from stanal.estimators.shares import share_table
-from stanal.labelling.audit import checked_sources, how_to_draw, stand_ins
-from stanal.labelling.kinds import ClassKind
+from stanal.estimators.shares import Finding, audited, check_groups, find_regression, find_shares
+from stanal.labelling.audit import checked_sources, how_to_draw, stand_ins, why_unanswered
+from stanal.labelling.kinds import ClassKind, LabelKind
 from stanal.labelling.learner import Learner
 from stanal.labelling.log import LabelLog, Role
 from stanal.messages import log
+from stanal.models.correction import Audited
 
 _BELIEF = 0.9  # in a doubtful label, before the audit corrects it
 
 
-def pool_shares(learner: Learner) -> pd.DataFrame:
-    """Estimate the classes' shares.
+class Survey:
+    """A pool's rows that have a text, of which the audit is a random sample.
 
-    The classifier learns from the chosen labels, and the audit sample corrects it.
+    The classifier learns from the chosen labels, and by cross-fitting from the audit's too. The
+    audit then corrects it. Columns are given for every row of the learner.
     """
-    frame, answers, sample, kind = learner.frame, learner.log, learner.sample, learner.kind
-    if not isinstance(kind, ClassKind):
-        raise InputError("Shares are for classes, and not for tags.")
-    doubtful = _doubtful_labels(answers, kind)
-    certain = answers.known & (pd.isna(doubtful) | answers.audited)
-    certain &= ~answers.mask(answers.newer_classes(kind))
+
+    def __init__(self, learner: Learner) -> None:
+        learner.settle()
+        answers, kind = learner.log, learner.kind
+        assert isinstance(kind, ClassKind)
+        if fault := audit_fault(learner):
+            raise InputError(fault)
+        self.learner, self.kind, self.classes = learner, kind, objects(kind.classes)
+        self.rows, self.labels, self._doubtful = _certain_labels(learner)
+        self.is_whole = bool(pd.notna(self.labels).all())
+        if self.is_whole:
+            log.info("Every row has a label, so the shares are counted, and need no audit.")
+        elif unanswered := int((~learner.sample.answered).sum()):
+            log.info(
+                f"{unanswered} audit rows {why_unanswered(answers, learner.sample)}, and the "
+                "intervals allow for any labels that they could have. "
+                f"{how_to_draw(learner.sample.open_questions)}, asks for them again."
+            )
+        if empty := answers.size - len(self.rows):
+            log.info(f"{empty} rows have no text, and do not count.")
+
+    def shares(
+        self, by: pd.DataFrame | None = None, versus: object = None, population: bool = False
+    ) -> Finding:
+        """Estimate the classes' shares by these columns, or else by the domains."""
+        groups = self.groups(by)
+        check_groups(groups, len(self.classes), versus)
+        return find_shares(
+            self.audited, self.classes, groups, versus, population, self.learner.seed
+        )
+
+    def regression(self, formula: Formula, columns: pd.DataFrame | None) -> Finding:
+        """Regress a class on these columns."""
+        frame = pd.DataFrame(index=self.rows) if columns is None else columns.iloc[self.rows]
+        k, model = formula.class_among(self.classes), formula.applied(frame)
+        return find_regression(self.audited, k, self.classes[k], model, self.learner.seed)
+
+    def groups(self, by: pd.DataFrame | None) -> Groups:
+        """Group the rows by these columns, or else by the domains."""
+        if by is not None:
+            return Groups.of_columns(by.iloc[self.rows])
+        domains = self.learner.dataset.domains
+        return Groups.of_domains(domains._replace(names=domains.names[self.rows]))
+
+    @cached_property
+    def audited(self) -> Audited:
+        """The rows with their labels and predictions, as the correction takes them."""
+        learner, rows, doubtful = self.learner, self.rows, self._doubtful
+        proba = np.zeros((len(rows), len(self.classes)))
+        if not self.is_whole:
+            held = learner.log.mask(learner.sample.rows[~learner.held_out.frequent])
+            proba, said = learner.cross_fit().proba(rows, held, learner.seed), pd.notna(doubtful)
+            # The classifier has learned these labels, so the audit could not check it on them.
+            codes = set_codes(doubtful[said], self.kind.classes)
+            proba[said] = _BELIEF * codes + (1 - _BELIEF) * proba.mean(axis=0)
+        # The copies of a text in a domain have one label, unless people have given them others.
+        pairs = pd.MultiIndex.from_arrays(
+            [learner.frame.questions[rows], pd.factorize(self.labels)[0]]
+        )
+        drawn, strata = (
+            learner.log.mask(learner.sample.rows),
+            learner.frame.strata(learner.sample.groupings),
+        )
+        return audited(proba, self.labels, drawn[rows], strata[rows], self.classes, pairs)
+
+
+def audit_fault(learner: Learner) -> str:
+    """Say why the labels can give no shares, with the cure, or nothing if they can."""
+    sample, labels = learner.sample, _certain_labels(learner)[1]
+    if not (len(labels) and pd.notna(labels).all()):
+        if sample.fault:
+            return f"Shares and regressions need an audit sample that holds. {sample.fault}"
+        if not sample.answered.any():
+            cure = (
+                f"{how_to_draw(30, bool(learner.dataset.domains.groupings))}, draws one to label."
+            )
+            return (
+                "Shares and regressions need a labelled audit sample: chosen labels are the hard "
+                "cases, and no random sample. "
+                + ("Its rows have no labels yet. Fill them in." if len(sample.rows) else cure)
+            )
+    if len(learner.kind.classes) < 2:
+        return "The labels show one class. Name the others with --classes or --codebook."
+    return ""
+
+
+def _certain_labels(learner: Learner) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the rows that count, the labels of theirs that are the truth, and the doubtful ones."""
+    frame, answers = learner.frame, learner.log
+    doubtful = _doubtful_labels(answers, learner.kind)
+    certain = answers.supported & (pd.isna(doubtful) | answers.audited)
+    certain &= ~answers.mask(answers.newer_classes(learner.kind))
     rows = frame.dataset.in_order(answers.mask(frame.rows))
-    source = stand_ins(frame, answers, certain, rows)
-    labels = answers.labels_at(source)
-    if is_whole := len(rows) and (source >= 0).all():
-        log.info("Every row has a label, so the shares are counted.")
-    else:
-        _check_audit(learner)
-    if len(kind.classes) < 2:
-        raise InputError("The labels show one class. Name the others with --classes or --codebook.")
-    if empty := answers.size - len(rows):
-        log.info(f"{empty} rows have no text, and do not count in the shares.")
-
-    # The copies of a text in a domain have one label, known or not, and are one unit.
-    units = pd.DataFrame({"question": frame.questions[rows], "label": pd.factorize(labels)[0]})
-    unit = units.groupby(["question", "label"], sort=False).ngroup().to_numpy()
-    first = np.unique(unit, return_index=True)[1]
-    copies, drawn = np.bincount(unit), np.bincount(unit, answers.mask(sample.rows)[rows])
-    rows, proba = rows[first], np.zeros((len(first), len(kind.classes)))
-    if not is_whole:
-        proba, said = kind.proba(learner.quick_fit, rows), pd.notna(doubtful[rows])
-        # The classifier has learned these labels, except in the audit, which so could not check it.
-        codes = set_codes(doubtful[rows][said], kind.classes)
-        proba[said] = _BELIEF * codes + (1 - _BELIEF) * proba.mean(axis=0)
-    domains = frame.dataset.domains
-    cells, classes = domains.cells[rows] if domains.groupings else None, objects(kind.classes)
-    return share_table(proba, labels[first], drawn, cells, classes, learner.seed, copies)
+    return rows, answers.labels_at(stand_ins(frame, answers, certain, rows)), doubtful[rows]
 
 
-def _doubtful_labels(answers: LabelLog, kind: ClassKind) -> np.ndarray:
+def _doubtful_labels(answers: LabelLog, kind: LabelKind) -> np.ndarray:
     """Give the labels of a kind that the audit has contradicted at all, and None for the rest.
 
     The answers to batches are one kind, and all other labels another, however they are split into
@@ -76,21 +144,3 @@ def _doubtful_labels(answers: LabelLog, kind: ClassKind) -> np.ndarray:
         confirmed[row] = any(by_others) and not answers.audited[row]
     labels[confirmed] = None
     return labels
-
-
-def _check_audit(learner: Learner) -> None:
-    sample = learner.sample
-    if sample.fault:
-        raise InputError(f"Shares need an audit sample that holds. {sample.fault}")
-    if not sample.answered.any():
-        cure = f"{how_to_draw(30, bool(learner.dataset.domains.groupings))}, draws one to label."
-        raise InputError(
-            "Shares need a labelled audit sample: chosen labels are the hard cases, and no random "
-            f"sample. {'Its rows have no labels yet. Fill them in.' if len(sample.rows) else cure}"
-        )
-    if unanswered := int((~sample.answered).sum()):
-        log.info(
-            f"{unanswered} audit rows were skipped, deleted or tied, and the intervals allow for "
-            f"any labels that they could have. {how_to_draw(sample.open_questions)}, asks for them "
-            "again."
-        )

@@ -20,7 +20,7 @@ from stanal.data.domains import unlabelled_domains
 from stanal.evaluation.entities import cautious_interval
 from stanal.evaluation.metrics import exact_interval, share_of
 from stanal.formats.cells import label_cell
-from stanal.labelling.audit import HeldOut, Sample, how_to_draw
+from stanal.labelling.audit import HeldOut, Sample, how_to_draw, why_unanswered
 from stanal.labelling.kinds import ClassKind, Dispute, LabelKind, Tallies
 from stanal.labelling.log import LabelLog
 from stanal.labelling.sources import (
@@ -237,6 +237,16 @@ class Job(NamedTuple):
     current: Callable[[], Fit]
     without: Callable[[np.ndarray], Fit]  # these rows' labels, and with no noise
 
+    @property
+    def is_guessed(self) -> bool:
+        return isinstance(self.dataset, ClassDataset) and bool(self.dataset.settings.side.guesses)
+
+    @property
+    def has_model(self) -> bool:
+        """Whether there is anything to learn from, outside the audit."""
+        is_learnable = self.kind.is_learnable(self.log.labels[self.log.known & ~self.held_out.rows])
+        return is_learnable or (self.is_guessed and len(self.kind.classes) > 1)
+
 
 @dataclass(frozen=True, repr=False)
 class Status:
@@ -262,7 +272,10 @@ class Status:
 
     def findings(self, names: np.ndarray | None = None, texts: np.ndarray | None = None) -> str:
         """Give the part of the report that takes fits. `texts` stand in for rows that have none."""
-        classes = "" if self.by_class is None else _class_table(self.by_class)
+        classes = ""
+        if self.by_class is not None:
+            shown = class_table(self.by_class).to_string(max_rows=200)
+            classes = f"By class, with 90% intervals:\n{shown}"
         doubts = "\n".join(self._doubts(names, texts))
         sources = ["\n".join(self._source(name, names, texts)) for name in self.guesses]
         opening = [self._accuracy_text, self.advice, balance_advice(self.unlabelled_domains)]
@@ -342,20 +355,17 @@ def overview(dataset: Dataset, log: LabelLog, kind: LabelKind) -> str:
 def assess(job: Job, seed: int, goal: float | None) -> Status:
     """Work out the status of a job: its counts, its score, advice and doubtful labels."""
     dataset, log, kind, sample = job.dataset, job.log, job.kind, job.sample
-    taught = dataset.in_order(log.known & ~job.held_out.rows)
+    taught = dataset.in_order(log.supported & ~job.held_out.rows)
     counts = kind.counts(log.labels[log.known])
     unanswered = float(np.mean(~sample.answered)) if len(sample.rows) else 0.0
     by_class = {name: counts[name] for name in kind.classes}
     evidence = Evidence(by_class, job.left, kind.score, sample.fault, unanswered)
-    rng, disputes, score, others = np.random.default_rng(seed), [], None, None
+    rng, disputes = np.random.default_rng(seed), []
     if learnable := kind.is_learnable(log.labels[taught]):
         evidence = _observed(job, taught, evidence, rng)
         disputes = _disputes(job, taught, rng)
-    is_guessed = isinstance(dataset, ClassDataset) and bool(dataset.settings.side.guesses)
-    has_model = learnable or (is_guessed and len(kind.classes) > 1)
-    if has_model and sample.answered.any() and not sample.fault:
-        score, others = _scores(job)
-    sources = dict(_sources(job, rng)) if has_model and is_guessed else {}
+    score, others = _scores(job)
+    sources = dict(_sources(job, rng)) if job.has_model and job.is_guessed else {}
     doubted = [row for each in sources.values() for row in each.doubtful["row"]]
     domains = dataset.domains.names if isinstance(dataset, ClassDataset) else np.zeros((0, 0))
     stop, text = advice(evidence._replace(score=others or score), goal)
@@ -370,7 +380,7 @@ def assess(job: Job, seed: int, goal: float | None) -> Status:
         sources,
         unlabelled_domains(domains, domains[log.known]) if domains.size and job.by_domain else [],
         overview(dataset, log, kind),
-        _accuracy_text(job, score, others, has_model),
+        _accuracy_text(job, score, others),
         [kind.context(each.row, each.token) for each in disputes] if learnable else None,
         kind.score,
         {row: dataset.wording(row) for row in doubted},
@@ -409,9 +419,17 @@ def _observed(
     )
 
 
-def _scores(job: Job) -> tuple[Score, Score | None]:
+def audit_accuracy(job: Job) -> tuple[Score | None, str]:
+    """Give the model's score on the audit, if there is one, and say it in words."""
+    score, others = _scores(job)
+    return score, _accuracy_text(job, score, others)
+
+
+def _scores(job: Job) -> tuple[Score | None, Score | None]:
     """Score the audit sample and, if a few texts fill much of the pool, its other rows too."""
     sample, kind = job.sample, job.kind
+    if not (job.has_model and sample.answered.any()) or sample.fault:
+        return None, None
     rows = _audit_rows(job, kind.predict(job.current(), _scored(sample)))
     frequent = job.held_out.frequent
     has_others = frequent.any() and (sample.answered & ~frequent).any()
@@ -467,12 +485,12 @@ def _disputes(job: Job, taught: np.ndarray, rng: np.random.Generator) -> list[Di
     return sorted(disputed, key=lambda each: each.support)[:_DOUBTS]
 
 
-def _accuracy_text(job: Job, score: Score | None, others: Score | None, learnable: bool) -> str:
+def _accuracy_text(job: Job, score: Score | None, others: Score | None) -> str:
     sample, rows_are = job.sample, job.kind.rows_are
     name = job.kind.score[0].upper() + job.kind.score[1:]
     if sample.fault:
         return f"{name}: unknown. {sample.fault}"
-    if not learnable:
+    if not job.has_model:
         return f"{name}: unknown. A model needs labels of two classes, outside the audit sample."
     if score is None and len(sample.rows):
         return f"{name}: unknown. The audit sample has no labels yet. Fill them in."
@@ -499,9 +517,9 @@ def _accuracy_text(job: Job, score: Score | None, others: Score | None, learnabl
         )
     if unanswered := int((~sample.answered).sum()):
         text += (
-            f" Of those, {unanswered} were skipped, deleted or tied, and the interval allows for "
-            f"any labels that they could have. {how_to_draw(sample.open_questions)}, asks for them "
-            "again."
+            f"Of those, {unanswered} {why_unanswered(job.log, sample)}, and the interval allows "
+            f"for any labels that they could have. {how_to_draw(sample.open_questions)}, asks for "
+            "them again."
         )
     return text
 
@@ -510,11 +528,12 @@ def _figure(value: float, interval: tuple[float, float]) -> str:
     return f"{value:.1%} (90% interval {interval[0]:.1%} to {interval[1]:.1%})"
 
 
-def _class_table(by_class: pd.DataFrame) -> str:
+def class_table(by_class: pd.DataFrame) -> pd.DataFrame:
+    """Write each class's precision and recall with their intervals."""
+
     def cell(figures: pd.Series, name: str) -> str:
         ends = f"({figures[f'{name}_low']:.0%} to {figures[f'{name}_high']:.0%})"
         return f"{'unknown' if np.isnan(figures[name]) else f'{figures[name]:.0%}'} {ends}"
 
     table = pd.DataFrame({n: by_class.apply(cell, axis=1, name=n) for n in ("precision", "recall")})
-    shown = table.assign(**{"in the audit": by_class["audited"]}).to_string(max_rows=200)
-    return f"By class, with 90% intervals:\n{shown}"
+    return table.assign(**{"in the audit": by_class["audited"]})

@@ -1,136 +1,191 @@
-"""The data for shares.stan, and the counts of each class in each domain that its draws give."""
+"""Each class's share of groups of rows, and the differences between groups, with intervals."""
 
-from dataclasses import asdict, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from stanal.arrays import chunks, flat
-from stanal.data.items import is_labelled
-from stanal.data.outcomes import ClassSet, Outcome
-from stanal.engine.diagnostics import diagnose
-from stanal.engine.runs import StanData, read_draws, sample
-from stanal.errors import StanError
-from stanal.models.model import Sampler
+from stanal.data.outcomes import OneClass
+from stanal.evaluation.metrics import exact_interval
+from stanal.models.correction import (
+    FEWEST_SEEN,
+    LEAST_INTERACTION,
+    LEVEL,
+    Audited,
+    Block,
+    Design,
+    Totals,
+    indicators,
+)
 
-PRIORS = {
-    "tails": 4,
-    "bias_scale": 1.5,
-    "slope_prior": (0.8, 0.5),
-    "slope_gap": 0.5,
-    "error_prior": (0.4, 1.0),
-    "class_log_sd": 0.5,
-    "least_error": 0.6,
-}
-SAMPLER = Sampler(chains=2, iter_warmup=200, iter_sampling=500, adapt_delta=0.9)
-_FLOOR = 0.01  # the chance that the classifier knows nothing of a row, which bounds its logits
-_MOST_NUMBERS = 200_000  # in the draws that are worked on at once
+_TAIL = (1 - LEVEL) / 2
 
 
-class Population(NamedTuple):
-    """All the rows whose shares are wanted. The copies of a row stand here once."""
+class Bounded(NamedTuple):
+    """Draws of some quantities, under three views of the audit rows that have no answer."""
 
-    outcome: Outcome
-    proba: np.ndarray  # (rows, classes), by a classifier that has not seen the audit labels
-    domains: np.ndarray  # numbered from 0, with none left out
-    y: np.ndarray  # coded as in Training: every label that is known
-    drawn: np.ndarray  # how many of its copies are in a random sample of their domain
-    copies: np.ndarray
+    likely: np.ndarray  # if they are like the answered ones
+    least: np.ndarray  # if they, and the rows that they stand for, are all against the quantity
+    most: np.ndarray  # if all are for it
 
-    @property
-    def answered(self) -> np.ndarray:
-        """A mask of the audit rows that have a label."""
-        return (self.drawn > 0) & is_labelled(self.y)
+    def summary(self) -> np.ndarray:
+        """Give the mean, and the two ends of the interval, along a first axis."""
+        mean = self.likely.mean(axis=0)  # that of a rare class can lie beyond a quantile
+        low = np.minimum(np.quantile(self.least, _TAIL, axis=0), mean)
+        return np.array([mean, low, np.maximum(np.quantile(self.most, 1 - _TAIL, axis=0), mean)])
 
 
-class Counts(NamedTuple):
-    """Draws of each class's number of rows, shaped (draws, domains, classes)."""
+def group_design(factors: list[tuple[str, np.ndarray]], trends: list[np.ndarray]) -> Design:
+    """Give a block to each way of grouping the rows, and one to their combinations.
 
-    likely: np.ndarray  # if the audit's unanswered rows are like the answered ones
-    least: np.ndarray  # if neither they nor the rows that they stand for have the class
-    most: np.ndarray  # if all of those have it
-
-
-def count_draws(rows: Population, seed: int) -> Counts:
-    """Draw each class's count. A labelled row counts as it is, and the others by chance."""
-    outcome, known, rng = rows.outcome, is_labelled(rows.y), np.random.default_rng(seed)
-    members = [rows.domains == domain for domain in range(rows.domains.max() + 1)]
-    labelled = [
-        rows.copies[in_domain & known] @ outcome.targets(rows.y[in_domain & known])
-        for in_domain in members
-    ]
-    if known.all():
-        return Counts(*[np.array(labelled)[None]] * 3)
-    data, within = stan_data(rows)
-    intercept, slope = _checked_draws(data, seed)
-
-    def corrected(some: np.ndarray) -> np.ndarray:
-        # Classes come first in memory, where sums over them are several times as fast.
-        by_class = slope[:, None] * within[some].T.copy()[:, None]
-        by_class += intercept.transpose(2, 0, 1)[:, :, rows.domains[some]]
-        return outcome.proba(np.moveaxis(by_class, 0, 2))
-
-    counts = np.tile(np.array(labelled, dtype=float), (len(slope), 1, 1))
-    least, most = np.zeros_like(counts), np.zeros_like(counts)
-    for domain, in_domain in enumerate(members):
-        rest = np.flatnonzero(in_domain & ~known)
-        for some in (rest[part] for part in chunks(len(rest), _MOST_NUMBERS // counts[:, 0].size)):
-            targets = outcome.targets(outcome.drawn(corrected(some), rng))
-            counts[:, domain] += np.einsum("r,drk->dk", rows.copies[some], targets)
-        unanswered, weights = _unanswered(rows, in_domain, len(slope), rng)
-        expected = np.einsum("dr,drk->dk", weights, corrected(unanswered))
-        least[:, domain], most[:, domain] = -expected, weights.sum(axis=1)[:, None] - expected
-    unknown = np.bincount(rows.domains, rows.copies * ~known)[:, None]
-    bounded = (np.clip(counts + shift, labelled, labelled + unknown) for shift in (least, most))
-    return Counts(counts, *bounded)
-
-
-def _unanswered(
-    rows: Population, domain: np.ndarray, draws: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give the audit rows with no label, and draws of how many of the domain's each stands for.
-
-    Those are by a Bayesian bootstrap of its audit rows or, if it has none, of all the audit rows.
+    `trends` have each row's time. A classifier's error may drift, which few rows a month would not
+    show month by month.
     """
-    in_audit = rows.drawn * domain
-    audit = np.flatnonzero(in_audit if in_audit.any() else rows.drawn)
-    parts = rng.dirichlet(rows.drawn[audit], draws)
-    weights = in_audit[audit] + parts * (rows.copies[domain].sum() - in_audit.sum())
-    blank = ~rows.answered[audit]
-    return audit[blank], weights[:, blank]
+    cells = np.zeros_like(factors[0][1])
+    for _, codes in factors:
+        cells = pd.factorize(cells * (codes.max() + 1) + codes)[0]
+    distinct: dict[bytes, Block] = {}  # by the partition that it makes
+    for name, codes in factors:
+        if (codes := pd.factorize(codes)[0]).any():
+            distinct.setdefault(codes.tobytes(), Block(name, indicators(codes)))
+    if cells.any():
+        interaction = Block("interaction", indicators(cells), LEAST_INTERACTION)
+        distinct.setdefault(cells.tobytes(), interaction)
+    scaled = [(each - each.mean()) / (2 * each.std()) for each in trends if each.std()]
+    blocks = [Block("trend", sparse.csr_array(np.column_stack(scaled)))] if scaled else []
+    return Design([*distinct.values(), *blocks], cells, np.zeros((len(cells), 0)))
 
 
-def _checked_draws(data: StanData, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Draw the intercepts and the slope, in a longer run if the first fails its checks."""
-    for sampler in (SAMPLER, replace(SAMPLER.longer(SAMPLER), adapt_delta=0.99)):
-        draws = read_draws(sample("shares", data, asdict(sampler) | {"inits": 0.5, "seed": seed}))
-        checked = {name: draws.variables[name] for name in ("level", "slope", "log_scale")}
-        checks = diagnose(checked, int(draws.statistics["diverging"].sum()))
-        if checks.trusted:
-            return flat(draws.variables["intercept"]), flat(draws.variables["slope"])
-    raise StanError(
-        "The sampler of the shares failed its checks in a longer run too (R-hat "
-        f"{checks.rhat:.2f}, {checks.ess:.0f} effective draws, {checks.divergences} divergences). "
-        "Label a larger audit sample, or try another seed."
-    )
+class Shares:
+    """Draws of the classes' shares in each group of rows, and last in all the rows together."""
 
+    def __init__(
+        self, rows: Audited, groups: np.ndarray, design: Design, population: bool, seed: int
+    ) -> None:
+        """`groups` numbers the rows from 0, with no number left out."""
+        self.rows, self.groups, self.population = rows, groups, population
+        self.totals = Totals.of(rows, design, indicators(groups), seed)
+        self._rng = np.random.default_rng([seed, 2])
+        self._sizes = np.append(np.bincount(groups), len(groups))[:, None]
 
-def stan_data(rows: Population) -> tuple[StanData, np.ndarray]:
-    """Give the data for shares.stan, and every row's logits less the mean of its domain's."""
-    outcome, domains = rows.outcome, range(rows.domains.max() + 1)
-    logits = outcome.logits((1 - _FLOOR) * rows.proba + _FLOOR / outcome.classes)
-    means = np.array([logits[rows.domains == domain].mean(axis=0) for domain in domains])
-    within, audit = logits - means[rows.domains], np.flatnonzero(rows.answered)
-    audit = audit[np.argsort(rows.domains[audit], kind="stable")]
-    data = {
-        "N": len(audit),
-        "K": outcome.classes,
-        "D": len(domains),
-        "multilabel": int(isinstance(outcome, ClassSet)),
-        "audited": np.bincount(rows.domains[audit], minlength=len(domains)),
-        "y": outcome.targets(rows.y[audit]),
-        "overall": means.mean(axis=0),
-        "between": means - means.mean(axis=0),
-        "within": within[audit],
-    }
-    return data | PRIORS, within
+    @cached_property
+    def draws(self) -> Bounded:
+        """The shares, shaped (draws, groups + 1, classes)."""
+        counts = [
+            np.concatenate([each, each.sum(axis=1, keepdims=True)], axis=1)
+            for each in self._counts()
+        ]
+        shares = [each / self._sizes for each in counts]
+        shift = self._in_the_population(counts[0]) - shares[0] if self.population else 0
+        return Bounded(*((each + shift).clip(0, 1) for each in shares))
+
+    @cached_property
+    def intervals(self) -> np.ndarray:
+        """Each share and the ends of its interval, shaped (3, groups + 1, classes)."""
+        rows, summary = self.rows, self.draws.summary()
+        if self.population:  # Jeffreys's prior is to widen an interval, and not to move a share
+            counts = self.totals.values.mean(axis=0)
+            summary[0] = np.vstack([counts, counts.sum(axis=0)]) / self._sizes
+            summary[1:] = summary[:2].min(axis=0), summary[::2].max(axis=0)
+        seen = rows.outcome.targets(rows.y[rows.answered]).sum(axis=0)
+        rare = np.flatnonzero(np.minimum(seen, len(rows.answered) - seen) < FEWEST_SEEN)
+        if len(rare) and self.totals.correction is not None:
+            for group, members in enumerate([*self._members, np.arange(len(rows.y))]):
+                summary[1:, group] = self._widened(summary[:, group], members, rare)
+        return summary
+
+    def differences(self, references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take from each group's shares those of its reference group.
+
+        It gives the draws, and then the means and ends as `intervals` has them. Whatever widened
+        the two shares' own intervals is added in quadrature (Zou and Donner, 2008).
+        """
+        likely, least, most = (each[:, :-1] for each in self.draws)
+        others = (each[:, references] for each in (likely, most, least))
+        draws = Bounded(*(a - b for a, b in zip((likely, least, most), others, strict=True)))
+        share, *ends = self.intervals[:, :-1]
+        below, above = (
+            ((final - share) ** 2 - (plain - share) ** 2).clip(0)
+            for final, plain in zip(ends, Bounded(likely, least, most).summary()[1:], strict=True)
+        )
+        mean, (_, low, high) = share - share[references], draws.summary()
+        low = mean - np.sqrt((mean - low).clip(0) ** 2 + below + above[references])
+        high = mean + np.sqrt((high - mean).clip(0) ** 2 + above + below[references])
+        is_other = (references != np.arange(len(references)))[:, None]
+        return draws.likely, np.array([mean, low, high]).clip(-1, 1) * is_other + 0.0
+
+    @cached_property
+    def _members(self) -> list[np.ndarray]:
+        order = np.argsort(self.groups, kind="stable")
+        return np.split(order, np.bincount(self.groups).cumsum()[:-1])
+
+    @cached_property
+    def _audit(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.flatnonzero(self.rows.drawn), self.rows.weights
+
+    def _audit_of(self, members: np.ndarray) -> np.ndarray:
+        """Give a group's audit rows or, if it has none, all the audit rows."""
+        own = members[self.rows.drawn[members]]
+        return own if len(own) else self._audit[0]
+
+    def _counts(self) -> Bounded:
+        """Bound the counts by what the unanswered rows, and those that they stand for, may be.
+
+        How many rows of a group each stands for is drawn by a Bayesian bootstrap of its audit rows.
+        """
+        rows, (counts, correction), known = self.rows, self.totals, self.rows.known
+        if correction is None or known[rows.drawn].all():
+            return Bounded(counts, counts, counts)
+        least, most = counts.copy(), counts.copy()
+        for group, members in enumerate(self._members):
+            audit, drawn = self._audit_of(members), rows.drawn[members].sum()
+            parts = self._rng.exponential(self._audit[1][audit], (len(counts), len(audit)))
+            weights = bool(drawn) + parts / parts.sum(axis=1)[:, None] * (len(members) - drawn)
+            weights, blank = weights[:, ~known[audit]], audit[~known[audit]]
+            expected = np.einsum("dr,rdk->dk", weights, correction.proba(blank))
+            sure = rows.outcome.targets(rows.y[members[known[members]]]).sum(axis=0)
+            limits = sure, sure + (~known[members]).sum()
+            least[:, group] = np.clip(counts[:, group] - expected, *limits)
+            rest = weights.sum(axis=1)[:, None] - expected
+            most[:, group] = np.clip(counts[:, group] + rest, *limits)
+        return Bounded(counts, least, most)
+
+    def _in_the_population(self, counts: np.ndarray) -> np.ndarray:
+        """Draw the shares of which these counts are a sample.
+
+        Two classes get Jeffreys's prior. More get as much in all, spread over them.
+        """
+        if isinstance(self.rows.outcome, OneClass):
+            gammas = self._rng.gamma(counts + 1 / counts.shape[2])
+            return gammas / gammas.sum(axis=2, keepdims=True)
+        return self._rng.beta(counts + 0.5, self._sizes - counts + 0.5)
+
+    def _widened(self, summary: np.ndarray, members: np.ndarray, rare: np.ndarray) -> np.ndarray:
+        """Make each rare class's interval at least as wide as the audit's own.
+
+        An audit with few rows of a class cannot tell whether the classifier knows that class, so
+        the model's interval would rest on the classifier's word.
+        """
+        rows, (share, low, high) = self.rows, summary.copy()
+        own, audit = rows.take(members), rows.take(self._audit_of(members))
+        weights, size = self._audit[1][self._audit_of(members)], len(members)
+        has, audit_has = (
+            each.outcome.targets(each.y) & each.known[:, None] for each in (own, audit)
+        )
+        unseen = np.zeros(len(share))  # how much more of a class there may be than the model allows
+        for k in rare.tolist():
+            ends = []
+            for end in (0, 1):  # a row with no label lacks the class, and then has it
+                could = audit_has[:, k] | (~audit.known & bool(end))
+                rate = exact_interval(could * weights, weights, LEVEL)[end]
+                count = could.sum() * own.drawn.any() + rate * (size - own.drawn.sum())
+                ends.append(np.clip(count, has[:, k].sum(), (has[:, k] | ~own.known).sum()) / size)
+            unseen[k] = max(ends[1] - high[k], 0)
+            low[k], high[k] = min(low[k], ends[0]), max(high[k], ends[1])
+        if isinstance(rows.outcome, OneClass):  # those rows would be taken from the other classes
+            sure = np.minimum(has.mean(axis=0), low)
+            taken = (share - sure) * unseen.max() * (unseen < unseen.max())
+            low = np.maximum(share - np.hypot(share - low, taken), sure)
+        return np.array([low, high])

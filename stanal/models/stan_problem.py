@@ -1,8 +1,8 @@
 """The seam between a model and Stan: data on the way out, and checked draws on the way back."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from math import prod
 from typing import Any, Generic, TypeVar
@@ -14,7 +14,8 @@ from stanal.cores import one_thread
 from stanal.engine.diagnostics import Diagnostics, diagnose
 from stanal.engine.runs import Draws, RunOptions, StanData, StanFit, read_draws, sample
 from stanal.engine.source import StanSource
-from stanal.errors import InputError
+from stanal.errors import InputError, SamplerError
+from stanal.models.model import Sampler
 
 PosteriorT = TypeVar("PosteriorT", covariant=True)
 OtherT = TypeVar("OtherT")
@@ -104,3 +105,20 @@ def check_draws(checked: Arrays, statistics: Arrays, shape: tuple[int, ...]) -> 
 
 def _in_turn(first: Callable, second: Callable, draws: Draws) -> Any:
     return second(first(draws))
+
+
+def checked_draws(
+    program: str, data: StanData, sampler: Sampler, seed: int, checked: Iterable[str], cure: str
+) -> Draws:
+    """Run NUTS, and again for longer if the `checked` variables fail. Refuse a second failure."""
+    for run in (sampler, replace(sampler.longer(sampler), adapt_delta=0.99)):
+        draws = read_draws(sample(program, data, asdict(run) | {"inits": 0.5, "seed": seed}))
+        quantities = {name: draws.variables[name] for name in checked if name in draws.variables}
+        checks = diagnose(quantities, int(draws.statistics["diverging"].sum()))
+        if checks.trusted:
+            return draws
+    raise SamplerError(
+        f"The sampler of the {program} failed its checks in a longer run too (R-hat "
+        f"{checks.rhat:.2f}, {checks.ess:.0f} effective draws, {checks.divergences} divergences). "
+        f"{cure}, or try another seed."
+    )

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import Column, Inputs
+from stanal.data.domains import read_domains
+from stanal.data.groups import ALL_ROWS
 from stanal.data.labels import read_labels, set_codes
 from stanal.errors import InputError
 from stanal.estimators.base import fit_of
@@ -16,6 +18,7 @@ from stanal.evaluation.table import encoded
 from stanal.messages import listed
 from stanal.models.classifier import ClassFit
 from stanal.plots import drawing, measures
+from stanal.plots.shares import draw, group_columns
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -120,12 +123,14 @@ def plot_calibration(model: Classifier, X: Inputs, y: Column, domains: Column = 
     )
 
 
-def plot_shares(shares: pd.DataFrame) -> "Figure":
-    """Plot each class's share in each domain, with its interval.
+def plot_shares(shares: pd.DataFrame, population: bool | None = None) -> "Figure":
+    """Plot each class's share in each group with its interval, or over time as a line with a band.
 
     Parameters
     ----------
     shares : the table of `class_shares` or of `stanal shares`.
+    population : whether its intervals are for a population, which the figure says. A table from
+        `class_shares` knows that, and one that was read from a file does not.
 
     Returns
     -------
@@ -136,10 +141,14 @@ def plot_shares(shares: pd.DataFrame) -> "Figure":
     >>> shares = stanal.class_shares([[0.5, 0.5]] * 300, labels, domains)
     >>> stanal.plots.plot_shares(shares).savefig("shares.png")
     """
-    columns = ["domain", "class", "share", "low", "high"]
+    columns = ["class", "share", "low", "high"]
     if not isinstance(shares, pd.DataFrame) or shares.empty or set(columns) - set(shares):
         raise InputError(f"plot_shares takes the table of class_shares, with {listed(columns)}.")
-    return drawing.shares(shares.assign(domain=shares["domain"].astype(object).fillna("").map(str)))
+    table = shares.reset_index(drop=True)
+    for name in group_columns(table):
+        names = table[name].astype(object).fillna(ALL_ROWS)
+        table[name] = read_domains(names, len(names)).cells
+    return draw(table, shares.attrs.get("population", False) if population is None else population)
 
 
 def _checked(model: object) -> ClassFit:

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from stanal.arrays import Json
@@ -148,36 +147,6 @@ def calibration(shown: Json) -> "Figure":
     if shown["classes"] > 1:
         figure.suptitle(f"Calibration error {shown['error']:.3f}{some}", size=11)
     figure.supxlabel("Probability given to the class (bars are 95% intervals)", size=10)
-    return figure
-
-
-def shares(table: pd.DataFrame) -> "Figure":
-    """Draw a panel for each class, and in it a row for each domain."""
-    domains, classes = table["domain"].unique(), table["class"].unique()
-    names = [caption(name) if name else "(all rows)" for name in domains]
-    columns = min(len(classes), 4)
-    rows, margin = -(-len(classes) // columns), 0.6 + 0.08 * max(map(len, names))
-    figure = new_figure(2.4 * columns + margin, min(rows * (0.8 + 0.22 * len(names)) + 0.4, 150))
-    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
-    for axes, name in zip(panels, classes, strict=False):
-        of_class = table[table["class"] == name]
-        places, is_whole = (
-            pd.Index(domains).get_indexer(of_class["domain"]),
-            of_class["domain"] == "",
-        )
-        colours = np.where(is_whole, COLOURS[1], BLUE)
-        axes.hlines(
-            places, 100 * of_class["low"], 100 * of_class["high"], colors=colours, linewidth=2.5
-        )
-        axes.plot(100 * of_class["share"], places, "o", color="black", markersize=4)
-        axes.set_title(caption(name, 30), fontsize=10)
-        axes.set_xlim(0, max(105 * of_class["high"].max(), 1))
-        tidy(axes)
-    for axes in panels[len(classes) :]:
-        axes.remove()
-    panels[0].set_yticks(range(len(names)), names)
-    panels[0].set_ylim(len(names) - 0.5, -0.5)
-    figure.supxlabel("Share of the rows, % (with 90% interval)", size=10)
     return figure
 
 

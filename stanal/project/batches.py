@@ -33,6 +33,8 @@ class BatchOptions(NamedTuple):
     relabel: str | None = None
     conflicts: bool = False
     format: str | None = None  # the annotation tool, if there is one
+    overlap: float = 0.0  # the fraction of a team's rows that go to two coders
+    blind: bool = False
 
 
 class Batch(NamedTuple):
@@ -43,6 +45,18 @@ class Batch(NamedTuple):
     suggestions: Suggestions | None  # for the picks, once there is a model
     earlier: np.ndarray  # each row's label so far, or for a review its coders' labels in words
     settled: np.ndarray  # a mask of the audit rows whose labels will serve as they are
+    is_blind: bool = False  # whether it is to show nobody's opinion, a model's or a person's
+
+    def take(self, rows: np.ndarray) -> "Batch":
+        """Give these rows, in this order."""
+        suggestions = self.suggestions
+        if suggestions is not None:  # the rows after the picks repeat one, which is never shown
+            fit, predictions, errors = suggestions
+            picks = rows.clip(max=len(errors) - 1)
+            suggestions = Suggestions(fit, predictions[picks], errors[picks])
+        stamps = [self.stamps[row] for row in rows]
+        earlier, settled = self.earlier[rows], self.settled[rows]
+        return Batch(self.rows.take(rows), stamps, suggestions, earlier, settled, self.is_blind)
 
     def having(self, role: Role) -> np.ndarray:
         """Mask the rows that were asked for in this role."""

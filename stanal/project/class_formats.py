@@ -11,6 +11,7 @@ import pandas as pd
 
 from stanal.arrays import Json, objects
 from stanal.data.labels import UNSEEN, sets_from
+from stanal.data.votes import is_pattern, matching
 from stanal.errors import InputError
 from stanal.features.text import folded
 from stanal.formats import doccano, label_studio
@@ -40,6 +41,7 @@ from stanal.project.pool import Entry, Pool, role_of
 from stanal.project.spelling import label_digest
 
 _SETTLED = "(labelled already; leave it blank)"
+_NOTES = "coder_note", "note"  # the first is for data that have a column of the second name
 _GUESS = {"suggestion": "", "probability": np.nan, "gibbs_error": np.nan}
 _CURE = (
     "A label file needs the columns id and label, as `stanal select` writes them. --id and --label "
@@ -48,9 +50,12 @@ _CURE = (
 
 
 def _write_table(batch: Batch, path: Path | None, source: Source) -> None:
-    table = _batch_table(batch, source)
+    table = _for_a_coder(_batch_table(batch, source), batch, source)
     if source.coder and column_key(source.coder) not in map(column_key, table):
         table.insert(table.columns.get_loc("label") + 1, source.coder, "")
+    if source.coder and source.team:
+        column = next(name for name in table if column_key(name) == column_key(source.coder))
+        table[column] = [stamp.coder for stamp in batch.stamps]
     choices = {name: source.definitions.get(name, "") for name in batch.rows.classes}
     write_table(table, path, choices | ({NO_CLASS: ""} if source.multi_label else {}))
 
@@ -63,11 +68,13 @@ def _write_label_studio(batch: Batch, path: Path | None, source: Source) -> None
     pairs = zip(table["suggestion"], table["probability"], strict=True)
     guesses = [([] if np.isnan(chance) else classes(cell), chance) for cell, chance in pairs]
     configuration = label_studio.configuration(batch.rows.classes, False, several)
-    write_tasks(label_studio.class_tasks(_for_a_tool(table), guesses), configuration, path)
+    tasks = _for_a_tool(_for_a_coder(table, batch, source))
+    write_tasks(label_studio.class_tasks(tasks, guesses), configuration, path)
 
 
 def _write_doccano(batch: Batch, path: Path | None, source: Source) -> None:
-    emit(doccano.class_lines(_for_a_tool(_batch_table(batch, source))), path)
+    table = _for_a_coder(_batch_table(batch, source), batch, source)
+    emit(doccano.class_lines(_for_a_tool(table)), path)
 
 
 def _batch_table(batch: Batch, source: Source) -> pd.DataFrame:
@@ -80,11 +87,12 @@ def _batch_table(batch: Batch, source: Source) -> pd.DataFrame:
     table = batch.rows.described().assign(label="", **_GUESS)
     table["role"] = objects(str(stamp.role) for stamp in batch.stamps)
     table.loc[batch.settled, "suggestion"] = _SETTLED
-    if (reviewed := batch.having(Role.REVIEW)).any():
+    if (reviewed := batch.having(Role.REVIEW)).any() and not batch.is_blind:
         earlier = np.where(reviewed, batch.earlier, "")
         table.insert(table.columns.get_loc("label") + 1, "earlier", earlier)
     for name, values in _guesses(batch, source.multi_label).items():
-        table.loc[batch.having(Role.QUERY), name] = values
+        picks = np.flatnonzero(batch.having(Role.QUERY))
+        table.loc[picks, name] = values[picks] if isinstance(values, np.ndarray) else values
     table, guesses = table.round(4), table["suggestion"].where(batch.having(Role.QUERY), "")
     pairs = zip(batch.stamps, guesses, strict=True)
     stamps = (stamp._replace(guess=guess_digest(guess)) for stamp, guess in pairs)
@@ -93,8 +101,30 @@ def _batch_table(batch: Batch, source: Source) -> pd.DataFrame:
         hidden = {column_key(name) for name in (*source.label_columns, source.coder) if name}
         hidden |= {"label"} if source.label is None else set()
         kept.loc[:, kept.columns.map(column_key).isin(hidden)] = ""
+        unswayed = batch.having(Role.AUDIT) | batch.is_blind
+        kept.loc[unswayed, kept.columns.map(column_key).isin(_opinions(kept, source))] = ""
         table = with_kept(table, kept, first=False)
     return table.assign(**{STAMP: objects(map(str, stamps))})
+
+
+def _opinions(table: pd.DataFrame, source: Source) -> set[str]:
+    """Give the keys of the data's columns that hold guesses, or say how sure those are."""
+    names = [*source.guess, *source.confidence]
+    patterns = (name for name in source.guess if is_pattern(name, table.columns))
+    return set(map(column_key, [*names, *(c for each in patterns for c in matching(each, table))]))
+
+
+def _for_a_coder(table: pd.DataFrame, batch: Batch, source: Source) -> pd.DataFrame:
+    """Add room for a note. For a team, or blind, leave out all that a coder does not need."""
+    theirs = () if batch.rows.table is None else batch.rows.table.columns
+    note = _NOTES[0] if _NOTES[1] in map(column_key, theirs) else _NOTES[1]
+    if not (source.team or batch.is_blind):
+        table.insert(table.columns.get_loc("role") + 1, note, "")
+        return table
+    table.insert(table.columns.get_loc("label") + 1, note, np.where(batch.settled, _SETTLED, ""))
+    table["suggestion"] = table["suggestion"].replace(_SETTLED, "")
+    unneeded = [name for name in ("domain", "suggestion") if (table[name] == "").all()]
+    return table.drop(columns=[*unneeded, "probability", "gibbs_error", "role"])
 
 
 def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:
@@ -116,7 +146,9 @@ def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:
 
 def _for_a_tool(table: pd.DataFrame) -> list[Json]:
     """Give what it is to show of each row, and to hand back."""
-    shown = table[["text", *table.columns.drop(["text", "label", *_GUESS])]]
+    notes = [name for name in _NOTES if name in table and (table[name] == "").all()]
+    unshown = ["text", "label", *_GUESS, *notes]
+    shown = table[["text", *table.columns.drop(unshown, errors="ignore")]]
     shown = shown.map(lambda cell: as_cell(as_shown(cell)))
     return shown.rename(columns={"id": ID}).to_dict("records")
 
@@ -207,7 +239,10 @@ def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
 
     ids = cells([table.find(ID, source.id, "id")])
     labels, places, copied = _labels(table, source), table.places(), copied_rows(table)
-    roles, stamps, notes = (cells([table.find(name)]) for name in ("role", STAMP, "suggestion"))
+    notes = cells([table.find(*_NOTES)])
+    roles, stamps, suggestions = (
+        cells([table.find(name)]) for name in ("role", STAMP, "suggestion")
+    )
     times = (
         cells([table.find(name) if is_flat else None]) for name in ("created_at", "updated_at")
     )
@@ -221,7 +256,8 @@ def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
                 stamp=stamp,
                 created=created,
                 updated=updated,
-                is_second=stamp.version < LAYOUT and notes[row] == _SETTLED,
+                is_second=stamp.version < LAYOUT and suggestions[row] == _SETTLED,
+                note=notes[row].replace(_SETTLED, "").strip(),
                 is_echo=row in copied and not is_corrected,
             )
             lines.append((entry, ids[row], texts[row]))

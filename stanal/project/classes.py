@@ -1,19 +1,24 @@
 """A job of classifying the rows of tables, each of which has one class or a set of them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
+from stanal.data.groups import split_period
 from stanal.data.labels import class_counts
 from stanal.data.votes import announce_classes, guessed_classes
 from stanal.errors import InputError
 from stanal.estimators.catalogue import load
 from stanal.estimators.classifier import Classifier
-from stanal.features.auto import AUTO
-from stanal.features.vectorizers import resolved
+from stanal.estimators.own_program import StanClassifier
+from stanal.features.auto import AUTO, BEST
+from stanal.features.encoder_files import DEFAULT
+from stanal.features.vectorizers import ENCODED, resolved
 from stanal.formats import label_studio
 from stanal.formats.cells import JOINER, NO_CLASS
 from stanal.formats.output import check_table_path, write_table
@@ -26,16 +31,20 @@ from stanal.project import predictions, tables
 from stanal.project.batches import LABEL_STUDIO, BatchOptions
 from stanal.project.class_formats import FORMATS, named_in_label_files
 from stanal.project.class_names import MOST_CLASSES, check_names, understood
+from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool
 from stanal.project.project import Labelled, Project, Scoring, log_of
-from stanal.project.spelling import class_key, one_spelling, respelled
+from stanal.project.spelling import class_key, domains_spelled_alike, one_spelling, respelled
 from stanal.selection.strategies import STRATEGIES
 
 
 class ClassProject(Project[Classifier]):
     formats, rows_are = FORMATS, "texts"
+    _like: Classifier | None = None  # a stored model, whose settings stand in for the options
 
     def estimator(self) -> Classifier:
+        if self._like is not None:
+            return predictions.unfitted(self._like, self.source)
         recipe = self.options.recipe(self.source, counts=self.options.model == "naive-bayes")
         estimator = cast(Classifier, self.options.estimator(self.source))
         return estimator.set_params(vectorizer=recipe or estimator.default_recipe)
@@ -59,21 +68,76 @@ class ClassProject(Project[Classifier]):
         by_class = in_brackets({name: counts[name] for name in pool.classes})
         return f"{answers.size:,} rows, {answers.known.sum():,} labelled{by_class}."
 
+    def features_in_words(self) -> str:
+        """Name the features that the classifier reads, with any encoder."""
+        source, options = self.source, self.options
+        name = self.estimator().vectorizer
+        name = self._auto_recipe if name == AUTO else name
+        if not isinstance(name, str):
+            name = options.features or ("embeddings" if source.vectors else BEST)
+        encoder = source.vectors.name if source.vectors else options.encoder or DEFAULT
+        encoder = Path(encoder).name if Path(encoder).is_dir() else encoder
+        name = BEST if name == AUTO else name
+        return f"the features {name}{f', from {encoder}' * (name in ENCODED)}"
+
+    def covariates(self, names: Sequence[str]) -> pd.DataFrame | None:
+        """Give these columns for the learner's rows. A name may have a period, as in Date:month."""
+        if not names or (cells := self.labelled.pool.covariates) is None:
+            return None
+        alike = domains_spelled_alike(cells)
+        return pd.DataFrame(
+            {name: alike[name if name in alike else split_period(name)[0]].array for name in names},
+            cells.index,
+        )
+
     def predict(self, model: Classifier, explain: bool = False) -> None:
+        source = self._to_predict(model)
+        if source.labels:
+            project = self._refitting(model, source)
+            pool = project.as_written.pool
+            if project.labelled.log.conflicts.any():
+                project.learner()
+            answers = project.labelled.log
+            labels = answers.labels[project.places_as_written()]
+            given = predictions.Given(labels, len(answers.answers))
+        else:
+            (pool, _), given = tables.read_pool(replace(source, labelled=False)), None
+        write_table(predictions.table(model, source, pool, given, explain), source.out)
+
+    def predict_held_out(self, model: Classifier) -> None:
+        """Write predictions by fits with the model's settings, each without its row's label."""
+        if isinstance(model, StanClassifier):
+            raise InputError(
+                "--held-out fits again, and a model file's program is never run for that."
+            )
+        project = self._refitting(model, self._to_predict(model))
+        learner, places = project.learner(), project.places_as_written()
+        table = predictions.held_out_table(learner, project.as_written.pool, places)
+        write_table(table, self.source.out)
+
+    def places_as_written(self) -> np.ndarray:
+        """Give the place in `labelled` of each row of `as_written`."""
+        return pd.Index(self.labelled.pool.ids, dtype=object).get_indexer(self.as_written.pool.ids)
+
+    def _to_predict(self, model: Classifier) -> Source:
         check_table_path(self.source.out)
         protect(self.source.out, Kind.ROWS)
-        source = predictions.as_fitted(model, self.source)
-        if source.labels:
-            pool, _, answers, _ = ClassProject(source, self.options, self.files).as_written
-        else:
-            (pool, _), answers = tables.read_pool(replace(source, labelled=False)), None
-        write_table(predictions.table(model, source, pool, answers, explain), source.out)
+        return predictions.as_fitted(model, self.source)
+
+    def _refitting(self, model: Classifier, source: Source) -> "ClassProject":
+        """Open the files as a stored model reads them, for new fits with its settings."""
+        seed = model.random_state if isinstance(model.random_state, int) else 0
+        project = ClassProject(source, replace(self.options, seed=seed), self.files)
+        project._like = None if isinstance(model, StanClassifier) else model
+        return project
 
     def evaluate(self, model: Classifier, scoring: Scoring) -> pd.DataFrame:
         rival = None if scoring.against is None else load(scoring.against)
         source = predictions.as_fitted(model, self.source, rival)
-        pool, _, answers, _ = ClassProject(source, self.options, self.files).as_written
-        return predictions.scores(model, rival, self.source, pool, answers.labels, scoring)
+        pool, _, answers, _ = ClassProject(source, self.options, self.files).truth()
+        return predictions.scores(
+            model, rival, self.source, pool, answers.supported_labels, scoring
+        )
 
     def _read_data(self) -> tuple[Pool, list[Entry]]:
         source, paths = self.source, [file.path for file in self.files]
@@ -160,7 +224,7 @@ class ClassProject(Project[Classifier]):
                 "by `stanal status`, which leaves them out."
             )
         dataset = model.read(pool.X, answers.labels, pool.domains_if_any)
-        fit = model.fit_in_full(dataset, dataset.labels, always=True)
+        fit = model.fit_in_full(dataset, dataset.labels, answers.unsupported, always=True)
         warn_of("" if fit.failure else fit.fit_warning())
         return fit.with_row_names(pool.ids)
 

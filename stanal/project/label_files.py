@@ -37,7 +37,7 @@ _FEWEST_ALIKE = 20  # labels that all agree with another coder's, and so are tak
 
 def label_files(source: Source) -> list[LabelFile]:
     """List them in order. A file that is named twice has the later of its places."""
-    others = {path.resolve() for path in [*source.data, source.codebook, source.out] if path}
+    others = {path.resolve() for path in [*source.data, source.codebook, *source.outputs] if path}
     files: dict[Path, LabelFile] = {}
     for rank, given in enumerate(source.labels):
         for path in _in_folder(given, others) if given.is_dir() else [given]:
@@ -65,7 +65,13 @@ def _in_folder(folder: Path, others: set[Path]) -> list[Path]:
 
 
 def with_coders(entries: list[Entry], source: Source) -> list[Entry]:
-    """Name the coder of each entry that has none: a tool's annotator, or else its file."""
+    """Name the coder of each entry that has none.
+
+    That is a tool's annotator, or whom its batch was for, or else its file. But if only batches
+    name anyone, all the other labels are still one person's.
+    """
+    if not (source.has_coders or any(entry.coder for entry in entries)):
+        return [e._replace(coder=e.stamp.coder) if e.stamp.coder else e for e in entries]
     annotators: dict[LabelFile, set[str]] = defaultdict(set)
     for entry in (each for each in entries if each.label is not None and not each.coder):
         annotators[entry.file].add(entry.annotator)
@@ -75,10 +81,12 @@ def with_coders(entries: list[Entry], source: Source) -> list[Entry]:
 
     def coder(entry: Entry) -> str:
         is_known = entry.annotator and (source.coder or entry.annotator in on_a_server)
-        return entry.coder or (entry.annotator if is_known else names.get(entry.file, ""))
+        by_its_file = entry.stamp.coder or names.get(entry.file, "")
+        return entry.coder or (entry.annotator if is_known else by_its_file)
 
     named = [entry._replace(coder=coder(entry)) for entry in entries]
-    copies = dict(_copies(named, set(names.values()) - {entry.coder for entry in entries}))
+    stated = {name for entry in entries for name in (entry.coder, entry.stamp.coder)}
+    copies = dict(_copies(named, set(names.values()) - stated))
     return [entry._replace(coder=_original(entry.coder, copies)) for entry in named]
 
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from stanal.data.groups import NO_VALUE
 from stanal.errors import InputError
 from stanal.features.text import MADE_ID, content_id, folded, spreadsheet_key
 from stanal.marks import ERROR_CELL
 from stanal.messages import listed
-from stanal.project.pool import NO_DOMAIN, Entry, Pool
+from stanal.project.pool import Entry, Pool
 from stanal.project.spelling import is_one_edit, shared_start
 
 _SHORTEST_CUT, _SHORTEST_WITH_TYPO = 30, 12  # characters
@@ -114,7 +115,7 @@ class RowFinder:
         for name, text, domain in zip(
             self.ids, self.pool.texts, self.pool.domains.to_numpy(), strict=True
         ):
-            for stem in {content_id(domain, text), content_id([NO_DOMAIN] * len(domain), text)}:
+            for stem in {content_id(domain, text), content_id([NO_VALUE] * len(domain), text)}:
                 ids[stem].append(name)
         return dict(ids)
 

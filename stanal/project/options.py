@@ -52,6 +52,8 @@ class Source:
     multi_label: bool = False
     coder: str | None = None  # the column that says who gave each label
     coder_per_file: bool = False
+    votes: str | None = None  # how a row gets its label where coders differ
+    team: tuple[str, ...] = ()  # the coders who each get a batch, named after `out`
     keep: bool = False  # whether the pool holds all the data's columns
 
     # The names of columns. None stands for the default name, and "" for no such column.
@@ -62,6 +64,7 @@ class Source:
     guess: tuple[str, ...] = ()  # one may be a pattern, such as p_*
     confidence: tuple[str, ...] = ()
     predictor: tuple[str, ...] = ()
+    covariates: tuple[str, ...] = ()  # those of --by and of a formula
     inherited: frozenset[str] = frozenset()  # those named by a model file, which data may lack
 
     columns: tuple[str, ...] = ()  # of files with no header
@@ -122,6 +125,15 @@ class Source:
     @property
     def has_coders(self) -> bool:
         return bool(self.coder or self.coder_per_file)
+
+    @property
+    def outputs(self) -> list[Path | None]:
+        """The file that is written or, for a team, each coder's, such as round1-ana.csv."""
+        if not (self.team and self.out):
+            return [self.out]
+        ending = "".join(self.out.suffixes[-2 if self.out.suffix.lower() == ".gz" else -1 :])
+        stem = self.out.name.removesuffix(ending)
+        return [self.out.with_name(f"{stem}-{name}{ending}") for name in self.team]
 
     def current_name(self, name: str) -> str:
         """Give the name that a class has now, if it was renamed."""

@@ -16,7 +16,6 @@ from stanal.formats.stamp import Stamp
 from stanal.labelling.log import Label, Role
 from stanal.messages import listed
 
-NO_DOMAIN = "(none)"
 _FEW_VALUES = 50  # so many classes or domains are never taken for a sign of the wrong column
 
 
@@ -33,6 +32,7 @@ class Pool:
     table: pd.DataFrame | None = None  # all the data's columns, if they are kept
     row_data: pd.DataFrame | None = None  # the columns that a user's own program is given
     side: pd.DataFrame | None = None  # the guesses, confidences and predictors
+    covariates: pd.DataFrame | None = None  # the columns of --by and of a formula
     added: np.ndarray | None = None  # a mask of the sentences that only label files have
 
     @property
@@ -69,6 +69,7 @@ class Pool:
             table=None if self.table is None else self.table.iloc[rows],
             row_data=None if self.row_data is None else self.row_data.iloc[rows],
             side=None if self.side is None else self.side.iloc[rows],
+            covariates=None if self.covariates is None else self.covariates.iloc[rows],
             added=None if self.added is None else self.added[rows],
         )
 
@@ -102,6 +103,7 @@ class Entry(NamedTuple):
     stamp: Stamp = Stamp()
     classes: frozenset | None = None  # as in Answer
     coder: str = ""
+    note: str = ""  # that the coder wrote beside it
     annotator: str = ""  # the number or name that an annotation tool has for the coder
     created: str = ""  # when, if such a tool says so
     updated: str = ""

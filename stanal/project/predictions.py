@@ -1,14 +1,17 @@
 """A fitted classifier on a table: its predictions, and its scores."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from stanal import evaluation
 from stanal.arrays import Inputs, Json, objects
 from stanal.data.domains import unlabelled_domains
 from stanal.data.labels import missing_marks, set_codes, sets_from
+from stanal.data.outcomes import ClassSet, OneClass, Outcome
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, with_fit
 from stanal.estimators.classifier import Classifier, raw_items
@@ -20,9 +23,11 @@ from stanal.features.text import MADE_ID, name_key
 from stanal.features.vectorizers import parts_of
 from stanal.formats.cells import label_cell
 from stanal.formats.stamp import COPIED, LAYOUT, PREDICTED, STAMP, Stamp
-from stanal.labelling.log import LabelLog
+from stanal.labelling.audit import how_to_draw
+from stanal.labelling.learner import Learner
 from stanal.labelling.status import balance_advice
 from stanal.messages import listed, log
+from stanal.models.classifier import best_threshold
 from stanal.project.class_formats import with_kept
 from stanal.project.label_cells import guess_digest
 from stanal.project.options import SIDE_OPTIONS, Source
@@ -33,10 +38,17 @@ from stanal.project.spelling import class_key, label_digest
 from stanal.project.tables import read_pool
 
 
+class Given(NamedTuple):
+    """What people have said of a pool."""
+
+    labels: np.ndarray  # for each row, or None
+    answers: int  # how many there are in all
+
+
 def table(
-    model: Classifier, source: Source, pool: Pool, answers: LabelLog | None, explain: bool
+    model: Classifier, source: Source, pool: Pool, given: Given | None, explain: bool
 ) -> pd.DataFrame:
-    """Give a prediction for each row and, if there are `answers`, its label and who gave that."""
+    """Give a prediction for each row and, if any are `given`, its label and who gave that."""
     classes, (X, domains) = list(source.classes), _inputs(model, pool)
     model_proba = model.predict_proba(X, domains)
     if domains is not None and (advice := balance_advice(_without_labels(model, domains))):
@@ -46,31 +58,87 @@ def table(
         predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
     else:
         predicted = objects(classes)[proba.argmax(axis=1)]
-    columns = {
-        "id": pool.ids,
-        "prediction": predicted
-        if model.multilabel or source.formerly
-        else fit_of(model).labels_from(model_proba),
-        **{f"p_{name}": column for name, column in zip(classes, proba.T, strict=True)},
-        "gibbs_error": fit_of(model).predictive.outcome.gibbs_error(proba),
-    }
-    if answers is not None:
-        labels = answers.labels[np.unique(codes := pd.factorize(pool.ids)[0], True)[1][codes]]
-        known = pd.notna(labels)
-        columns["label"] = np.where(known, objects(map(label_cell, labels)), predicted)
-        columns["source"] = np.where(known, "given", "model")
+    shown = (
+        predicted if model.multilabel or source.formerly else fit_of(model).labels_from(model_proba)
+    )
+    more = {}
     if explain:
         log.info(f"Explaining {len(pool.ids):,} predictions...")
-        columns["because"] = model.explain(X, domains)["because"].to_numpy()
-    if answers is not None:  # by these, a label that was corrected is told from one that is old
-        stamps = (
-            Stamp(LAYOUT, PREDICTED, guess=guess_digest(guess))
-            if model_proba is None
-            else Stamp(LAYOUT, COPIED, len(answers.answers), label_digest(model_proba))
-            for model_proba, guess in zip(labels, predicted, strict=True)
+        more["because"] = model.explain(X, domains)["because"].to_numpy()
+    outcome = fit_of(model).predictive.outcome
+    return _laid_out(pool, pd.DataFrame(proba, columns=classes), outcome, shown, given, more)
+
+
+def held_out_table(learner: Learner, pool: Pool, places: np.ndarray) -> pd.DataFrame:
+    """Give `table` from cross-fitted probabilities, with which rows are the audit's.
+
+    `places` has the learner's number for each row of the pool.
+    """
+    answers, sample, classes = learner.log, learner.sample, objects(learner.kind.classes)
+    if sample.fault or not sample.answered.any():
+        cure = sample.fault or f"Pass it with --labels. {how_to_draw(100)}, draws one."
+        raise InputError(f"--held-out is for a job with a labelled audit sample. {cure}")
+    if unanswered := (~sample.answered).sum():
+        raise InputError(
+            f"{unanswered} audit rows have no label, so the rest are no random sample, and other "
+            f"programs could not allow for that. {how_to_draw(sample.open_questions)}, asks for "
+            "them."
         )
-        columns[STAMP] = objects(map(str, stamps))
-    result = pd.DataFrame(columns).round(10)
+    held = (answers.known | answers.audited) & ~learner.dataset.copies(
+        sample.rows[learner.held_out.frequent]
+    )
+    proba = learner.cross_fit().proba(np.arange(answers.size), held, learner.seed)[places]
+    outcome = (ClassSet if learner.kind.claims_are else OneClass)(len(classes))
+    predicted = objects(
+        map(label_cell, sets_from(outcome.decided(proba, best_threshold(proba)), classes))
+    )
+    predicted = predicted if learner.kind.claims_are else classes[proba.argmax(axis=1)]
+    labels, strata = answers.labels.copy(), learner.frame.strata(sample.groupings)
+    labels[sample.rows] = answers.labels[sample.answered_by]
+    chances = pd.Series(strata).map(dict(zip(strata[sample.rows], 1 / sample.weights, strict=True)))
+    is_drawn = answers.mask(sample.rows)[places] & ~pd.Index(places).duplicated()
+    more = {
+        "audit": is_drawn.astype(int),
+        "audit_probability": chances.where(learner.dataset.readable, 0).to_numpy()[places],
+    }
+    given = Given(labels[places], len(answers.answers))
+    return _laid_out(pool, pd.DataFrame(proba, columns=classes), outcome, predicted, given, more)
+
+
+def unfitted(model: Classifier, source: Source) -> Classifier:
+    """Give an estimator with a stored model's settings, that reads a pool as the commands do."""
+    settings = model.get_params(deep=False)
+    changes: Json = {name: None for name in ("domain_column", "text_column") if name in settings}
+    if described := settings.get("descriptions"):
+        changes["descriptions"] = {source.current_name(str(k)): v for k, v in described.items()}
+    if model.vectorizer is None:
+        changes["vectorizer"] = "columns" if source.from_columns else model.default_recipe
+    return clone(model).set_params(**changes)
+
+
+def _laid_out(
+    pool: Pool,
+    proba: pd.DataFrame,
+    outcome: Outcome,
+    predicted: np.ndarray,
+    given: Given | None,
+    more: dict[str, np.ndarray],
+) -> pd.DataFrame:
+    columns = {"id": pool.ids, "prediction": predicted}
+    columns |= {f"p_{name}": column.to_numpy() for name, column in proba.items()}
+    columns["gibbs_error"] = outcome.gibbs_error(proba.to_numpy())
+    if given is not None:
+        known, cells = pd.notna(given.labels), objects(map(str, predicted))
+        columns["label"] = np.where(known, objects(map(label_cell, given.labels)), cells)
+        columns["source"] = np.where(known, "given", "model")
+        stamps = (  # by these, a label that was corrected is told from one that is old
+            Stamp(LAYOUT, PREDICTED, guess=guess_digest(cell))
+            if label is None
+            else Stamp(LAYOUT, COPIED, given.answers, label_digest(label))
+            for label, cell in zip(given.labels, cells, strict=True)
+        )
+        more = more | {STAMP: objects(map(str, stamps))}
+    result = pd.DataFrame(columns | more).round(10)
     return result if pool.table is None else with_kept(result, pool.table, first=True)
 
 
@@ -131,6 +199,7 @@ def as_fitted(model: Classifier, source: Source, rival: StanEstimator | None = N
         raise InputError("The model was fitted without --multi-label. Drop it, or fit again.")
     if not source.has_coders:
         names |= {name: stored[name] for name in ("coder", "coder_per_file") if name in stored}
+    names["votes"] = source.votes or stored.get("votes")
     earlier = {key: source.current_name(name) for key, name in stored.get("formerly", {}).items()}
     codes = [] if model.missing_label is None else map(str, missing_marks(model.missing_label))
     source = replace(

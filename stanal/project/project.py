@@ -14,14 +14,16 @@ from stanal.data.labels import class_counts
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, model_of, with_fit
 from stanal.estimators.catalogue import is_program
+from stanal.estimators.coders import coder_name
 from stanal.estimators.own_program import StanClassifier
 from stanal.features.text import folded, name_key
 from stanal.formats.overwrite import Kind, protect
 from stanal.formats.stamp import LAYOUT, Stamp
 from stanal.formats.text import members
 from stanal.labelling.audit import Frame, refuse_wrong_labels
+from stanal.labelling.coders import Panel, voted_rows
 from stanal.labelling.learner import Learner
-from stanal.labelling.log import Answer, LabelLog, Role
+from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Role, Verdicts
 from stanal.labelling.review import earlier_labels, rows_in_conflict, rows_of_class
 from stanal.messages import listed, log
 from stanal.models.model import Fit
@@ -31,6 +33,7 @@ from stanal.project.label_files import in_order_of_counting, label_files, with_c
 from stanal.project.options import ModelOptions, Source
 from stanal.project.pool import Entry, LabelFile, Pool, file_names, refuse_one_a_row
 from stanal.project.spelling import domains_spelled_alike, label_digest, respelled
+from stanal.project.team import dealt
 
 ModelT = TypeVar("ModelT", bound=StanEstimator)
 _NAMED_IN_EVERY_ROW = 200  # characters of the classes' names. More stand only in the first stamp.
@@ -43,6 +46,7 @@ _READ_OPTIONS = (
     "domain_per_file",
     "coder",
     "coder_per_file",
+    "votes",
     "formerly",
     "missing",
 )
@@ -168,8 +172,7 @@ class Project(ABC, Generic[ModelT]):
         stamped = (name for name in latest.classes if name_key(name) not in source.missing_keys)
         declared = source.classes or tuple(map(source.current_name, stamped))
         entries = self._understood([*entries, *given], declared)
-        if source.has_coders or any(entry.coder for entry in entries):
-            entries = with_coders(entries, source)
+        entries = with_coders(entries, source)
         if source.formerly:
             entries = [e._replace(label=respelled(e.label, source.current_name)) for e in entries]
         entries = in_order_of_counting(entries, pool.ids, source)
@@ -179,11 +182,6 @@ class Project(ABC, Generic[ModelT]):
             offered = ClassesOffered(labelled.entries, classes, declared, source)
             entries = [entry._replace(classes=offered(entry)) for entry in labelled.entries]
             labelled = labelled._replace(entries=entries, log=log_of(entries, labelled.log.size))
-        if ties := pool.ids[labelled.log.tied].tolist():
-            log.info(
-                f"The coders are tied on {len(ties):,} rows, which are left out: "
-                f"{listed(sorted(ties), 3)}. Settle them with `stanal select --conflicts`."
-            )
         return labelled
 
     @cached_property
@@ -201,13 +199,25 @@ class Project(ABC, Generic[ModelT]):
         # A setting that is given at its default value must not be shortened either.
         model = replace(model, chosen=model.chosen.union(self.options.settings))
         dataset = model.read(pool.X, answers.labels, pool.domains_if_any, by_content=True)
-        learner = Learner.of(model, dataset, self.options.seed)
+        learner = Learner.of(model, dataset, self.options.seed, self.source.votes or "model")
         learner.frame = Frame(learner.dataset, pool.added)
         learner.log = answers.extended(
             draws=audit_draws(entries, learner.frame, pool, learner.seed)
         )
+        learner.settle()
         refuse_wrong_labels(learner.log, learner.kind)
+        self.labelled = with_verdicts(self.labelled, learner.log.verdicts)
         return learner
+
+    def truth(self) -> Labelled:
+        """Give `as_written` with labels to score a classifier by, which has no say in them."""
+        labelled, verdicts = self.as_written, NO_VERDICTS
+        answers, order = labelled.log, np.argsort(labelled.pool.ids, kind="stable")
+        if self.source.votes != "majority" and (answers.conflicts & ~answers.reviewed).any():
+            rows, judging = order[voted_rows(answers)[order]], np.ones(answers.size, dtype=bool)
+            panel = Panel.of(answers, rows, None, judging, self.options.seed)
+            verdicts = NO_VERDICTS if panel is None else panel.verdicts
+        return with_verdicts(labelled, verdicts)
 
     def stamp(self, learner: Learner) -> Stamp:
         """Give what every row of a batch that is made now says of it."""
@@ -216,26 +226,37 @@ class Project(ABC, Generic[ModelT]):
         return Stamp(LAYOUT, Role.QUERY, answers, under=under, classes=self.labelled.declared)
 
     def write_batch(self, asked: BatchOptions) -> None:
-        """Write the next batch to label."""
-        source, out, form = self.source, self.source.out, self.formats[asked.format]
-        protect(out, Kind.ROWS, self.inputs)
+        """Write the next batch to label, or one for each coder of a team."""
+        source, form = self.source, self.formats[asked.format]
+        if source.team and source.out is None:
+            raise InputError("--for writes a file for each coder. Name them with --out round1.csv.")
+        if asked.overlap and len(source.team) < 2:
+            raise InputError("--overlap gives rows to two coders. Name them, as in --for ana,ben.")
+        for out in source.outputs:
+            protect(out, Kind.ROWS, self.inputs)
         self.estimator()  # so that a mistake in the options shows before any work is done
         strategy = self._check_round(asked)
-        if asked.format:
-            check_name(asked.format, out)
-        batch = self._next_batch(asked, strategy)
-        form.write(batch, out, source)
-        if out and batch.stamps:
-            if audited := np.maximum.accumulate(batch.having(Role.AUDIT)).sum():
+        for out in source.outputs if asked.format else ():
+            check_name(str(asked.format), out)
+        whole = self._next_batch(asked, strategy)
+        batches, is_mixed = [whole], bool(source.team or asked.blind)
+        if is_mixed:
+            batches = dealt(whole, source.team or [""], asked.overlap, self.options.seed)
+        for batch, out in zip(batches, source.outputs, strict=True):
+            form.write(_naming_classes_once(batch), out, source)
+        if source.out and whole.stamps:
+            if audited := np.maximum.accumulate(whole.having(Role.AUDIT)).sum():
+                where = f"{audited} of the" if is_mixed else f"The last {audited}"
                 log.info(
-                    f"The last {audited} {self.rows_are} are the audit sample, which is drawn at "
-                    "random. Label them all, since each that is left out widens the intervals."
+                    f"{where} {self.rows_are} are the audit sample, which is drawn at random. "
+                    "Label them all, since each that is left out widens the intervals."
                 )
             folders = (path.resolve() for path in source.labels if path.is_dir())
-            is_in_place = not asked.format and out.resolve().parent in folders
+            is_in_place = not asked.format and source.out.resolve().parent in folders
             way_back = "save it where it is" if is_in_place else "pass it back with --labels"
-            said = f"Wrote {len(batch.stamps)} {self.rows_are} to {out}."
-            log.info(f"{said} {form.next_step}, and {way_back}.")
+            pairs = zip(batches, source.outputs, strict=True)
+            said = ", and ".join(f"{len(b.stamps)} {self.rows_are} to {out}" for b, out in pairs)
+            log.info(f"Wrote {said}. {form.next_step}, and {way_back}.")
 
     def fit(self) -> ModelT:
         """Fit on every label, and save the model unless it fails its checks in a longer run too."""
@@ -243,8 +264,8 @@ class Project(ABC, Generic[ModelT]):
         assert source.out is not None
         protect(source.out, Kind.MODEL, self.inputs)
         estimator = self._with_classes()
-        if any(entry.role == Role.AUDIT for entry in self.labelled.entries):
-            self.learner()  # it refuses labels that the audit has shown to be wrong
+        if any(entry.role == Role.AUDIT for entry in self.labelled.entries) or self.has_coders:
+            self.learner()  # it settles the votes, and refuses labels that the audit contradicts
         options = {name: getattr(source, name) for name in _READ_OPTIONS}
         options["decimal_marks"] = self.labelled.pool.decimal_marks
         fit = replace(self._fit(model_of(estimator)), read_options=options)
@@ -288,7 +309,7 @@ class Project(ABC, Generic[ModelT]):
             earlier = earlier_labels(answers, rows)
         else:
             rows = learner.next_batch(asked.batch, strategy, asked.target)
-            suggestions = learner.suggest(rows, strategy)
+            suggestions = None if asked.blind else learner.suggest(rows, strategy)
             stamps = [stamp] * len(rows)
             earlier = answers.labels[rows]
             if len(rows) < asked.batch:
@@ -301,26 +322,25 @@ class Project(ABC, Generic[ModelT]):
             earlier = np.append(earlier, answers.labels[serving])
             stamps = stamps + audit_stamps(audit, learner.frame, stamp)
             # One more vote by the same coder would leave a tie as it is, so those are reviewed.
-            for place in np.flatnonzero(answers.tied[rows] & np.isin(rows, audit.rows)):
+            for place in np.flatnonzero(
+                (answers.tied | answers.unsupported)[rows] & np.isin(rows, audit.rows)
+            ):
                 stamps[place] = stamp._replace(role=Role.REVIEW)
                 earlier[place] = earlier_labels(answers, rows[[place]])[0]
-        is_long = sum(map(len, stamp.classes)) > _NAMED_IN_EVERY_ROW
-        if is_long:  # then only the first row names the classes
-            stamps = stamps[:1] + [each._replace(classes=()) for each in stamps[1:]]
         stamps = [
             each._replace(was=label_digest(label))
             for each, label in zip(
                 stamps, np.where(settled, earlier, answers.labels[rows]), strict=True
             )
         ]
-        return Batch(pool.take(rows), stamps, suggestions, earlier, settled)
+        return Batch(pool.take(rows), stamps, suggestions, earlier, settled, asked.blind)
 
     def _to_review(self, learner: Learner, asked: BatchOptions) -> np.ndarray:
         if asked.relabel is not None:
             name = self.source.current_name(asked.relabel)
             rows = rows_of_class(learner.log, name, self.labelled.pool.classes)
         elif self.has_coders:
-            rows = rows_in_conflict(learner.log)
+            rows = rows_in_conflict(learner.log, learner.panel)
         else:
             raise InputError(
                 "--conflicts needs to know the coders. Add --coder or --coder-per-file."
@@ -333,9 +353,45 @@ class Project(ABC, Generic[ModelT]):
         return rows[: asked.batch]
 
 
+def _naming_classes_once(batch: Batch) -> Batch:
+    """If the classes' names are long, leave them in the first row's stamp alone."""
+    first, rest = batch.stamps[:1], batch.stamps[1:]
+    if sum(len(name) for stamp in first for name in stamp.classes) <= _NAMED_IN_EVERY_ROW:
+        return batch
+    return batch._replace(stamps=first + [stamp._replace(classes=()) for stamp in rest])
+
+
+def with_verdicts(labelled: Labelled, verdicts: Verdicts) -> Labelled:
+    """Give the log what the model of the coders has found, and say what follows from that."""
+    pool, answers = labelled.pool, labelled.log
+    answers = answers if verdicts == answers.verdicts else answers.decided(verdicts)
+    if decided := verdicts.labels:
+        log.info(f"The coders differ on {len(decided):,} rows, which the model of them decides.")
+        pool = replace(
+            pool, classes=tuple(sorted({*pool.classes, *class_counts(decided.values())}))
+        )
+    if verdicts.unreliable:
+        names, alone = (
+            listed(map(coder_name, sorted(verdicts.unreliable))),
+            answers.unsupported.sum(),
+        )
+        unused = f" {alone:,} rows have no other, and shape no fit or figure." * bool(alone)
+        log.warning(
+            f"Warning: the labels of {names} are unreliable.{unused} `stanal coders` says more."
+        )
+    if ties := pool.ids[answers.tied].tolist():
+        log.info(
+            f"The coders are tied on {len(ties):,} rows, which are left out: "
+            f"{listed(sorted(ties), 3)}. Settle them with `stanal select --conflicts`."
+        )
+    return labelled._replace(pool=pool, log=answers)
+
+
 def log_of(entries: list[Entry], size: int) -> LabelLog:
     """Make the log of these entries' answers, for a pool of this size."""
-    answers = (Answer(e.row, e.label, e.coder, e.role, e.file.source, e.classes) for e in entries)
+    answers = (
+        Answer(e.row, e.label, e.coder, e.role, e.file.source, e.classes, e.note) for e in entries
+    )
     return LabelLog(size, answers)
 
 

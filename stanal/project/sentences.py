@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import objects
+from stanal.data.groups import NO_VALUE
 from stanal.errors import InputError
 from stanal.features.text import content_id, folded, overlong_word
 from stanal.features.tokens import sentence_text
@@ -24,7 +25,7 @@ from stanal.formats.text import extension, only_member, read_text
 from stanal.messages import log
 from stanal.project import tables
 from stanal.project.options import Source
-from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
+from stanal.project.pool import Entry, Pool, file_names
 from stanal.project.spelling import commonest_first, likely_slips, one_spelling, refuse_typos
 from stanal.project.tag_formats import only_checked, record_keys, sentence_options
 from stanal.tags import OUTSIDE, marks_entities, parse
@@ -45,7 +46,7 @@ def read_pool(source: Source) -> tuple[Pool, list[Entry]]:
     if not (keys or source.domain_per_file) and any("domain" in s.notes for s in everything):
         keys = ["domain"]
     for key in keys:
-        if all(_note(sentence, key) == NO_DOMAIN for sentence in everything):
+        if all(_note(sentence, key) == NO_VALUE for sentence in everything):
             raise InputError(
                 f"No sentence of {source.data[0]} has a comment '# {key} = ...' to name its "
                 "domain. Add such comments, check --domain, or use --domain-per-file."
@@ -78,7 +79,7 @@ def matched(pool: Pool, entries: list[Entry]) -> tuple[Pool, list[Entry]]:
         named, own_id = by_id[given.notes.get("id", "")], content_id(domain, text)
         rows = [row for row in named if sentence_text(sentences[row].tokens) == text]
         rows = rows or by_id[own_id]
-        if not rows and NO_DOMAIN in domain:
+        if not rows and NO_VALUE in domain:
             name = given.notes.get("sent_id")
             rows = [row for row in by_text[text] if names[row] == name] or by_text[text]
         if named and not rows:
@@ -204,7 +205,7 @@ def _note(sentence: Sentence, key: str) -> str:
     notes = sentence.notes
     if key.casefold() == "genre" and "sent_id" in notes:  # as Universal Dependencies' files have it
         notes.setdefault("genre", notes["sent_id"].split("-")[0])
-    return notes.get(key.casefold()) or NO_DOMAIN
+    return notes.get(key.casefold()) or NO_VALUE
 
 
 def spelled_alike(

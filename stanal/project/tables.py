@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import objects
+from stanal.data.groups import NO_VALUE
 from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.embeddings import with_vectors
 from stanal.features.text import content_id, folded, overlong_word
-from stanal.formats.cells import Nested, Typed, typed_cell
+from stanal.formats.cells import Nested, Typed, as_shown, typed_cell
 from stanal.formats.tables import Table, read_table
 from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
@@ -22,7 +23,7 @@ from stanal.project.class_names import has_a_row_per_class
 from stanal.project.label_cells import copied_rows
 from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.options import Source
-from stanal.project.pool import NO_DOMAIN, Entry, Pool, file_names
+from stanal.project.pool import Entry, Pool, file_names
 from stanal.project.side_columns import find_side, read_side, spelled_as
 from stanal.project.spelling import domains_spelled_alike
 
@@ -65,10 +66,11 @@ def read_pool(
         decimal_marks={name: mark for part in parts for name, mark in part.decimal_marks.items()},
         row_data=pd.concat([part.row_data for part in parts]) if source.row_data else None,
         side=pd.concat([part.side for part in parts]) if any(source.side) else None,
+        covariates=pd.concat([part.covariates for part in parts]) if source.covariates else None,
         table=_joined([part.table for part in parts]) if source.keep else None,
     )
-    if blank := int((pool.domains == NO_DOMAIN).any(axis=1).sum()):
-        log.info(f"{blank} rows have no domain, and count as the domain {NO_DOMAIN!r}.")
+    if blank := int((pool.domains == NO_VALUE).any(axis=1).sum()):
+        log.info(f"{blank} rows have no domain, and count as the domain {NO_VALUE!r}.")
     ids = pool.ids if all(pool.ids) else _made_ids(pool, entries)
     first = _first_rows(pool, ids)
     if len(first) < len(ids):
@@ -82,6 +84,7 @@ def _read_file(
     texts_in = source.text or (None,)
     wanted = ("id", "text", "domain", source.id, *texts_in, *source.domain, *wanted_columns(source))
     wanted += tuple(source.renamed.get(name, name) for names in source.side for name in names)
+    wanted += source.covariates
     needed = "" if source.from_columns else texts_in[0] or "text"
     exact = source.exact or source.keep or source.multi_label
     table = read_table(path, wanted, source.columns, source.encoding, needed, exact)
@@ -151,7 +154,7 @@ def _read_file(
             f"{places[(ids == '').argmax()]}: the id is empty. Fill it in, or pass --id '' to "
             "have ids made from the texts."
         )
-    frame = pd.DataFrame(domains, index=range(len(cells)), dtype=object).replace("", NO_DOMAIN)
+    frame = pd.DataFrame(domains, index=range(len(cells)), dtype=object).replace("", NO_VALUE)
     shown = {name: mark for name, mark in marks.items() if mark is not None}
     kept = _kept(table) if source.keep else None
     row_data = pd.DataFrame(
@@ -167,6 +170,7 @@ def _read_file(
         table=kept,
         row_data=row_data,
         side=side,
+        covariates=_covariates(table, source, frame) if source.covariates else None,
     )
     if not (label_columns and source.labelled):
         return pool, []
@@ -175,6 +179,22 @@ def _read_file(
         entries = [e._replace(coder=e.coder or e.annotator or folded(name)) for e in entries]
     copied = copied_rows(table)
     return pool, [e._replace(is_echo=True) if e.row in copied else e for e in entries]
+
+
+def _covariates(table: Table, source: Source, domains: pd.DataFrame) -> pd.DataFrame:
+    """Give the columns that a question names. One may be the domains that the files' names give."""
+    cure = "Check --by and --formula. To bin a date, write it as in Date:month."
+    columns = {
+        name: domains[name]
+        if name in domains and not table.find(name)
+        else table.cells[table.require(name, cure=cure)].map(
+            lambda cell: str(as_shown(cell)).strip()
+        )
+        for name in source.covariates
+    }
+    return pd.DataFrame(
+        {n: each.to_numpy() for n, each in columns.items()}, table.places(), dtype=object
+    )
 
 
 def _label_columns(

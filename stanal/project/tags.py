@@ -138,7 +138,9 @@ class TagProject(Project[ChainCRF]):
         return np.array(sorted(range(len(keys)), key=keys.__getitem__))
 
     def _check_round(self, asked: BatchOptions) -> str:
-        self._refuse_for_classes(relabel=asked.relabel, conflicts=asked.conflicts)
+        self._refuse_for_classes(
+            relabel=asked.relabel, conflicts=asked.conflicts, overlap=asked.overlap
+        )
         strategy_named(strategy := asked.strategy + PER_TOKEN * asked.per_token, TAGS)
         if asked.format is None:
             _check_columns_name(self.source.out, "A batch can also go out with --format.")

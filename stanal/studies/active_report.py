@@ -8,12 +8,10 @@ import pandas as pd
 
 from stanal.arrays import Json
 from stanal.plots.drawing import COLOURS, axis_limits, new_figure, tidy
+from stanal.plots.page import Part, Picture, Section
 from stanal.studies.corpus import Corpus, Split, describe_splits
 from stanal.studies.report import (
     Estimate,
-    Part,
-    Picture,
-    Section,
     Study,
     compared_text,
     curve_area,

@@ -11,9 +11,10 @@ import pandas as pd
 
 from stanal.arrays import Json
 from stanal.models.model import FULL, Effort, Fit
+from stanal.plots.page import Part
 from stanal.studies.baselines import BASELINE
 from stanal.studies.corpus import Arm, Corpus, Split, ranks_in_domain, score_rows
-from stanal.studies.report import Estimate, Part, metric_name, too_few_repeats
+from stanal.studies.report import Estimate, metric_name, too_few_repeats
 
 ADAPTATION = "adaptation"
 AS_IT_IS, SHIFTED = "as it is", "shifted"

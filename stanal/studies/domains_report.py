@@ -12,14 +12,12 @@ from stanal.evaluation.metrics import LOWER_IS_BETTER
 from stanal.evaluation.table import OVERALL
 from stanal.messages import listed
 from stanal.plots.drawing import COLOURS, axis_limits, caption, new_figure, tidy
+from stanal.plots.page import Part, Picture, Section
 from stanal.studies import adaptation
 from stanal.studies.baselines import BASELINE
 from stanal.studies.corpus import Corpus, Split, describe_splits
 from stanal.studies.report import (
     Estimate,
-    Part,
-    Picture,
-    Section,
     cautions,
     compared_text,
     metric_name,

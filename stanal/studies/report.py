@@ -1,12 +1,10 @@
 """A study's output: means over repeats, tables, figures, and one page that needs no other file."""
 
-import base64
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,28 +12,14 @@ from scipy import stats
 
 from stanal.formats.output import write_table
 from stanal.formats.overwrite import Kind, protect, write_file
-from stanal.messages import printable
 from stanal.plots import drawing
 from stanal.plots.drawing import rendered
+from stanal.plots.page import Part, Picture, Section, page
 from stanal.studies.runner import RunOutcome
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 FEWEST_REPEATS = 3
 _NEAR_CHANCE = 0.05
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1b1b1b; background: #fff; max-width: 62em;
-  margin: 2em auto; padding: 0 1em; }
-.answer { background: #eef4fb; border-left: 4px solid #1f63a8; padding: 0.1em 1em; }
-.wide { overflow-x: auto; }
-table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; }
-th, td { padding: 0.25em 0.8em; border-bottom: 1px solid #ddd; text-align: left; }
-td { white-space: nowrap; }
-img { max-width: 100%; }
-"""
 _PORTRAITS = {
     "pooling": "How far each domain is pulled to the shared model, and the prior behind that.",
     "words": "The words that the domains share, and those on which they differ.",
@@ -134,19 +118,6 @@ class Study:
     failures: list[str]
 
 
-class Picture(NamedTuple):
-    name: str  # of its file
-    figure: "Figure"
-
-
-Part: TypeAlias = str | pd.DataFrame | Picture
-
-
-class Section(NamedTuple):
-    title: str
-    parts: list[Part]
-
-
 def tidy_results(outcomes: Iterable[RunOutcome]) -> pd.DataFrame:
     """Gather the runs' scores in a table, one score a row."""
     rows = [o.run.about | row for o in outcomes if o.result for row in o.result["scores"]]
@@ -206,35 +177,6 @@ def write_study(study: Study, title: str, sections: list[Section], out: Path) ->
     write_table(study.summary, out / "summary.csv", kind=Kind.STUDY)
     if study.failures:
         sections = [*sections, Section("Failed runs", list(study.failures))]
-    answer = "".join(map(_paragraph, study.answer.split("\n")))
-    body = "".join(
-        f"<h2>{_text(section.title)}</h2>\n" + "".join(_part(part, out) for part in section.parts)
-        for section in sections
-    )
-    page = (
-        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{_text(title)}</title>\n<style>{_STYLE}</style>\n</head>\n<body>\n"
-        f'<h1>{_text(title)}</h1>\n<div class="answer">\n{answer}</div>\n{body}</body>\n</html>\n'
-    )
-    write_file(out / "report.html", page.encode(), Kind.STUDY)
-
-
-def _part(part: Part, out: Path) -> str:
-    if isinstance(part, str):
-        return _paragraph(part)
-    if isinstance(part, pd.DataFrame):
-        table = part.fillna("").map(printable).to_html(index=False, border=0, escape=True)
-        return f'<div class="wide">{table}</div>\n'
-    write_file(out / f"{part.name}.png", rendered(part.figure, "png"), Kind.STUDY)
-    # In SVG the words stay text, so the browser can show scripts that Matplotlib's font lacks.
-    source = base64.b64encode(rendered(part.figure, "svg")).decode()
-    return f'<p><img alt="Figure: {part.name}" src="data:image/svg+xml;base64,{source}"></p>\n'
-
-
-def _paragraph(text: str) -> str:
-    return f"<p>{_text(text)}</p>\n"
-
-
-def _text(value: object) -> str:
-    return escape(printable(value))
+    for picture in (part for each in sections for part in each.parts if isinstance(part, Picture)):
+        write_file(out / f"{picture.name}.png", rendered(picture.figure, "png"), Kind.STUDY)
+    write_file(out / "report.html", page(title, study.answer.split("\n"), sections), Kind.STUDY)

@@ -10,7 +10,7 @@ import pytest
 
 from analysis.calibration.simulated_jobs import coverage, made_up
 from stanal import HierarchicalLogistic, InputError, Learner
-from stanal.labelling.shares import pool_shares
+from stanal.labelling.shares import Survey
 from tests.project.jobs import QUICK, accuracy, fill, read, shares, start
 from tests.released import observe
 
@@ -248,7 +248,7 @@ def test_the_errors_that_the_classifier_has_learned_do_not_bias_the_shares():
         learner = Learner(model, rows.text, rows.label.mask(rows.index % 9 == 0, "pos"), None, seed)
         drawn = learner.audit(150)
         learner.teach(drawn, rows.label[drawn])
-        errors.append(pool_shares(learner).share[1] - (rows.label == "pos").mean())
+        errors.append(Survey(learner).shares().table.share[1] - (rows.label == "pos").mean())
     assert abs(np.mean(errors)) < 0.012
 
 

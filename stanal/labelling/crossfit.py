@@ -1,0 +1,64 @@
+"""Cross-fitting: predictions by fits that have not seen the rows' own labels."""
+
+import numpy as np
+
+from stanal.arrays import spread_evenly
+from stanal.data.dataset import Dataset
+from stanal.labelling.copies import NearCopies
+from stanal.labelling.kinds import ClassKind
+from stanal.messages import progress, quietly
+from stanal.models.model import Effort, Model
+
+_FEWEST_FOLDS, _MOST_FOLDS = 2, 10
+_MOST_FOR_A_PRIOR = 1000  # labels
+_LABELS_IN_ALL = 4000  # that the folds' fits should have together, for the time that they take
+
+
+def fold_count(labels: int) -> int:
+    """Give the number of folds. With many labels, a fit is slow and hardly misses some."""
+    return int(np.clip(_LABELS_IN_ALL // max(labels, 1), _FEWEST_FOLDS, _MOST_FOLDS))
+
+
+class CrossFit:
+    """A model with the labels that it may learn from."""
+
+    def __init__(
+        self, spec: Model, kind: ClassKind, near: NearCopies, labels: np.ndarray, usable: np.ndarray
+    ) -> None:
+        """The labels outside the mask `usable` only name classes."""
+        self._spec, self._kind, self._near = spec, kind, near
+        self._dataset: Dataset = kind.dataset
+        self._labels, self._usable = labels, usable
+        self.folds = fold_count(usable.sum())
+
+    def as_a_prior(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        """Predict some rows without their own labels, from no more labels than are quick to fit."""
+        taught, usable = self._dataset.in_order(self._usable), np.zeros_like(self._usable)
+        usable[taught[spread_evenly(len(taught), min(len(taught), _MOST_FOR_A_PRIOR))]] = True
+        fewer = CrossFit(self._spec, self._kind, self._near, self._labels, usable)
+        return fewer.proba(rows, usable, seed)
+
+    def proba(self, rows: np.ndarray, held: np.ndarray, seed: int) -> np.ndarray:
+        """Predict some rows, each by the fit that lacks the labels of its fold's `held` rows.
+
+        Every row has a fold, so the held rows' predictions are like any others'. A held row's
+        copies and near-copies are hidden with it.
+        """
+        dataset, rng = self._dataset, np.random.default_rng([seed, self.folds])
+        held, keys = dataset.in_order(held), dataset.keys
+        by_text = np.empty(keys.max() + 1, dtype=int)
+        by_text[keys[dataset.order]] = rng.integers(self.folds, size=len(keys))
+        clusters = self._near.clusters(held)
+        by_text[keys[held]] = rng.permutation(len(set(clusters)))[clusters] % self.folds
+        folds, taught = by_text[keys], np.flatnonzero(self._usable)
+        proba = np.empty((len(rows), len(self._kind.classes)))
+        with progress(self.folds, "folds fitted") as advance:
+            for fold in np.unique(folds[rows]):
+                hidden = ~self._usable
+                hidden[taught] = self._near.of(held[folds[held] == fold], taught)
+                with quietly():
+                    effort = Effort(quick=True, steady=True)
+                    fit = self._spec.fit(dataset, self._labels, effort, hidden)
+                proba[folds[rows] == fold] = self._kind.proba(fit, rows[folds[rows] == fold])
+                advance(1)
+        return proba
