@@ -24,6 +24,7 @@ from stanal.labelling.shares import Survey
 from stanal.messages import quietly
 
 JOBS, ALPHA, DRAWS = 100, 0.1, 4000
+EVENT_ROWS = 250  # of each of crisislex26's events, for the time that the jobs take
 
 
 class Task(NamedTuple):
@@ -68,6 +69,8 @@ TASKS = {
 def table_of(folder: Path, corpus: str) -> pd.DataFrame:
     path = next((folder / corpus).glob(f"{corpus}.csv*"))
     frame = pd.read_csv(path, dtype=str, keep_default_na=False)
+    if corpus == "crisislex26":
+        frame = frame.groupby("domain").sample(EVENT_ROWS, random_state=0).reset_index(drop=True)
     size = frame.text.str.len()
     frame["length"] = np.where(size > size.median(), "long", "short")
     frame["link"] = frame.text.str.contains("http").astype(int)

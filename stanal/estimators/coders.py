@@ -99,6 +99,9 @@ class CoderModel:
         columns = {"votes": np.bincount(self._ballots.coder), "accuracy": accuracy.mean(axis=0)}
         columns |= {"reliability": mean, "low": low, "high": high, "unreliable": unreliable}
         columns["random"] = unreliable & (low < _CHANCE) & (high > -_CHANCE)
+        if self.posterior.has_confusions:  # one who swaps two classes does go by the class
+            means = self.posterior.confusions.mean(axis=(0, 1))
+            columns["random"] &= np.ptp(means, axis=1).max(axis=1) < 0.5
         return pd.DataFrame(columns, self._ballots.coders)
 
     @cached_property

@@ -3,20 +3,15 @@
 import numpy as np
 
 from stanal.arrays import spread_evenly
-from stanal.data.dataset import Dataset
 from stanal.labelling.copies import NearCopies
 from stanal.labelling.kinds import ClassKind
 from stanal.messages import progress, quietly
 from stanal.models.model import Effort, Model
 
-_FEWEST_FOLDS, _MOST_FOLDS = 2, 10
-_MOST_FOR_A_PRIOR = 1000  # labels
-_LABELS_IN_ALL = 4000  # that the folds' fits should have together, for the time that they take
-
-
-def fold_count(labels: int) -> int:
-    """Give the number of folds. With many labels, a fit is slow and hardly misses some."""
-    return int(np.clip(_LABELS_IN_ALL // max(labels, 1), _FEWEST_FOLDS, _MOST_FOLDS))
+_FEWEST_FOLDS, _MOST_FOLDS = 2, 5
+_LABELS_IN_ALL = 4000  # that the folds' fits may have together, for the time that they take
+# A prior is all that decides many a tie, so it gets more folds. It needs no more labels than these.
+_MOST_PRIOR_FOLDS, _MOST_PRIOR_LABELS = 10, 1000
 
 
 class CrossFit:
@@ -27,15 +22,15 @@ class CrossFit:
     ) -> None:
         """The labels outside the mask `usable` only name classes."""
         self._spec, self._kind, self._near = spec, kind, near
-        self._dataset: Dataset = kind.dataset
-        self._labels, self._usable = labels, usable
-        self.folds = fold_count(usable.sum())
+        self._dataset, self._labels, self._usable = kind.dataset, labels, usable
+        self.folds = _fold_count(usable.sum(), _MOST_FOLDS)
 
     def as_a_prior(self, rows: np.ndarray, seed: int) -> np.ndarray:
         """Predict some rows without their own labels, from no more labels than are quick to fit."""
         taught, usable = self._dataset.in_order(self._usable), np.zeros_like(self._usable)
-        usable[taught[spread_evenly(len(taught), min(len(taught), _MOST_FOR_A_PRIOR))]] = True
+        usable[taught[spread_evenly(len(taught), min(len(taught), _MOST_PRIOR_LABELS))]] = True
         fewer = CrossFit(self._spec, self._kind, self._near, self._labels, usable)
+        fewer.folds = _fold_count(usable.sum(), _MOST_PRIOR_FOLDS)
         return fewer.proba(rows, usable, seed)
 
     def proba(self, rows: np.ndarray, held: np.ndarray, seed: int) -> np.ndarray:
@@ -62,3 +57,7 @@ class CrossFit:
                 proba[folds[rows] == fold] = self._kind.proba(fit, rows[folds[rows] == fold])
                 advance(1)
         return proba
+
+
+def _fold_count(labels: int, most: int) -> int:
+    return int(np.clip(_LABELS_IN_ALL // max(labels, 1), _FEWEST_FOLDS, most))

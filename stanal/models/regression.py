@@ -47,18 +47,18 @@ def one_against_the_rest(rows: Audited, k: int) -> Audited:
 
 
 def standardising(X: np.ndarray) -> np.ndarray:
-    """Give the matrix by which the columns of X get like scales, and are centred if they can be.
+    """Give the matrix by which the columns of X become orthogonal, and get like scales.
 
-    A column of two values is divided by their gap, and any other by twice its standard deviation
-    (Gelman, 2008).
+    Each loses what the earlier ones explain, so that no prior depends on where a number has its
+    zero. It then gets the spread that Gelman (2008) would give it: a column of two values that of
+    zeros and ones, and any other a standard deviation of one half.
     """
-    gap, is_constant = np.ptp(X, axis=0), (X[0] == X).all(axis=0)
     is_binary = ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
-    scale = np.where(is_constant, X[0], np.where(is_binary, gap, 2 * X.std(axis=0)))
-    transform = np.diag(1 / scale)
-    for constant in np.flatnonzero(is_constant):
-        transform[constant] -= ~is_constant * X.mean(axis=0) / scale / scale[constant]
-    return transform
+    gaps = np.ptp(X, axis=0)
+    spreads = np.where(is_binary, X.std(axis=0) / np.where(gaps, gaps, 1), 0.5)
+    lengths = np.where(gaps, spreads, 1) * np.sqrt(len(X))
+    root = np.linalg.qr(X, mode="r")
+    return linalg.solve_triangular(root, np.diag(lengths * np.sign(np.diag(root))))
 
 
 def regression_design(rows: Audited, Z: np.ndarray) -> Design:
@@ -68,7 +68,7 @@ def regression_design(rows: Audited, Z: np.ndarray) -> Design:
     weight. The estimate is then consistent even if the correction has the wrong form (Bang and
     Robins, 2005).
     """
-    terms, weights = Z[:, np.ptp(Z, axis=0) > 0], rows.weights
+    terms, weights = Z[:, _varies(Z)], rows.weights
     terms, blocks = _CONTRAST * (terms - terms.mean(axis=0)), []
     if terms.size:
         blocks.append(Block("terms", sparse.csr_array(terms)))
@@ -85,8 +85,9 @@ def regress(rows: Audited, X: np.ndarray, seed: int) -> Regression:
     transform = standardising(X)
     Z, rng = X @ transform, np.random.default_rng([seed, 2])
     totals = Totals.of(rows, regression_design(rows, Z), sparse.csr_array(Z), seed)
-    precision = np.where(np.ptp(Z, axis=0) > 0, PRIOR_SD, _INTERCEPT_SD) ** -2.0
-    problem, sums = _Problem(*np.unique(Z, axis=0, return_counts=True), precision), totals.values
+    precision = np.where(_varies(Z), PRIOR_SD, _INTERCEPT_SD) ** -2.0
+    distinct, counts = np.unique(X, axis=0, return_counts=True)
+    problem, sums = _Problem(distinct @ transform, counts, precision), totals.values
     centre, root = problem.mode(sums[:, :, 1].mean(axis=0), np.zeros(len(precision)))
     covariance = linalg.cho_solve((root, False), np.eye(len(centre)))
     draws = np.empty((len(sums), len(centre)))
@@ -100,8 +101,15 @@ def regress(rows: Audited, X: np.ndarray, seed: int) -> Regression:
         influence = rows.weights[blank, None] * Z[blank] @ covariance @ transform.T
         without = draws - totals.correction.proba(blank)[:, :, 1].T @ influence
         least, most = without + influence.clip(max=0).sum(0), without + influence.clip(0).sum(0)
-    unbounded = np.diag(covariance) * precision > _MOSTLY_PRIOR
+    after, before = (
+        np.diag(transform @ c @ transform.T) for c in (covariance, np.diag(1 / precision))
+    )
+    unbounded = after > _MOSTLY_PRIOR * before
     return Regression(Bounded(draws, least, most), unbounded, totals)
+
+
+def _varies(Z: np.ndarray) -> np.ndarray:
+    return np.ptp(Z, axis=0) > 1e-6
 
 
 class _Problem(NamedTuple):

@@ -15,7 +15,7 @@ from analysis.calibration.simulated_jobs import made_up
 from stanal import ChainCRF, FitWarning, HierarchicalLogistic, InputError, StanError
 from stanal.features import encoder_files
 from stanal.formats.model_file import read_model
-from stanal.models import shares
+from stanal.models import correction
 
 SECRET = "Account 555123 of plot nineteen says awful lamp"
 SHORT = ("--set=iter_warmup=10", "--set=iter_sampling=10")
@@ -136,9 +136,9 @@ def test_a_fit_that_fails_again_is_not_saved(cli, pool, reviews):
 
 def test_shares_get_a_full_fits_checks(monkeypatch):
     arguments = np.full((200, 2), 0.5), [0, 1] * 20 + [None] * 160
-    monkeypatch.setattr(shares, "SAMPLER", replace(shares.SAMPLER, iter_sampling=90))
+    monkeypatch.setattr(correction, "SAMPLER", replace(correction.SAMPLER, iter_sampling=90))
     assert len(stanal.class_shares(*arguments)) == 2
-    monkeypatch.setattr(shares, "SAMPLER", replace(shares.SAMPLER, iter_sampling=8))
+    monkeypatch.setattr(correction, "SAMPLER", replace(correction.SAMPLER, iter_sampling=8))
     with pytest.raises(StanError, match="in a longer run too"):
         stanal.class_shares(*arguments)
 
