@@ -28,6 +28,9 @@ data {
   int<lower=0> B;                      // blocks of columns
   array[J] int<lower=1, upper=B> block;
   vector<lower=0>[B] least_error;      // a scale that a block's errors have besides the learned one
+  // How far each column's errors are centred, which changes only the coordinates. The best is as
+  // far as the audit decides them (Gorinova, Moore and Hoffman, 2020).
+  vector<lower=0, upper=1>[J] centring;
 
   real<lower=0> tails;                 // degrees of freedom of both Student's t priors
   real<lower=0> bias_scale;            // of a class's error in all rows
@@ -44,12 +47,13 @@ parameters {
   vector<multiplier=tilt_sd>[J] tilt;
   vector<offset=log(error_prior[1]), multiplier=error_prior[2]>[B] log_scale;
   matrix<multiplier=class_log_sd>[B, K] log_class_factor;
-  // With `least_error` there is no funnel for these to fall into, so they are centred.
-  matrix[J, K] error;
+  matrix[J, K] raw_error;
 }
 transformed parameters {
   matrix[B, K] error_scale = hypot(rep_matrix(least_error, K),
                                    exp(rep_matrix(log_scale, K) + log_class_factor));
+  matrix[J, K] raw_scale = exp(diag_pre_multiply(centring, log(error_scale)[block]));
+  matrix[J, K] error = raw_error .* error_scale[block] ./ raw_scale;
 }
 model {
   level ~ student_t(tails, overall, bias_scale);
@@ -58,7 +62,7 @@ model {
   tilt ~ normal(0, tilt_sd);
   log_scale ~ normal(log(error_prior[1]), error_prior[2]);
   to_vector(log_class_factor) ~ normal(0, class_log_sd);
-  to_vector(error) ~ student_t(tails, 0, to_vector(error_scale[block]));
+  to_vector(raw_error) ~ student_t(tails, 0, to_vector(raw_scale));
 
   matrix[N, K] logits = rep_matrix(level, N) + slope_between * between + slope * within;
   if (J > 0) {

@@ -49,7 +49,9 @@ def audited(proba, has, several, audit, strata) -> correction.Audited:
         ClassSet if several else OneClass,
     )
     y[~audit] = -1
-    return correction.Audited(outcome(has.shape[1]), proba, y, audit, strata, np.arange(len(y)))
+    return correction.Audited(
+        outcome(has.shape[1]), proba, y, audit, strata, np.arange(len(y)), np.nan * proba
+    )
 
 
 def share_ranks(rng, seed: int) -> dict[str, int]:

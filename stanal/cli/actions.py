@@ -148,7 +148,7 @@ def shares(given: Given) -> None:
     found = Survey(learner).shares(project.covariates(asked.by), asked.versus, asked.population)
     log.info(f"The shares and their 90% intervals are of {pictures.scope(asked.population)}.")
     shown = pictures.readable(found.table).to_string(index=False, max_rows=_MOST_SHOWN)
-    _write_finding(found.table, found.draws, shown, given)
+    _write_finding(found.table.round(6), found.draws, shown, given)
     if plot:
         write_file(plot, rendered(pictures.draw(found.table, asked.population), "png"), Kind.FIGURE)
     _say_written("shares", given)
@@ -162,17 +162,15 @@ def regress(given: Given) -> None:
     log.info(project.progress())
     table, draws, _ = Survey(learner).regression(formula, project.covariates(formula.columns))
     log.info(f"The coefficients are log odds, with 90% intervals for {pictures.scope(True)}.")
-    _write_finding(table, draws, table.to_string(index=False, float_format="{:z.3f}".format), given)
+    shown = pictures.significant(table, 3).to_string(index=False)
+    _write_finding(pictures.significant(table, 6).astype(table.dtypes), draws, shown, given)
     _say_written("coefficients", given)
 
 
 def coders(given: Given) -> None:
     """Write each item's label from its votes, and say how reliable the coders are."""
     project, _ = _questioned("coders", given)
-    if (
-        len({answer.coder for answer in project.labelled.log.answers if answer.label is not None})
-        < 2
-    ):
+    if len({coder for ballot in project.labelled.log.votes.values() for coder in ballot}) < 2:
         raise InputError(
             "The labels are by fewer than two coders. Name the coders' column with --coder, add "
             "--coder-per-file, or repeat --label for a column of each coder."
@@ -186,8 +184,8 @@ def coders(given: Given) -> None:
     table.insert(0, "id", project.labelled.pool.ids[table.index])
     if not given["out"]:
         log.info(said)
-    table["label"] = objects(map(label_cell, table["label"]))
-    _write_finding(table, None if panel is None else panel.model.exported, said, given)
+    table["label"] = objects("" if each is None else label_cell(each) for each in table["label"])
+    _write_finding(table.round(6), None if panel is None else panel.model.exported, said, given)
     _say_written("items", given)
 
 
@@ -209,6 +207,8 @@ def _questioned(command: str, given: Given) -> tuple[ClassProject, Question]:
     project = open_project(*job_options(given | {"covariates": tuple(dict.fromkeys(columns))}))
     if not isinstance(project, ClassProject):
         raise InputError(f"`stanal {command}` is for classes, and not for tags.")
+    if formula is not None:
+        formula.outcome = project.source.current_name(formula.outcome)
     _check_output("draws", given.get("draws"), ".nc", Kind.DRAWS, project)
     if command == "report":
         _check_output("out", given["out"], ".html", Kind.REPORT, project)
@@ -230,7 +230,7 @@ def _check_output(
 
 def _write_finding(table: pd.DataFrame, draws: Exported | None, shown: str, given: Given) -> None:
     """Write a table and any draws. If the table goes to a file, print it as people read it."""
-    write_table(table.round(6), given["out"])
+    write_table(table, given["out"])
     if given["draws"] and draws:
         write_file(given["draws"], draws.to_netcdf(), Kind.DRAWS)
     if given["out"]:

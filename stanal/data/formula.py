@@ -61,7 +61,9 @@ class Formula:
         outcome, tilde, terms = (part.strip() for part in str(text).partition("~"))
         if not (outcome and tilde and terms):
             raise InputError(f"The formula {text!r} needs a class, a ~ and terms, {_EXAMPLE}.")
-        self.text, self._outcome, self._terms = f"{outcome} ~ {terms}", outcome, _parsed(terms)
+        self.text, self.outcome, self._terms = f"{outcome} ~ {terms}", outcome, _parsed(terms)
+        if len(outcome) > 2 and outcome[0] == outcome[-1] in "`'\"":
+            self.outcome = outcome[1:-1]
         factors = {f.expr: f.eval_method.value for term in self._terms for f in term.factors}
         self._factors = {
             name: _tree(name) if method == "python" else ast.Name(name)
@@ -78,11 +80,10 @@ class Formula:
         """Give the place of the class on the left of the formula."""
         names = [str(name) for name in classes]
         for key in (str, name_key):
-            for wanted in (self._outcome, self._outcome.strip("`'\"")):
-                if key(wanted) in (keys := list(map(key, names))):
-                    return keys.index(key(wanted))
+            if key(self.outcome) in (keys := list(map(key, names))):
+                return keys.index(key(self.outcome))
         raise InputError(
-            f"The formula starts with {self._outcome!r}, which is no class. Put one of "
+            f"The formula starts with {self.outcome!r}, which is no class. Put one of "
             f"{listed(names, 20)} before the ~."
         )
 
@@ -96,6 +97,8 @@ class Formula:
                 f"The formula names {listed(absent)}, but the columns are {listed(frame, 30)}. Put "
                 "a name with spaces in `backticks`."
             )
+        if "Intercept" in self._factors:
+            raise InputError("A term is called Intercept, as the intercept is. Rename that column.")
         notes: list[str] = []
         values = {name: _factor(tree, frame, notes) for name, tree in self._factors.items()}
         table = pd.DataFrame(values, range(len(frame)))
@@ -111,7 +114,6 @@ class Formula:
             sizes[name] = len(levels := table[name].cat.categories)
             if sizes[name] < 2:
                 raise InputError(f"Every row has {levels[0]!r} in {name!r}. Leave that term out.")
-            notes.append(f"The values of {name} are compared with {levels[0]!r}.")
         widths = (np.prod([sizes.get(f.expr, 2) - 1.0 for f in t.factors]) for t in self._terms)
         if (width := sum(widths)) > MOST_TERMS:
             most = (
@@ -129,6 +131,10 @@ class Formula:
             SimpleFormula(list(terms)).get_model_matrix(table, context={}), dtype=float
         )
         _refuse_collinear(X)
+        for name in (name for name in sizes if any(f"{name}[T." in term for term in X)):
+            notes.append(
+                f"The values of {name} are compared with {table[name].cat.categories[0]!r}."
+            )
         for note in (notes := list(dict.fromkeys(notes))):
             log.info(note)
         return ModelMatrix(X, kept, notes)

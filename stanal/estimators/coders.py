@@ -243,7 +243,10 @@ def coder_model(
     sets = any(np.iterable(each) and not isinstance(each, str | bytes) for each in votes["label"])
     labels = read_labels(votes["label"], len(votes), None, sets)
     votes = votes[["item", "coder"]].assign(label=pd.Series(labels, votes.index, object))
-    every = pd.Index(votes["item"].dropna().unique()).sort_values()
+    try:
+        every, _ = (pd.Index(votes[c].dropna().unique()).sort_values() for c in ("item", "coder"))
+    except TypeError as error:
+        raise InputError("The items or the coders mix numbers and texts. Use one type.") from error
     votes = votes[pd.notna(labels)].drop_duplicates()
     if votes.isna().any(axis=None):
         raise InputError("A vote has no item, or no coder. Fill it in, or leave that row out.")

@@ -143,7 +143,8 @@ def audited(
     several = any(isinstance(label, frozenset) for label in labels)
     outcome = (ClassSet if several else OneClass)(len(classes))
     y = (set_codes if several else class_codes)(labels, classes)
-    return Audited(outcome, proba, y, drawn, pd.factorize(strata)[0], questions.factorize()[0])
+    codes = pd.factorize(strata)[0], questions.factorize()[0]
+    return Audited(outcome, proba, y, drawn, *codes, np.broadcast_to(np.nan, proba.shape))
 
 
 def check_groups(groups: Groups, classes: int, versus: object) -> None:
@@ -253,7 +254,7 @@ def _checked(
     proba: ArrayLike, audit: Column, domains: Column, classes: Sequence | None
 ) -> tuple[Audited, np.ndarray, Domains]:
     """Check a user's arguments, and give the rows, the classes' names and the domains."""
-    values = np.asarray(proba, dtype=float)
+    values = np.asarray(proba, dtype=float, order="C")  # sums round differently in another layout
     if values.ndim != 2 or values.shape[1] < 2 or not ((values >= 0) & (values <= 1 + 1e-6)).all():
         raise InputError(
             "proba must hold probabilities shaped (rows, classes), as predict_proba gives them."

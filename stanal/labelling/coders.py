@@ -59,18 +59,21 @@ class Panel:
         return cls(log, model, judging)
 
     @cached_property
+    def proba(self) -> pd.DataFrame:
+        """Each class's probability for each row that has votes, by its number."""
+        proba = self.model.proba.copy()
+        if len(judges := np.flatnonzero(self.judging[proba.index])):
+            proba.iloc[judges] = self.model.by_votes_alone(judges)
+        return proba
+
+    @cached_property
     def table(self) -> pd.DataFrame:
         """The `label`, `probability` and `votes` of each row that has an answer, by its number."""
-        log, table = self.log, self.model.items.copy()
-        if len(judges := np.flatnonzero(self.judging[table.index])):
-            proba = self.model.by_votes_alone(judges)
-            best = self.model.decided(judges, proba)
-            is_sure, majority = (
-                self.model.chance(best, proba) >= _SURE,
-                log.labels[table.index[judges]],
-            )
-            labels = np.where(is_sure, best, majority)
-            table.iloc[judges, 0], table.iloc[judges, 1] = labels, self.model.chance(labels, proba)
+        log, model, rows, proba = self.log, self.model, self.proba.index, self.proba.to_numpy()
+        best = model.decided(np.arange(len(rows)), proba)
+        is_unsure = self.judging[rows] & (model.chance(best, proba) < _SURE)
+        labels = pd.Series(np.where(is_unsure, log.labels[rows], best), rows, object)
+        table = model.items.assign(label=labels, probability=model.chance(labels.to_numpy(), proba))
         counted = vote_table(log)
         parts = counted[log.reviewed[counted.index]], table[~log.reviewed[table.index]]
         return pd.concat(parts).sort_index()

@@ -35,10 +35,15 @@ class Survey:
         if fault := audit_fault(learner):
             raise InputError(fault)
         self.learner, self.kind, self.classes = learner, kind, objects(kind.classes)
-        self.rows, self.labels, self._doubtful = _certain_labels(learner)
-        self.is_whole = bool(pd.notna(self.labels).all())
+        self.rows, self._sources, self._doubtful = _certain_labels(learner)
+        self.labels, self.is_whole = answers.labels_at(self._sources), (self._sources >= 0).all()
+        self.decided = np.isin(self._sources, list(answers.verdicts.labels))  # by the coders' model
+        if self.decided.any():
+            log.info(
+                f"The intervals allow for the doubt in {self.decided.sum():,} disputed labels."
+            )
         if self.is_whole:
-            log.info("Every row has a label, so the shares are counted, and need no audit.")
+            log.info("Every row has a label, so no audit is needed.")
         elif unanswered := int((~learner.sample.answered).sum()):
             log.info(
                 f"{unanswered} audit rows {why_unanswered(answers, learner.sample)}, and the "
@@ -77,7 +82,7 @@ class Survey:
         learner, rows, doubtful = self.learner, self.rows, self._doubtful
         proba = np.zeros((len(rows), len(self.classes)))
         if not self.is_whole:
-            held = learner.log.mask(learner.sample.rows[~learner.held_out.frequent])
+            held = learner.log.mask(learner.sample.rows)
             proba, said = learner.cross_fit().proba(rows, held, learner.seed), pd.notna(doubtful)
             # The classifier has learned these labels, so the audit could not check it on them.
             codes = set_codes(doubtful[said], self.kind.classes)
@@ -86,19 +91,29 @@ class Survey:
         pairs = pd.MultiIndex.from_arrays(
             [learner.frame.questions[rows], pd.factorize(self.labels)[0]]
         )
-        drawn, strata = (
-            learner.log.mask(learner.sample.rows),
-            learner.frame.strata(learner.sample.groupings),
-        )
-        return audited(proba, self.labels, drawn[rows], strata[rows], self.classes, pairs)
+        drawn = learner.log.mask(learner.sample.rows)[rows]
+        strata = learner.frame.strata(learner.sample.groupings)[rows]
+        found = audited(proba, self.labels, drawn, strata, self.classes, pairs)
+        if learner.panel is None or not self.decided.any():
+            return found
+        doubts = learner.panel.proba.reindex(columns=self.kind.classes, fill_value=0)
+        doubts = doubts.reindex(np.where(self.decided, self._sources, -1)).to_numpy()
+        total = 1 if self.kind.claims_are else doubts.sum(axis=1, keepdims=True)
+        return found._replace(doubts=doubts / total)
 
 
 def audit_fault(learner: Learner) -> str:
     """Say why the labels can give no shares, with the cure, or nothing if they can."""
-    sample, labels = learner.sample, _certain_labels(learner)[1]
-    if not (len(labels) and pd.notna(labels).all()):
+    sample, answers, (rows, sources, _) = learner.sample, learner.log, _certain_labels(learner)
+    if not (len(rows) and (sources >= 0).all()):
         if sample.fault:
             return f"Shares and regressions need an audit sample that holds. {sample.fault}"
+        unsettled = (answers.tied | answers.unsupported)[rows[sources < 0]]
+        if not sample.answered.any() and len(unsettled) and unsettled.all():
+            return (
+                f"{len(unsettled):,} rows are ties, or have only an unreliable coder's label, and "
+                "the rest are no random sample. Settle them with `stanal select --conflicts`."
+            )
         if not sample.answered.any():
             cure = (
                 f"{how_to_draw(30, bool(learner.dataset.domains.groupings))}, draws one to label."
@@ -114,13 +129,13 @@ def audit_fault(learner: Learner) -> str:
 
 
 def _certain_labels(learner: Learner) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give the rows that count, the labels of theirs that are the truth, and the doubtful ones."""
+    """Give the rows that count, the rows whose labels serve for them or -1, and doubtful labels."""
     frame, answers = learner.frame, learner.log
     doubtful = _doubtful_labels(answers, learner.kind)
     certain = answers.supported & (pd.isna(doubtful) | answers.audited)
     certain &= ~answers.mask(answers.newer_classes(learner.kind))
     rows = frame.dataset.in_order(answers.mask(frame.rows))
-    return rows, answers.labels_at(stand_ins(frame, answers, certain, rows)), doubtful[rows]
+    return rows, stand_ins(frame, answers, certain, rows), doubtful[rows]
 
 
 def _doubtful_labels(answers: LabelLog, kind: LabelKind) -> np.ndarray:

@@ -368,6 +368,7 @@ def assess(job: Job, seed: int, goal: float | None) -> Status:
     sources = dict(_sources(job, rng)) if job.has_model and job.is_guessed else {}
     doubted = [row for each in sources.values() for row in each.doubtful["row"]]
     domains = dataset.domains.names if isinstance(dataset, ClassDataset) else np.zeros((0, 0))
+    cure = f" {how_to_draw(sample.open_questions)}, asks for them again."
     stop, text = advice(evidence._replace(score=others or score), goal)
     return Status(
         _count_table(dataset, log, kind),
@@ -380,7 +381,7 @@ def assess(job: Job, seed: int, goal: float | None) -> Status:
         sources,
         unlabelled_domains(domains, domains[log.known]) if domains.size and job.by_domain else [],
         overview(dataset, log, kind),
-        _accuracy_text(job, score, others),
+        _accuracy_text(job, score, others) + cure * bool(score and unanswered),
         [kind.context(each.row, each.token) for each in disputes] if learnable else None,
         kind.score,
         {row: dataset.wording(row) for row in doubted},
@@ -517,9 +518,8 @@ def _accuracy_text(job: Job, score: Score | None, others: Score | None) -> str:
         )
     if unanswered := int((~sample.answered).sum()):
         text += (
-            f"Of those, {unanswered} {why_unanswered(job.log, sample)}, and the interval allows "
-            f"for any labels that they could have. {how_to_draw(sample.open_questions)}, asks for "
-            "them again."
+            f" Of those, {unanswered} {why_unanswered(job.log, sample)}, and the interval allows "
+            "for any labels that they could have."
         )
     return text
 

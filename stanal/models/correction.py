@@ -7,6 +7,7 @@ is to be corrected, in a `Design`, and then asks for draws of its sums. This is 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ SAMPLER = Sampler(chains=2, iter_warmup=200, iter_sampling=500, adapt_delta=0.9)
 LEVEL = 0.9  # of the intervals
 FEWEST_SEEN = 5  # audit rows of a class, with which the classifier can be checked on it
 _FLOOR = 0.01  # the chance that the classifier knows nothing of a row, which bounds its logits
+_TELLING = 20  # audit rows, which say about as much of a group's error as its prior does
 _MOST_NUMBERS = 200_000  # in the draws that are worked on at once
 _SHOWN = {"level": ("class",), "slope": (), "slope_between": ()}  # to ArviZ, with their dimensions
 
@@ -49,6 +51,7 @@ class Audited(NamedTuple):
     drawn: np.ndarray  # a mask of the audit sample, answered or not
     strata: np.ndarray  # numbers of the parts from each of which the sample was drawn apart
     questions: np.ndarray  # numbers that are equal for copies, which have one label
+    doubts: np.ndarray  # like `proba`: how likely each class is, where coders differ, and else NaN
 
     @property
     def known(self) -> np.ndarray:
@@ -198,17 +201,22 @@ class Totals(NamedTuple):
     def of(cls, rows: Audited, design: Design, weights: sparse.csr_array, seed: int) -> "Totals":
         """Draw, for each column of `weights`, its sum over the rows that have each class.
 
-        A labelled row counts as it is, and the others by chance.
+        A label that is in no doubt counts as it is, and every other row by chance.
         """
-        known = weights[rows.known].T @ rows.outcome.targets(rows.y[rows.known]).astype(float)
-        if rows.known.all():
-            return cls(np.tile(known, (SAMPLER.chains * SAMPLER.iter_sampling, 1, 1)), None)
-        correction = Correction.fit(rows, design, seed)
-        totals = np.tile(known, (1, len(correction.slope)))
-        for some, targets in correction.imputed(np.random.default_rng(seed)):
+        rng, is_doubted = np.random.default_rng(seed), ~np.isnan(rows.doubts[:, 0])
+        sure, draws = rows.known & ~is_doubted, SAMPLER.chains * SAMPLER.iter_sampling
+        known = weights[sure].T @ rows.outcome.targets(rows.y[sure]).astype(float)
+        correction, parts = None, []
+        if not rows.known.all():
+            correction = Correction.fit(rows, design, seed)
+            draws, parts = len(correction.slope), [correction.imputed(rng)]
+        totals = np.tile(known, (1, draws))
+        for some, targets in chain(*parts, _doubted(rows, np.flatnonzero(is_doubted), draws, rng)):
             used = np.unique(weights[some].indices)
-            totals[used] += weights[some][:, used].T @ targets.reshape(len(some), -1)
-        return cls(totals.reshape(len(known), -1, known.shape[1]).swapaxes(0, 1), correction)
+            totals[used] += weights[some][:, used].T @ targets.reshape(
+                len(some), known.shape[1] * draws
+            )
+        return cls(totals.reshape(len(known), draws, -1).swapaxes(0, 1), correction)
 
     def groups(self, variables: dict[str, Variable], method: str) -> Groups:
         """Give ArviZ's groups, with these variables, whose first axis is of all the draws."""
@@ -221,6 +229,15 @@ class Totals(NamedTuple):
         groups = self.correction.groups
         provenance = Provenance(f"NUTS on shares.stan, then the unknown labels, {method}")
         return groups | {"posterior": Group(by_chain | groups["posterior"].variables, provenance)}
+
+
+def _doubted(
+    rows: Audited, doubted: np.ndarray, draws: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the rows on which coders differ, as `Correction.imputed` does the unlabelled ones."""
+    for part in chunks(len(doubted), _MOST_NUMBERS // (draws * rows.outcome.classes)):
+        proba = rows.doubts[doubted[part], None].repeat(draws, axis=1)
+        yield doubted[part], rows.outcome.targets(rows.outcome.drawn(proba, rng))
 
 
 def _stan_data(rows: Audited, logits: Logits, columns: sparse.csr_array) -> StanData:
@@ -239,6 +256,7 @@ def _stan_data(rows: Audited, logits: Logits, columns: sparse.csr_array) -> Stan
         "columns": columns.indices + 1,
         "starts": columns.indptr + 1,
         "centre": columns.sum(axis=0) / len(audit),
+        "centring": 1 - _TELLING / (_TELLING + columns.power(2).sum(axis=0)),
     }
     return data | PRIORS
 

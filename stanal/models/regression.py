@@ -41,9 +41,9 @@ class Regression(NamedTuple):
 
 def one_against_the_rest(rows: Audited, k: int) -> Audited:
     """Give the rows with two classes, of which the second is the class `k`."""
-    has, chance = rows.outcome.targets(rows.y)[:, k], rows.proba[:, k]
-    y = np.where(rows.known, has, -1)
-    return rows._replace(outcome=OneClass(2), proba=np.column_stack([1 - chance, chance]), y=y)
+    y = np.where(rows.known, rows.outcome.targets(rows.y)[:, k], -1)
+    proba, doubts = (np.column_stack([1 - p[:, k], p[:, k]]) for p in (rows.proba, rows.doubts))
+    return rows._replace(outcome=OneClass(2), proba=proba, y=y, doubts=doubts)
 
 
 def standardising(X: np.ndarray) -> np.ndarray:
@@ -90,9 +90,9 @@ def regress(rows: Audited, X: np.ndarray, seed: int) -> Regression:
     problem, sums = _Problem(distinct @ transform, counts, precision), totals.values
     centre, root = problem.mode(sums[:, :, 1].mean(axis=0), np.zeros(len(precision)))
     covariance = linalg.cho_solve((root, False), np.eye(len(centre)))
-    draws = np.empty((len(sums), len(centre)))
+    draws, varies = np.empty((len(sums), len(centre))), np.ptp(sums, axis=0).any()
     for draw, total in zip(draws, sums[:, :, 1], strict=True):
-        mode, root = problem.mode(total, centre) if totals.correction else (centre, root)
+        mode, root = problem.mode(total, centre) if varies else (centre, root)
         draw[:] = transform @ (mode + linalg.solve_triangular(root, rng.normal(size=len(mode))))
 
     least = most = draws

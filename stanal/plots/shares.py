@@ -1,4 +1,4 @@
-"""A table of shares as people read it: in figures, and in a table of words."""
+"""A table of shares or coefficients as people read it: in figures, and in a table of words."""
 
 from typing import TYPE_CHECKING
 
@@ -60,6 +60,15 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
         names = ["difference", "difference_low", "difference_high"]
         shown["difference, points"] = cells(names, "{:+z.1f} ({:+z.1f} to {:+z.1f})")
     return shown.drop(columns=columns) if is_overall(table).all() else shown
+
+
+def significant(table: pd.DataFrame, digits: int) -> pd.DataFrame:
+    """Write a table's numbers to so many significant digits, as coefficients have any size."""
+
+    def written(number: float) -> str:
+        return np.format_float_positional(number, digits, fractional=False, trim="-")
+
+    return table.assign(**table.select_dtypes("number").map(written))
 
 
 def draw(table: pd.DataFrame, population: bool) -> "Figure":

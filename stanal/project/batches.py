@@ -45,7 +45,9 @@ class Batch(NamedTuple):
     suggestions: Suggestions | None  # for the picks, once there is a model
     earlier: np.ndarray  # each row's label so far, or for a review its coders' labels in words
     settled: np.ndarray  # a mask of the audit rows whose labels will serve as they are
-    is_blind: bool = False  # whether it is to show nobody's opinion, a model's or a person's
+    voters: np.ndarray  # the names of those who have labelled each row
+    unreliable: frozenset[str]  # coders
+    is_blind: bool  # whether it is to show nobody's opinion, a model's or a person's
 
     def take(self, rows: np.ndarray) -> "Batch":
         """Give these rows, in this order."""
@@ -55,8 +57,8 @@ class Batch(NamedTuple):
             picks = rows.clip(max=len(errors) - 1)
             suggestions = Suggestions(fit, predictions[picks], errors[picks])
         stamps = [self.stamps[row] for row in rows]
-        earlier, settled = self.earlier[rows], self.settled[rows]
-        return Batch(self.rows.take(rows), stamps, suggestions, earlier, settled, self.is_blind)
+        by_row = self.earlier[rows], self.settled[rows], self.voters[rows]
+        return Batch(self.rows.take(rows), stamps, suggestions, *by_row, *self[-2:])
 
     def having(self, role: Role) -> np.ndarray:
         """Mask the rows that were asked for in this role."""

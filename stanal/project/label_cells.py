@@ -184,7 +184,9 @@ class Origins(NamedTuple):
 
 
 def copied_rows(table: Table) -> set[int]:
-    """Find the rows into which `predict --labels` copied a person's label."""
+    """Find the rows into which `predict --labels` or `coders` copied a person's label."""
+    if list(table.cells) == ["id", "label", "probability", "votes"]:
+        return set(range(len(table.cells)))
     sources = Origins.of(table).sources
     return set() if sources is None else set(np.flatnonzero(sources == "given").tolist())
 

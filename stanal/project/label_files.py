@@ -80,9 +80,13 @@ def with_coders(entries: list[Entry], source: Source) -> list[Entry]:
     names = _coders_by_name(list(annotators))
 
     def coder(entry: Entry) -> str:
-        is_known = entry.annotator and (source.coder or entry.annotator in on_a_server)
-        by_its_file = entry.stamp.coder or names.get(entry.file, "")
-        return entry.coder or (entry.annotator if is_known else by_its_file)
+        meant = entry.stamp.coder
+        if source.coder_per_file and not {*_words(meant)} <= {
+            *_words(folded(entry.file.path.stem))
+        }:
+            meant = ""  # the batch has been passed on, and named after who got it
+        is_known = entry.annotator in on_a_server or (source.coder and not meant)
+        return entry.coder or (is_known and entry.annotator) or meant or names.get(entry.file, "")
 
     named = [entry._replace(coder=coder(entry)) for entry in entries]
     stated = {name for entry in entries for name in (entry.coder, entry.stamp.coder)}

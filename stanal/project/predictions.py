@@ -84,9 +84,7 @@ def held_out_table(learner: Learner, pool: Pool, places: np.ndarray) -> pd.DataF
             f"programs could not allow for that. {how_to_draw(sample.open_questions)}, asks for "
             "them."
         )
-    held = (answers.known | answers.audited) & ~learner.dataset.copies(
-        sample.rows[learner.held_out.frequent]
-    )
+    held = answers.known | answers.audited
     proba = learner.cross_fit().proba(np.arange(answers.size), held, learner.seed)[places]
     outcome = (ClassSet if learner.kind.claims_are else OneClass)(len(classes))
     predicted = objects(

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from stanal.arrays import objects
 from stanal.data.labels import class_counts
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, model_of, with_fit
@@ -242,7 +243,9 @@ class Project(ABC, Generic[ModelT]):
         batches, is_mixed = [whole], bool(source.team or asked.blind)
         if is_mixed:
             batches = dealt(whole, source.team or [""], asked.overlap, self.options.seed)
-        for batch, out in zip(batches, source.outputs, strict=True):
+        pairs = zip(batches, source.outputs, strict=True)
+        written = [(batch, out) for batch, out in pairs if batch.stamps or not source.team]
+        for batch, out in written:
             form.write(_naming_classes_once(batch), out, source)
         if source.out and whole.stamps:
             if audited := np.maximum.accumulate(whole.having(Role.AUDIT)).sum():
@@ -254,8 +257,7 @@ class Project(ABC, Generic[ModelT]):
             folders = (path.resolve() for path in source.labels if path.is_dir())
             is_in_place = not asked.format and source.out.resolve().parent in folders
             way_back = "save it where it is" if is_in_place else "pass it back with --labels"
-            pairs = zip(batches, source.outputs, strict=True)
-            said = ", and ".join(f"{len(b.stamps)} {self.rows_are} to {out}" for b, out in pairs)
+            said = ", and ".join(f"{len(b.stamps)} {self.rows_are} to {out}" for b, out in written)
             log.info(f"Wrote {said}. {form.next_step}, and {way_back}.")
 
     def fit(self) -> ModelT:
@@ -333,7 +335,9 @@ class Project(ABC, Generic[ModelT]):
                 stamps, np.where(settled, earlier, answers.labels[rows]), strict=True
             )
         ]
-        return Batch(pool.take(rows), stamps, suggestions, earlier, settled, asked.blind)
+        voters = objects(set(answers.votes.get(row, ())) for row in rows.tolist())
+        people = voters, answers.verdicts.unreliable
+        return Batch(pool.take(rows), stamps, suggestions, earlier, settled, *people, asked.blind)
 
     def _to_review(self, learner: Learner, asked: BatchOptions) -> np.ndarray:
         if asked.relabel is not None:

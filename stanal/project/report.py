@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +22,14 @@ from stanal.messages import listed, log
 from stanal.plots import shares as pictures
 from stanal.plots.page import Folded, Part, Picture, Quotations, Section, page
 from stanal.project.classes import ClassProject
+from stanal.project.options import SIDE_OPTIONS
 
 _NAMED, _DRAWN, _QUOTED = 3, 12, 20  # classes in the answer, by group, and with examples
 _LONGEST = 400  # characters of an example
 _UNFOLDED = 30  # rows of a table
 _MODELS = {
-    "logistic": "logistic regression",
-    "naive-bayes": "naive Bayes",
+    "logistic": "Bayesian logistic regression",
+    "naive-bayes": "hierarchical naive Bayes",
 }
 
 
@@ -89,11 +91,11 @@ class Report:
 
     def _answer(self) -> Iterator[str]:
         answers, sample = self.learner.log, self.learner.sample
-        yield (
-            f"The data have {answers.size:,} rows, of which {answers.known.sum():,} are labelled. "
-            + f"{sample.answered.sum():,} of those are a random sample, the audit."
-            * bool(sample.answered.any())
+        audit = f" An audit has drawn {len(sample.rows):,} of the rows at random."
+        counts = (
+            f"The data have {answers.size:,} rows, of which {answers.known.sum():,} are labelled."
         )
+        yield counts + audit * bool(len(sample.rows))
         if self.fault:
             yield (
                 "The classes' shares are unknown, since there is no labelled random sample that "
@@ -107,18 +109,18 @@ class Report:
         scope = pictures.scope(self.question.population)
         yield f"The largest shares of {scope}, with 90% intervals: {'; '.join(each)}."
         if self.question.versus is not None:
-            table = self._shares[self._shares["difference_low"] < self._shares["difference_high"]]
-            clear = ((table["difference_low"] > 0) | (table["difference_high"] < 0)).sum()
+            table = self._shares.dropna(subset="difference")
+            row = table.loc[table["difference"].round(6).abs()[::-1].idxmax()]
+            group = " / ".join(row[pictures.group_columns(table)])
+            figure = pictures.readable(row.to_frame().T.astype(table.dtypes)).iloc[0, -1] or "none"
             yield (
-                f"Of the {len(table):,} differences from {self.question.versus}, {clear:,} have an "
-                "interval that leaves out zero. Where no group differs, one in ten would."
+                f"The largest difference from {self.question.versus} is that of {row['class']} in "
+                f"{group}, in points: {figure}. The largest of many tends to be overstated."
             )
 
     def _findings(self) -> Iterator[Section]:
         table, population = self._shares, self.question.population
-        ranked = self._ranked.drop(
-            columns=table.columns[table.columns.str.startswith("difference")], errors="ignore"
-        )
+        ranked = self._ranked.loc[:, :"high"]
         picture = Picture("the classes' shares", pictures.ranked(ranked, population))
         yield Section("Shares", [picture, _table(pictures.readable(ranked))])
         if not pictures.is_overall(table).all():
@@ -136,8 +138,7 @@ class Report:
         if formula := self.question.formula:
             said = f"The coefficients of {formula.text} are log odds, with 90% intervals."
             table, _, notes = self._regression
-            figures = table.set_index("term").map("{:z.2f}".format).reset_index()
-            yield Section("Regression", [" ".join([said, *notes]), figures])
+            yield Section("Regression", [" ".join([said, *notes]), pictures.significant(table, 3)])
 
     def _accuracy(self) -> Section:
         score, text = audit_accuracy(self.learner.job())
@@ -186,8 +187,7 @@ class Report:
             yield Section("Examples", [said, *parts])
 
     def _methods(self) -> Iterator[str]:
-        learner, source = self.learner, self.project.source
-        answers, sample = learner.log, learner.sample
+        learner, answers, sample = self.learner, self.learner.log, self.learner.sample
         batches = answers.mask(
             a.row for a in answers.answers if a.role == Role.QUERY and a.label is not None
         )
@@ -215,47 +215,38 @@ class Report:
                     * learner.panel.model.posterior.is_classified
                 )
                 how = f"A pooled Dawid-Skene model of the coders (coders.stan){text}"
-            yield (
-                f"{how} decided the {conflicts:,} rows on which they differ, except for "
-                f"{(answers.tied & ~answers.reviewed).sum():,} ties."
-            )
+            ties = (answers.tied & ~answers.reviewed).sum()
+            but = f", except for {ties:,} ties" * bool(ties)
+            yield f"{how} decided the {conflicts:,} rows on which they differ{but}."
         if answers.unsupported.any():
             yield (
                 f"{answers.unsupported.sum():,} rows have only an unreliable coder's label, which "
                 "was not used."
             )
-        yield self._classifier()
-        if side := [
-            f"--{n} {listed(c)}"
-            for n, c in zip(("guess", "confidence", "predictor"), source.side, strict=True)
-            if c
-        ]:
-            yield (
-                f"It also read the columns of {' and '.join(side)}, as evidence and never as "
-                "labels."
-            )
+        is_used = learner.panel is not None and learner.panel.model.posterior.is_classified
+        if is_used or (not self.fault and (sample.answered.any() or not self._survey.is_whole)):
+            yield from self._classifier()
         if not self.fault:
             yield from self._how_the_shares_were_found()
 
-    def _classifier(self) -> str:
+    def _classifier(self) -> Iterator[str]:
         options, dataset = self.project.options, self.learner.dataset
         assert isinstance(dataset, ClassDataset)
-        name = (
-            _MODELS.get(str(options.model))
-            or f"the program {str(options.model).rpartition('/')[2]}"
-        )
-        text = f"The classifier is {'Bayesian ' * (options.model in _MODELS)}{name}"
-        text += f" on {self.project.features_in_words()}"
+        name = _MODELS.get(str(options.model)) or f"the program {Path(str(options.model)).name}"
+        text = f"The classifier is {name} on {self.project.features_in_words()}"
         text += ", with the codebook's descriptions" * bool(dataset.settings.descriptions)
         if groupings := dataset.domains.groupings:
             pooling = self.learner.spec.pooling.replace("none", "no")
             text += f", and {pooling} pooling across {listed(groupings)}"
         settings = ", ".join(f"{key}={value}" for key, value in options.settings.items())
-        return f"{text}{f' ({settings})' * bool(settings)}."
+        yield f"{text}{f' ({settings})' * bool(settings)}."
+        for role, columns in zip(SIDE_OPTIONS, self.project.source.side, strict=True):
+            if columns:
+                yield f"It also read {listed(columns)} as a {role}, and never as a label."
 
     def _how_the_shares_were_found(self) -> Iterator[str]:
         if self._survey.is_whole:
-            yield "Every row has a label, so the shares are counted."
+            yield "Every row has a label, so no audit was needed."
         else:
             yield (
                 f"For the shares it was cross-fitted in {self.learner.cross_fit().folds} folds, so "
@@ -263,13 +254,16 @@ class Report:
                 "were then regressed on its logits, the groups and any strata (shares.stan, by "
                 "NUTS), and each unlabelled row was given a label under each draw."
             )
+        if self._survey.decided.any():
+            yield "The rows that the coders' model decided were drawn from its probabilities."
         yield f"The shares' intervals are for {pictures.scope(self.question.population)}."
         if self.question.formula:
+            drawn = "each draw of the labels, with its own terms in the correction"
+            labels = "the labels" if self._survey.is_whole else drawn
             yield (
-                "The regression was fitted to each such set of labels, corrected by its own terms, "
-                "and its intervals are for the population."
+                f"The regression was fitted to {labels}, and its intervals are for the population."
             )
-        yield "A label counts as the truth, so no interval allows for mistakes that it holds."
+        yield "A label that nobody disputes counts as the truth, whatever mistakes it may hold."
 
 
 def _table(table: pd.DataFrame) -> Part:

@@ -183,7 +183,7 @@ def _read_file(
 
 def _covariates(table: Table, source: Source, domains: pd.DataFrame) -> pd.DataFrame:
     """Give the columns that a question names. One may be the domains that the files' names give."""
-    cure = "Check --by and --formula. To bin a date, write it as in Date:month."
+    cure = "Check --by and --formula. Only --by bins a date, as in Date:month."
     columns = {
         name: domains[name]
         if name in domains and not table.find(name)

@@ -226,3 +226,19 @@ def test_on_convabuse_only_a_planted_coder_is_named(corpora):
     assert (
         table.index[table.unreliable].tolist() == table.index[table.random].tolist() == ["planted"]
     )
+
+
+def test_disputed_labels_widen_the_shares_and_ties_are_empty_cells(cli):
+    rows = made_up(200, 0, vague=1)
+    said = voting(rows.label, {"A": 0.6, "B": 0.6}, ["neg", "pos"]).pivot(
+        index="item", columns="coder"
+    )
+    rows[["id", "text"]].join(said.label).to_csv("pool.csv", index=False)
+    job, ties = ["pool.csv", "--label=A", "--label=B", *QUICK], said.label.A != said.label.B
+    cli("shares", *job, "--out=shares.csv")
+    first = pd.read_csv("shares.csv").iloc[0]
+    assert first.high - first.low > 0.7 * 3.29 * np.sqrt(ties.sum() / 4) / 200
+    assert "select --conflicts" in cli("shares", *job, "--votes=majority", status=1).err
+    alpha = cli("coders", *job, "--votes=majority", "--out=items.csv").out.splitlines()[1]
+    assert ((pd.read_csv("items.csv", keep_default_na=False).label == "") == ties).all()
+    assert alpha in cli("coders", *job, "--votes=majority", "--labels=items.csv").err

@@ -42,7 +42,7 @@ def library_alpha(frame):
     return krippendorff.alpha(table.label.to_numpy(float), level_of_measurement="nominal")
 
 
-def test_the_majority_counts_and_a_tie_is_left_out_in_every_form_of_file(coded, capsys):
+def test_the_majority_counts_and_a_tie_is_left_out_in_every_form_of_file(cli, coded):
     def annotation(row):
         result = [{"type": "choices", "value": {"choices": [row.label]}}]
         return {"completed_by": list(VOTES).index(row.who), "result": result}
@@ -61,7 +61,8 @@ def test_the_majority_counts_and_a_tie_is_left_out_in_every_form_of_file(coded, 
     coded.to_csv("long.csv", index=False)
     expected = ["a", "b", None, "b", "c"]
     assert labels("ana.csv", "ben.csv", "cy.csv", coder_per_file=True) == expected
-    assert "tied on 1 rows, which are left out: '2'" in capsys.readouterr().err
+    done = cli("coders", "data.csv", "--labels=all.csv", "--coder=who", "--votes=majority")
+    assert "tied on 1 rows, which are left out: '2'" in done.err
     assert labels("all.csv", coder="who") == labels(data="long.csv", coder="who") == expected
     for export in ("studio.json", "flat.csv", "doccano.zip"):
         assert (

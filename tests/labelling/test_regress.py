@@ -190,3 +190,11 @@ def test_the_command_and_the_held_out_table(cli):
     fitted, fair = (each["pos"] - each["neg"] for each in means)
     assert abs(fair) < 0.06 < 0.15 < fitted
     assert "labelled audit sample" in cli("predict", "m.nc", "pool.csv", "--held-out", status=1).err
+
+
+def test_a_small_coefficient_keeps_its_digits(cli):
+    _, y, data = simulated(500)
+    rows = made_up(500, 0).assign(label=y, income=(5e7 + 1e7 * data.x).round())
+    rows.to_csv("all.csv", index=False)
+    assert " 0.0000000" in cli("regress", "all.csv", "--formula=yes ~ income", "--out=t.csv").out
+    assert pd.read_csv("t.csv").estimate[1] == pytest.approx(6e-8, rel=0.3)

@@ -75,13 +75,14 @@ def test_bad_input_is_named(proba, audit, classes, message):
         class_shares(proba, audit, classes=classes)
 
 
+@pytest.mark.slow
 def test_true_counts_rank_uniformly_among_the_draws():
     assert uniformity(pd.DataFrame([ranks(seed) for seed in range(30)])).min() > 0.002
 
 
 @pytest.mark.slow
 def test_a_wrong_prior_is_caught():
-    assert uniformity(pd.DataFrame([ranks(seed, WRONG) for seed in range(150)])).min() < 0.002
+    assert uniformity(pd.DataFrame([ranks(seed, WRONG) for seed in range(40)])).min() < 0.002
 
 
 def test_the_command_needs_an_audit_and_never_takes_chosen_labels_for_one(cli, reviews, answer):

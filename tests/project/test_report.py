@@ -26,7 +26,7 @@ def test_it_has_the_commands_figures_and_users_text_stays_text(cli, reviews, ans
     cli("select", "--classes=pos,neg", "--batch=30", "--audit=50", *team)
     for path in Path("done").iterdir():
         answer(path)
-    cli("report", "--formula=pos ~ Date", "--out=report.html")
+    cli("report", "--formula=pos ~ Date", "--versus=b", "--out=report.html")
     page = opened("report.html")
     assert [each.text.split(" by ")[0] for each in page("h2")] == [
         *("Shares", "The trend", "Regression", "The classifier's accuracy"),
@@ -45,6 +45,7 @@ def test_it_has_the_commands_figures_and_users_text_stays_text(cli, reviews, ans
         in page.find(class_="answer").text
     )
     [accuracy] = [line for line in cli("status").out.splitlines() if line.startswith("Accuracy")]
+    assert "The largest difference from b is" in page.text
     for said in (accuracy, "audit sample of 50 rows", "features tfidf", "method=approximate"):
         assert said in page.text
 

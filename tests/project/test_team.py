@@ -133,3 +133,26 @@ def test_mistakes_are_named(cli, pool, options, status, message):
     pool()
     assert message in cli("select", "pool.csv", *options, status=status).err
     assert [path.name for path in Path().iterdir()] == ["pool.csv"]
+
+
+def test_a_review_never_goes_to_an_unreliable_coder_and_seldom_to_a_party(cli, pool, answer):
+    pool()
+    job = ["select", "pool.csv", "--classes=pos,neg", *QUICK, "--for=ana,Ben,cy"]
+    cli(*job, "--batch=90", "--strategy=random", "--overlap=0.8", "--out=b.csv")
+    ana, _, cy = (answer(f"b-{name}.csv") for name in TEAM)
+    cy.assign(label=cy.label.map({"pos": "neg", "neg": "pos"})).to_csv("b-cy.csv", index=False)
+    job += ["--conflicts", *(f"--labels=b-{name}.csv" for name in TEAM)]
+    cli(*job, "--out=review.csv")
+    assert not Path("review-cy.csv").exists()
+    assert set(pd.read_csv("review-ana.csv").id).isdisjoint(ana.id)
+    assert set(pd.read_csv("review-Ben.csv").id) >= set(ana.id) & set(cy.id)
+    job.remove("--for=ana,Ben,cy")
+    assert "Name someone else" in cli(*job, "--for=cy", "--out=r.csv", status=1).err
+
+
+def test_a_batch_that_was_passed_on_is_by_its_files_name_if_that_is_asked_for(cli, pool, answer):
+    pool()
+    cli("select", "pool.csv", "--classes=pos,neg", "--batch=1", "--for=ana", "--out=r1.csv")
+    answer("r1-ana.csv").assign(label="pos").to_csv("cy.csv")
+    [ballot] = votes("r1-ana.csv", "cy.csv", coder_per_file=True).values()
+    assert sorted(ballot) == ["ana", "cy"]
