@@ -23,12 +23,12 @@ PRIORS = {
     "trust_prior": (3, 1),
 }
 TYPICAL_ODDS, SKILL_SD = 4.0, 1.0  # of a typical coder's being right, and the deviation of its log
-SAMPLER = Sampler(chains=2, iter_warmup=150, iter_sampling=400, max_treedepth=7)
+SAMPLER = Sampler(chains=2, iter_warmup=150, iter_sampling=400, adapt_delta=0.9, max_treedepth=7)
 MOST_CLASSES, _MOST_CONFUSIONS = 12, 6000  # and coders times classes squared, for tables of them
 _MOST_CANDIDATES = 8000  # over all the items from which the coders are judged
 _ENOUGH = 500  # of a coder's items. More would hardly change a label, and would take longer.
 _MOST_VOTES = 50  # of an item that go to Stan, where their product would underflow
-_TELLING = 30  # votes, which say about as much of a skill as the other coders do
+_TELLING = 10  # disagreements, which say about as much of a skill as the other coders do
 _ITEM_DRAWS = 200
 
 
@@ -104,7 +104,7 @@ class CoderPosterior:
         is_early = pd.Series(some.item).groupby(some.item).cumcount().to_numpy() < _MOST_VOTES
         some = Votes(*(each[is_early] for each in some))
         of_class, predicted, sizes, sums = _Candidates.of(some, prior[items], coders, confusions)
-        allowed, given = np.ones(sizes.shape), np.bincount(some.coder, minlength=coders)
+        allowed, errors = np.ones(sizes.shape), _disagreements(some, prior[items], coders)
         for row in np.flatnonzero(truth[items] >= 0).tolist():
             allowed[row] = np.arange(len(allowed[row])) == of_class[row, truth[items[row]]]
         data = {
@@ -120,8 +120,8 @@ class CoderPosterior:
             "entries": sums.nnz,
             "columns": sums.indices + 1,
             "starts": sums.indptr + 1,
-            "skill_centring": given / (given + _TELLING),
-            "odds_centring": given / (given + _TELLING * classes * (classes - 1)),
+            "skill_centring": errors / (errors + _TELLING),
+            "odds_centring": errors / (errors + _TELLING * classes * (classes - 1)),
             "skill_prior": (np.log(TYPICAL_ODDS * (classes - 1)), SKILL_SD),
         }
         checked, cure = ("typical_skill", "log_spread", "trust"), "Give more rows to two coders"
@@ -179,6 +179,19 @@ class CoderPosterior:
             result[part] = own * (likelihood @ trust)[rows, of_class]
             result[part] += (likelihood * others).sum(axis=2)[rows, of_class]
         return result
+
+
+def _disagreements(votes: Votes, prior: np.ndarray, coders: int) -> np.ndarray:
+    """Count how often each coder differs from the others, since it is errors that tell.
+
+    On an item that has no other vote, the classifier counts as half a coder.
+    """
+    table = pd.DataFrame(votes._asdict())
+    same, size = (
+        table.groupby(by)["coder"].transform("size") for by in (["item", "label"], "item")
+    )
+    alone = (size == 1) * (1 - prior[votes.item, votes.label]) / 2
+    return np.bincount(votes.coder, (size - same) / (size - 1).clip(1) + alone, coders)
 
 
 def _places(classes: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from stanal.selection import STRATEGIES
 
 QUICK = ["--set", "method=approximate"]
 COLUMNS = ["id", "domain", "text", "label", "suggestion", "probability", "gibbs_error", "role"]
-COLUMNS += ["stanal_stamp"]
+COLUMNS += ["note", "stanal_stamp"]
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_hard_rows_that_are_left_out_count_as_unanswered(cli, audit, how):
     if how == "tied":
         other = batch.label.map({"pos": "neg", "neg": "pos"})
         batch.assign(label=other)[hard].to_csv("labels/ben.csv", index=False)
-        options = ["--coder-per-file"]
+        options = ["--coder-per-file", "--votes=majority"]
     elif how == "cancelled":
         tasks = [
             {

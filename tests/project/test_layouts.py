@@ -157,7 +157,10 @@ def test_coders_columns_serve_the_whole_job(cli):
     batch = read("b.csv").sort_values("id")
     assert set(batch.ana) == {""}
     batch.assign(label=["price", ""], ben=["", "staff"]).to_csv("b.csv", index=False)
-    assert shares(cli("shares", "--labels=b.csv")).share.round(3).tolist() == [0.333] * 3
+    assert (
+        shares(cli("shares", "--labels=b.csv", "--votes=majority")).share.round(3).tolist()
+        == [0.333] * 3
+    )
     cli("fit", "--out=m.nc")
     table.assign(text=table.text + " too").to_csv("new.csv", index=False)
     assert ",10\r\n" in cli("evaluate", "m.nc", "new.csv", "--config=").out

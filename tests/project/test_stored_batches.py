@@ -68,3 +68,9 @@ def test_only_the_checked_sentences_of_layout_3_count():
     learner = TagProject(Source((STORED / "texts.txt",), (Path("tags.conll"),))).learner()
     assert learner.log.labels[learner.log.known].tolist() == [["O", "O", "O"]]
     assert learner.sample.answered.tolist() == [True]
+
+
+def test_a_teams_batch_of_layout_3_names_its_coder():
+    pd.read_csv(STORED / "team-3-ana.csv").assign(label="neg", note="hm").to_csv("filled.csv")
+    _, _, answers, _ = ClassProject(Source((STORED / "pool.csv",), (Path("filled.csv"),))).labelled
+    assert {(a.coder, a.note) for a in answers.answers if a.source} == {("ana", "hm")}
