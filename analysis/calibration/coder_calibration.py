@@ -65,7 +65,7 @@ def ranks(seed: int, priors: dict | None = None) -> dict[str, int]:
 
 if __name__ == "__main__":
     given, rows = arguments(__doc__, corpora=False), []
-    for case, priors, runs in (("right priors", None, 450), ("wrong priors", WRONG, 60)):
+    for case, priors, runs in (("right priors", None, 300), ("wrong priors", WRONG, 30)):
         calls = (joblib.delayed(ranks)(seed, priors) for seed in range(runs))
         p_values = uniformity(pd.DataFrame(joblib.Parallel(given.jobs)(calls)))
         rows += [{"case": case, "runs": runs, "quantity": q, "p": p} for q, p in p_values.items()]

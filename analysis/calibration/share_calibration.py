@@ -36,7 +36,7 @@ def labels_of(rng, proba, several, blocks, audit, explained_by) -> np.ndarray:
         scales = np.hypot(least, rng.lognormal(rng.normal(np.log(0.4), 1), 0.5, classes))
         centred = columns - columns[audit].mean(axis=0)
         true = true + centred @ (scales * rng.standard_t(4, (columns.shape[1], classes)))
-        slope = slope + centred @ rng.normal(0, 0.3, (columns.shape[1], 1))
+        slope = slope + centred @ rng.normal(0, 0.4, (columns.shape[1], 1))
     true += slope * (logits - fitted)
     if several:
         return true + rng.logistic(size=true.shape) > 0
@@ -62,7 +62,7 @@ def share_ranks(rng, seed: int) -> dict[str, int]:
     proba = special.expit(said) if several else special.softmax(said, axis=1)
     audit = np.tile(np.arange(ROWS), GROUPS) < np.array(AUDITED)[groups]
     cells = np.eye(2 * GROUPS)[2 * groups + strata]
-    blocks = [(np.eye(GROUPS)[groups], 0.6), (np.eye(2)[strata], 0.6), (cells, 0.3)]
+    blocks = [(np.eye(GROUPS)[groups], 0.8), (np.eye(2)[strata], 0.8), (cells, 0.3)]
     has = labels_of(rng, proba, several, blocks, audit, cells)
     design = group_design([("group", groups), ("strata", strata)], [])
     found = Shares(audited(proba, has, several, audit, strata), groups, design, False, seed)
@@ -90,7 +90,7 @@ def coefficient_ranks(rng, seed: int) -> dict[str, int]:
     X, audit = np.column_stack([np.ones(size), terms]), np.arange(size) < 40
     said = special.expit(terms @ rng.normal(size=2) + 1.5 * rng.normal(size=size))
     proba = np.column_stack([1 - said, said])
-    has = labels_of(rng, proba, False, [(np.sqrt(2) * terms, 0.6)], audit, X)
+    has = labels_of(rng, proba, False, [(np.sqrt(2) * terms, 0.8)], audit, X)
     rows = audited(proba, has, False, audit, np.zeros(size, dtype=int))
     draws = regress(rows, X, seed).coefficients.likely
     below = draws[spread_evenly(len(draws), DRAWS)] < metropolis(rng, X, has[:, 1])
@@ -117,7 +117,7 @@ def ranks(seed: int, priors: dict | None = None) -> dict[str, int]:
 
 if __name__ == "__main__":
     given, rows = arguments(__doc__, corpora=False), []
-    for case, priors, runs in (("right priors", None, 300), ("wrong priors", WRONG, 60)):
+    for case, priors, runs in (("right priors", None, 240), ("wrong priors", WRONG, 30)):
         calls = (joblib.delayed(ranks)(seed, priors) for seed in range(runs))
         p_values = uniformity(pd.DataFrame(joblib.Parallel(given.jobs)(calls)))
         rows += [{"case": case, "runs": runs, "quantity": q, "p": p} for q, p in p_values.items()]

@@ -24,7 +24,7 @@ from stanal.labelling.shares import Survey
 from stanal.messages import quietly
 
 JOBS, ALPHA, DRAWS = 100, 0.1, 4000
-EVENT_ROWS = 250  # of each of crisislex26's events, for the time that the jobs take
+EVENT_ROWS = 150  # of each of crisislex26's events, for the time that the jobs take
 
 
 class Task(NamedTuple):

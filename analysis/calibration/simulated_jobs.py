@@ -14,7 +14,7 @@ from stanal import HierarchicalLogistic, Learner
 from stanal.labelling.shares import Survey
 from stanal.messages import quietly
 
-JOBS, CLASSES = 100, ["neg", "pos", "rare"]
+JOBS, CLASSES = 400, ["neg", "pos", "rare"]
 WORDS = {
     "neg": ["awful", "broken", "flimsy", "noisy", "useless", "dreadful"],
     "pos": ["superb", "sturdy", "lovely", "quiet", "great", "delightful"],

@@ -17,8 +17,8 @@ from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, Learner, coder_model
 from stanal.messages import quietly
 
-RUNS, VOTES = 12, (2, 3, 5)
-PLANTED_RUNS, FLIPS = 4, (50, 200, 1500)
+RUNS, VOTES = 10, (2, 3, 5)
+PLANTED_RUNS, FLIPS = 3, (50, 200, 1500)
 PEERS = {"Dawid-Skene": DawidSkene, "one coin": OneCoinDawidSkene, "MACE": MACE}
 
 

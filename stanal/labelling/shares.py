@@ -9,16 +9,18 @@ from stanal.arrays import objects
 from stanal.data.formula import Formula
 from stanal.data.groups import Groups
 from stanal.data.labels import members, set_codes
+from stanal.data.outcomes import ClassSet, OneClass
 from stanal.errors import InputError
 from stanal.estimators.shares import Finding, audited, check_groups, find_regression, find_shares
 from stanal.labelling.audit import checked_sources, how_to_draw, stand_ins, why_unanswered
 from stanal.labelling.kinds import ClassKind, LabelKind
 from stanal.labelling.learner import Learner
 from stanal.labelling.log import LabelLog, Role
-from stanal.messages import log
-from stanal.models.correction import Audited
+from stanal.messages import log, quietly
+from stanal.models.correction import Audited, floored_logits
 
 _BELIEF = 0.9  # in a doubtful label, before the audit corrects it
+_ROWS_FOR_A_MEAN = 500  # of a domain, which come in a random order
 
 
 class Survey:
@@ -84,6 +86,7 @@ class Survey:
         if not self.is_whole:
             held = learner.log.mask(learner.sample.rows)
             proba, said = learner.cross_fit().proba(rows, held, learner.seed), pd.notna(doubtful)
+            proba = self._with_the_balance_before_the_audit(proba)
             # The classifier has learned these labels, so the audit could not check it on them.
             codes = set_codes(doubtful[said], self.kind.classes)
             proba[said] = _BELIEF * codes + (1 - _BELIEF) * proba.mean(axis=0)
@@ -100,6 +103,28 @@ class Survey:
         doubts = doubts.reindex(np.where(self.decided, self._sources, -1)).to_numpy()
         total = 1 if self.kind.claims_are else doubts.sum(axis=1, keepdims=True)
         return found._replace(doubts=doubts / total)
+
+    def _with_the_balance_before_the_audit(self, proba: np.ndarray) -> np.ndarray:
+        """Move each domain's mean logits to those of a fit without any of the audit's labels.
+
+        The folds have learned each domain's balance of classes from its audit rows. The correction
+        would take that for a second opinion, and so count those rows twice.
+        """
+        learner, kind = self.learner, self.kind
+        domains = pd.Series(pd.factorize(learner.dataset.domains.cells[self.rows])[0])
+        if not domains.any():
+            return proba
+        some = np.flatnonzero(domains.groupby(domains).cumcount() < _ROWS_FOR_A_MEAN)
+        with quietly():
+            before = kind.proba(
+                learner.refit(learner.effort._replace(steady=True)), self.rows[some]
+            )
+        outcome = (ClassSet if kind.claims_are else OneClass)(len(self.classes))
+        logits = floored_logits(outcome, proba)
+        shifts = pd.DataFrame(floored_logits(outcome, before) - logits[some])
+        return outcome.proba(
+            logits + shifts.groupby(domains.to_numpy()[some]).mean().to_numpy()[domains]
+        )
 
 
 def audit_fault(learner: Learner) -> str:

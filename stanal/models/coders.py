@@ -27,6 +27,7 @@ SAMPLER = Sampler(chains=2, iter_warmup=150, iter_sampling=400, adapt_delta=0.9,
 MOST_CLASSES, _MOST_CONFUSIONS = 12, 6000  # and coders times classes squared, for tables of them
 _MOST_CANDIDATES = 8000  # over all the items from which the coders are judged
 _ENOUGH = 500  # of a coder's items. More would hardly change a label, and would take longer.
+_ENOUGH_ALONE = 150  # with no other vote, which cannot tell their errors from the classifier's
 _MOST_VOTES = 50  # of an item that go to Stan, where their product would underflow
 _TELLING = 10  # disagreements, which say about as much of a skill as the other coders do
 _ITEM_DRAWS = 200
@@ -211,4 +212,6 @@ def _telling_items(votes: Votes, seed: int) -> np.ndarray:
     lots = np.random.default_rng(seed).random(len(counts)) + (counts < 2)
     ranks = pd.Series(lots[votes.item]).groupby(votes.coder).rank(method="first")
     order = (ranks.groupby(votes.item).min() - lots / 2).sort_values()
-    return order.index[order <= _ENOUGH].to_numpy()
+    return order.index[
+        order <= np.where(counts[order.index] > 1, _ENOUGH, _ENOUGH_ALONE)
+    ].to_numpy()

@@ -27,11 +27,11 @@ PRIORS = {
     "bias_scale": 1.5,
     "slope_prior": (0.8, 0.5),
     "slope_gap": 0.5,
-    "tilt_sd": 0.3,
+    "tilt_sd": 0.4,
     "error_prior": (0.4, 1.0),
     "class_log_sd": 0.5,
 }
-LEAST_ERROR = 0.6  # in the logits, for a group or a term
+LEAST_ERROR = 0.8  # in the logits, for a group or a term
 LEAST_INTERACTION = 0.3  # and for a combination of those, besides
 SAMPLER = Sampler(chains=2, iter_warmup=200, iter_sampling=500, adapt_delta=0.9)
 LEVEL = 0.9  # of the intervals
@@ -95,6 +95,11 @@ def indicators(codes: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
 
 
+def floored_logits(outcome: Outcome, proba: np.ndarray) -> np.ndarray:
+    """Give the logits of probabilities, bounded as if the classifier might know nothing."""
+    return outcome.logits((1 - _FLOOR) * proba + _FLOOR / outcome.classes)
+
+
 class Logits(NamedTuple):
     """A classifier's logits, as the sum of three parts."""
 
@@ -105,7 +110,7 @@ class Logits(NamedTuple):
     @classmethod
     def of(cls, rows: Audited, design: Design) -> "Logits":
         """Split the logits of these rows."""
-        logits = rows.outcome.logits((1 - _FLOOR) * rows.proba + _FLOOR / rows.outcome.classes)
+        logits = floored_logits(rows.outcome, rows.proba)
         cells = indicators(design.cells)
 
         def less_means(values: np.ndarray) -> np.ndarray:

@@ -140,7 +140,7 @@ def test_any_sentence_comes_back_from_a_batch_as_it_went(tmp_path, name, tool):
         out.unlink(missing_ok=True)
         none = np.full(len(tags), None)
         stamps = [Stamp(role="query")] * len(tags)
-    batch = Batch(pool, stamps, suggestions, none, none.astype(bool), none, frozenset(), False)
+        batch = Batch(pool, stamps, suggestions, none, none.astype(bool), none, frozenset(), False)
         TagProject.formats[tool].write(batch, out, Source((data,)))
         out.write_bytes(re.sub(rb'(checked(?: =|":) "?)no', rb"\1yes", out.read_bytes()))
         back = TagProject(Source((data,), (out,))).as_written

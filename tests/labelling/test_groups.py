@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from analysis.calibration.simulated_jobs import made_up
-from stanal import HierarchicalLogistic, InputError, Learner, class_shares
+from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError, Learner, class_shares
 from stanal.data.groups import Groups, period_starts
 from stanal.estimators.shares import audited, find_shares
 from stanal.labelling.shares import Survey
@@ -188,3 +188,14 @@ def test_the_question_may_stand_in_stanal_toml(cli, dated):
         "domain,class,share,low,high",
         ",neg,{0},{0},{0}".format(round((dated.label == "neg").mean(), 6)),
     ]
+
+
+@pytest.mark.parametrize("kind", [HierarchicalLogistic, HierarchicalNaiveBayes])
+def test_a_domains_audit_rows_do_not_count_twice(kind):
+    """The texts say nothing, so only the audit could make the domains' predictions differ."""
+    texts, domains = made_up(400, 0, vague=1).text, np.arange(400) % 2
+    learner = Learner(kind(), texts, None, domains)
+    learner.teach(drawn := learner.audit(20, per_domain=True), np.array(["a", "b"])[domains[drawn]])
+    survey = Survey(learner)
+    means = pd.Series(survey.audited.proba[:, 0]).groupby(domains[survey.rows]).mean()
+    assert means.tolist() == pytest.approx([0.5, 0.5], abs=0.06)
