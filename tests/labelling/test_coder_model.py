@@ -136,6 +136,7 @@ def test_the_majority_counts_if_the_draws_fail_their_checks(monkeypatch):
     assert learner.log.tied.any()
 
 
+@pytest.mark.slow
 def test_every_command_has_the_same_labels_and_a_review_has_the_last_word(cli):
     rows = made_up(150, 0)
     votes = voting(rows.label[:120], {"ana": 0.9, "ben": 0.8, "cy": 0}, ["neg", "pos"])

@@ -55,6 +55,7 @@ def test_a_guess_that_errs_in_one_group_does_not_make_a_difference():
     assert np.quantile(drawn, [0.05, 0.95]) == pytest.approx([b.difference_low, b.difference_high])
 
 
+@pytest.mark.slow
 def test_strata_of_uneven_weight_do_not_bias_groups_that_cut_across_them():
     """The groups differ one way in the large stratum, and the other way in the small one."""
     strata, groups = (np.arange(8400) >= 8000) * 1, np.arange(8400) % 2

@@ -66,6 +66,7 @@ def test_with_every_label_it_is_the_ordinary_regression():
     assert (table.high - table.low).to_numpy() / errors == pytest.approx(3.29, rel=0.12)
 
 
+@pytest.mark.slow
 def test_strata_of_uneven_weight_do_not_bias_a_coefficient():
     rng, strata = np.random.default_rng(0), np.arange(8400) >= 8000
     data = pd.DataFrame({"x": rng.normal(size=8400)})

@@ -198,6 +198,7 @@ def test_other_mistakes_are_named(cli):
     assert "or a .stan file" in cli("select", "a.csv", "--model=mine", status=2).err
 
 
+@pytest.mark.slow
 def test_the_commands_and_both_studies(cli, reviews):
     reviews.to_csv("all.csv", index=False)
     reviews.assign(label=reviews.label[:45]).to_csv("some.csv", index=False)

@@ -118,6 +118,7 @@ def test_an_audit_that_was_spared_when_rows_were_removed_is_drawn_anew(cli, audi
 
 
 @pytest.mark.parametrize("reviewed", [False, True])
+@pytest.mark.slow
 def test_no_answer_outvotes_a_class_that_came_after_it(cli, audit, reviewed):
     rows = made_up(600, 1, rare=0.2)
     before = start(rows.assign(label=rows.label.replace("rare", "neg")), taught=100)

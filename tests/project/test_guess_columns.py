@@ -212,6 +212,7 @@ def test_mistakes_are_named(cli, guessed, options, message):
     assert message in cli("select", "pool.csv", QUICK, *options, status=1).err
 
 
+@pytest.mark.slow
 def test_both_studies_take_guesses(cli, guessed):
     write(guessed.assign(llm=guessed.label), 300)
     design = "pool.csv", "--guess=llm", "--repeats=1", "--jobs=1", QUICK

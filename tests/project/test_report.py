@@ -4,6 +4,7 @@ import base64
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from bs4 import BeautifulSoup
 
 QUICK = ("--set=method=approximate", "--set=neighbours=0")
@@ -14,6 +15,7 @@ def opened(path):
     return BeautifulSoup(Path(path).read_text("utf-8"), "html.parser")
 
 
+@pytest.mark.slow
 def test_it_has_the_commands_figures_and_users_text_stays_text(cli, reviews, answer):
     rows = reviews.assign(
         text=reviews.text + f" {MARKUP}", Date=[f"2024-0{n}-15" for n in (1, 2, 3)] * 100

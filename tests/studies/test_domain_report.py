@@ -144,6 +144,7 @@ def test_arms_at_chance_get_no_verdict():
     assert "helps" in opening(summary, "accuracy", 3, chance=0.25)
 
 
+@pytest.mark.slow
 def test_adaptation_has_every_arm_and_the_opening_is_short(word_counts):
     design = {"sizes": [10], "target_sizes": [0, 8], "targets": 1, "repeats": 2, "n_jobs": 1}
     models = QUICK | {"plain": HierarchicalLogistic(method="approximate", calibrate=False)}
