@@ -37,15 +37,17 @@ def taught(rows, votes, /, **options):
 
 
 @pytest.mark.parametrize("classes", [3, 20])
-def test_one_careful_coder_outweighs_two_who_guess(classes):
+def test_careful_coders_outweigh_those_who_guess(classes):
     truth = np.arange(200) % classes
     knows = {"good": 0.95, "fair": 0.8, "coin": 0, "die": 0}
     found = coder_model(votes := voting(truth, knows, classes))
     table, by_item = found.reliability.loc[list(knows)], votes.groupby("item").label
     assert table.random.tolist() == table.unreliable.tolist() == [False, False, True, True]
     assert table.reliability.tolist() == pytest.approx(list(knows.values()), abs=0.13)
-    plain = by_item.agg(lambda said: said.mode()[0])
-    assert (found.items.label == truth).mean() > (plain == truth).mean() + 0.03
+    # Nothing tells which of the two careful ones is the better, so either's label will do.
+    careful = votes.pivot(index="item", columns="coder", values="label")[["good", "fair"]]
+    assert careful.eq(found.items.label, axis=0).any(axis=1).all()
+    assert not careful.eq(by_item.agg(lambda said: said.mode()[0]), axis=0).any(axis=1).all()
     assert (found.items.votes == 4).all()
     assert found.proba.sum(axis=1).to_numpy() == pytest.approx(1)
     assert "'coin' is no better than chance" in str(found)
