@@ -14,6 +14,7 @@ from scipy import special
 from analysis.calibration.logistic_calibration import DRAWS, uniformity
 from analysis.measuring import arguments, publish
 from stanal.arrays import flat, spread_evenly
+from stanal.errors import SamplerError
 from stanal.models import coders
 
 ITEMS, CODERS, REVIEWED = 60, 4, 3
@@ -43,8 +44,11 @@ def ranks(seed: int, priors: dict | None = None) -> dict[str, int]:
     item, coder = np.nonzero(is_given)
     votes = coders.Votes(item, coder, drawn(rng, confusions[coder, truth[item]]))
     known = np.where(np.arange(ITEMS) < REVIEWED, truth, -1)
-    with mock.patch.dict(coders.PRIORS, priors or {}):
-        posterior = coders.CoderPosterior.fit(votes, classes, proba, known, seed)
+    try:
+        with mock.patch.dict(coders.PRIORS, priors or {}):
+            posterior = coders.CoderPosterior.fit(votes, classes, proba, known, seed)
+    except SamplerError:  # the run is refused, and gives no ranks
+        return {}
 
     draws = {name: flat(each) for name, each in posterior.draws.variables.items()}
     pairs = {
@@ -67,6 +71,7 @@ if __name__ == "__main__":
     given, rows = arguments(__doc__, corpora=False), []
     for case, priors, runs in (("right priors", None, 300), ("wrong priors", WRONG, 30)):
         calls = (joblib.delayed(ranks)(seed, priors) for seed in range(runs))
-        p_values = uniformity(pd.DataFrame(joblib.Parallel(given.jobs)(calls)))
-        rows += [{"case": case, "runs": runs, "quantity": q, "p": p} for q, p in p_values.items()]
+        table = pd.DataFrame(joblib.Parallel(given.jobs)(calls)).dropna()
+        counts = {"case": case, "runs": runs, "refused": runs - len(table)}
+        rows += [counts | {"quantity": q, "p": p} for q, p in uniformity(table).items()]
     publish(rows, "coder_calibration")

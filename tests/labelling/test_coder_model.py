@@ -213,10 +213,11 @@ def test_alphas_interval_covers_and_is_no_certainty_after_a_few_agreements():
 @pytest.mark.slow
 def test_true_values_rank_uniformly_among_the_draws_and_wrong_priors_are_caught():
     right, wrong = (
-        uniformity(pd.DataFrame([coder_calibration.ranks(seed, priors) for seed in range(45)]))
+        pd.DataFrame([coder_calibration.ranks(seed, priors) for seed in range(45)]).dropna()
         for priors in (None, coder_calibration.WRONG)
     )
-    assert wrong.min() < 0.002 < right.min()
+    assert len(right) > 42  # a run that fails its checks twice gives no ranks
+    assert uniformity(wrong).min() < 0.002 < uniformity(right).min()
 
 
 @pytest.mark.slow

@@ -82,7 +82,8 @@ def test_true_counts_rank_uniformly_among_the_draws():
 
 @pytest.mark.slow
 def test_a_wrong_prior_is_caught():
-    assert uniformity(pd.DataFrame([ranks(seed, WRONG) for seed in range(40)])).min() < 0.002
+    table = pd.DataFrame([ranks(seed, WRONG) for seed in range(40)]).dropna()
+    assert uniformity(table).min() < 0.002
 
 
 def test_the_command_needs_an_audit_and_never_takes_chosen_labels_for_one(cli, reviews, answer):
