@@ -23,7 +23,7 @@ from stanal.models.regression import regress
 from stanal.models.shares import Shares, group_design
 
 GROUPS, ROWS, AUDITED = 4, 150, [12, 12, 5, 0]
-WRONG = {"bias_scale": 0.2, "slope_prior": (2, 0.1)}
+WRONG = {"bias_scale": 0.02, "tails": 100}  # as if the classifier had no bias
 
 
 def labels_of(rng, proba, several, blocks, audit, explained_by) -> np.ndarray:
