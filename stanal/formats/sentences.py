@@ -19,6 +19,7 @@ from stanal.formats.conll import (
     split_lines,
     usual_width,
 )
+from stanal.formats.references import holds_references
 from stanal.formats.spans import CHECKED, ROLE, SOURCES, SUGGESTED, tags_checksum
 from stanal.formats.splitting import TOKENIZER, tokenize
 from stanal.formats.stamp import STAMP
@@ -73,6 +74,8 @@ def read_sentences(path: Path, reading: SentenceOptions) -> list[Sentence]:
     """Read a file's sentences: in columns if its name, its looks or the options say so."""
     tag_column, encoding, names, tagged, tokenizer, lenient = reading
     content = read_text(path, encoding)
+    if holds_references(content, anywhere=False):
+        raise InputError(f"{path} is a list of references, which can be classified but not tagged.")
     lines = split_lines(content, extension(path) in SPREADSHEETS)
     if lenient:
         width, is_batch = usual_width(lines), any(n.text.startswith("# suggested =") for n in lines)

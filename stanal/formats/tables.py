@@ -10,6 +10,7 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.formats.cells import Formula, as_cell, typed_cell
 from stanal.formats.delimited import parse_delimited
+from stanal.formats.duplicates import papers, reference_id
 from stanal.formats.header import (
     TITLE_ROWS,
     Names,
@@ -29,6 +30,12 @@ from stanal.formats.records import (
     parquet_records,
     unwrapped,
 )
+from stanal.formats.references import (
+    Reference,
+    holds_references,
+    parse_references,
+    refuse_other_exports,
+)
 from stanal.formats.text import Encodings, extension, only_member, read_text
 from stanal.marks import ERROR_CELL
 from stanal.messages import listed, log
@@ -37,11 +44,19 @@ TABLES = (".csv", ".tsv", ".tab", ".xlsx", *RECORDS)
 UNREAD = (".xls", ".ods", ".numbers")
 
 
+class Paper(NamedTuple):
+    """What the records of one paper have become."""
+
+    id: str  # of its row
+    texts: frozenset[str]  # of all its records
+
+
 class Table(NamedTuple):
     path: Path
     cells: pd.DataFrame  # strings, indexed by line number
     nameless: bool  # whether a column with no name, which is left out, holds anything
     uncomputed: Mapping[str, int]  # the columns that have a Formula, each with a row of one
+    references: tuple[Reference, ...] | None = None  # its rows, if it is a RIS or PubMed file
 
     def find(self, *names: str | None) -> str | None:
         """Find the column with the first of these names that there is, in any letter case."""
@@ -101,7 +116,13 @@ def read_table(
     """
     path = only_member(path)
     names = Names(frozenset(map(column_key, filter(None, (*wanted, needed)))), column_key(needed))
-    header, rows = _header_and_rows(path, names, columns, encoding, exact)
+    kind = extension(path)
+    text = "" if kind in (".xlsx", ".parquet", *UNREAD) else read_text(path, encoding)
+    if holds_references(text, anywhere=kind not in TABLES):
+        return _of_references(path, parse_references(text, path))
+    if kind not in TABLES:
+        refuse_other_exports(text, path)
+    header, rows = _header_and_rows(path, text, names, columns, exact)
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
     if rows and (both := two_row_header(header, rows[0][1], names)) and {*both} - {*header}:
@@ -111,7 +132,7 @@ def read_table(
         )
         header, rows = both, rows[1:]
     width, uncomputed = len(header), {}
-    if extension(path) == ".xlsx":
+    if kind == ".xlsx":
         pairs = ((n, pair) for n, cells in rows[::-1] for pair in zip(header, cells, strict=False))
         uncomputed = {name.strip(): n for n, (name, cell) in pairs if isinstance(cell, Formula)}
     if uncomputed:  # they are often filled down past the last row
@@ -130,13 +151,52 @@ def read_table(
     return Table(path, frame.loc[:, named], nameless, uncomputed)
 
 
+def without_duplicates(tables: Sequence[Table]) -> tuple[list[Table], dict[str, Paper]]:
+    """Leave one row for each paper in RIS and PubMed files, and give each record's id its paper.
+
+    The order of the files changes neither the rows nor which file has each.
+    """
+    files = sorted((table for table in tables if table.references), key=lambda table: table.path)
+    places = [(table.path, line) for table in files for line in table.cells.index]
+    records = [record for table in files for record in table.references or ()]
+    ids = [name for table in files for name in table.cells["id"]]
+    kept: dict[Path, dict[int, Reference]] = {table.path: {} for table in files}
+    names, by_id = {}, dict[str, Paper]()
+    for group in papers(records, ids):
+        copies, (path, line) = [records[n] for n in group], places[group[0]]
+        paper = Paper(min(ids[n] for n in group), frozenset(copy.text for copy in copies))
+        fields = (next(filter(None, values), "") for values in zip(*copies, strict=True))
+        kept[path][line], names[path, line] = Reference(*fields), paper.id
+        by_id |= {ids[n]: paper for n in group}
+    if merged := len(records) - len(names):
+        log.info(
+            f"{len(records):,} records are read as {len(names):,}, with {merged:,} merged as "
+            f"{'a duplicate' if merged == 1 else 'duplicates'}."
+        )
+    left = {
+        path: _of_references(
+            path, dict(sorted(rows.items())), [names[path, n] for n in sorted(rows)]
+        )
+        for path, rows in kept.items()
+    }
+    return [left.get(table.path, table) for table in tables], by_id
+
+
+def _of_references(path: Path, by_line: Mapping[int, Reference], ids: Sequence[str] = ()) -> Table:
+    records = tuple(by_line.values())
+    pairs = zip(ids or map(reference_id, records), records, strict=True)
+    rows = [(name, record.text, *record) for name, record in pairs]
+    cells = pd.DataFrame(rows, list(by_line), ["id", "text", *Reference._fields], dtype=object)
+    return Table(path, cells, False, {}, records)
+
+
 def row_unit(path: Path) -> str:
     """Give the word for a place in this file: a row or a line."""
     return "row" if extension(path) in (".xlsx", ".parquet", ".json") else "line"
 
 
 def _header_and_rows(
-    path: Path, names: Names, columns: Sequence[str] | None, encoding: Encodings, exact: bool
+    path: Path, text: str, names: Names, columns: Sequence[str] | None, exact: bool
 ) -> tuple[list[str], list[Record]]:
     kind = extension(path)
     if kind == ".xlsx":
@@ -146,7 +206,6 @@ def _header_and_rows(
         return _objects(records, names, path, exact) if records else (header, [])
     if kind in UNREAD:
         raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
-    text = read_text(path, encoding)
     if kind in RECORDS or (kind not in TABLES and text.startswith('{"')):
         return _objects(_row_by_row(json_records(text, path), names, path), names, path, exact)
     tabs = kind not in (".csv", "")

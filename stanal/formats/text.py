@@ -23,16 +23,19 @@ _USUAL = ("utf-8", "windows-1252")
 
 _SAVE = "Save it as .xlsx or CSV."
 _EXPORT = "Export a table from it as CSV, with a row for each text."
-_REFERENCES = "Import it into a reference manager such as Zotero, and export that as CSV."
+EXPORT_RIS = "Export the references as RIS, from the database or from a manager such as Zotero."
+EXPORT_PUBMED = "In PubMed, choose Save, and then the format PubMed."
 _UNPACK = "Unpack it, or pack it with gzip."
 _SIGNS = {
-    rb"TY  - \w+\s*[\r\n]": ("a list of references in RIS", _REFERENCES),
-    rb"PMID- \d+": ("a list of references from PubMed", _REFERENCES),
-    rb"FN (Clarivate|Thomson|ISI)": ("a list of references from Web of Science", _REFERENCES),
-    rb"%0 .*[\r\n]+%[A-Z] ": ("a list of references from EndNote", _REFERENCES),
-    rb"(%.*[\r\n]\s*+)*+@(?i:article|book|in\w+|misc|string|comment|\w+thesis)\{": (
+    rb"(<\?xml [^>]*>\s*)?<(!DOCTYPE )?PubmedArticle": ("PubMed's XML", EXPORT_PUBMED),
+    rb"<\?xml [^>]*>\s*<xml>\s*<records>": ("EndNote's XML", EXPORT_RIS),
+    rb"<1>\s+(VN|UI|DB|AN) +- ": ("a list of references in Ovid's own format", EXPORT_RIS),
+    rb"FN (Clarivate|Thomson|ISI)": ("a list of references from Web of Science", EXPORT_RIS),
+    rb"%0 .*[\r\n]+%[A-Z] ": ("a list of references from EndNote", EXPORT_RIS),
+    rb"((%|Scopus|EXPORT DATE).*[\r\n]\s*+)*+"
+    rb"@(?i:article|book|in\w+|misc|string|comment|\w+thesis)\{": (
         "a list of references in BibTeX",
-        _REFERENCES,
+        EXPORT_RIS,
     ),
     rb"(%.*[\r\n]\s*+)*+@(?i:relation) ": ("Weka's ARFF", _EXPORT),
     rb"#FORMAT=WebAnno|# de\.tudarmstadt": (

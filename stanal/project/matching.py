@@ -50,8 +50,9 @@ class RowFinder:
 
     def _row(self, line: Line) -> int | None:
         """Find the first row with the id, even if `007` has become `7`, or it has been rounded."""
-        alike = [line.id]
-        if line.id not in self.ids:
+        paper = self.pool.papers.get(line.id)
+        alike = [paper.id if paper and line.id not in self.ids else line.id]
+        if alike[0] not in self.ids:
             rounded = self._rounded_to(line.id)
             alike = (
                 sorted(self._loose.get(spreadsheet_key(line.id), ()))
@@ -70,6 +71,11 @@ class RowFinder:
         """Refuse a label beside another row's text. One that was cut or garbled does no harm."""
         text, actual = folded(line.text), self.pool.texts[row]
         if not (line.has_label and text) or text == folded(actual):
+            return
+        # A paper's id is no number that other data could share, and its text varies by export.
+        if (paper := self.pool.papers.get(line.id)) and (
+            text not in self._ids_by_text or text in map(folded, paper.texts)
+        ):
             return
         cure = "If the ids are right all the same, delete the label file's column of texts."
         if text in self._ids_by_text:

@@ -13,6 +13,7 @@ from stanal.data.domains import cell_names
 from stanal.errors import InputError
 from stanal.formats.conll import Sentence
 from stanal.formats.stamp import Stamp
+from stanal.formats.tables import Paper
 from stanal.labelling.log import Label, Role
 from stanal.messages import listed
 
@@ -34,6 +35,7 @@ class Pool:
     side: pd.DataFrame | None = None  # the guesses, confidences and predictors
     covariates: pd.DataFrame | None = None  # the columns of --by and of a formula
     added: np.ndarray | None = None  # a mask of the sentences that only label files have
+    papers: Mapping[str, Paper] = field(default_factory=dict)  # by the id of any of their records
 
     @property
     def X(self) -> np.ndarray | pd.DataFrame:

@@ -16,7 +16,7 @@ from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.embeddings import with_vectors
 from stanal.features.text import content_id, folded, overlong_word
 from stanal.formats.cells import Nested, Typed, as_shown, typed_cell
-from stanal.formats.tables import Table, read_table
+from stanal.formats.tables import Table, read_table, without_duplicates
 from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
 from stanal.project.class_names import has_a_row_per_class
@@ -39,8 +39,9 @@ def read_pool(
         raise InputError("A data file is named twice. Name each once.")
     parts: list[Pool] = []
     entries: list[Entry] = []
-    for path, name in zip(source.data, file_names(source.data), strict=True):
-        part, its_columns = _read_file(path, name, source, named_elsewhere)
+    tables, papers = without_duplicates([_read_table(path, source) for path in source.data])
+    for table, name in zip(tables, file_names(source.data), strict=True):
+        part, its_columns = _read_rows(table, name, source, named_elsewhere)
         before = sum(len(each.ids) for each in parts)
         entries += (
             [entry._replace(row=before + entry.row) for entry in its_columns]
@@ -68,6 +69,7 @@ def read_pool(
         side=pd.concat([part.side for part in parts]) if any(source.side) else None,
         covariates=pd.concat([part.covariates for part in parts]) if source.covariates else None,
         table=_joined([part.table for part in parts]) if source.keep else None,
+        papers=papers,
     )
     if blank := int((pool.domains == NO_VALUE).any(axis=1).sum()):
         log.info(f"{blank} rows have no domain, and count as the domain {NO_VALUE!r}.")
@@ -78,9 +80,7 @@ def read_pool(
     return replace(pool, ids=ids, domains=domains_spelled_alike(pool.domains)), entries
 
 
-def _read_file(
-    path: Path, name: str, source: Source, named_elsewhere: Callable[[], set[str]]
-) -> tuple[Pool, list[Entry]]:
+def _read_table(path: Path, source: Source) -> Table:
     texts_in = source.text or (None,)
     wanted = ("id", "text", "domain", source.id, *texts_in, *source.domain, *wanted_columns(source))
     wanted += tuple(source.renamed.get(name, name) for names in source.side for name in names)
@@ -88,7 +88,18 @@ def _read_file(
     needed = "" if source.from_columns else texts_in[0] or "text"
     exact = source.exact or source.keep or source.multi_label
     table = read_table(path, wanted, source.columns, source.encoding, needed, exact)
-    cells = table.cells
+    if table.references and source.from_columns:
+        raise InputError(
+            f"{path} is a list of references, whose titles and abstracts are the features. Leave "
+            "out --features columns."
+        )
+    return table
+
+
+def _read_rows(
+    table: Table, name: str, source: Source, named_elsewhere: Callable[[], set[str]]
+) -> tuple[Pool, list[Entry]]:
+    cells, texts_in = table.cells, source.text or (None,)
     places = objects(table.places())
 
     def column(given: str | None, default: str) -> str | None:
@@ -227,7 +238,7 @@ def _kept(table: Table) -> pd.DataFrame:
     if (repeated := table.cells.columns.duplicated()).any():
         name = table.cells.columns[repeated][0]
         raise InputError(f"{table.path} has several columns named {name!r}. Rename all but one.")
-    return table.cells
+    return table.cells if table.references is None else table.cells.drop(columns="abstract")
 
 
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:

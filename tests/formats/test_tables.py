@@ -146,8 +146,6 @@ def test_a_likely_slip_is_named(tmp_path, capsys, content, rows, words):
         ("a.csv", "id,text,a,b,c\n1,x,,,\n2,cut in\ntwo,a,b,c\n", "line 3: expected 5 cells"),
         ("a.ann", "#1\tAnnotatorNotes T1\tsure\nT1\tPER 0 3\tAna\n", "brat.*anntoconll"),
         ("a.tsv", "#FORMAT=WebAnno TSV 3.3\n", "WebAnno TSV.*CoNLL 2002"),
-        ("a.ris", "TY  - JOUR\nTI  - Kettles\nER  - \n", "references in RIS.* as CSV"),
-        ("a.txt", "PMID- 123\nTI  - Kettles\n", "PubMed"),
         ("a.bib", "% mine\n@Article{a,\n title = {Kettles}}\n", "BibTeX"),
         ("a.csv", "PK\x03\x04", "End its name in .zip or .xlsx"),
         ("a.zip", "PK\x03\x04", "damaged or locked zip"),
