@@ -30,7 +30,7 @@ from stanal.labelling.shares import Survey
 from stanal.labelling.status import overview
 from stanal.messages import log, quietly
 from stanal.plots import shares as pictures
-from stanal.plots.drawing import rendered
+from stanal.plots.drawing import finds_figure, rendered
 from stanal.project.batches import PAGE, BatchOptions
 from stanal.project.classes import ClassProject
 from stanal.project.opening import open_project, project_for
@@ -136,13 +136,21 @@ def evaluate(model_file: Path, given: Given) -> None:
 
 
 def status(given: Given) -> None:
-    """Print the progress, the audit's score, advice and doubtful labels."""
+    """Print the progress, the audit's score, advice and doubtful labels, or a search's recall."""
     project = open_project(*job_options(given))
+    _check_output("plot", plot := given["plot"], ".png", Kind.FIGURE, project)
     learner, pool = project.learner(), project.labelled.pool
     show(overview(learner.dataset, learner.log, learner.kind))
     if project.has_coders:
         show("\n" + agreement_report(learner.log, learner.panel))
-    show("\n" + learner.status(given["goal"]).findings(pool.ids, pool.texts))
+    if not given["find"]:
+        show("\n" + learner.status(given["goal"]).findings(pool.ids, pool.texts))
+        return
+    judged = learner.status(given["goal"], find := project.source.current_name(given["find"]))
+    show("\n" + judged.findings(pool.ids))
+    if plot:
+        write_file(plot, rendered(finds_figure(judged.curve, find), "png"), Kind.FIGURE)
+        log.info(f"Wrote the plot to {plot}.")
 
 
 def shares(given: Given) -> None:
@@ -260,7 +268,7 @@ def label(given: Given) -> None:
         raise InputError("`stanal label` needs a terminal. To label in a file, use `select`.")
     if len(project.labelled.pool.classes) < 2:
         raise InputError("Name the classes to choose from, as in --classes pos,neg.")
-    with live_session(project, given["target"]) as session:
+    with live_session(project, given["target"], find=given["find"]) as session:
         pool, source = project.labelled.pool, project.source
         run_session(session, pool, Menu(pool.classes, source.definitions, source.multi_label))
 
@@ -280,12 +288,12 @@ def serve(given: Given) -> None:
     project = resumed(source, options)
     if isinstance(project, TagProject):
         project.check_for_a_page(given["overlap"])
-    audit = given["audit"]
-    audit = (0 if given["target"] else _SERVED_AUDIT) if audit is None else audit
+    audit, find = given["audit"], given["find"]
+    audit = (0 if given["target"] or find else _SERVED_AUDIT) if audit is None else audit
     with (
         listening(given["host"], given["port"]) as socket,
-        live_session(project, given["target"], audit, given["overlap"]) as session,
-        closing(Desk(project, session, source, given["blind"], given["goal"])) as desk,
+        live_session(project, given["target"], audit, given["overlap"], find) as session,
+        closing(Desk(project, session, source, given["blind"], given["goal"], find)) as desk,
     ):
         run_server(desk, socket, given["host"], not given["no_browser"])
 

@@ -150,6 +150,7 @@ def evaluate(model_file: Path, **given: Any) -> None:
 @options.labels
 @options.model
 @options.target
+@options.find
 @click.option(
     "--out",
     type=options.PATH,
@@ -169,12 +170,14 @@ def label(**given: Any) -> None:
 @options.labels
 @options.model
 @options.target
+@options.find
 @options.team
 @options.goal
 @click.option(
     "--audit",
     **_COUNT,
-    help="Mix in random rows until the audit has so many.  [default: 200, or 0 with --target]",
+    help="Mix in random rows until the audit has so many.  [default: 200, or 0 with --target "
+    "or --find]",
 )
 @click.option(
     "--host", default="127.0.0.1", metavar="ADDRESS", help="[default: 127.0.0.1, this machine only]"
@@ -197,6 +200,10 @@ def serve(**given: Any) -> None:
     """Label in the browser, alone or with colleagues."""
     from stanal.cli import actions
 
+    if given["find"] and given["audit"]:
+        raise click.UsageError(
+            "--audit would keep rows out of the order in which --find reads them. Drop one."
+        )
     actions.serve(given)
 
 
@@ -205,10 +212,14 @@ def serve(**given: Any) -> None:
 @options.labels
 @options.model
 @options.goal
+@click.option("--find", metavar="CLASS", help="Judge the recall of the search for this class.")
+@click.option("--plot", type=options.PATH, metavar="FILE.png", help="With --find, draw the finds.")
 def status(**given: Any) -> None:
-    """Show progress, accuracy, advice on stopping, and doubtful labels."""
+    """Show progress, accuracy or recall, advice on stopping, and doubtful labels."""
     from stanal.cli import actions
 
+    if given["plot"] and not given["find"]:
+        raise click.UsageError("--plot draws a search's finds. Add --find CLASS.")
     actions.status(given)
 
 

@@ -280,6 +280,9 @@ model = together(
     features,
 )
 target = click.option("--target", metavar="DOMAIN", help="Pick from this domain only.")
+find = click.option(
+    "--find", metavar="CLASS", help="Search for this class: read its likeliest rows first."
+)
 table_out = click.option(
     "--out", type=PATH, metavar="FILE", help="Format by extension.  [default: standard output]"
 )
@@ -314,6 +317,7 @@ batches = together(
         "entropy, least-confidence, longest or random.",
     ),
     target,
+    find,
     click.option("--per-token", is_flag=True, help="For crf: rank sentences by gain per token."),
     click.option(
         "--format",
@@ -355,6 +359,7 @@ draws = click.option(
 goal = click.option(
     "--goal",
     type=click.FloatRange(0, 1, min_open=True),
-    metavar="ACCURACY",
-    help="Advise stopping once the accuracy, or entity F1, is surely this high, such as 0.9.",
+    metavar="SCORE",
+    help="Advise stopping once the accuracy, or entity F1, is surely this high, such as 0.9. With "
+    "--find it is the recall, and 0.95 by default.",
 )

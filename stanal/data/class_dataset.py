@@ -162,6 +162,18 @@ class ClassDataset(Dataset[Items]):
         hints = tuple(np.vstack(pair)[order] for pair in zip(kept.hints, hints, strict=True))
         return self._items(rows, (X, hints))
 
+    @property
+    def layout(self) -> Layout:
+        """The blocks and the hints of `items`."""
+        return self._features.layout
+
+    def description(self, name: object) -> sparse.csr_array:
+        """Give a class's descriptions as rows of `items`, with only the texts' features."""
+        width = self.layout.blocks[-1].stop
+        rows = self._features.descriptions.get(name, sparse.csr_array((0, width))).copy()
+        rows.resize((rows.shape[0], width))
+        return rows
+
     def read_labels(self, given: Column, rows: np.ndarray) -> np.ndarray:
         return read_labels(given, len(rows), self.settings.missing_label, self.settings.multilabel)
 

@@ -28,6 +28,9 @@ class Stamp(NamedTuple):
     coder: str = ""  # whom the batch is for,
     is_signed: bool = False  # or who gave the label, as they said on the labelling page
     added: tuple[str, ...] = ()  # the classes of its label that were added on the page
+    find: str = ""  # the class of the search that offered the row,
+    place: int = -1  # and how many rows had been labelled or offered before it
+    pool: str = ""  # a summary of the rows that were searched, or that an audit was drawn from
 
     # Only an audit row has the rest.
     seed: int = 0
@@ -37,7 +40,6 @@ class Stamp(NamedTuple):
     among: int = 0  # and of how many
     by: tuple[str, ...] = ()  # the groupings whose domains are the strata
     stratum: str = ""  # a digest of its own
-    pool: str = ""  # a summary of the rows that it was drawn from
 
     @classmethod
     def read(cls, text: str, place: str) -> "Stamp":
@@ -63,6 +65,8 @@ class Stamp(NamedTuple):
                 coder=fields.get("coder") or fields.get("for", ""),
                 is_signed=bool(fields.get("coder")),
                 added=tuple(value for name, value in pairs if name == "added"),
+                find=fields.get("find", ""),
+                place=int(fields.get("place", -1)),
                 seed=int(fields.get("seed", 0)),
                 size=int(fields.get("size", 0)),
                 cut=int(fields.get("cut", "-1"), 16),
@@ -79,7 +83,9 @@ class Stamp(NamedTuple):
         fields = {"v": LAYOUT, "role": self.role, "round": self.round, "was": self.was}
         fields |= {"guess": self.guess, "under": ".".join(self.under)}
         fields["coder" if self.is_signed else "for"] = self.coder
-        if self.pool:
+        if self.find:
+            fields |= {"find": self.find, "place": self.place, "pool": self.pool}
+        elif self.pool:
             fields |= {"seed": self.seed, "size": self.size, "cut": f"{self.cut:x}", "by": self.by}
             fields |= {"drawn": self.drawn, "among": self.among}
             fields |= {"stratum": self.stratum, "pool": self.pool}

@@ -13,7 +13,10 @@ from stanal.data.dataset import Dataset
 from stanal.data.labels import UNSEEN, class_codes, find_classes, members, set_codes
 from stanal.data.outcomes import ClassSet, OneClass, Outcome
 from stanal.data.sentence_dataset import SentenceDataset, find_tags
+from stanal.errors import InputError
+from stanal.features.text import name_key
 from stanal.formats.cells import label_cell
+from stanal.messages import listed
 from stanal.models.classifier import ClassFit
 from stanal.models.crf.model import ChainFit
 from stanal.models.crf.weights import marginals
@@ -71,6 +74,10 @@ class LabelKind(ABC, Generic[FitT]):
     def context(self, row: int, token: int) -> tuple[str, str]:
         """Give what exactly is disputed, if not the whole row, and the text around it."""
 
+    def sought(self, given: object) -> Hashable:
+        """Give the class that a user has asked to find, or refuse one that cannot be found."""
+        raise InputError("--find is for classes, and not for tags. Drop it.")
+
     def is_learnable(self, labels: np.ndarray) -> bool:
         """Tell whether these labels differ enough for a model to learn from them."""
         return len(set(labels)) > 1
@@ -113,6 +120,16 @@ class ClassKind(LabelKind[ClassFit]):
     @property
     def outcome(self) -> Outcome:
         return (ClassSet if self.claims_are else OneClass)(len(self.classes))
+
+    def sought(self, given: object) -> Hashable:
+        alike = [c for c in self.classes if c == given or name_key(str(c)) == name_key(str(given))]
+        if not alike:
+            known = f"There are {listed(self.classes, 30)}. " * bool(self.classes)
+            raise InputError(
+                f"--find {given}: there is no such class. {known}Label a row of it, or name it "
+                "with --classes or --codebook; in Python, with classes or descriptions."
+            )
+        return next((name for name in alike if name == given), alike[0])
 
     def claims(self, label: object) -> set[tuple]:
         return {(name,) for name in members(label)}

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sized
 from copy import copy
 from functools import cached_property
+from typing import overload
 
 import numpy as np
 import pandas as pd
@@ -31,19 +32,25 @@ from stanal.labelling.coders import VOTES, Panel, voted_rows
 from stanal.labelling.copies import NearCopies
 from stanal.labelling.crossfit import CrossFit
 from stanal.labelling.kinds import ClassKind, LabelKind, kind_for
-from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Role
+from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Role, Turn
+from stanal.labelling.recall import Reading, RecallStatus, judge_recall
 from stanal.labelling.status import Job, Status, assess
 from stanal.labelling.suggestions import Suggestions
 from stanal.messages import listed, warn_of
 from stanal.models.classifier import ClassFit
 from stanal.models.crf.model import ChainFit
 from stanal.models.model import FULL, Effort, Fit, Model
+from stanal.selection.finding import Finder
 from stanal.selection.rounds import Picker, before_any_fit, by_fit, checked_strategy
 from stanal.selection.strategies import Candidates, filled_up, select
 from stanal.selection.tags import TagCriteria
 from stanal.settings import draw_seed, flag, one_of, whole
 
 _MOST_EXTRA = 2000  # further rows that are picked in search of some that are no near-copies
+NO_LEAD = (
+    "The class to find has no labelled row, description or guess to go by, so these rows are "
+    "spread over the pool. Label a row that you know, or describe the class with --codebook."
+)
 
 
 class Learner:
@@ -69,6 +76,7 @@ class Learner:
     dataset: Dataset
     _log: LabelLog
     _awaited: np.ndarray  # a mask of the rows from `audit`, while none of them has come back
+    turns: dict[int, Turn]  # of the rows that `search` has given
     _model: StanEstimator | None
 
     def __init__(
@@ -95,7 +103,7 @@ class Learner:
         return learner
 
     def next_batch(
-        self, size: int = 10, strategy: str = "maxgec", target: object = None
+        self, size: int = 10, strategy: str = "maxgec", target: object = None, find: object = None
     ) -> np.ndarray:
         """Pick the rows to label next.
 
@@ -107,6 +115,8 @@ class Learner:
         size : how many rows to pick.
         strategy : one of `stanal.selection.STRATEGIES`, or for a tagger one of its own.
         target : the name of the one domain to pick from. By default it picks from all.
+        find : a class whose likeliest rows to give, in the place of a strategy's picks. It goes by
+            the labels, the class's description and any guesses, and near-copies come as they rank.
 
         Returns
         -------
@@ -120,6 +130,12 @@ class Learner:
         size = whole("size", size, 0)
         checked_strategy(self.spec, strategy)
         self.settle()
+        if find is not None:
+            if strategy != "maxgec":
+                raise InputError("--find and --strategy each say what to pick. Give one of them.")
+            if (rows := self.search(find, size, target)) is not None:
+                return rows
+            warn_of(NO_LEAD)
         rng = np.random.default_rng([self.seed, int(self.log.known.sum())])
         fresh, skipped = self.candidates(target)
         picks = self.pick(fresh, size, strategy, rng)
@@ -184,21 +200,32 @@ class Learner:
         self.log = self.log.extended(
             Answer(row, label, name, Role.AUDIT, sources[row], classes)
             if row in sources
-            else Answer(row, label, name, Role.QUERY, "teach")
+            else Answer(row, label, name, Role.QUERY, "teach", turn=self.turns.get(row))
             for row, label in zip(rows.tolist(), read, strict=True)
         )
 
-    def status(self, goal: float | None = None) -> Status:
+    @overload
+    def status(self, goal: float | None = None, find: None = None) -> Status: ...
+    @overload
+    def status(self, goal: float | None, find: str | int) -> RecallStatus: ...
+    @overload
+    def status(self, *, find: str | int) -> RecallStatus: ...
+
+    def status(self, goal: float | None = None, find: object = None) -> Status | RecallStatus:
         """Report the progress, the score on the audit sample, advice, and doubtful labels.
 
         Parameters
         ----------
         goal : the score, from 0 to 1, at which you would stop labelling.
+        find : a class that `next_batch` has been finding. Its recall is then the score, and the
+            goal is 0.95 by default. Labels that were read in no such order are refused.
 
         Returns
         -------
         A `Status`, which prints as `stanal status` does. It has `counts`, `accuracy`, its
         `interval`, `by_class`, `advice`, `stop`, `doubtful`, `guesses` and `unlabelled_domains`.
+        With `find` it has `found`, `unread`, `recall`, its `interval`, the `chance` that the goal
+        is met, the `p_value` of Callaghan and Müller-Hansen's test, `advice` and `stop`.
 
         Examples
         --------
@@ -206,8 +233,9 @@ class Learner:
         False
         """
         if goal is not None and not 0 < goal <= 1:
-            raise InputError(f"goal is an accuracy from 0 to 1, such as 0.9, not {goal!r}.")
-
+            raise InputError(f"goal is a score from 0 to 1, such as 0.9, not {goal!r}.")
+        if find is not None:
+            return judge_recall(self.reading(find), goal, self.seed)
         return assess(self.job(), self.seed, goal)
 
     @property
@@ -356,6 +384,31 @@ class Learner:
         """Never pick these rows, or copies of them."""
         self._withheld |= self.dataset.copies(rows)
 
+    def search(self, find: object, size: int, target: object = None) -> np.ndarray | None:
+        """Give a class's likeliest rows, and note their `turns`. None means that it has no lead.
+
+        Rows that the search has offered before come last. Those of one domain get no turn, since
+        their order says nothing of the rest of the pool.
+        """
+        name, finder = self.kind.sought(find), self._finder(self.log.supported)
+        if not finder.has_lead(name):
+            return None
+        rows = np.concatenate(self.candidates(target))
+        is_old = self.log.mask(self.log.places(name))[rows]
+        picks = finder.likeliest([name], rows[~is_old], size)
+        picks = np.append(picks, finder.likeliest([name], rows[is_old], size - len(picks)))
+        if target is None:
+            first = int(self.log.had_turns(name).sum())
+            turns = {row: Turn(name, place) for place, row in enumerate(picks.tolist(), first)}
+            self.turns = self.turns | turns
+        return picks
+
+    def reading(self, find: object) -> Reading:
+        """Give the search for a class so far, or refuse if there has been none."""
+        self.settle()
+        unread = np.concatenate(self._open_questions())
+        return Reading.of(self.log, self.kind.sought(find), self._questions(), unread)
+
     def pick(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
     ) -> np.ndarray:
@@ -396,11 +449,19 @@ class Learner:
         self._near = NearCopies(dataset)
         self._withheld = self.log.mask([])
         self._awaited = self.log.mask([])
+        self.turns = {}
+
+    def _questions(self) -> pd.Index:
+        """Give keys that are equal for the rows that one label settles."""
+        return question_keys(self.dataset.keys, self.dataset.domains.names, self.spec.pooling)
+
+    def _finder(self, usable: np.ndarray) -> Finder:
+        assert isinstance(self.dataset, ClassDataset)
+        return Finder(self.dataset, self.log.labels, self.dataset.in_order(usable))
 
     def _open_questions(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
         """Give one row for each question without an answer: those never asked, and the skipped."""
-        dataset, log = self.dataset, self.log
-        questions = question_keys(dataset.keys, dataset.domains.names, self.spec.pooling)
+        dataset, log, questions = self.dataset, self.log, self._questions()
         wanted = ~questions.isin(questions[log.known]) & dataset.readable
         wanted &= ~dataset.copies(log.audited & log.known)  # no fit would learn from those texts
         if target is not None:
@@ -419,7 +480,11 @@ class Learner:
             criteria, chosen = self._picker(strategy)
         else:
             criteria, chosen = before_any_fit(self.spec, self.dataset, strategy)
-        return select(criteria, Candidates(candidates, self.dataset.items), size, chosen, rng)
+        picks = select(criteria, Candidates(candidates, self.dataset.items), size, chosen, rng)
+        if not (chosen.seeks_scarce and isinstance(self.kind, ClassKind) and self.can_learn()):
+            return picks
+        finder = self._finder(self.log.supported & ~self.held_out.rows)
+        return finder.among(picks, self.kind.classes, candidates, rng)
 
     def _picker(self, strategy: str) -> Picker:
         if strategy not in self._pickers:

@@ -12,7 +12,7 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.labelling.kinds import TagKind
 from stanal.labelling.learner import Learner
-from stanal.labelling.log import Answer, Label, Role
+from stanal.labelling.log import Answer, Label, Role, Turn
 from stanal.labelling.lookahead import Lookahead, Question
 
 _BLOCK = 4  # questions, of which one is the audit's
@@ -66,8 +66,12 @@ class LiveSession:
         target: str | None = None,
         audit: AuditTurns | None = None,
         overlap: float = 0.0,
+        find: Hashable | None = None,
     ) -> None:
-        """`overlap` is the fraction of the rows that go to a second coder afterwards."""
+        """`overlap` is the fraction of the rows that go to a second coder afterwards.
+
+        `find` is a class whose likeliest rows are to come first.
+        """
         self.learner, self.kind, self.classes = learner, learner.kind, [*learner.kind.classes]
         self._journal, self._audit, self._overlap = journal, audit, overlap
         self._lock, self._rng = threading.RLock(), np.random.default_rng(learner.seed)
@@ -88,7 +92,8 @@ class LiveSession:
         self._labelled_before = {*np.flatnonzero(learner.log.known).tolist()}
         self._labelled_before -= {a.row for a in self._saved.values() if self._is_alone(a)}
         self._complete_the_audit()
-        self.lookahead = Lookahead(learner, target, self._state)
+        self._find, self._had_turns = find, {*np.flatnonzero(learner.log.had_turns(find)).tolist()}
+        self.lookahead = Lookahead(learner, target, self._state, find)
 
     @property
     def given(self) -> int:
@@ -174,6 +179,7 @@ class LiveSession:
             source, classes = self._journal.source, frozenset(self.classes)
             new = Answer(row, label, coder, role, source, classes, note)
             old, was_given = self._saved.get(slot := self._slot(new)), slot in self._given
+            new = new._replace(turn=(old and old.turn) or self._turn(row, role))
             if label is None and old and old.label is not None:
                 self._passed |= {row} if role == Role.AUDIT else set()
             elif old != new:  # a page sends an answer again if it has had no reply
@@ -241,6 +247,13 @@ class LiveSession:
         if isinstance(self.kind, TagKind):
             return int(self.learner.frame.questions[answer.row]), is_review, ""
         return answer.row, is_review, "" if is_review else answer.coder
+
+    def _turn(self, row: int, role: Role) -> Turn | None:
+        """Give the turn of a row that is answered now, if the search offered it."""
+        if role != Role.QUERY or row not in self.lookahead.searched:
+            return None
+        rows = (each.row for each in self._given.values() if each.turn or each.label is not None)
+        return Turn(self._find, len(self._had_turns.union(rows) - {row}))
 
     def _is_alone(self, answer: Answer) -> bool:
         return [*self.learner.log.votes.get(answer.row, {}).values()] == [answer]

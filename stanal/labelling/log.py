@@ -1,7 +1,7 @@
 """The one record of every answer and every audit. Labels, skips and votes are views of it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from enum import StrEnum
 from functools import cached_property
 from types import MappingProxyType
@@ -25,6 +25,13 @@ class Role(StrEnum):
     REVIEW = "review"  # it had a label, and was to be looked at again
 
 
+class Turn(NamedTuple):
+    """A row's place in a search, which reads the likeliest rows of one class first."""
+
+    name: Hashable  # of the class
+    place: int  # how many rows had been labelled or offered before it
+
+
 class Answer(NamedTuple):
     """What one person said of one row."""
 
@@ -35,6 +42,7 @@ class Answer(NamedTuple):
     source: str = ""  # the file that holds it
     classes: frozenset | None = None  # those that there were to choose from, if that is known
     note: str = ""
+    turn: Turn | None = None  # if a search of the pool as it now is offered the row
 
 
 class Draw(NamedTuple):
@@ -208,6 +216,19 @@ class LabelLog:
             if answer.label is not None and (answer.source or answer.role):
                 order[answer.row] = number
         return order
+
+    def places(self, name: Hashable) -> dict[int, int]:
+        """Give the place of each row that a search for this class has offered, labelled or not.
+
+        A row that was offered again has the place at which it first got a label.
+        """
+        offers = (each for each in self.answers if each.turn and each.turn.name == name)
+        ranked = sorted(offers, key=lambda each: (each.label is None, each.turn), reverse=True)
+        return {each.row: each.turn.place for each in ranked if each.turn}
+
+    def had_turns(self, name: Hashable) -> np.ndarray:
+        """Mask the rows that come before any that a search for this class is yet to offer."""
+        return self.known | self.mask(self.places(name))
 
     def newer_classes(self, kind: LabelKind) -> dict[int, frozenset]:
         """Find the labelled rows that nobody has looked at since some of these classes came.

@@ -5,7 +5,7 @@ few answers the next fit runs in the background.
 """
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +17,10 @@ from stanal.cores import give_memory_back, one_core
 from stanal.data.labels import members, set_codes
 from stanal.engine.scratch import cancelled_by
 from stanal.features.encoder import open_encoder
-from stanal.labelling.learner import Learner
+from stanal.labelling.learner import NO_LEAD, Learner
 from stanal.labelling.log import Answer, Label, LabelLog, Role
 from stanal.labelling.suggestions import Suggestions
-from stanal.messages import quietly
+from stanal.messages import quietly, warn_of
 from stanal.models.classifier import ClassFit
 
 # Influence spreads a list's rows over the pool. To take only the top of each new list, or to choose
@@ -29,6 +29,7 @@ _BATCH = 10  # answers to listed rows, after which there is a new fit
 _CHOICE = 3  # the first open rows of a list, among which maxGEC picks
 _AHEAD = 20  # rows that a fit lists, to last until the next one has ended,
 _FOR_A_CODER = 10  # and as many more for each coder
+_SEARCHED_AHEAD = 1000  # rows that a search lists, since a large pool takes a while to rank
 _FEWEST_DRAWS = 10  # effective ones; the weights are tempered to keep as many
 
 
@@ -46,6 +47,7 @@ class Snapshot(NamedTuple):
     rows: pd.Index  # the best first. None of them had been asked about.
     suggestions: Suggestions | None
     draws: np.ndarray | None = None  # a classifier's, shaped (draws, rows, classes)
+    is_search: bool = False  # whether the rows are the likeliest of one class
 
     def pick(self, taken: Collection[int], answers: Sequence[Answer]) -> Question | None:
         """Give the best row that is not taken, in the light of any answers on the others."""
@@ -85,19 +87,23 @@ class Lookahead:
         learner: Learner,
         target: str | None,
         state: Callable[[], tuple[Learner, Sequence[Answer]]],
+        find: Hashable | None = None,
     ) -> None:
         """`state` gives a learner for one thread alone, and the answers since this was made."""
         self.snapshot: Snapshot | None = None
         self.refit_error: str | None = None  # why the last refit failed
         self._fresh, skipped = learner.candidates(target)
         self.rows: list[int] = [*self._fresh.tolist(), *skipped.tolist()]  # all that it may give
-        self._state, self._first = state, None
+        self._state, self._first, self._target, self._find = state, None, target, find
+        self.searched: set[int] = set()  # the rows that it has given in the order of a search
         self._listed: set[int] = set()  # the rows that it has given from a list
         self._unfitted = self._asked_for = self._made = 0  # counts of answers, and of fits
         self._wanted, self._closed = threading.Event(), threading.Event()
-        if len(self._fresh) and learner.can_learn():
+        if self.rows:
             self.snapshot = self._snapshot(learner, [])
-        elif len(self._fresh):
+        if find is not None and self.rows and not (self.snapshot and self.snapshot.is_search):
+            warn_of(NO_LEAD)
+        if self.snapshot is None and len(self._fresh):
             rows = learner.next_batch(_AHEAD + _FOR_A_CODER, target=target)
             self._first = Snapshot(learner.log, pd.Index(rows), learner.suggest(rows, "influence"))
         open_encoder.cache_clear()  # the pool is encoded, and that left it hundreds of megabytes
@@ -108,13 +114,19 @@ class Lookahead:
         """Give the best row that is not taken or, if no fit has listed one, any."""
         if (latest := self.snapshot or self._first) and (question := latest.pick(taken, answers)):
             self._listed.add(question.row)
+            if latest.is_search and self._target is None:
+                self.searched.add(question.row)
             return question
         return next((Question(row) for row in self.rows if row not in taken), None)
 
     def notice(self, row: int) -> None:
-        """Count a change to a row's answer. One that no list led to calls for a fit at once."""
+        """Count a change to a row's answer.
+
+        One that no list led to calls for a fit at once, and so does any in a search, which is
+        quick.
+        """
         self._unfitted += 1
-        if self._unfitted >= _BATCH or row not in self._listed:
+        if self._unfitted >= _BATCH or row not in self._listed or self._find is not None:
             self._unfitted, self._asked_for = 0, self._asked_for + 1
             self._wanted.set()
 
@@ -138,14 +150,19 @@ class Lookahead:
             asked_for, (learner, answers) = self._asked_for, self._state()
             try:
                 with quietly(silent=True), cancelled_by(self._closed), one_core():
-                    can_learn = learner.can_learn()
-                    self.snapshot = self._snapshot(learner, answers) if can_learn else None
+                    self.snapshot = self._snapshot(learner, answers)
                 self.refit_error = None
             except Exception as error:  # labelling goes on with the draws that there are
                 self.refit_error = str(error)
             self._made = asked_for
 
     def _snapshot(self, learner: Learner, answers: Sequence[Answer]) -> Snapshot | None:
+        if self._find is not None:
+            rows = learner.search(self._find, _SEARCHED_AHEAD, self._target)
+            if rows is not None:
+                return Snapshot(learner.log, pd.Index(rows), None, is_search=True)
+        if not (len(self._fresh) and learner.can_learn()):
+            return None
         fit, rng = learner.quick_fit, np.random.default_rng([learner.seed, len(answers)])
         if self._closed.is_set():
             return None

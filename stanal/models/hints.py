@@ -22,7 +22,8 @@ _FLOOR = 0.02  # the chance that a hint means nothing for a row, which bounds it
 
 
 # The chance that a row has the class that its descriptions vote for. A sound description takes it
-# this part of the way from its prevalence to one, and an unsound one leaves this part of it.
+# this part of the way from its prevalence to the most that can be, and an unsound one leaves this
+# part of it.
 _SOUND, _UNSOUND = np.array([0.4, 0.6, 0.8]), np.array([0.3, 1.0])
 
 # The fraction of a codebook's descriptions that may be sound, and the prior of each.
@@ -43,12 +44,16 @@ def description_trust(votes: np.ndarray, targets: np.ndarray) -> np.ndarray:
     right = np.bincount(voted, leads * hits, classes)[:, None]
     wrong = np.bincount(voted, leads * ~hits, classes)[:, None]
     prevalence = (targets.sum(axis=0)[:, None] + 1) / (len(targets) + classes)
+    voting = (np.bincount(voted, minlength=classes)[:, None] + 1) / (len(targets) + classes)
+    # A description knows nothing of how common its class is, so that of a rare one gets the votes
+    # of half the pool. However sound, it can be right on no more rows than the class has.
+    most = (prevalence / voting).clip(max=1)
 
     def log_evidence(rates: np.ndarray) -> np.ndarray:
         logs = right * np.log(rates) + wrong * np.log1p(-rates)
         return special.logsumexp(logs, axis=1) - np.log(rates.shape[1])
 
-    sound = np.log(_SOUND_FRACTIONS) + log_evidence(prevalence + _SOUND * (1 - prevalence))
+    sound = np.log(_SOUND_FRACTIONS) + log_evidence(prevalence + _SOUND * (most - prevalence))
     either = np.logaddexp(sound, np.log1p(-_SOUND_FRACTIONS) + log_evidence(prevalence * _UNSOUND))
     posterior = special.softmax(np.log(_THEIR_PRIOR) + either.sum(axis=1)) @ np.exp(sound - either)
     # Squared, since it multiplies probabilities whose logarithms are what counts.

@@ -13,6 +13,7 @@ from stanal.arrays import Json
 from stanal.messages import printable
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -178,3 +179,21 @@ def _before_and_after(axes: "Axes", shown: Json) -> None:
     axes.set(xlabel=caption(shown["title"]), yticks=[])
     axes.set_xscale("log" if shown["logarithmic"] else "linear")
     axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def finds_figure(curve: "pd.DataFrame", name: object) -> "Figure":
+    """Draw a search's finds against the texts read, and those that reading on is likely to add."""
+    figure = new_figure(7, 4.2)
+    axes, so_far, ahead = figure.subplots(), curve[curve["low"].isna()], curve.dropna()
+    axes.step(so_far["read"], so_far["found"], where="post", color=BLUE, label="So far")
+    if len(ahead) > 1:
+        colour, read = COLOURS[1], ahead["read"]
+        axes.plot(read, ahead["found"], "--", color=colour, label="If the reading goes on")
+        band = ahead["low"], ahead["high"]
+        axes.fill_between(read, *band, color=colour, alpha=0.2, lw=0, label="Its 90% interval")
+    axes.set(xlabel="Texts read in the order of the search", ylabel=f"Found of {caption(name)}")
+    axes.set(xlim=(0, curve["read"].max()), ylim=(0, None))
+    axes.locator_params(integer=True)
+    axes.legend(loc="lower right", frameon=False)
+    tidy(axes)
+    return figure

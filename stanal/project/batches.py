@@ -27,6 +27,7 @@ class BatchOptions(NamedTuple):
     batch: int = 10
     strategy: str = "maxgec"
     target: str | None = None
+    find: str | None = None
     per_token: bool = False
     audit: int = 0
     per_domain: bool = False

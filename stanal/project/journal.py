@@ -96,8 +96,9 @@ class FileJournal(ABC):
 
     def _without(self, records: list[Record], answer: Answer) -> list[Record]:
         """Leave out an answer's record, which names its coder or else nobody."""
-        by_coder = defaultdict(list)
-        for record in (each for each in records if each.id == self._pool.ids[answer.row]):
+        by_coder, name = defaultdict(list), self._pool.ids[answer.row]
+        names = {name, *(copy for copy, paper in self._pool.papers.items() if paper.id == name)}
+        for record in (each for each in records if each.id in names):
             stamp = Stamp.read(record.stamp, self.source)
             if (stamp.role == Role.REVIEW) == (answer.role == Role.REVIEW):
                 by_coder[folded(record.coder or stamp.coder)].append(record)

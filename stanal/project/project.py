@@ -28,7 +28,15 @@ from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Role, Verdicts
 from stanal.labelling.review import earlier_labels, rows_in_conflict, rows_of_class
 from stanal.messages import listed, log
 from stanal.models.model import Fit
-from stanal.project.audits import ClassesOffered, audit_draws, audit_stamps, class_digests
+from stanal.project.audits import (
+    ClassesOffered,
+    audit_draws,
+    audit_stamps,
+    class_digests,
+    pool_mark,
+    with_turn,
+    with_turns,
+)
 from stanal.project.batches import PAGE, Batch, BatchOptions, Format, check_name
 from stanal.project.label_files import in_order_of_counting, label_files, with_coders
 from stanal.project.options import ModelOptions, Source
@@ -206,7 +214,7 @@ class Project(ABC, Generic[ModelT]):
         dataset = model.read(pool.X, answers.labels, pool.domains_if_any, by_content=True)
         learner = Learner.of(model, dataset, self.options.seed, self.source.votes or "model")
         learner.frame = Frame(learner.dataset, pool.added)
-        learner.log = answers.extended(
+        learner.log = with_turns(answers, entries, learner.frame, pool, self.source).extended(
             draws=audit_draws(entries, learner.frame, pool, learner.seed)
         )
         learner.settle()
@@ -322,9 +330,12 @@ class Project(ABC, Generic[ModelT]):
             stamps = [stamp._replace(role=Role.REVIEW)] * len(rows)
             earlier = earlier_labels(answers, rows)
         else:
-            rows = learner.next_batch(asked.batch, strategy, asked.target)
-            suggestions = None if asked.blind else learner.suggest(rows, strategy)
-            stamps = [stamp] * len(rows)
+            find = self.source.current_name(asked.find) if asked.find else None
+            rows = learner.next_batch(asked.batch, strategy, asked.target, find)
+            # In a search, a suggestion of the common class would only sway people to miss a find.
+            suggestions = None if asked.blind or find else learner.suggest(rows, strategy)
+            mark = pool_mark(learner.frame) if find else ""
+            stamps = [with_turn(stamp, learner.turns.get(row), mark) for row in rows.tolist()]
             earlier = answers.labels[rows]
             if len(rows) < asked.batch:
                 left = f"Only {len(rows)} {self.rows_are} are" if len(rows) else "Nothing is"

@@ -12,7 +12,7 @@ from stanal.labelling.kinds import LabelKind
 from stanal.labelling.live import AuditTurns, LiveSession
 from stanal.labelling.log import Answer, LabelLog, Role
 from stanal.messages import log
-from stanal.project.audits import class_digests, pool_mark
+from stanal.project.audits import class_digests, pool_mark, with_turn
 from stanal.project.journal import (
     ColumnsJournal,
     CsvJournal,
@@ -41,7 +41,11 @@ def resumed(source: Source, options: ModelOptions) -> Project:
 
 @contextmanager
 def live_session(
-    project: Project, target: str | None, audit: int = 0, overlap: float = 0.0
+    project: Project,
+    target: str | None,
+    audit: int = 0,
+    overlap: float = 0.0,
+    find: str | None = None,
 ) -> Iterator[LiveSession]:
     """Give a session whose answers go to the job's `out`, which no other may write meanwhile.
 
@@ -62,12 +66,13 @@ def live_session(
     with locked(out):
         learner = project.learner()
         log.info(project.progress())
+        sought = learner.kind.sought(source.current_name(find)) if find else None
         common, kind, before = project.stamp(learner), learner.kind, learner.log
         turns = AuditTurns.planned(learner, audit)
         added = {name for entry in project.labelled.entries for name in entry.stamp.added}
         stamps = _Stamps(common, kind, before, turns, pool_mark(learner.frame), added)
         journal: FileJournal = kinds[out.suffix.lower()](out, project.labelled.pool, stamps)
-        with closing(LiveSession(learner, journal, target, turns, overlap)) as session:
+        with closing(LiveSession(learner, journal, target, turns, overlap, sought)) as session:
             try:
                 yield session
             finally:
@@ -107,7 +112,7 @@ class _Stamps:
             added=tuple(sorted(added)),
         )
         if answer.role != Role.AUDIT:
-            return stamp
+            return with_turn(stamp, answer.turn, self._pool)
         turns = self._turns
         drawn = turns.drawn.get(answer.row, turns.drawn_before)
         cut = int(turns.lots.iloc[drawn - 1]) if drawn else -1

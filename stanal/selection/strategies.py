@@ -70,6 +70,7 @@ class Strategy(NamedTuple):
     kinds: tuple[str, ...] = (CLASSES, TAGS)  # of label that it serves
     samples_tagger: bool = False  # whether it needs a tagger's draws, and not just its mode
     first_for_tags: str = "random"  # the strategy that stands in for it before there is a fit
+    seeks_scarce: bool = False  # whether a part of a batch looks for classes that are hardly seen
 
 
 def _at_random(_: Criteria, rows: Candidates, size: int, rng: np.random.Generator) -> Candidates:
@@ -100,14 +101,18 @@ def _max_gec(by: Criteria, items: Any, size: int) -> np.ndarray:
 
 
 TABLE = {
-    "maxgec": Strategy(_by_influence(extra=True), _max_gec, first_for_tags="influence"),
+    "maxgec": Strategy(
+        _by_influence(extra=True), _max_gec, first_for_tags="influence", seeks_scarce=True
+    ),
     "gibbs": Strategy(_by_uncertainty(), _highest("gibbs"), samples_tagger=True),
     "random": Strategy(_at_random, None),
     "least-confidence": Strategy(_by_uncertainty(), _highest("least-confidence")),
     "margin": Strategy(_by_uncertainty("margin"), _highest("margin"), (CLASSES,)),
     "entropy": Strategy(_by_uncertainty(), _highest("entropy")),
     "bald": Strategy(_by_uncertainty(keeps_draws=True), _highest("bald"), (CLASSES,)),
-    "influence": Strategy(_by_influence(extra=False), None, first_for_tags="influence"),
+    "influence": Strategy(
+        _by_influence(extra=False), None, first_for_tags="influence", seeks_scarce=True
+    ),
     "maxgec-plain": Strategy(_by_uncertainty("margin", True), _max_gec, samples_tagger=True),
     "maxgec-map": Strategy(_by_uncertainty(), _highest("gibbs"), (TAGS,)),
     "longest": Strategy(_all, _highest("length"), (TAGS,), first_for_tags="longest"),

@@ -42,6 +42,7 @@ class Desk:
         source: Source,
         blind: bool,
         goal: float | None,
+        find: str | None = None,
     ) -> None:
         """`source` is as the user gave it, without the answers that `project` resumes from."""
         assert source.out is not None
@@ -49,7 +50,7 @@ class Desk:
         self._source, self._team = project.source, source.team
         self._pool, self._out = project.labelled.pool, source.out
         self._declared = project.labelled.declared
-        self._progress = Progress(source, project.options, goal)
+        self._progress = Progress(source, project.options, goal, find)
         # Copies of a sentence have one id, which stands for the copy that is tagged or asked about.
         rows = [*range(len(self._pool.ids)), *session.learner.log.ballots, *session.askable]
         self._rows = {self._pool.ids[row]: row for row in rows}

@@ -35,8 +35,10 @@ _MOST_DISPUTED = 30
 class Progress:
     """The latest figures, each part of which is replaced as soon as it is worked out anew."""
 
-    def __init__(self, source: Source, options: ModelOptions, goal: float | None) -> None:
-        self._job, self._lock = (source, options, goal), threading.Lock()
+    def __init__(
+        self, source: Source, options: ModelOptions, goal: float | None, find: str | None
+    ) -> None:
+        self._job, self._lock = (source, options, goal, find), threading.Lock()
         self._figures: Json = {}
         self._process: Popen[bytes] | None = None
         self._version: int | None = None
@@ -86,20 +88,24 @@ def _main() -> None:
             send({"fault": str(error)})
 
 
-def figures(source: Source, options: ModelOptions, goal: float | None) -> Iterator[Json]:
+def figures(
+    source: Source, options: ModelOptions, goal: float | None, find: str | None = None
+) -> Iterator[Json]:
     """Yield the parts of the view, the quickest first. Rows are named by their ids."""
     project = resumed(source, options)
     learner, ids = project.learner(), project.labelled.pool.ids
-    status, log = learner.status(goal), learner.log
-    has_overlap = any(len(ballot) > 1 for ballot in log.votes.values())
-    yield {
-        "fault": "",
-        "labelled": int(log.known.sum()),
+    has_overlap = any(len(ballot) > 1 for ballot in learner.log.votes.values())
+    common: Json = {"fault": "", "labelled": int(learner.log.known.sum())}
+    common["agreement"] = _agreement(learner) if has_overlap else []
+    if find:
+        yield common | _search(learner, project.source.current_name(find), goal, ids)
+        return
+    status = learner.status(goal)
+    yield common | {
         "scoreName": learner.kind.score,
         "accuracy": audit_accuracy(learner.job())[1],
         "byClass": _rows(status.by_class),
         "advice": status.advice,
-        "agreement": _agreement(learner) if has_overlap else [],
         "doubts": [doubt | {"id": ids[row]} for row, doubt in _doubts(learner, status)],
     }
     curve = [
@@ -120,19 +126,34 @@ def figures(source: Source, options: ModelOptions, goal: float | None) -> Iterat
         yield {"shares": []}
 
 
+def _search(learner: Learner, find: str, goal: float | None, ids: np.ndarray) -> Json:
+    doubts = [doubt | {"id": ids[row]} for row, doubt in _disputes(learner)]
+    if not learner.log.supported[[*learner.log.places(learner.kind.sought(find))]].any():
+        return {"advice": "Advice: go on. The search has read nothing yet.", "doubts": doubts}
+    status = learner.status(goal, find)
+    recall = [*status.figures(), *filter(None, [status.passed(ids)])]
+    return {"advice": status.advice, "recall": recall, "finds": status.finds(), "doubts": doubts}
+
+
 def _agreement(learner: Learner) -> list[str]:
     unreliable = () if learner.panel is None else learner.panel.model.unreliable_in_words()
     return [agreement(learner.log)[1], *unreliable]
 
 
-def _doubts(learner: Learner, status: Status) -> Iterator[tuple[int, Json]]:
-    """Yield the rows on which coders differ, and then those whose labels the model doubts."""
+def _disputes(learner: Learner) -> Iterator[tuple[int, Json]]:
+    """Yield the rows on which coders differ."""
     log, kind = learner.log, learner.kind
     disputed = rows_in_conflict(log, learner.panel)[: _MOST_DISPUTED * isinstance(kind, ClassKind)]
     for row, said in zip(disputed.tolist(), earlier_labels(log, disputed), strict=True):
         labels = [*dict.fromkeys(answer.label for answer in log.ballots[row].values())]
         yield row, {"earlier": f"Disputed. {said}", "choices": list(map(label_json, labels))}
-    for each in status.doubtful[~status.doubtful["row"].isin(disputed)].itertuples():
+
+
+def _doubts(learner: Learner, status: Status) -> Iterator[tuple[int, Json]]:
+    """Yield the rows on which coders differ, and then those whose labels the model doubts."""
+    log, kind, disputes = learner.log, learner.kind, dict(_disputes(learner))
+    yield from disputes.items()
+    for each in status.doubtful[~status.doubtful["row"].isin(disputes)].itertuples():
         what = kind.context(each.row, getattr(each, "token", 0))[0] or "It"
         said = f"{what} is labelled {each.label}, but the model suggests {each.suggestion}."
         labels = [log.labels[each.row], *[each.suggestion] * (not kind.claims_are)]

@@ -186,6 +186,8 @@ export function progressView(find, settle, open) {
       curve = [],
       shares = [],
       agreement = [],
+      recall = [],
+      finds = [],
       doubts,
     } = figures;
     const asOf = advice
@@ -201,6 +203,23 @@ export function progressView(find, settle, open) {
     const line = (text) => Boolean(text) && h("p", {}, text);
     show("Advice", advice, () => [
       line(advice?.replace(/^Advice: ./, (start) => start.slice(-1).toUpperCase())),
+    ]);
+    const most = Math.max(1, ...finds.map(([, count]) => count));
+    show("Recall", [recall, finds], () => [
+      ...recall.map(line),
+      finds.length > 0 &&
+        table(
+          ["Texts read", "Finds"],
+          finds.map(([span, count]) => [
+            span,
+            h(
+              "td",
+              {},
+              h("meter", { max: most, value: count, "aria-hidden": "true" }),
+              ` ${count}`,
+            ),
+          ]),
+        ),
     ]);
     show("Counts", [figures.counts, figures.coders, agreement], () => [
       h(

@@ -58,6 +58,8 @@
  * @property {string} [accuracy]
  * @property {string} [advice]
  * @property {string[]} [agreement]
+ * @property {string[]} [recall] Of a search, as are its finds in each part of the reading.
+ * @property {[string, number][]} [finds]
  * @property {Row[]} [byClass]
  * @property {Point[]} [curve]
  * @property {Row[]} [shares]
