@@ -1,4 +1,4 @@
-"""The pictures and the status report of docs/tutorial.md."""
+"""The pictures and the status reports of docs/tutorial.md and docs/finding.md."""
 
 import os
 import sys
@@ -26,3 +26,11 @@ if __name__ == "__main__":
     model = stanal.load("model.nc")
     plot_pooling(model).savefig(ROOT / "docs/pictures/pooling.png")
     plot_words(model, count=10).savefig(ROOT / "docs/pictures/words.png")
+
+    search = [ROOT / "examples/papers.ris", "--codebook", ROOT / "examples/criteria.csv"]
+    search += ["--find=include", "--labels=screened", "--config="]
+    Path("screened").mkdir()
+    for size in (50, 200):
+        run(*STANAL, "select", *search, f"--batch={size}", "--out", batch := f"screened/{size}.csv")
+        run(sys.executable, ROOT / "examples/screen.py", batch)
+    run(*STANAL, "status", *search, "--plot", ROOT / "docs/pictures/finds.png")

@@ -70,7 +70,10 @@ def runs(folder: Path, corpus: str, name: str, features: str) -> list[dict]:
             for _ in range(LABELS // BATCH):
                 picks = learner.next_batch(BATCH)
                 learner.teach(picks, np.where(pool.has[picks], "rare", "other"))
-            found, proba = pool.has[learner.log.known].sum(), learner.model.predict_proba(test.texts)
+            found, proba = (
+                pool.has[learner.log.known].sum(),
+                learner.model.predict_proba(test.texts),
+            )
             trust = learner.fit_at(FULL).posterior.description_trust[1]
             record("stanal", seed, found, proba[:, 1], trust=trust)
     return rows

@@ -46,8 +46,9 @@ def description_trust(votes: np.ndarray, targets: np.ndarray) -> np.ndarray:
     prevalence = (targets.sum(axis=0)[:, None] + 1) / (len(targets) + classes)
     voting = (np.bincount(voted, minlength=classes)[:, None] + 1) / (len(targets) + classes)
     # A description knows nothing of how common its class is, so that of a rare one gets the votes
-    # of half the pool. However sound, it can be right on no more rows than the class has.
-    most = (prevalence / voting).clip(max=1)
+    # of half the pool. However sound, it can be right on no more rows than the class has. That
+    # excuse fades as the class comes near an even share.
+    most = np.maximum(prevalence / voting, (prevalence * classes) ** 2).clip(max=1)
 
     def log_evidence(rates: np.ndarray) -> np.ndarray:
         logs = right * np.log(rates) + wrong * np.log1p(-rates)

@@ -16,7 +16,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.feature_extraction.text import TfidfTransformer
 
@@ -28,8 +28,12 @@ from stanal.features.blocks import COUNTS, EMBEDDINGS, GUESSES, POOL, PREDICTORS
 from stanal.messages import progress
 
 _MEASURED = 5000  # rows, which give the features' mean and covariance
-_SCARCE = 0.25  # of an even share of the labels
-_PART = 0.5
+# A class is scarce if it has under this part of an even share of the labels, and hardly by chance.
+_SCARCE, _BY_CHANCE = 0.5, 0.01
+_SHARES, _MOST = (
+    2,
+    0.5,
+)  # the even shares of a batch that each such class gets, and the most for all
 _WATCHED = 20_000  # rows, among which a batch looks for scarce classes
 
 
@@ -90,17 +94,20 @@ class Finder:
     def among(
         self, picks: np.ndarray, classes: list, candidates: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """Give every other place of a batch to the likeliest rows of the classes that are scarce.
+        """Give a part of a batch to the likeliest rows of the classes that are scarce.
 
         Influence favours rows that are typical of the pool, and a rare class has none of those. Nor
         does a fit doubt its rows, until it has seen a good many of them.
         """
         counts = class_counts(self.labels[self.taught])
         even = max(counts.total(), len(self.taught)) / len(classes)
-        scarce = [c for c in classes if counts[c] < _SCARCE * even and self.has_lead(c)]
+        scarce = [name for name in classes if counts[name] < _SCARCE * even]
+        scarce = [
+            c for c in scarce if special.pdtr(counts[c], even) < _BY_CHANCE and self.has_lead(c)
+        ]
         if not scarce:
             return picks
-        size = int(_PART * len(picks) + rng.random())
+        size = int(min(_SHARES * len(scarce) / len(classes), _MOST) * len(picks) + rng.random())
         names = [scarce[place] for place in rng.permutation(len(scarce))[:size]]
         watched = np.sort(rng.permutation(len(candidates))[:_WATCHED])
         sought = self.likeliest(names, candidates[watched], size)

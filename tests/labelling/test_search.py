@@ -127,7 +127,7 @@ def test_with_nothing_to_go_by_it_says_so_and_those_rows_are_not_judged(rows):
 
 def test_the_default_looks_for_a_described_class_that_is_hardly_seen(rows):
     learner = Learner(HierarchicalLogistic(method="approximate", **DESCRIBED), rows.text)
-    assert read(learner, rows, 8) >= 12
+    assert read(learner, rows, 8) == 20
     assert learner.quick_fit.posterior.description_trust[1] > 0.5
 
 
@@ -181,7 +181,7 @@ def test_the_advice_is_to_stop_only_once_the_finds_have_long_dried_up(rows):
     read(learner, rows, 1, find="rare")
     early = learner.status(find="rare")
     assert not early.stop
-    assert early.interval[0] < early.found / 20 < early.interval[1]
+    assert early.interval[0] < early.recall < early.interval[1] < 0.95
     read(learner, rows, 2, 250, find="rare")
     late = learner.status(find="rare")
     assert (late.stop, late.found, late.recall) == (True, 20, 1)
