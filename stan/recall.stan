@@ -21,7 +21,7 @@ data {
   vector<lower=0>[2] power_prior;       // median and log standard deviation, as are the next two
   vector<lower=0>[2] decay_prior;
   vector<lower=0>[2] unlike_prior;      // of the unlike rows, as a fraction of the others
-  real<lower=0> more;                   // rows added to those others, since few teach the ranking less
+  real<lower=0> extra_rows;             // rows added to those others, since few teach the ranking less
 }
 transformed data {
   vector[B] size = to_vector(read) + to_vector(unread);
@@ -39,7 +39,7 @@ transformed parameters {
   vector[B] log_miss;                   // the log chance that a row lacks the class
   {
     vector[B] odds = level - exp(log_power) * log_position - exp(log_decay) * (position - 0.1);
-    real unlike = exp(log_unlike) * (dot_product(size, inv_logit(odds)) + known + more);
+    real unlike = exp(log_unlike) * (dot_product(size, inv_logit(odds)) + known + extra_rows);
     log_miss = log1m_inv_logit(odds) - unlike * density;
   }
 }

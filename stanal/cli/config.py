@@ -61,6 +61,14 @@ class Command(click.Command):
                 context.params["versus"], unused = None, unused | {"versus"}
             if "format" in stored.keys() - typed and str(context.params["out"]).endswith(".html"):
                 context.params["format"], unused = None, unused | {"format"}
+            rival = {"select": "strategy", "serve": "audit"}.get(str(self.name))
+            if (
+                "find" in stored.keys() - typed
+                and rival
+                and _is_typed(context, rival)
+                and context.params[rival]
+            ):
+                context.params["find"], unused = None, unused | {"find"}
             is_alone = len(context.params.get("team", ())) < 2 and self.name != "serve"
             if "overlap" in stored.keys() - typed and is_alone:
                 context.params["overlap"], unused = 0.0, unused | {"overlap"}

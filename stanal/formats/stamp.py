@@ -29,7 +29,7 @@ class Stamp(NamedTuple):
     is_signed: bool = False  # or who gave the label, as they said on the labelling page
     added: tuple[str, ...] = ()  # the classes of its label that were added on the page
     find: str = ""  # the class of the search that offered the row,
-    place: int = -1  # and how many rows had been labelled or offered before it
+    place: int = -1  # and how many rows it had offered before
     pool: str = ""  # a summary of the rows that were searched, or that an audit was drawn from
 
     # Only an audit row has the rest.

@@ -32,11 +32,11 @@ from stanal.labelling.coders import VOTES, Panel, voted_rows
 from stanal.labelling.copies import NearCopies
 from stanal.labelling.crossfit import CrossFit
 from stanal.labelling.kinds import ClassKind, LabelKind, kind_for
-from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Role, Turn
+from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Rank, Role
 from stanal.labelling.recall import Reading, RecallStatus, judge_recall
 from stanal.labelling.status import Job, Status, assess
 from stanal.labelling.suggestions import Suggestions
-from stanal.messages import listed, warn_of
+from stanal.messages import listed, log, warn_of
 from stanal.models.classifier import ClassFit
 from stanal.models.crf.model import ChainFit
 from stanal.models.model import FULL, Effort, Fit, Model
@@ -76,7 +76,7 @@ class Learner:
     dataset: Dataset
     _log: LabelLog
     _awaited: np.ndarray  # a mask of the rows from `audit`, while none of them has come back
-    turns: dict[int, Turn]  # of the rows that `search` has given
+    ranks: dict[int, Rank]  # of the rows that `search` has given
     _model: StanEstimator | None
 
     def __init__(
@@ -136,6 +136,7 @@ class Learner:
             if (rows := self.search(find, size, target)) is not None:
                 return rows
             warn_of(NO_LEAD)
+            return self._ranked(find, self.next_batch(size, target=target), target)
         rng = np.random.default_rng([self.seed, int(self.log.known.sum())])
         fresh, skipped = self.candidates(target)
         picks = self.pick(fresh, size, strategy, rng)
@@ -200,7 +201,7 @@ class Learner:
         self.log = self.log.extended(
             Answer(row, label, name, Role.AUDIT, sources[row], classes)
             if row in sources
-            else Answer(row, label, name, Role.QUERY, "teach", turn=self.turns.get(row))
+            else Answer(row, label, name, Role.QUERY, "teach", rank=self.ranks.get(row))
             for row, label in zip(rows.tolist(), read, strict=True)
         )
 
@@ -358,9 +359,14 @@ class Learner:
         """Tell whether a fit would be worth picking by."""
         return self.dataset.can_learn(self.log.labels[~self.held_out.rows])
 
-    def candidates(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
-        """Give the rows that may be picked: those never asked about, and the skipped."""
-        fresh, skipped = self._open_questions(target)
+    def candidates(
+        self, target: object = None, known: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the rows that may be picked: those never asked about, and the skipped.
+
+        `known` masks the rows whose labels stand, if not all do.
+        """
+        fresh, skipped = self._open_questions(target, known)
         return fresh[~self._withheld[fresh]], skipped[~self._withheld[skipped]]
 
     def in_domain(self, given: object) -> np.ndarray:
@@ -385,29 +391,27 @@ class Learner:
         self._withheld |= self.dataset.copies(rows)
 
     def search(self, find: object, size: int, target: object = None) -> np.ndarray | None:
-        """Give a class's likeliest rows, and note their `turns`. None means that it has no lead.
+        """Give a class's likeliest rows, or None if there is nothing to go by.
 
-        Rows that the search has offered before come last. Those of one domain get no turn, since
-        their order says nothing of the rest of the pool.
+        Rows that the search has offered before come last.
         """
-        name, finder = self.kind.sought(find), self._finder(self.log.supported)
+        name = self.kind.sought(find)
+        judged = self.log.judged_for(name, self.kind)
+        finder = self._finder(judged & self.log.supported)
         if not finder.has_lead(name):
             return None
-        rows = np.concatenate(self.candidates(target))
+        rows = np.concatenate(self.candidates(target, judged))
         is_old = self.log.mask(self.log.places(name))[rows]
         picks = finder.likeliest([name], rows[~is_old], size)
         picks = np.append(picks, finder.likeliest([name], rows[is_old], size - len(picks)))
-        if target is None:
-            first = int(self.log.had_turns(name).sum())
-            turns = {row: Turn(name, place) for place, row in enumerate(picks.tolist(), first)}
-            self.turns = self.turns | turns
-        return picks
+        return self._ranked(name, picks, target)
 
     def reading(self, find: object) -> Reading:
         """Give the search for a class so far, or refuse if there has been none."""
         self.settle()
-        unread = np.concatenate(self._open_questions())
-        return Reading.of(self.log, self.kind.sought(find), self._questions(), unread)
+        judged = self.log.judged_for(name := self.kind.sought(find), self.kind)
+        unread = np.concatenate(self._open_questions(known=judged))
+        return Reading.of(self.log, name, judged, unread, self._questions())
 
     def pick(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator
@@ -449,21 +453,34 @@ class Learner:
         self._near = NearCopies(dataset)
         self._withheld = self.log.mask([])
         self._awaited = self.log.mask([])
-        self.turns = {}
+        self.ranks = {}
 
     def _questions(self) -> pd.Index:
         """Give keys that are equal for the rows that one label settles."""
         return question_keys(self.dataset.keys, self.dataset.domains.names, self.spec.pooling)
 
+    def _ranked(self, find: object, picks: np.ndarray, target: object) -> np.ndarray:
+        """Note the `ranks` of a search's picks. Those of one domain say nothing of the pool."""
+        if target is not None:
+            log.info("A search of one domain has no recall. For that, make it a file of its own.")
+            return picks
+        places = self.log.places(name := self.kind.sought(find))
+        ranks = {row: Rank(name, places.setdefault(row, len(places))) for row in picks.tolist()}
+        self.ranks = self.ranks | ranks
+        return picks
+
     def _finder(self, usable: np.ndarray) -> Finder:
         assert isinstance(self.dataset, ClassDataset)
         return Finder(self.dataset, self.log.labels, self.dataset.in_order(usable))
 
-    def _open_questions(self, target: object = None) -> tuple[np.ndarray, np.ndarray]:
+    def _open_questions(
+        self, target: object = None, known: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Give one row for each question without an answer: those never asked, and the skipped."""
         dataset, log, questions = self.dataset, self.log, self._questions()
-        wanted = ~questions.isin(questions[log.known]) & dataset.readable
-        wanted &= ~dataset.copies(log.audited & log.known)  # no fit would learn from those texts
+        known = log.known if known is None else known
+        wanted = ~questions.isin(questions[known]) & dataset.readable
+        wanted &= ~dataset.copies(log.audited & known)  # no fit would learn from those texts
         if target is not None:
             wanted &= self.in_domain(target)
         rows = dataset.in_order(wanted)
@@ -484,7 +501,7 @@ class Learner:
         if not (chosen.seeks_scarce and isinstance(self.kind, ClassKind) and self.can_learn()):
             return picks
         finder = self._finder(self.log.supported & ~self.held_out.rows)
-        return finder.among(picks, self.kind.classes, candidates, rng)
+        return finder.with_scarce(picks, self.kind.classes, candidates, rng)
 
     def _picker(self, strategy: str) -> Picker:
         if strategy not in self._pickers:

@@ -12,7 +12,7 @@ import pandas as pd
 from stanal.errors import InputError
 from stanal.labelling.kinds import TagKind
 from stanal.labelling.learner import Learner
-from stanal.labelling.log import Answer, Label, Role, Turn
+from stanal.labelling.log import Answer, Label, Rank, Role
 from stanal.labelling.lookahead import Lookahead, Question
 
 _BLOCK = 4  # questions, of which one is the audit's
@@ -92,7 +92,7 @@ class LiveSession:
         self._labelled_before = {*np.flatnonzero(learner.log.known).tolist()}
         self._labelled_before -= {a.row for a in self._saved.values() if self._is_alone(a)}
         self._complete_the_audit()
-        self._find, self._had_turns = find, {*np.flatnonzero(learner.log.had_turns(find)).tolist()}
+        self._find, self._places = find, learner.log.places(find)
         self.lookahead = Lookahead(learner, target, self._state, find)
 
     @property
@@ -179,7 +179,7 @@ class LiveSession:
             source, classes = self._journal.source, frozenset(self.classes)
             new = Answer(row, label, coder, role, source, classes, note)
             old, was_given = self._saved.get(slot := self._slot(new)), slot in self._given
-            new = new._replace(turn=(old and old.turn) or self._turn(row, role))
+            new = new._replace(rank=(old and old.rank) or self._rank(row, role))
             if label is None and old and old.label is not None:
                 self._passed |= {row} if role == Role.AUDIT else set()
             elif old != new:  # a page sends an answer again if it has had no reply
@@ -248,12 +248,13 @@ class LiveSession:
             return int(self.learner.frame.questions[answer.row]), is_review, ""
         return answer.row, is_review, "" if is_review else answer.coder
 
-    def _turn(self, row: int, role: Role) -> Turn | None:
-        """Give the turn of a row that is answered now, if the search offered it."""
+    def _rank(self, row: int, role: Role) -> Rank | None:
+        """Give the rank of a row that is answered now, if the search offered it."""
         if role != Role.QUERY or row not in self.lookahead.searched:
             return None
-        rows = (each.row for each in self._given.values() if each.turn or each.label is not None)
-        return Turn(self._find, len(self._had_turns.union(rows) - {row}))
+        ranks = ((each.row, each.rank) for each in self._given.values())
+        places = {earlier: rank.place for earlier, rank in ranks if rank} | self._places
+        return Rank(self._find, places.get(row, len(places)))
 
     def _is_alone(self, answer: Answer) -> bool:
         return [*self.learner.log.votes.get(answer.row, {}).values()] == [answer]

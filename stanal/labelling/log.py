@@ -25,11 +25,11 @@ class Role(StrEnum):
     REVIEW = "review"  # it had a label, and was to be looked at again
 
 
-class Turn(NamedTuple):
+class Rank(NamedTuple):
     """A row's place in a search, which reads the likeliest rows of one class first."""
 
     name: Hashable  # of the class
-    place: int  # how many rows had been labelled or offered before it
+    place: int  # how many rows the search had offered before it
 
 
 class Answer(NamedTuple):
@@ -42,7 +42,7 @@ class Answer(NamedTuple):
     source: str = ""  # the file that holds it
     classes: frozenset | None = None  # those that there were to choose from, if that is known
     note: str = ""
-    turn: Turn | None = None  # if a search of the pool as it now is offered the row
+    rank: Rank | None = None  # if a search of the pool as it now is offered the row
 
 
 class Draw(NamedTuple):
@@ -218,17 +218,23 @@ class LabelLog:
         return order
 
     def places(self, name: Hashable) -> dict[int, int]:
-        """Give the place of each row that a search for this class has offered, labelled or not.
+        """Give the first place of each row that a search for this class has offered."""
+        ranks = ((each.rank, each.row) for each in self.answers if each.rank)
+        pairs = sorted(
+            ((rank.place, row) for rank, row in ranks if rank.name == name), reverse=True
+        )
+        return {row: place for place, row in pairs}
 
-        A row that was offered again has the place at which it first got a label.
+    def judged_for(self, name: Hashable, kind: LabelKind) -> np.ndarray:
+        """Mask the labelled rows, except those that were labelled before there was this class.
+
+        Whoever gave a lone class, such as "exclude", had another in mind.
         """
-        offers = (each for each in self.answers if each.turn and each.turn.name == name)
-        ranked = sorted(offers, key=lambda each: (each.label is None, each.turn), reverse=True)
-        return {each.row: each.turn.place for each in ranked if each.turn}
-
-    def had_turns(self, name: Hashable) -> np.ndarray:
-        """Mask the rows that come before any that a search for this class is yet to offer."""
-        return self.known | self.mask(self.places(name))
+        fewest, newer = 1 if kind.claims_are else 2, self.newer_classes(kind).items()
+        older = (
+            r for r, names in newer if name in names and len(kind.classes) - len(names) >= fewest
+        )
+        return self.known & ~self.mask(older)
 
     def newer_classes(self, kind: LabelKind) -> dict[int, frozenset]:
         """Find the labelled rows that nobody has looked at since some of these classes came.

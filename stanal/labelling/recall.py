@@ -28,19 +28,28 @@ class Reading(NamedTuple):
     name: Hashable  # of the class
     search: Search
     others: int  # labels that were not read in its order
-    passed: np.ndarray  # the rows that had their turn and have no label, where the log has them
+    blank: dict[int, str]  # the rows that were skipped, with the file of each
+    disputed: int  # rows that have a vote for the class and not the class, or an unreliable label
+    absent: int  # rows that the search offered, and that the log lacks
 
     @classmethod
     def of(
-        cls, log: LabelLog, name: Hashable, questions: pd.Index, unlabelled: np.ndarray
+        cls,
+        log: LabelLog,
+        name: Hashable,
+        judged: np.ndarray,
+        unread: np.ndarray,
+        questions: pd.Index,
     ) -> "Reading":
         """Put the labels in the order of reading, or refuse them if they have none.
 
-        Rows with equal `questions` count once. `unlabelled` has one row for each open question.
+        `judged` masks the rows whose labels say whether they have the class, and `unread` lists the
+        others. Rows with equal `questions` count once.
         """
         places = pd.Series(log.places(name), dtype=int).sort_values(kind="stable")
-        offered = places.index.to_numpy(int)
-        if not len(read := offered[log.supported[offered]]):
+        offered, is_disputed = places.index.to_numpy(int), _disputed(log, name)
+        is_settled = judged & ~is_disputed
+        if not len(read := offered[is_settled[offered]]):
             raise InputError(
                 f"The recall of {name!r} cannot be judged, since no label was read in the order of "
                 "a search of the whole pool as it now is. Label the rows that `stanal select`, "
@@ -48,20 +57,35 @@ class Reading(NamedTuple):
                 "stanal_stamp; in Python, those of next_batch(find=...). The labels so far will "
                 "count as known."
             )
-        last = places[read[-1]]
-        rows = pd.unique(np.concatenate([read, np.flatnonzero(log.supported)]))
-        rows = rows[~questions[rows].duplicated()]
-        has = np.array([name in members(label) for label in log.labels[rows]])
-        in_order = np.isin(rows, read)
+        settled = pd.unique(np.concatenate([read, np.flatnonzero(is_settled)]))
+        settled = settled[~questions[settled].duplicated()]
+        has = np.array([name in members(label) for label in log.labels[settled]])
+        in_order = np.isin(settled, read)
 
-        is_due = log.mask(offered[places <= last]) | log.audited | log.unsupported
-        waiting = np.concatenate([unlabelled, np.flatnonzero(log.unsupported)])
-        is_passed = questions[waiting].isin(questions[is_due])
-        # Places count the rows before them, so they show labels that the files no longer have.
-        absent = int(np.clip(last + 1 - (log.known | is_due).sum(), 0, (~is_passed).sum()))
-        unread, passed = int((~is_passed).sum()) - absent, int(is_passed.sum()) + absent
-        search = Search(has[in_order], unread, int(has[~in_order].sum()), passed)
-        return cls(name, search, int((~in_order).sum()), waiting[is_passed])
+        # Offered rows after the last that was read are simply the next ones. Those before it were
+        # passed over, as were any whose places no row has.
+        due = offered[places <= places[read[-1]]]
+        absent = max(int(places[read[-1]]) + 1 - len(due), 0)
+        unread = unread[~questions[unread].isin(questions[is_disputed])]
+        is_blank = questions[unread].isin(questions[log.mask(due) | (log.audited & ~log.known)])
+        waiting, disputed = int((~is_blank).sum()), questions[is_disputed].nunique()
+        absent = min(absent, waiting)
+        passed = int(is_blank.sum()) + disputed + absent
+        search = Search(has[in_order], waiting - absent, int(has[~in_order].sum()), passed)
+        files = {answer.row: answer.source for answer in log.answers}
+        blank = {row: files.get(row, "") for row in unread[is_blank].tolist()}
+        return cls(name, search, int((~in_order).sum()), blank, disputed, absent)
+
+
+def _disputed(log: LabelLog, name: Hashable) -> np.ndarray:
+    """Mask the rows that may have the class, although a coder or their label says otherwise."""
+    outvoted = (
+        row
+        for row, ballot in log.ballots.items()
+        if name not in members(log.labels[row])
+        and any(name in members(answer.label) for answer in ballot.values())
+    )
+    return log.mask(outvoted) | log.unsupported
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,9 +101,8 @@ class RecallStatus:
     p_value: float  # of Callaghan and Müller-Hansen's test that it is below
     stop: bool
     advice: str
-    curve: (
-        pd.DataFrame
-    )  # the texts `found` by each count of rows `read`, and later `low` and `high`
+    # The texts `found` by each count of rows `read`. Rows yet to be read have `low` and `high`.
+    curve: pd.DataFrame
     _reading: Reading
     _unread_interval: tuple[float, float]
 
@@ -93,18 +116,21 @@ class RecallStatus:
 
     def figures(self) -> list[str]:
         """Say what has been read and found, and what the two judges make of that."""
-        (name, search, others, _), (low, high) = self._reading, self.interval
+        (name, search, others, *_), (low, high) = self._reading, self.interval
         left, (fewest, most) = search.unread + search.passed, self._unread_interval
         verdict = "allows" if self.p_value < 1 - LEVEL else "does not yet allow"
+        read = f"The search has read {_texts(len(search.finds))}"
+        lines = [f"{read}, and found {search.finds.sum():,} of {name!r}."]
+        if others:
+            lines.append(
+                f"Labelled outside its order: {_texts(others)}, with {search.known:,} of that "
+                "class. Such finds count, but say nothing of what is left."
+            )
+        if not left:
+            return lines
         return [
-            f"The search has read {len(search.finds):,} texts, and found {search.finds.sum():,} "
-            f"of {name!r}.",
-            *[
-                f"Another {others:,} labels, with {search.known:,} of that class, were not read in "
-                "its order. They count as found, but say nothing of what is left."
-            ]
-            * bool(others),
-            f"Likely among the {left:,} unread texts: {self.unread:,.0f} more (90% interval "
+            *lines,
+            f"Likely among the {_texts(left)} left: {self.unread:,.0f} more (90% interval "
             f"{fewest:,.0f} to {most:,.0f}).",
             f"Recall: {self.recall:.1%} (90% interval {low:.1%} to {high:.1%}).",
             f"Callaghan and Müller-Hansen's test of a recall under {_percent(self.goal)}: p = "
@@ -128,17 +154,17 @@ class RecallStatus:
 
     def passed(self, names: np.ndarray | None) -> str:
         """Say which rows have been passed over, if any have."""
-        _, search, _, rows = self._reading
-        if not search.passed:
-            return ""
-        said = f"{search.passed:,} texts had their turn and have no usable label, so any of them "
-        said += "may have the class."
-        if len(rows):
-            shown = [f"row {row}" for row in rows] if names is None else names[rows]
-            said += f" Label {listed(shown, 5)}."
-        if search.passed > len(rows):
-            said += " Some are in none of the label files: pass every batch, or select again."
-        return said
+        _, search, _, blank, disputed, absent = self._reading
+        said = [f"The search has passed over {_texts(search.passed)}, which may have the class."]
+        if blank:
+            rows = [f"row {row}" for row in blank] if names is None else names[[*blank]]
+            files = sorted({*blank.values()} - {"", "teach"})
+            said.append(f"Label {listed(rows, 5)}{f', in {listed(files)}' * bool(files)}.")
+        if disputed:
+            said.append(f"Settle the coders' {disputed:,} with `stanal select --conflicts`.")
+        if absent:
+            said.append(f"The label files lack {absent:,}: pass every batch, or select again.")
+        return " ".join(said) * bool(search.passed)
 
 
 def judge_recall(reading: Reading, goal: float | None, seed: int) -> RecallStatus:
@@ -151,8 +177,8 @@ def judge_recall(reading: Reading, goal: float | None, seed: int) -> RecallStatu
 
     is_left = bool(search.unread or search.passed)
     stop = not is_left or (chance >= LEVEL and found >= _FEWEST)
-    reason = f"The chance that the recall is {_percent(goal)} or more is {int(100 * chance)}%"
-    reason += "." if stop else f", and stopping takes {LEVEL:.0%}."
+    reason = f"The chance that the recall has reached {_percent(goal)} is {int(100 * chance)}%"
+    reason += "." if stop else f", and it should be {LEVEL:.0%} before you stop."
     if not is_left:
         reason = "Every text has been read."
     elif found < _FEWEST:
@@ -181,3 +207,7 @@ def judge_recall(reading: Reading, goal: float | None, seed: int) -> RecallStatu
 
 def _percent(goal: float) -> str:
     return f"{100 * goal:.4g}%"
+
+
+def _texts(count: int) -> str:
+    return f"{count:,} text{'s' * (count != 1)}"

@@ -17,7 +17,7 @@ PRIORS = {
     "power_prior": (0.5, 0.75),
     "decay_prior": (5.0, 1.0),
     "unlike_prior": (0.03, 1.0),
-    "more": 15,
+    "extra_rows": 15,
 }
 _STRETCHES = 60  # which grow longer as the rate flattens
 _TOP, _TOP_ROWS = 0.01, 40  # whichever is less

@@ -1,4 +1,4 @@
-"""Audits and searches in files: the stamps that record them, and what stamps give back."""
+"""Audits in files: the stamps that record a draw, and the draws that stamps give back."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from stanal.features.text import name_key
 from stanal.formats.header import column_key
 from stanal.formats.stamp import LAYOUT, Stamp, digest
 from stanal.labelling.audit import Frame, Request, how_to_draw
-from stanal.labelling.log import Draw, LabelLog, Role, Turn
+from stanal.labelling.log import Draw, Role
 from stanal.messages import listed
 from stanal.project.options import Source
 from stanal.project.pool import Entry, LabelFile, Pool
@@ -61,32 +61,6 @@ def has_new_rows(before: str, now: str) -> bool:
     except ValueError:
         return True
     return old != new and (changes.max() > 0 or not changes.any())
-
-
-def with_turn(stamp: Stamp, turn: Turn | None, pool: str) -> Stamp:
-    """Add a row's turn in a search to its stamp, with the mark of the pool that was searched."""
-    return stamp._replace(find=str(turn.name), place=turn.place, pool=pool) if turn else stamp
-
-
-def with_turns(
-    log: LabelLog, entries: Sequence[Entry], frame: Frame, pool: Pool, source: Source
-) -> LabelLog:
-    """Give each entry's answer the turn in its stamp, unless the pool has gained rows since.
-
-    Those rows were never ranked against it, so its place would say nothing of them.
-    """
-    if not any(entry.stamp.find for entry in entries):
-        return log
-    classes, now = {name_key(name): name for name in pool.classes}, pool_mark(frame)
-    is_stale = cache(lambda before: has_new_rows(before, now))
-
-    def turn(stamp: Stamp) -> Turn | None:
-        name = classes.get(name_key(source.current_name(stamp.find))) if stamp.find else None
-        return None if name is None or is_stale(stamp.pool) else Turn(name, stamp.place)
-
-    pairs = zip(log.answers, entries, strict=True)
-    answers = (answer._replace(turn=turn(entry.stamp)) for answer, entry in pairs)
-    return LabelLog(log.size, answers, log.draws, log.verdicts)
 
 
 def audit_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -> Iterator[Draw]:

@@ -128,6 +128,8 @@ def _for_a_coder(table: pd.DataFrame, batch: Batch, source: Source) -> pd.DataFr
 
 
 def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:
+    if any(stamp.find for stamp in batch.stamps):
+        return {}
     if batch.suggestions is None:  # every label is as likely as any other
         count = max(len(batch.rows.classes), 2)
         return {"gibbs_error": 1 - (0.5**count if several else 1 / count)}

@@ -34,13 +34,12 @@ from stanal.project.audits import (
     audit_stamps,
     class_digests,
     pool_mark,
-    with_turn,
-    with_turns,
 )
 from stanal.project.batches import PAGE, Batch, BatchOptions, Format, check_name
 from stanal.project.label_files import in_order_of_counting, label_files, with_coders
 from stanal.project.options import ModelOptions, Source
 from stanal.project.pool import Entry, LabelFile, Pool, file_names, refuse_one_a_row
+from stanal.project.searches import with_rank, with_ranks
 from stanal.project.spelling import domains_spelled_alike, label_digest, respelled
 from stanal.project.team import dealt
 
@@ -214,7 +213,10 @@ class Project(ABC, Generic[ModelT]):
         dataset = model.read(pool.X, answers.labels, pool.domains_if_any, by_content=True)
         learner = Learner.of(model, dataset, self.options.seed, self.source.votes or "model")
         learner.frame = Frame(learner.dataset, pool.added)
-        learner.log = with_turns(answers, entries, learner.frame, pool, self.source).extended(
+        if any(entry.stamp.find for entry in entries):
+            mark = pool_mark(learner.frame)
+            answers = with_ranks(answers, entries, pool.classes, mark, self.source)
+        learner.log = answers.extended(
             draws=audit_draws(entries, learner.frame, pool, learner.seed)
         )
         learner.settle()
@@ -335,7 +337,13 @@ class Project(ABC, Generic[ModelT]):
             # In a search, a suggestion of the common class would only sway people to miss a find.
             suggestions = None if asked.blind or find else learner.suggest(rows, strategy)
             mark = pool_mark(learner.frame) if find else ""
-            stamps = [with_turn(stamp, learner.turns.get(row), mark) for row in rows.tolist()]
+            if blank := {
+                a.source for a in answers.answers if find and a.rank and answers.skipped[a.row]
+            }:
+                log.info(
+                    f"Fill in the blank rows of {listed(sorted(blank))} too: they rank higher."
+                )
+            stamps = [with_rank(stamp, learner.ranks.get(row), mark) for row in rows.tolist()]
             earlier = answers.labels[rows]
             if len(rows) < asked.batch:
                 left = f"Only {len(rows)} {self.rows_are} are" if len(rows) else "Nothing is"

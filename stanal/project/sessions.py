@@ -12,7 +12,7 @@ from stanal.labelling.kinds import LabelKind
 from stanal.labelling.live import AuditTurns, LiveSession
 from stanal.labelling.log import Answer, LabelLog, Role
 from stanal.messages import log
-from stanal.project.audits import class_digests, pool_mark, with_turn
+from stanal.project.audits import class_digests, pool_mark
 from stanal.project.journal import (
     ColumnsJournal,
     CsvJournal,
@@ -23,6 +23,7 @@ from stanal.project.journal import (
 from stanal.project.opening import open_project
 from stanal.project.options import ModelOptions, Source
 from stanal.project.project import Project, without_long_names
+from stanal.project.searches import with_rank
 from stanal.project.spelling import label_digest
 from stanal.project.tags import TagProject
 
@@ -112,7 +113,7 @@ class _Stamps:
             added=tuple(sorted(added)),
         )
         if answer.role != Role.AUDIT:
-            return with_turn(stamp, answer.turn, self._pool)
+            return with_rank(stamp, answer.rank, self._pool)
         turns = self._turns
         drawn = turns.drawn.get(answer.row, turns.drawn_before)
         cut = int(turns.lots.iloc[drawn - 1]) if drawn else -1

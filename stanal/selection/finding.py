@@ -30,10 +30,8 @@ from stanal.messages import progress
 _MEASURED = 5000  # rows, which give the features' mean and covariance
 # A class is scarce if it has under this part of an even share of the labels, and hardly by chance.
 _SCARCE, _BY_CHANCE = 0.5, 0.01
-_SHARES, _MOST = (
-    2,
-    0.5,
-)  # the even shares of a batch that each such class gets, and the most for all
+_SHARES = 2  # even shares of a batch, for each such class
+_MOST = 0.5  # of a batch, for all of them
 _WATCHED = 20_000  # rows, among which a batch looks for scarce classes
 
 
@@ -91,7 +89,7 @@ class Finder:
         best = np.argsort(-np.hstack(scores), axis=1, kind="stable")[:, :size]
         return rows[list(dict.fromkeys(best.T.flat))[:size]]
 
-    def among(
+    def with_scarce(
         self, picks: np.ndarray, classes: list, candidates: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         """Give a part of a batch to the likeliest rows of the classes that are scarce.

@@ -129,7 +129,8 @@ def figures(
 def _search(learner: Learner, find: str, goal: float | None, ids: np.ndarray) -> Json:
     doubts = [doubt | {"id": ids[row]} for row, doubt in _disputes(learner)]
     if not learner.log.supported[[*learner.log.places(learner.kind.sought(find))]].any():
-        return {"advice": "Advice: go on. The search has read nothing yet.", "doubts": doubts}
+        advice = "Advice: go on. No search of the whole pool has read anything yet."
+        return {"advice": advice, "doubts": doubts}
     status = learner.status(goal, find)
     recall = [*status.figures(), *filter(None, [status.passed(ids)])]
     return {"advice": status.advice, "recall": recall, "finds": status.finds(), "doubts": doubts}

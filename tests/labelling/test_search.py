@@ -113,12 +113,11 @@ def test_a_search_finds_one_class_of_several_and_near_copies_too(topics):
     assert learner.next_batch(1, find="pets").tolist() == [261]
 
 
-def test_with_nothing_to_go_by_it_says_so_and_those_rows_are_not_judged(rows):
+def test_with_nothing_to_go_by_it_says_so_and_spreads_its_picks(rows):
     learner = Learner(HierarchicalLogistic(classes=["other", "rare"]), rows.text)
     with pytest.warns(FitWarning, match="no labelled row, description or guess"):
         read(learner, rows, 1, find="rare")
-    with pytest.raises(InputError, match="cannot be judged"):
-        learner.status(find="rare")
+    assert not learner.status(find="rare").stop
     with pytest.raises(InputError, match="no such class"):
         learner.next_batch(find="rarer")
     with pytest.raises(InputError, match="Give one of them"):
@@ -210,18 +209,52 @@ def test_the_order_of_reading_outlives_sorting_and_renaming_the_files(cli, job):
     assert "found 19 of 'wanted'" in cli("status", *FIND, "--codebook=codes.csv").out
 
 
-def test_rows_that_were_passed_over_may_all_be_finds(cli, job):
+def test_rows_that_were_passed_over_may_all_be_finds(cli, job, rows):
     first = job("1", 30, change=lambda table: table.assign(label=table.label.mask(table.index < 8)))
     job("2", 500)
     said = cli("status", *FIND).out
     assert "go on" in said
-    assert "8 texts had their turn" in said
+    assert "passed over 8 texts" in said
+    assert "done/1.csv" in said
     assert sum(name in said for name in first.id[:8]) == 5
     first[8:].to_csv("done/1.csv", index=False)
     assert reading_in_files().search.passed == 8
     Path("done/1.csv").unlink()
     assert reading_in_files().search.passed == 30
+    later = pd.read_csv("done/2.csv").id
+    rows[~rows.id.isin([*first.id, *later])][["id", "label"]][:40].to_csv(
+        "done/more.csv", index=False
+    )
+    assert reading_in_files().search.passed == 30
     assert "pass every batch" in cli("status", *FIND).out
+
+
+def test_rows_that_were_labelled_before_there_was_the_class_are_read_again(cli, job, rows):
+    rows[["id", "text"]].to_csv("pool.csv", index=False)
+    cli(
+        "select",
+        "pool.csv",
+        "--classes=other,odd",
+        "--strategy=random",
+        "--batch=600",
+        "--out=done/0.csv",
+    )
+    pd.read_csv("done/0.csv").assign(label="other").to_csv("done/0.csv", index=False)
+    Path("codes.csv").write_text("class,description\nrare,t0w0 t0w1 t0w2\nother,t1w0\nodd,t2w0\n")
+    assert (job("1", 30, "--codebook=codes.csv").label == "rare").sum() == 20
+    search = reading_in_files().search
+    assert (search.found, search.unread, search.passed) == (20, 770, 0)
+
+
+def test_a_find_that_coders_dispute_keeps_the_search_open(rows):
+    learner = Learner(HierarchicalLogistic(), rows.text, seeds(rows), votes="majority")
+    picks = learner.next_batch(600, find="rare")
+    learner.teach(picks, rows.label[picks], coder="first")
+    assert learner.status(find="rare").stop
+    for coder in ("second", "third"):
+        learner.teach(picks[:4], ["other"] * 4, coder=coder)
+    assert "go on" in (said := str(learner.status(find="rare")))
+    assert "Settle the coders' 4" in said
 
 
 def test_a_batch_that_is_still_blank_changes_nothing(job):
@@ -231,7 +264,7 @@ def test_a_batch_that_is_still_blank_changes_nothing(job):
     assert reading_in_files().search[1:] == before[1:]
 
 
-@pytest.mark.parametrize("fault", ["no stamps", "another strategy", "one domain", "a larger pool"])
+@pytest.mark.parametrize("fault", ["no stamps", "another strategy", "one domain", "other data"])
 def test_labels_that_were_not_read_in_order_are_refused(cli, job, rows, fault):
     if fault == "one domain":
         rows.assign(label=seeds(rows), domain=["a", "b"] * 400).to_csv("pool.csv", index=False)
@@ -245,13 +278,16 @@ def test_labels_that_were_not_read_in_order_are_refused(cli, job, rows, fault):
         table = job("1", 300, *["--target=a"] * (fault == "one domain"))
     if fault == "no stamps":
         table[["id", "label"]].to_csv("done/1.csv", index=False)
-    if fault == "a larger pool":
+    if fault == "other data":  # so many rows go that a new one hides in their counts
+        kept = pd.read_csv("pool.csv").query("id in @table.id or label.notna() or index < 100")
+        kept.to_csv("pool.csv", index=False)
         with Path("pool.csv").open("a") as file:
             file.write("new,t0w1 t0w2 t0w3,\n")
+        assert "starts anew" in cli("status", *FIND, status=1).err
     assert "cannot be judged" in cli("status", *FIND, status=1).err
     job("2", 10)
     assert "go on" in (said := cli("status", *FIND).out)
-    assert "were not read in its order" in said
+    assert "outside its order" in said
 
 
 def test_a_live_search_keeps_its_order_through_undo_skips_and_a_restart(job, rows):
