@@ -1,7 +1,6 @@
 """The default strategy on a class of 1.5% that has a description, beside scikit-learn's."""
 
 import warnings
-from copy import copy
 from pathlib import Path
 
 import joblib
@@ -11,7 +10,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score
 
-from analysis.labels.protocol import BOTH, SEEDS, WORDS
+from analysis.labels.protocol import BOTH, WORDS
 from analysis.labels.rare import pool_and_test, rare_classes
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic, Learner
@@ -30,9 +29,9 @@ def description(name: str) -> str:
     return " ".join(filter(None, (_WORDS.get(word, word) for word in words)))
 
 
-def peer(X, has: np.ndarray, example, C: float, seed: int):
+def peer(X, has: np.ndarray, example, C: float):
     """Balanced weights and margin sampling. The description is one more row of the class."""
-    order = np.random.default_rng(seed).permutation(len(has))
+    order = np.random.default_rng(0).permutation(len(has))
     read, rest = order[:BATCH], order[BATCH:]
     while True:
         model = LogisticRegression(C=C, class_weight="balanced", solver="liblinear", dual=True)
@@ -48,10 +47,10 @@ def peer(X, has: np.ndarray, example, C: float, seed: int):
 def runs(folder: Path, corpus: str, name: str, features: str) -> list[dict]:
     (pool, test), rows = pool_and_test(folder, corpus, name), []
 
-    def record(arm: str, seed: int, found: int, proba: np.ndarray, **more: float) -> None:
+    def record(arm: str, found: int, proba: np.ndarray, **more: float) -> None:
         scores = {"found": found, "f1": f1_score(test.has, proba > 0.5)}
         scores["average_precision"] = average_precision_score(test.has, proba)
-        run = {"corpus": corpus, "task": name, "features": features, "arm": arm, "seed": seed}
+        run = {"corpus": corpus, "task": name, "features": features, "arm": arm}
         rows.append(run | scores | more)
 
     with warnings.catch_warnings(action="ignore"), quietly(silent=True):
@@ -59,23 +58,17 @@ def runs(folder: Path, corpus: str, name: str, features: str) -> list[dict]:
         example, new = vectorizer.transform([description(name)]), vectorizer.transform(test.texts)
         estimator = HierarchicalLogistic(vectorizer=features, classes=["other", "rare"])
         estimator.set_params(descriptions={"rare": description(name)})
-        start = Learner(estimator, pool.texts)
-        start.dataset.items(np.arange(1))
-        for seed in SEEDS[:2]:
-            for C in PENALTIES:
-                model, found = peer(X, pool.has, example, C, seed)
-                record(f"peer, C={C}", seed, found, model.predict_proba(new)[:, 1])
-            learner = copy(start)
-            learner.seed = seed
-            for _ in range(LABELS // BATCH):
-                picks = learner.next_batch(BATCH)
-                learner.teach(picks, np.where(pool.has[picks], "rare", "other"))
-            found, proba = (
-                pool.has[learner.log.known].sum(),
-                learner.model.predict_proba(test.texts),
-            )
-            trust = learner.fit_at(FULL).posterior.description_trust[1]
-            record("stanal", seed, found, proba[:, 1], trust=trust)
+        for C in PENALTIES:
+            model, found = peer(X, pool.has, example, C)
+            record(f"peer, C={C}", found, model.predict_proba(new)[:, 1])
+        learner = Learner(estimator, pool.texts)
+        for _ in range(LABELS // BATCH):
+            picks = learner.next_batch(BATCH)
+            learner.teach(picks, np.where(pool.has[picks], "rare", "other"))
+        found, proba = pool.has[learner.log.known].sum(), learner.model.predict_proba(test.texts)
+        record(
+            "stanal", found, proba[:, 1], trust=learner.fit_at(FULL).posterior.description_trust[1]
+        )
     return rows
 
 

@@ -25,8 +25,8 @@ from stanal import HierarchicalLogistic, Learner
 from stanal.messages import quietly
 from stanal.models.recall import Search, hypergeometric_p
 
-BATCH, GOAL, LOOKS = 10, 0.95, 40  # the advice is asked for at every fortieth of a pool
-REVIEW_RUNS, CLASS_RUNS = 10, 3
+BATCH, GOAL, LOOKS = 10, 0.95, 25  # the advice is asked for about so many times in the whole pool
+REVIEW_RUNS, CLASS_RUNS = 6, 2
 
 
 def loss(finds: np.ndarray) -> float:

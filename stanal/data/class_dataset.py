@@ -167,6 +167,11 @@ class ClassDataset(Dataset[Items]):
         """The blocks and the hints of `items`."""
         return self._features.layout
 
+    @property
+    def vectorizer(self) -> TransformerMixin | None:
+        """The fitted transformer that makes the features, if there is one."""
+        return self._features.vectorizer
+
     def description(self, name: object) -> sparse.csr_array:
         """Give a class's descriptions as rows of `items`, with only the texts' features."""
         width = self.layout.blocks[-1].stop

@@ -78,8 +78,10 @@ def test_the_ranking_is_the_posterior_mean_of_its_regression():
     weights = Finder(learner.dataset, learner.log.labels, np.arange(30)).ranking(1).weights
     design = np.column_stack([X[:30] - X.mean(axis=0), np.ones(30)])
     precision = 1 / np.where(y[:30], PRIOR.found_noise, PRIOR.other_noise)
-    prior = np.diag([X.var(axis=0).sum()] * 5 + [1 / PRIOR.intercept])
-    exact = np.linalg.solve(design.T * precision @ design + prior, design.T * precision @ y[:30])
+    prior = np.diag([X.var(axis=0).sum() / PRIOR.features] * 5 + [1 / PRIOR.intercept])
+    exact = np.linalg.solve(
+        design.T * precision @ design + prior, design.T * precision @ (y[:30] - 0.5)
+    )
     assert weights == pytest.approx(exact[:5], abs=1e-4)
 
 
@@ -87,6 +89,19 @@ def test_the_ranking_is_the_posterior_mean_of_its_regression():
 def test_a_search_starts_from_a_known_row_or_from_a_description(rows, model):
     assert read(Learner(model(), rows.text, seeds(rows)), rows, 3, find="rare") == 20
     assert read(Learner(model(**DESCRIBED), rows.text), rows, 3, find="Rare") == 20
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_in_long_texts_the_start_counts_most(rows, known):
+    filler = " ".join(rows.text[rows.label == "other"][:10])
+    texts = [f"{rows.text[0]} {filler}", f"{filler} t0w0 t0w1", f"t0w0 t0w1 {filler}"] * 2
+    texts = [
+        *(f"{text} n{n}" for n, text in enumerate(texts)),
+        *(rows.text[1:200] + f" {filler}").str.replace("t0w", "t1w"),
+    ]
+    model = HierarchicalLogistic(**{} if known else DESCRIBED)
+    labels = [None] * 5 + ["rare" if known else None] + [None] * 199
+    assert Learner(model, texts, labels).next_batch(1, find="rare")[0] in (2, 5)
 
 
 def test_a_search_follows_guesses_and_gets_over_wrong_ones(rows):
