@@ -180,7 +180,7 @@ def test_mistakes_are_named_and_change_nothing(reviews):
         ("size must be", lambda: learner.next_batch(-1)),
         ("size must be", lambda: learner.audit(0.5)),
         ("not a domain", lambda: learner.next_batch(target="cars")),
-        ("goal is an accuracy", lambda: learner.status(goal=90)),
+        ("goal is a score", lambda: learner.status(goal=90)),
         (
             "Sentence 1 has 2 tokens",
             lambda: Learner(ChainCRF(), [["a"], ["b", "c"]]).teach([1], [["O"]]),
