@@ -184,7 +184,7 @@ class Finder:
         does a fit doubt its rows, until it has seen a good many of them.
         """
         counts = class_counts(self.labels[self.taught])
-        even = max(counts.total(), len(self.taught)) / len(classes)
+        even = max(counts.total(), len(self.taught)) / max(len(classes), 1)
         scarce = [name for name in classes if counts[name] < _SCARCE * even]
         scarce = [
             c for c in scarce if special.pdtr(counts[c], even) < _BY_CHANCE and self.has_lead(c)
