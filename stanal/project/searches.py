@@ -14,7 +14,7 @@ def with_rank(stamp: Stamp, rank: Rank | None, mark: str) -> Stamp:
     """Add a row's rank to its stamp, with the checksum from the mark of the pool."""
     if rank is None:
         return stamp
-    return stamp._replace(find=str(rank.name), place=rank.place, pool=mark.partition(".")[0])
+    return stamp._replace(find=str(rank.name), place=rank.place, pool=_checksum(mark))
 
 
 def with_ranks(
@@ -27,9 +27,10 @@ def with_ranks(
     spelled = {name_key(name): name for name in classes}
 
     def rank(stamp: Stamp) -> Rank | None:
-        name = spelled.get(name_key(source.current_name(stamp.find))) if stamp.find else None
-        found = None if name is None else Rank(name, stamp.place)
-        return found if with_rank(stamp, found, mark).pool == stamp.pool else None
+        if not stamp.find or stamp.pool != _checksum(mark):
+            return None
+        name = spelled.get(name_key(source.current_name(stamp.find)))
+        return None if name is None else Rank(name, stamp.place)
 
     ranks = [rank(entry.stamp) for entry in entries]
     if not any(ranks):
@@ -40,3 +41,7 @@ def with_ranks(
         )
     ranked = (each._replace(rank=own) for each, own in zip(answers.answers, ranks, strict=True))
     return LabelLog(answers.size, ranked, answers.draws, answers.verdicts)
+
+
+def _checksum(mark: str) -> str:
+    return mark.partition(".")[0]

@@ -200,14 +200,9 @@ class Finder:
 
     def ranking(self, name: object) -> Ranking:
         """Solve for the weights by conjugate gradients, in time that grows with the labels."""
-        items, regressors, described = (
-            self._labelled,
-            self._regressors,
-            self.dataset.description(name),
-        )
-        X = sparse.vstack(
-            [regressors.of(items.X, self.taught), regressors.of(described, None)], format="csr"
-        )
+        regressors, described = self._regressors, self.dataset.description(name)
+        items, labelled = self._labelled
+        X = sparse.vstack([labelled, regressors.of(described, None)], format="csr")
         has = np.append(self._has(name), np.ones(described.shape[0], dtype=bool))
         guesses = np.pad(regressors.guesses(items, name), [(0, described.shape[0]), (0, 0)])
         noise = np.where(has, PRIOR.found_noise, PRIOR.other_noise)
@@ -234,8 +229,10 @@ class Finder:
         return Ranking(learned.weights, start + learned.guess_weights)
 
     @cached_property
-    def _labelled(self) -> Items:
-        return self.dataset.items(self.taught)
+    def _labelled(self) -> tuple[Items, sparse.csr_array]:
+        """The labelled rows and their regressors, which every class's ranking shares."""
+        items = self.dataset.items(self.taught)
+        return items, self._regressors.of(items.X, self.taught)
 
     def _has(self, name: object) -> np.ndarray:
         return np.array([name in members(label) for label in self.labels[self.taught]], dtype=bool)
