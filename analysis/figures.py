@@ -44,6 +44,7 @@ TABLES = {
     "labels.multi_label": ["multi_label", "multi_label_leads"],
     "labels.naive_bayes_pairs": ["naive_bayes_pairs"],
     "labels.naive_bayes_unlabelled": ["naive_bayes_unlabelled", "naive_bayes_transfer"],
+    "labels.rare_class": ["rare_class"],
     "labels.screening": ["screening"],
     "labels.tagging": ["tagging_random", "tagging_curves", "tagging_areas"],
     "labels.wrong_descriptions": ["wrong_descriptions"],
