@@ -62,6 +62,7 @@ TABLES = {
     "calibration.log_loss": ["log_loss"],
     "calibration.logistic_calibration": ["logistic_calibration"],
     "calibration.naive_bayes_calibration": ["naive_bayes_calibration"],
+    "calibration.recall_calibration": ["recall_calibration"],
     "calibration.sampler_checks": ["sampler_checks", "short_runs"],
     "calibration.side_calibration": ["side_calibration"],
     "calibration.simulated_jobs": ["simulated_jobs"],
