@@ -21,8 +21,9 @@ Column: TypeAlias = "Sequence | np.ndarray | pd.Series | pd.DataFrame | None"
 
 @dataclass
 class Limits:
-    """How much is held in memory, or is encoded unasked. No result depends on the first two."""
+    """How much is held in memory, or is encoded unasked. No result depends on the first three."""
 
+    bytes_at_once: int = 4 << 20  # of a file that is read in parts
     rows_at_once: int = 10_000  # of a pool, whose features are made together
     numbers_at_once: int = 10_000_000  # in the temporary arrays of one step
     shortlist_numbers: int = 20_000_000  # in the draws that a strategy picks among

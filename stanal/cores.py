@@ -2,11 +2,13 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import chain, islice
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -63,18 +65,35 @@ def side_by_side(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[
             pool.shutdown(cancel_futures=True)
 
 
-def one_ahead(work: Callable[[Part], Result], parts: Sequence[Part]) -> Iterator[Result]:
+def one_ahead(work: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
     """Yield the result for each part, while another thread makes the next one."""
-    if _alone.get():
-        yield from map(work, parts)
+    first_two = list(islice(parts := iter(parts), 2))
+    if _alone.get() or len(first_two) < 2:
+        yield from map(work, chain(first_two, parts))
         return
-    result = work(parts[0])
-    with ThreadPoolExecutor(1) as pool:
-        for part in parts[1:]:
-            coming = pool.submit(copy_context().run, work, part)
-            yield result
-            result = coming.result()
-    yield result
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = in_order(
+            lambda part: pool.submit(copy_context().run, work, part), chain(first_two, parts), 2
+        )
+        yield from map(Future.result, coming)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def in_order(start: Callable[[Part], Result], parts: Iterable[Part], most: int) -> Iterator[Result]:
+    """Start a task for each part and yield those in order, with at most so many under way."""
+    started: deque[Result] = deque()
+    for part in parts:
+        started.append(start(part))
+        if len(started) == most:
+            yield started.popleft()
+    yield from started
+
+
+def threads() -> int:
+    """Give the number of threads that this piece of work may start."""
+    return 1 if _alone.get() else _cores()
 
 
 def give_memory_back() -> None:

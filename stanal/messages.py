@@ -48,7 +48,7 @@ def bars_wanted() -> bool:
 
 
 @contextmanager
-def progress(total: int, what: str, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(total: int | None, what: str, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Give a function to call with each count of new work. A short wait shows nothing.
 
     A long one shows a bar or, where none is wanted, a line now and then: 5 of 9 `what`.
@@ -58,14 +58,15 @@ def progress(total: int, what: str, done: int = 0) -> Iterator[Callable[[int], N
     def advance(count: int) -> None:
         nonlocal done, said, bar
         done, waited = done + count, time.monotonic() - said
+        is_under_way = total is None or done < total
         if bar is not None:
             bar.update(count)
-        elif waited > _BEFORE_BAR and done < total and bars_wanted():
+        elif waited > _BEFORE_BAR and is_under_way and bars_wanted():
             from tqdm.auto import tqdm  # slow to import, and a bar starts a thread
 
             bar = tqdm(desc=what, total=total, initial=done, leave=False)
-        elif waited > _BETWEEN_LINES and done < total and not _quiet.get():
-            log.info(f"{done:,} of {total:,} {what}.")
+        elif waited > _BETWEEN_LINES and is_under_way and not _quiet.get():
+            log.info(f"{done:,} {what}." if total is None else f"{done:,} of {total:,} {what}.")
             said = time.monotonic()
 
     try:
@@ -103,6 +104,23 @@ class _Log(logging.LoggerAdapter):
 
 
 log = _Log(logging.getLogger("stanal"))
+
+
+@contextmanager
+def said_once() -> Iterator[None]:
+    """Drop the messages of this block that repeat an earlier one, as a file's parts would."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        is_first = (message := record.getMessage()) not in said
+        said.add(message)
+        return is_first
+
+    log.logger.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.logger.removeFilter(is_new)
 
 
 class _Stderr(logging.Handler):

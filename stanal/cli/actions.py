@@ -35,7 +35,7 @@ from stanal.project.batches import PAGE, BatchOptions
 from stanal.project.classes import ClassProject
 from stanal.project.opening import open_project, project_for
 from stanal.project.options import SIDE_OPTIONS, ModelOptions, Source
-from stanal.project.project import Project, Scoring
+from stanal.project.project import Predicting, Project, Scoring
 from stanal.project.report import Question, Report
 from stanal.project.sessions import live_session, resumed
 from stanal.project.tags import TagProject
@@ -113,7 +113,7 @@ def predict(model_file: Path, given: Given) -> None:
     project = project_for(model, *job_options(given))
     protect(given["out"], None, [*project.inputs, model_file])
     if not given["held_out"]:
-        project.predict(model, given["explain"])
+        project.predict(model, Predicting(given["explain"], given["scheduler"]))
     elif isinstance(project, ClassProject) and isinstance(model, Classifier):
         project.predict_held_out(model)
     else:

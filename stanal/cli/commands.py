@@ -13,7 +13,7 @@ from stanal.cli import config, options
 
 _COUNT: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "N"}
 _COUNTS: dict[str, Any] = {"callback": options.counts, "metavar": "N,N"}
-
+_scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 
 _common = options.together(
     options.data,
@@ -30,7 +30,7 @@ _common = options.together(
     click.option(
         "--jobs", "n_jobs", type=int, metavar="N", help="Runs at once.  [default: one a core]"
     ),
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    _scheduler,
     click.option(
         "--out",
         type=options.PATH,
@@ -104,15 +104,17 @@ def fit(**given: Any) -> None:
     is_flag=True,
     help="Fit again in folds, so that no row's label shapes its prediction. Mark the audit.",
 )
+@_scheduler
 @options.table_out
 def predict(model_file: Path, **given: Any) -> None:
     """Predict every row of the data, in order. A tagger writes spans to .jsonl or a table."""
     from stanal.cli import actions
 
-    if given["held_out"] and given["explain"]:
-        raise click.UsageError(
-            "--explain is for the stored model, and --held-out fits anew. Drop one."
-        )
+    for name in ("explain", "scheduler"):
+        if given["held_out"] and given[name]:
+            raise click.UsageError(
+                f"--{name} is for the stored model, and --held-out fits anew. Drop one."
+            )
     actions.predict(model_file, given)
 
 

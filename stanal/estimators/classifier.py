@@ -23,7 +23,7 @@ from stanal.engine.diagnostics import Diagnostics
 from stanal.engine.runs import StanData, StanFit
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of
-from stanal.estimators.explanation import explanations
+from stanal.estimators.explanation import explanations, quotations_for
 from stanal.estimators.export import ArvizData, datasets, for_arviz, loo
 from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.metrics import share_of
@@ -257,7 +257,7 @@ class Classifier(ClassifierMixin, StanEstimator):
         'awful'
         """
         rows = raw_items(self, X, domains)
-        return explanations(self._fit, rows)
+        return explanations(self._fit, rows, quotations_for(self._fit, rows))
 
     def select(
         self,

@@ -38,12 +38,18 @@ WordWeights = dict[str, np.ndarray]  # for some words of a row, their weight for
 LogOdds = Callable[[RawItems], np.ndarray]
 
 
-def explanations(fit: ClassFit, rows: RawItems) -> pd.DataFrame:
+def quotations_for(fit: ClassFit, rows: RawItems) -> dict[str, str]:
+    """Give the starts of the labelled texts that the fit holds, or that are among these rows."""
+    return {**fit.quotations, **fit.schema.quotations_in(rows.X if _reads_texts(fit) else ())}
+
+
+def _reads_texts(fit: ClassFit) -> bool:
+    return fit.schema.vectorizer is not None and not reads_tables(fit.schema.vectorizer)
+
+
+def explanations(fit: ClassFit, rows: RawItems, quotations: Mapping[str, str]) -> pd.DataFrame:
     """Explain the prediction of each row, in the columns that `Classifier.explain` lists."""
-    vectorizer = fit.schema.vectorizer
-    are_texts = vectorizer is not None and not reads_tables(vectorizer)
-    quotations = {**fit.quotations, **fit.schema.quotations_in(rows.X if are_texts else ())}
-    explainer, table = _Explainer(fit, quotations, are_texts), []
+    explainer, table = _Explainer(fit, quotations, _reads_texts(fit)), []
     for part in chunks(len(rows.domains), _AT_ONCE) if len(rows.domains) else ():
         with quietly(silent=True):
             table += explainer.explain(rows.take(part))

@@ -14,9 +14,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 
+from stanal import cores
 from stanal.arrays import unit
 from stanal.errors import InputError
 from stanal.features.encoder_files import (
@@ -128,11 +128,11 @@ class OnnxEncoder(Encoder):
         return list(self._tokenizer.encode(text, add_special_tokens=framed).ids)
 
     def middle_states(self, texts: list[list[int]]) -> list[np.ndarray]:
-        return _by_length(partial(_mean_output, self._middle_session), texts, joblib.cpu_count())
+        return _by_length(partial(_mean_output, self._middle_session), texts, cores.threads())
 
     def _vectors(self, texts: list[str]) -> np.ndarray:
         pooled = partial(self._pooled, self._session)
-        return np.array(_by_length(pooled, list(map(self._ids, texts)), joblib.cpu_count()))
+        return np.array(_by_length(pooled, list(map(self._ids, texts)), cores.threads()))
 
     def _pooled(self, session: Any, ids: np.ndarray) -> np.ndarray:
         states = _outputs(session, ids)[0]

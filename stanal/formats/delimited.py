@@ -6,14 +6,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from stanal.errors import InputError
 from stanal.formats.header import TITLE_ROWS, Names, Record, find_header
+from stanal.formats.text import TextParts
+from stanal.messages import log
 
 _DELIMITERS = ",\t;|"
 _LONGEST_CELL = 2**31 - 1
+_MOST_LINES = 200_000  # of a row of a file that is read in parts. After that, its quote is a stray.
 _SERIAL = re.compile(r"\D{0,20}(\d{1,18})")
 
 
@@ -27,22 +31,40 @@ def long_cells() -> Iterator[None]:
         csv.field_size_limit(before)
 
 
-@long_cells()
-def parse_delimited(
-    text: str,
+def delimited_parts(
+    texts: TextParts,
     path: Path,
     names: Names,
     columns: Sequence[str] | None,
     tabs: bool,
     exact: bool = False,
-) -> tuple[list[str], list[Record], list[str]]:
-    """Give the header, the rows, and doubts about what is valid as read but may be a slip.
+) -> Iterator[tuple[list[str], list[Record]]]:
+    """Yield the header with each part's rows, and warn of what is valid but may be a slip.
 
     If `exact`, cells keep their leading spaces and their own line ends, for offsets to count.
     """
-    # Unlike splitlines, this splits only at \r and \n. Files that were joined keep their marks.
-    lines = [line.removeprefix("\ufeff") for line in io.StringIO(text, newline=None)]
-    delimiters, doubts = sorted(_DELIMITERS, key=lambda d: (d == "\t") != tabs), []
+    reader, written, start = None, list[str](), 0
+    for text, is_last in texts:
+        written += io.StringIO(text, newline="")
+        # Unlike splitlines, this splits only at \r and \n. Files that were joined keep their marks.
+        lines = [n.removeprefix("\ufeff") for n in io.StringIO("".join(written), newline=None)]
+        with long_cells():
+            if reader is None:
+                header, delimiter, start = _layout(lines, path, names, columns, tabs)
+                fewest = _fewest_cells(lines[start : start + 200], delimiter, len(header))
+                reader = _Reader(path, delimiter, len(header), fewest)
+            rows, end = reader.rows(lines, start, is_last)
+            if exact:
+                rows = [(n, _as_written(cells, written, n - 1, delimiter)) for n, cells in rows]
+        yield header, [(reader.before + n, cells) for n, cells in rows] if reader.before else rows
+        written, start, reader.before = written[end:], 0, reader.before + end
+
+
+def _layout(
+    lines: list[str], path: Path, names: Names, columns: Sequence[str] | None, tabs: bool
+) -> tuple[list[str], str, int]:
+    """Find the header, the delimiter, and the number of lines above the first row."""
+    delimiters = sorted(_DELIMITERS, key=lambda d: (d == "\t") != tabs)
     if columns:
         header, start = list(columns), 0
         delimiter = max(delimiters, key=lambda d: _lines_of_width(lines[:200], d, len(columns)))
@@ -53,17 +75,11 @@ def parse_delimited(
         top, index = tops[delimiter] or [(0, [])], headers[delimiter][1]
         start, header = top[index]
         if any(cell.strip() for _, cells in top[:index] for cell in cells):
-            doubts.append(
-                f"line {top[index - 1][0] + 1}: this is taken as the header, and the lines above "
-                "it as a title."
+            log.warning(
+                f"Warning: {path}, line {top[index - 1][0] + 1}: this is taken as the header, and "
+                "the lines above it as a title."
             )
-    if len(header) == 1:
-        delimiter = "\x1f"  # in a file of one column, a comma is text
-    rows, more = _rows(lines, start, delimiter, len(header), path)
-    if exact:
-        written = list(io.StringIO(text, newline=""))
-        rows = [(n, _as_written(cells, written, n - 1, delimiter)) for n, cells in rows]
-    return header, rows, doubts + more
+    return header, "\x1f" if len(header) == 1 else delimiter, start  # in one column, all is text
 
 
 def _as_written(cells: list[str], lines: list[str], first: int, delimiter: str) -> list[str]:
@@ -100,35 +116,86 @@ def _lines_of_width(lines: list[str], delimiter: str, width: int) -> int:
     return sum(width in (line.count(delimiter) + 1, len(_cells(line, delimiter))) for line in lines)
 
 
-def _rows(
-    lines: list[str], start: int, delimiter: str, width: int, path: Path
-) -> tuple[list[Record], list[str]]:
-    """Read the rows under the header, with any doubts.
+@dataclass
+class _Reader:
+    """It reads the rows under the header, a part of the file at a time."""
 
-    Quotes mean what they do in CSV, unless lines with tabs only make sense without them.
-    """
-    rows, strays = _quoted_rows(lines, start, delimiter, width, path)
-    joined, doubts = _joined_rows(lines, start, delimiter, width, rows), []
-    if delimiter == "\t" and (strays or joined):
-        plain = [
-            (number, line.rstrip("\n").split("\t"))
-            for number, line in enumerate(lines[start:], start + 1)
-            if line.strip()
-        ]
-        if all(len(cells) == width for _, cells in plain):
-            return plain, []
-    if joined:
-        doubts.append(
-            f"lines {joined[0][0]} to {joined[0][1]}: quotes make these one row, though each could "
-            f"be a row itself ({len(joined)} such). If a quote there is part of a text, remove it."
-        )
-    short = [number for number, cells in rows if len(cells) < width and "".join(cells).strip()]
-    if 0 < len(short) <= len(rows) / 2:
-        doubts.append(
-            f"line {short[0]}: the last cells are missing, and count as empty ({len(short)} such). "
-            "If a text goes on in the next line, put double quotes around it."
-        )
-    return rows, doubts
+    path: Path
+    delimiter: str
+    width: int
+    fewest: int  # cells that a row may have
+    before: int = 0  # lines of the file that lie before this part
+    is_plain: bool = False  # whether quotes have turned out to be text
+
+    def rows(self, lines: list[str], start: int, is_last: bool) -> tuple[list[Record], int]:
+        """Give the rows, and the number of lines that they take up. The rest are of an open row.
+
+        Quotes mean what they do in CSV, unless lines with tabs only make sense without them.
+        """
+        if self.is_plain and (plain := self._plain(lines, start)):
+            return plain, len(lines)
+        rows, strays, end = self._quoted(lines, start, is_last)
+        joined = _joined_rows(lines[:end], start, self.delimiter, self.width, rows)
+        if self.delimiter == "\t" and (strays or joined) and (plain := self._plain(lines, start)):
+            self.is_plain = True
+            return plain, len(lines)
+        if joined:
+            first, last = (self.before + number for number in joined[0])
+            log.warning(
+                f"Warning: {self.path}, lines {first} to {last}: quotes make these one row, though "
+                f"each could be a row itself ({len(joined)} such). If a quote there is part of a "
+                "text, remove it."
+            )
+        short = [n for n, cells in rows if len(cells) < self.width and "".join(cells).strip()]
+        if 0 < len(short) <= len(rows) / 2:
+            log.warning(
+                f"Warning: {self.path}, line {self.before + short[0]}: the last cells are missing, "
+                f"and count as empty ({len(short)} such). If a text goes on in the next line, put "
+                "double quotes around it."
+            )
+        return rows, end
+
+    def _plain(self, lines: list[str], start: int) -> list[Record]:
+        """Give each line as a row with its quotes as text, or nothing if some line is no row."""
+        numbered = enumerate(lines[start:], start + 1)
+        rows = [(n, line.rstrip("\n").split("\t")) for n, line in numbered if line.strip()]
+        return rows if all(len(cells) == self.width for _, cells in rows) else []
+
+    def _quoted(
+        self, lines: list[str], position: int, is_last: bool
+    ) -> tuple[list[Record], int, int]:
+        """Read by the rules of CSV, and count the lines whose quotes had to be taken as text."""
+        rows, strays, delimiter, width = [], 0, self.delimiter, self.width
+        while position < len(lines):
+            first = position
+            reader = csv.reader(
+                _from(lines, first),
+                delimiter=delimiter,
+                strict=True,
+                skipinitialspace=delimiter != "\t",
+            )
+            try:
+                for cells in reader:
+                    if lines[position].strip():
+                        if not _fits(cells, self.fewest, width):
+                            break
+                        rows.append((position + 1, cells))
+                    position = first + reader.line_num
+            except csv.Error:
+                is_open = first + reader.line_num == len(lines) and not is_last
+                if is_open and len(lines) - position < _MOST_LINES:
+                    break
+            if position < len(lines):
+                cells = lines[position].rstrip("\n").split(delimiter)
+                if len(cells) < width or not _fits(cells, self.fewest, width):
+                    raise InputError(
+                        f"{self.path}, line {self.before + position + 1}: expected {width} cells "
+                        f"but found {len(cells)}. Put double quotes around any text that holds "
+                        f"{delimiter!r} or a line break, and double the quotes inside it."
+                    )
+                rows.append((position + 1, cells))
+                position, strays = position + 1, strays + 1
+        return rows, strays, position
 
 
 def _joined_rows(
@@ -175,41 +242,6 @@ def _goes_on(cells: list[str], column: set[str], rows: int) -> bool:
         *range(numbers[0], numbers[0] + len(cells))
     ]
     return counted and len(column.intersection(cells)) == 1
-
-
-def _quoted_rows(
-    lines: list[str], position: int, delimiter: str, width: int, path: Path
-) -> tuple[list[Record], int]:
-    """Read rows by the rules of CSV, and count the lines whose quotes had to be taken as text."""
-    rows, strays, fewest = [], 0, _fewest_cells(lines[position : position + 200], delimiter, width)
-    while position < len(lines):
-        first = position
-        reader = csv.reader(
-            _from(lines, first),
-            delimiter=delimiter,
-            strict=True,
-            skipinitialspace=delimiter != "\t",
-        )
-        try:
-            for cells in reader:
-                if lines[position].strip():
-                    if not _fits(cells, fewest, width):
-                        break
-                    rows.append((position + 1, cells))
-                position = first + reader.line_num
-        except csv.Error:
-            pass
-        if position < len(lines):
-            cells = lines[position].rstrip("\n").split(delimiter)
-            if len(cells) < width or not _fits(cells, fewest, width):
-                raise InputError(
-                    f"{path}, line {position + 1}: expected {width} cells but found {len(cells)}. "
-                    f"Put double quotes around any text that holds {delimiter!r} or a line break, "
-                    "and double the quotes inside it."
-                )
-            rows.append((position + 1, cells))
-            position, strays = position + 1, strays + 1
-    return rows, strays
 
 
 def _fewest_cells(lines: list[str], delimiter: str, width: int) -> int:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum
 from pathlib import Path
+from typing import BinaryIO
 
 from stanal.environment import private_record
 from stanal.errors import InputError
@@ -49,26 +50,39 @@ def protect(path: Path | None, kind: Kind | None, inputs: Iterable[Path] = ()) -
 
 
 def write_file(path: Path, content: bytes, kind: Kind) -> None:
-    """Write an output, unless it would replace someone's work.
+    """Write an output, unless it would replace someone's work."""
+    with writing(path, kind) as file:
+        file.write(content)
 
-    The check is made at the last moment, since someone may have saved the file meanwhile.
+
+@contextmanager
+def writing(path: Path, kind: Kind) -> Iterator[BinaryIO]:
+    """Open an output, which takes the place of `path` if the block ends well.
+
+    Whether that would replace someone's work is checked at the last moment, since they may have
+    saved the file meanwhile.
     """
+    checksum = b""
 
-    def check() -> None:
-        if path.is_file() and (path.stat().st_size != len(content) or path.read_bytes() != content):
+    def check(draft: Path) -> None:
+        nonlocal checksum
+        checksum = _checksum(draft, kind)
+        if path.is_file() and _checksum(path, kind) != checksum:
             protect(path, kind)
 
-    write_bytes(path, content, check, private=kind is Kind.MODEL)
+    with _whole(path, check, private=kind is Kind.MODEL) as file:
+        yield file
     with suppress(OSError):  # without a receipt, the file is merely never replaced
         _receipt(path).touch(0o600)
-        _receipt(path).write_bytes(_checksum(content, kind))
+        _receipt(path).write_bytes(checksum)
 
 
 def _is_replaceable(path: Path, kind: Kind) -> bool:
-    content = path.read_bytes()
     with suppress(OSError):
-        if _receipt(path).read_bytes() == _checksum(content, kind):
+        if _receipt(path).read_bytes() == _checksum(path, kind):
             return True
+    with path.open("rb") as file:
+        content = file.read(None if kind in (Kind.MODEL, Kind.STUDY) else 1 << 24)
     if kind is Kind.MODEL:
         return is_model(content)
     if kind is Kind.STUDY and _is_of_a_study(path, content):
@@ -81,8 +95,9 @@ def _receipt(path: Path) -> Path:
     return private_record("written", path)
 
 
-def _checksum(content: bytes, kind: Kind) -> bytes:
-    return kind.name.encode() + hashlib.sha256(content).digest()
+def _checksum(path: Path, kind: Kind) -> bytes:
+    with path.open("rb") as file:
+        return kind.name.encode() + hashlib.file_digest(file, "sha256").digest()
 
 
 def _is_of_a_study(path: Path, content: bytes) -> bool:
@@ -111,23 +126,29 @@ def check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: permission denied. Choose another place.")
 
 
-def write_bytes(
-    path: Path, content: bytes, last_check: Callable[[], None] = lambda: None, private: bool = False
-) -> None:
-    """Write a file whole or not at all.
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, whatever it replaces."""
+    with _whole(path, lambda _: None, private=False) as file:
+        file.write(content)
 
-    A file keeps the mode of the one that it replaces. A `private` one is its owner's alone.
+
+@contextmanager
+def _whole(path: Path, last_check: Callable[[Path], None], private: bool) -> Iterator[BinaryIO]:
+    """Open a file that is written whole or not at all.
+
+    It keeps the mode of the one that it replaces. A `private` one is its owner's alone.
     """
     check_writable(path)
     try:
         if path.exists() and not path.is_file():  # a pipe or a device
-            path.write_bytes(content)
+            with path.open("wb") as file:
+                yield file
             return
         with _replacing(path.resolve(), private) as draft, draft.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
-            last_check()
+            last_check(draft)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Nothing was changed. Free some disk space, "

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from stanal.arrays import limits
 from stanal.errors import InputError
 from stanal.formats.cells import Decimals
 from stanal.formats.header import column_key
-from stanal.formats.text import Encodings, check_size, extension, read_bytes, read_text
+from stanal.formats.text import Encodings, TextParts, check_size, extension, read_bytes, read_text
 from stanal.messages import listed
 
 Records: TypeAlias = list[tuple[int, Any]]  # each with its line, or its place in an array
@@ -22,14 +23,30 @@ _DEEPEST = 3  # objects around a list of records
 def read_records(path: Path, encoding: Encodings = None) -> Records:
     """Read the numbered records of a JSON, JSON Lines or Parquet file."""
     if extension(path) == ".parquet":
-        return parquet_records(path)[1]
-    return json_records(read_text(path, encoding), path)
+        [(_, records)] = parquet_parts(path)
+        return records
+    return _json_records(read_text(path, encoding), path)
 
 
-def json_records(text: str, path: Path) -> Records:
+def json_parts(texts: TextParts, path: Path) -> Iterator[Records]:
+    """Yield the records of JSON Lines a part at a time, and those of any other JSON all at once."""
+    held: list[str] = []
+    line = 0
+    for text, is_last in texts:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        end = len(text) if is_last else max(text.rfind("\n{"), 0)
+        if is_last or text[:end].rstrip().endswith("}"):  # in an array, a comma would follow
+            whole = "".join([*held, text[:end]])
+            yield _json_records(whole, path, line)
+            held, text, line = [], text[end:], line + whole.count("\n")
+        held.append(text)
+        check_size(sum(map(len, held)), path)
+
+
+def _json_records(text: str, path: Path, lines_before: int = 0) -> Records:
     """Give the numbered values of a JSON array or of JSON Lines. Numbers stay as written."""
     decoder = json.JSONDecoder(parse_float=Decimals, parse_constant=lambda _: None, strict=False)
-    records, line, position = [], 1, 0
+    records, line, position = [], lines_before + 1, 0
     gaps = re.compile(r"[\s\ufeff\x1a]*")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     while (gap := gaps.match(text, position)) and gap.end() < len(text):
@@ -49,21 +66,33 @@ def json_records(text: str, path: Path) -> Records:
     return records
 
 
-def parquet_records(path: Path) -> tuple[list[str], Records]:
-    """Read a Parquet file's column names, which it has even without a row, and its records."""
+def parquet_parts(path: Path, size: int | None = None) -> Iterator[tuple[list[str], Records]]:
+    """Yield a Parquet file's records, about `size` bytes at a time or else all at once.
+
+    Each part comes with the columns' names, which a file has even without a row.
+    """
     try:
         import pyarrow
         import pyarrow.parquet
     except ImportError as error:
         raise InputError(f"Reading {path} needs pyarrow: pip install pyarrow.") from error
-    content = read_bytes(path)
+    is_plain = size and path.is_file() and path.suffix.lower() == ".parquet"
+    content = path if is_plain else pyarrow.BufferReader(read_bytes(path))
     try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        file = pyarrow.parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
+        total, done = file.metadata.num_rows, 0
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_size(sum(group.total_byte_size for group in groups), path)
-        table = _with_index(file.read())
-        names = [name for name in table.column_names if not name.startswith("__index_level_")]
-        return names, list(enumerate(table.select(names).to_pylist(), 1))
+        unpacked = sum(group.total_byte_size for group in groups)
+        if size and total:  # a text that repeats is stored once, so the rows have a limit too
+            parts = file.iter_batches(min(1 + size * total // unpacked, limits.rows_at_once))
+        else:
+            check_size(unpacked, path)
+            parts = [file.read()]
+        for part in parts:
+            table = _with_index(pyarrow.table(part), done, total)
+            names = [name for name in table.column_names if not name.startswith("__index_level_")]
+            yield names, list(enumerate(table.select(names).to_pylist(), done + 1))
+            done += len(table)
     except InputError:
         raise
     except (
@@ -78,13 +107,13 @@ def parquet_records(path: Path) -> tuple[list[str], Records]:
         raise InputError(f"{path} is not a whole Parquet file. Write it again.") from error
 
 
-def _with_index(table: Any) -> Any:
+def _with_index(table: Any, before: int, total: int) -> Any:
     """Add a named index of evenly spaced numbers, which pandas keeps only in the metadata."""
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index["name"] not in (None, *table.column_names):
             numbers = range(index["start"], index["stop"], index["step"])
-            if len(numbers) == len(table):  # if not, another program has taken rows out
-                table = table.add_column(0, str(index["name"]), [list(numbers)])
+            if len(numbers) == total:  # if not, another program has taken rows out
+                table = table.add_column(0, str(index["name"]), [[*numbers[before:][: len(table)]]])
     return table
 
 

@@ -1,6 +1,6 @@
 """Read a table as text cells, so that `007`, `NA` and `1.0` arrive as they were written."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import pandas as pd
 
 from stanal.errors import InputError
 from stanal.formats.cells import Formula, as_cell, typed_cell
-from stanal.formats.delimited import parse_delimited
+from stanal.formats.delimited import delimited_parts
 from stanal.formats.duplicates import papers, reference_id
 from stanal.formats.header import (
     TITLE_ROWS,
@@ -26,8 +26,8 @@ from stanal.formats.records import (
     Records,
     by_rows,
     field,
-    json_records,
-    parquet_records,
+    json_parts,
+    parquet_parts,
     unwrapped,
 )
 from stanal.formats.references import (
@@ -36,7 +36,7 @@ from stanal.formats.references import (
     parse_references,
     refuse_other_exports,
 )
-from stanal.formats.text import Encodings, extension, only_member, read_text
+from stanal.formats.text import Encodings, extension, joined, only_member, text_parts
 from stanal.marks import ERROR_CELL
 from stanal.messages import listed, log
 
@@ -114,15 +114,45 @@ def read_table(
 
     `columns` stands for no header, and with `exact` cells keep their spaces and their types.
     """
+    [table] = table_parts(path, wanted, columns, encoding, needed, exact)
+    return table
+
+
+def table_parts(
+    path: Path,
+    wanted: Iterable[str | None],
+    columns: Sequence[str] | None,
+    encoding: Encodings,
+    needed: str,
+    exact: bool,
+    size: int | None = None,
+) -> Iterator[Table]:
+    """Read a table as `read_table` does, but about `size` bytes at a time if its format allows."""
     path = only_member(path)
     names = Names(frozenset(map(column_key, filter(None, (*wanted, needed)))), column_key(needed))
     kind = extension(path)
-    text = "" if kind in (".xlsx", ".parquet", *UNREAD) else read_text(path, encoding)
-    if holds_references(text, anywhere=kind not in TABLES):
-        return _of_references(path, parse_references(text, path))
+    is_text = kind not in (".xlsx", ".parquet", *UNREAD)
+    texts = text_parts(path, encoding, size) if is_text else iter([("", True)])
+    texts = chain([first := next(texts)], texts)
+    if holds_references(first[0], anywhere=kind not in TABLES):
+        yield _of_references(path, parse_references(joined(texts, path), path))
+        return
     if kind not in TABLES:
-        refuse_other_exports(text, path)
-    header, rows = _header_and_rows(path, text, names, columns, exact)
+        refuse_other_exports(first[0], path)
+    if kind in UNREAD:
+        raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
+    parts: Iterator[tuple[list[str], list[Record]]]
+    if kind == ".xlsx":
+        parts = iter([_worksheet(path, names, columns, exact)])
+    elif kind == ".parquet":
+        parts = _object_parts(parquet_parts(path, size), names, path, exact)
+    elif kind in RECORDS or (kind not in TABLES and first[0].startswith('{"')):
+        records = json_parts(texts, path)
+        records = chain([_row_by_row(next(records), names, path)], records)
+        parts = _object_parts((([], each) for each in records), names, path, exact)
+    else:
+        parts = delimited_parts(texts, path, names, columns, kind not in (".csv", ""), exact)
+    header, rows = next(parts)
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
     if rows and (both := two_row_header(header, rows[0][1], names)) and {*both} - {*header}:
@@ -131,8 +161,14 @@ def read_table(
             f"{next(new for new in both if new not in header)!r}."
         )
         header, rows = both, rows[1:]
+    yield _table(path, header, rows)
+    for columns_so_far, rows in parts:  # later objects may have further keys
+        yield _table(path, [*header, *columns_so_far[len(header) :]], rows)
+
+
+def _table(path: Path, header: list[str], rows: list[Record]) -> Table:
     width, uncomputed = len(header), {}
-    if kind == ".xlsx":
+    if extension(path) == ".xlsx":
         pairs = ((n, pair) for n, cells in rows[::-1] for pair in zip(header, cells, strict=False))
         uncomputed = {name.strip(): n for n, (name, cell) in pairs if isinstance(cell, Formula)}
     if uncomputed:  # they are often filled down past the last row
@@ -195,24 +231,14 @@ def row_unit(path: Path) -> str:
     return "row" if extension(path) in (".xlsx", ".parquet", ".json") else "line"
 
 
-def _header_and_rows(
-    path: Path, text: str, names: Names, columns: Sequence[str] | None, exact: bool
-) -> tuple[list[str], list[Record]]:
-    kind = extension(path)
-    if kind == ".xlsx":
-        return _worksheet(path, names, columns, exact)
-    if kind == ".parquet":
-        header, records = parquet_records(path)
-        return _objects(records, names, path, exact) if records else (header, [])
-    if kind in UNREAD:
-        raise InputError(f"{path}: this kind of spreadsheet is not read. Save it as .xlsx or CSV.")
-    if kind in RECORDS or (kind not in TABLES and text.startswith('{"')):
-        return _objects(_row_by_row(json_records(text, path), names, path), names, path, exact)
-    tabs = kind not in (".csv", "")
-    header, rows, doubts = parse_delimited(text, path, names, columns, tabs, exact)
-    for doubt in doubts:
-        log.warning(f"Warning: {path}, {doubt}")
-    return header, rows
+def _object_parts(
+    parts: Iterable[tuple[list[str], Records]], names: Names, path: Path, exact: bool
+) -> Iterator[tuple[list[str], list[Record]]]:
+    """Yield the columns and rows of each part. Later parts keep the columns of earlier ones."""
+    header: list[str] = []
+    for declared, records in parts:
+        header, rows = _objects(records, names, path, exact, [*header, *declared])
+        yield header, rows
 
 
 def _without_headers(header: list[str], rows: list[Record], path: Path) -> list[Record]:
@@ -254,20 +280,21 @@ def _row_by_row(records: Records, names: Names, path: Path) -> Records:
 
 
 def _objects(
-    records: Records, names: Names, path: Path, exact: bool
+    records: Records, names: Names, path: Path, exact: bool, earlier: Sequence[str]
 ) -> tuple[list[str], list[Record]]:
     for number, record in records:
         if not isinstance(record, dict):
             raise InputError(f'{path}, line {number}: expected an object like {{"text": "..."}}.')
     # A key that some records spell in another case is one column.
     spellings: dict[str, str] = {}
-    for key in dict.fromkeys(key for _, record in records for key in record):
-        spellings.setdefault(key.casefold(), key)
+    keys = dict.fromkeys(key for _, record in records for key in record)
     inner = [
         name
-        for name in sorted(names.usual - set(map(column_key, spellings)))
+        for name in sorted(names.usual - set(map(column_key, keys)))
         if "." in name and any(field(record, name) is not None for _, record in records)
     ]
+    for key in (*earlier, *keys, *inner):
+        spellings.setdefault(key.casefold(), key)
 
     def cell(value: object) -> str:
         return typed_cell(value) if exact or isinstance(value, list) else as_cell(value)
@@ -275,9 +302,10 @@ def _objects(
     rows = []
     for number, record in records:
         folded = {key.casefold(): value for key, value in record.items()}
+        folded |= {name: field(record, name) for name in inner}
         values = [record.get(key, folded.get(fold)) for fold, key in spellings.items()]
-        rows.append((number, list(map(cell, values + [field(record, name) for name in inner]))))
-    return [*map(as_cell, spellings.values()), *inner], rows
+        rows.append((number, list(map(cell, values))))
+    return list(map(as_cell, spellings.values())), rows
 
 
 def _worksheet(

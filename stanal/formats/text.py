@@ -17,7 +17,8 @@ from stanal.errors import InputError, unreadable
 from stanal.messages import listed, log
 
 Encodings: TypeAlias = str | Sequence[str] | None  # of several, the first that fits
-MOST_BYTES = 2 << 30
+TextParts: TypeAlias = Iterator[tuple[str, bool]]  # each with whether it is the last
+MOST_BYTES = 2 << 30  # of a file that is read whole
 _ZIP_FAULTS = (zipfile.BadZipFile, OSError, EOFError, RuntimeError, ValueError, zlib.error)
 _USUAL = ("utf-8", "windows-1252")
 
@@ -103,24 +104,43 @@ def check_size(size: int, path: Path) -> None:
 
 def read_bytes(path: Path) -> bytes:
     """Read a file, and unpack it if it is gzip or lies in a zip."""
-    content = _stored_bytes(path)
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    unpacked = io.BytesIO()
-    try:
-        with gzip.open(io.BytesIO(content)) as file:
-            while chunk := file.read(1 << 24):
-                unpacked.write(chunk)
-                check_size(unpacked.tell(), path)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is a cut-off or damaged gzip file. Copy it again.") from error
-    return unpacked.getvalue()
+    with _opened(path) as file:
+        return _rest(file, path)
 
 
 def read_text(path: Path, encoding: Encodings = None) -> str:
     """Decode by a byte-order mark, or else by `encoding`, or else as UTF-8 or Windows-1252."""
-    content, named = read_bytes(path), [encoding] if isinstance(encoding, str) else encoding
-    refuse_foreign(content, path)
+    [(text, _)] = text_parts(path, encoding)
+    return text
+
+
+def text_parts(path: Path, encoding: Encodings = None, size: int | None = None) -> TextParts:
+    """Yield a file's text in whole lines, about `size` bytes at a time or else all at once."""
+    with _opened(path) as file:
+        content = _rest(file, path) if size is None else file.read(size)
+        refuse_foreign(content, path)
+        if b"\0" in content[:2000]:  # in UTF-16, the byte of a line end may be half a letter
+            content += _rest(file, path)
+        while True:
+            content += file.readline(MOST_BYTES)
+            check_size(len(content), path)
+            following = file.read(size)
+            yield _decoded(content, path, encoding), not following
+            if not (content := following):
+                return
+
+
+def joined(parts: TextParts, path: Path) -> str:
+    """Join the parts of a text that can only be read whole."""
+    texts, size = [], 0
+    for text, _ in parts:
+        texts.append(text)
+        check_size(size := size + len(text), path)
+    return "".join(texts)
+
+
+def _decoded(content: bytes, path: Path, encoding: Encodings) -> str:
+    named = [encoding] if isinstance(encoding, str) else encoding
     decoded = UnicodeDammit(content, user_encodings=named or _USUAL)
     if content and decoded.contains_replacement_characters:
         raise InputError(f"{path} is in no encoding that was tried. Name it with --encoding.")
@@ -130,7 +150,27 @@ def read_text(path: Path, encoding: Encodings = None) -> str:
     return (decoded.unicode_markup or "").replace("\0", "")  # the padding of some database exports
 
 
-def _stored_bytes(path: Path) -> bytes:
+def _rest(file: io.BufferedIOBase, path: Path) -> bytes:
+    check_size(path.stat().st_size if path.is_file() else 0, path)
+    content = io.BytesIO()
+    while chunk := file.read(1 << 24):
+        content.write(chunk)
+        check_size(content.tell(), path)
+    return content.getvalue()
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
+    try:
+        with _stored(path) as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is a cut-off or damaged gzip file. Copy it again.") from error
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
+def _stored(path: Path) -> io.BufferedReader:
     for parent in path.parents:
         if parent.suffix.lower() == ".zip" and parent.is_file():
             with _opened_zip(parent) as archive:
@@ -138,12 +178,8 @@ def _stored_bytes(path: Path) -> bytes:
                 if name not in archive.namelist():
                     raise InputError(f"Cannot read {path}: the zip has no such file.")
                 check_size(archive.getinfo(name).file_size, path)
-                return archive.read(name)
-    try:
-        check_size(path.stat().st_size, path)
-        return path.read_bytes()
-    except OSError as error:
-        raise unreadable(path, error) from error
+                return io.BufferedReader(io.BytesIO(archive.read(name)))
+    return path.open("rb")
 
 
 @contextmanager

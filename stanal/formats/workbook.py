@@ -39,7 +39,7 @@ from stanal.formats.text import check_size, read_bytes
 from stanal.messages import log
 
 CLASSES = "classes"  # the title of a batch's second sheet
-_MOST_ROWS = 2**20
+MOST_ROWS = 2**20
 _LONGEST_CELL, _LONGEST_FORMAT = 32_767, 255
 # What XML cannot hold is written as _x001B_, and so is the underscore of text that looks like that.
 _ESCAPED = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
@@ -111,7 +111,7 @@ def _sheet(reader: _Reader, sheet: ReadOnlyWorksheet, typed: bool) -> Sheet:
         dates = book.epoch, book._date_formats, book._timedelta_formats  # noqa: SLF001
         parser = _Parser(source, reader.shared_strings, True, *dates)
         for number, cells in parser.parse():
-            if number > _MOST_ROWS:
+            if number > MOST_ROWS:
                 raise ValueError("more rows than a sheet can have")
             rows += [[] for _ in range(number - len(rows))]
             # A cell that is only formatted can lie far beyond the last that has a value.
@@ -172,7 +172,7 @@ def format_workbook(table: pd.DataFrame, choices: Mapping[str, str]) -> bytes:
 
     It offers `choices` for each label. If they have definitions, a second sheet shows those.
     """
-    if len(table) >= _MOST_ROWS:
+    if len(table) >= MOST_ROWS:
         raise InputError("A worksheet holds at most 1,048,575 rows. Write CSV or Parquet instead.")
     book = openpyxl.Workbook()
     sheet = book.active

@@ -1,9 +1,10 @@
 """What all classifiers do alike: code the labels, fit a posterior, and read new rows for it."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +27,7 @@ from stanal.models.model import FULL, Effort, Fit, Model
 from stanal.models.stan_problem import StanProblem
 from stanal.models.variables import Group, Groups, Provenance, Variable, sampler_group
 
+Made = TypeVar("Made")
 _FEWEST_ROWS, _MOST_ROWS = 100, 1000  # unlabelled ones, on which the threshold of sets is found
 
 
@@ -153,12 +155,16 @@ class ClassFit(Fit):
         items = Items(X, rows.domains, None, hints, rows.row_data)
         return self.posterior.recognised(items) if self.recognises_rows else items
 
+    def each(self, work: Callable[[RawItems], Made], parts: Iterable[RawItems]) -> Iterator[Made]:
+        """Yield the result for each part of some rows, in another thread if the features allow."""
+        # Other vectorizers may be tied to this thread, or too slow to wait for after Ctrl-C.
+        is_ours = isinstance(self.schema.vectorizer, NgramVectorizer)
+        return one_ahead(work, parts) if is_ours else map(work, parts)
+
     def in_chunks(self, rows: RawItems) -> Iterator[Items]:
         """Yield new rows' items in parts, so that a large pool's features are never all held."""
-        # Other vectorizers may be tied to this thread, or too slow to wait for after Ctrl-C.
-        each = one_ahead if isinstance(self.schema.vectorizer, NgramVectorizer) else map
         with progress(len(rows.domains), "rows predicted") as advance:
-            for items in each(lambda part: self.items(rows.take(part)), chunks(len(rows.domains))):
+            for items in self.each(self.items, map(rows.take, chunks(len(rows.domains)))):
                 yield items
                 advance(items.size)
 

@@ -1,7 +1,7 @@
 """The formats of batches of texts to classify: a table, Label Studio and doccano."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -152,18 +152,21 @@ def _for_a_tool(table: pd.DataFrame) -> list[Json]:
     return shown.rename(columns={"id": ID}).to_dict("records")
 
 
-def with_kept(ours: pd.DataFrame, theirs: pd.DataFrame, first: bool) -> pd.DataFrame:
+def with_kept(
+    ours: pd.DataFrame, theirs: pd.DataFrame, first: bool, apart: Collection[str] | None = None
+) -> pd.DataFrame:
     """Join the data's columns to ours.
 
     Their columns come `first`, or last. Ours keep their names, and none of their cells is lost.
 
-    Two columns of one name become one if theirs has nothing that ours lacks.
+    Two columns of one name become one, unless they are `apart`: by default, if they are `clashing`.
     """
     ours, theirs = ours.reset_index(drop=True), theirs.reset_index(drop=True)
+    apart = clashing(ours, theirs) if apart is None else apart
     for name in theirs.columns.intersection(ours.columns):
-        cells = theirs[name].map(str.strip)
-        if ((cells == "") | (cells == ours[name].map(lambda cell: str(cell).strip()))).all():
-            ours[name] = theirs[name] = theirs[name].where(cells != "", ours[name])
+        if name not in apart:
+            is_filled = theirs[name].map(str.strip) != ""
+            ours[name] = theirs[name] = theirs[name].where(is_filled, ours[name])
             continue
         other = f"input_{name}"
         while other in theirs:
@@ -172,6 +175,16 @@ def with_kept(ours: pd.DataFrame, theirs: pd.DataFrame, first: bool) -> pd.DataF
         theirs = theirs.rename(columns={name: other})
     both = pd.concat([theirs, ours] if first else [ours, theirs], axis=1)
     return both.loc[:, ~both.columns.duplicated()]
+
+
+def clashing(ours: pd.DataFrame, theirs: pd.DataFrame) -> set[str]:
+    """Name the data's columns that have something which our column of that name lacks."""
+    return {
+        name
+        for name in theirs.columns.intersection(ours.columns)
+        for cell, our in zip(theirs[name], ours[name], strict=True)
+        if cell.strip() not in ("", str(our).strip())
+    }
 
 
 def _read_label_studio(path: Path, pool: Pool, source: Source) -> list[Entry] | None:

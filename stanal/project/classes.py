@@ -1,6 +1,6 @@
 """A job of classifying the rows of tables, each of which has one class or a set of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -33,7 +33,7 @@ from stanal.project.class_formats import FORMATS, named_in_label_files
 from stanal.project.class_names import MOST_CLASSES, check_names, understood
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool
-from stanal.project.project import Labelled, Project, Scoring, log_of
+from stanal.project.project import Labelled, Predicting, Project, Scoring, log_of
 from stanal.project.spelling import class_key, domains_spelled_alike, one_spelling, respelled
 from stanal.selection.strategies import STRATEGIES
 
@@ -90,19 +90,21 @@ class ClassProject(Project[Classifier]):
             cells.index,
         )
 
-    def predict(self, model: Classifier, explain: bool = False) -> None:
+    def predict(self, model: Classifier, asked: Predicting) -> None:
         source = self._to_predict(model)
         if source.labels:
             project = self._refitting(model, source)
-            pool = project.as_written.pool
+            pools: Iterable[Pool] = [project.as_written.pool]
             if project.labelled.log.conflicts.any():
                 project.learner()
             answers = project.labelled.log
             labels = answers.labels[project.places_as_written()]
             given = predictions.Given(labels, len(answers.answers))
+        elif asked.explain or source.vectors or source.guess:  # each is checked against all rows
+            pools, given = [tables.read_pool(replace(source, labelled=False))[0]], None
         else:
-            (pool, _), given = tables.read_pool(replace(source, labelled=False)), None
-        write_table(predictions.table(model, source, pool, given, explain), source.out)
+            pools, given = tables.pool_parts(source), None
+        predictions.write(model, source, pools, given, asked)
 
     def predict_held_out(self, model: Classifier) -> None:
         """Write predictions by fits with the model's settings, each without its row's label."""

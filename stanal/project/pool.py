@@ -58,7 +58,7 @@ class Pool:
         """One name for each row's domains, if there are any."""
         return None if self.domains_if_any is None else cell_names(self.domains.to_numpy())
 
-    def take(self, rows: np.ndarray) -> "Pool":
+    def take(self, rows: np.ndarray | slice) -> "Pool":
         """Give these rows, in this order."""
         return replace(
             self,

@@ -1,20 +1,29 @@
 """A fitted classifier on a table: its predictions, and its scores."""
 
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from stanal import evaluation
-from stanal.arrays import Inputs, Json, objects
+from stanal.arrays import Inputs, Json, chunks, objects
+from stanal.cluster import ROWS_A_TASK, on_cluster
 from stanal.data.domains import unlabelled_domains
+from stanal.data.inputs import RawItems
 from stanal.data.labels import missing_marks, set_codes, sets_from
 from stanal.data.outcomes import Outcome
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, with_fit
 from stanal.estimators.classifier import Classifier, raw_items
+from stanal.estimators.explanation import explanations, quotations_for
 from stanal.evaluation.class_sets import Decided, set_scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns
 from stanal.features.embeddings import GivenVectors
@@ -22,21 +31,22 @@ from stanal.features.matrices import row_hashes
 from stanal.features.text import MADE_ID, name_key
 from stanal.features.vectorizers import parts_of
 from stanal.formats.cells import label_cell
+from stanal.formats.output import spooled, write_parts
 from stanal.formats.stamp import COPIED, LAYOUT, PREDICTED, STAMP, Stamp
 from stanal.labelling.audit import how_to_draw
 from stanal.labelling.kinds import ClassKind
 from stanal.labelling.learner import Learner
 from stanal.labelling.status import balance_advice
-from stanal.messages import listed, log
-from stanal.models.classifier import best_threshold
-from stanal.project.class_formats import with_kept
+from stanal.messages import listed, log, progress, said_once
+from stanal.models.classifier import ClassFit, best_threshold
+from stanal.project.class_formats import clashing, with_kept
 from stanal.project.label_cells import guess_digest
 from stanal.project.options import SIDE_OPTIONS, Source
 from stanal.project.pool import Pool
-from stanal.project.project import Scoring, domains_for, unseen_rows
+from stanal.project.project import Predicting, Scoring, domains_for, unseen_rows
 from stanal.project.side_columns import renamed_for, spelled_as
 from stanal.project.spelling import class_key, label_digest
-from stanal.project.tables import read_pool
+from stanal.project.tables import read_pool, with_columns
 
 
 class Given(NamedTuple):
@@ -46,36 +56,106 @@ class Given(NamedTuple):
     answers: int  # how many there are in all
 
 
-def table(
-    model: Classifier, source: Source, pool: Pool, given: Given | None, explain: bool
-) -> pd.DataFrame:
-    """Give a prediction for each row and, if any are `given`, its label and who gave that."""
-    classes, (X, domains) = list(source.classes), _inputs(model, pool)
-    model_proba = model.predict_proba(X, domains)
-    if domains is not None and (advice := balance_advice(_without_labels(model, domains))):
-        log.info(advice)
-    proba, chosen = _as_classes(model, source, model_proba, classes)
-    if model.multilabel:
-        predicted = objects(map(label_cell, sets_from(chosen, objects(classes))))
-    else:
-        predicted = objects(classes)[proba.argmax(axis=1)]
-    shown = (
-        predicted if model.multilabel or source.formerly else fit_of(model).labels_from(model_proba)
-    )
-    more = {}
-    if explain:
+class _Result(NamedTuple):
+    """What the model makes of a chunk of rows."""
+
+    pool: Pool
+    proba: np.ndarray  # of its own classes
+    more: dict[str, np.ndarray]  # further columns
+
+
+def write(
+    model: Classifier, source: Source, pools: Iterable[Pool], given: Given | None, asked: Predicting
+) -> None:
+    """Write a prediction for each row, while holding only a few chunks of them.
+
+    If labels are `given`, or explanations are asked for, there is one pool.
+    """
+    classes, fit = list(source.classes), _as_the_commands_read(model)
+
+    def tables(results: Iterable[_Result]) -> Iterator[tuple[pd.DataFrame, pd.DataFrame | None]]:
+        done = 0
+        for pool, model_proba, more in results:
+            decided, rows = _as_classes(model, source, model_proba, classes), len(pool.ids)
+            if model.multilabel or source.formerly:
+                shown = _predictions(decided.chosen, classes, model.multilabel)
+            else:
+                shown = fit.labels_from(model_proba)  # in the classes' own type
+            own = given and given._replace(labels=given.labels[done : done + rows])
+            table = _laid_out(pool, decided, classes, fit.predictive.outcome, shown, own, more)
+            yield table, pool.table
+            done += rows
+
+    with said_once(), closing(_results(model, pools, asked)) as results:
+        write_parts(_with_kept(tables(results), source.out), source.out)
+
+
+def _results(
+    model: Classifier, pools: Iterable[Pool], asked: Predicting
+) -> Generator[_Result, None, None]:
+    """Predict the pools' rows a chunk at a time, here or on a cluster."""
+    fit, quotations, waiting = fit_of(model), None, deque[Pool]()
+    parts: Iterable[tuple[Pool, RawItems]] = ((pool, _checked_rows(model, pool)) for pool in pools)
+    if asked.explain:
+        parts = [(pool, rows)] = list(parts)
         log.info(f"Explaining {len(pool.ids):,} predictions...")
-        more["because"] = model.explain(X, domains)["because"].to_numpy()
-    outcome = fit_of(model).predictive.outcome
-    return _laid_out(pool, pd.DataFrame(proba, columns=classes), outcome, shown, given, more)
+        quotations = quotations_for(fit, rows)
+
+    def tasks() -> Iterator[RawItems]:
+        for pool, rows in parts:
+            for chunk in chunks(len(pool.ids), ROWS_A_TASK if asked.scheduler else None):
+                waiting.append(pool.take(chunk))
+                yield rows.take(chunk)
+
+    work = partial(_predicted, fit, quotations)
+    results = (
+        on_cluster(asked.scheduler, work, tasks()) if asked.scheduler else fit.each(work, tasks())
+    )
+    with progress(None, "rows predicted") as advance:
+        for proba, more in results:
+            yield _Result(waiting.popleft(), proba, more)
+            advance(len(proba))
+
+
+def _predicted(
+    fit: ClassFit, quotations: Mapping[str, str] | None, rows: RawItems
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Give some rows' probabilities and, if there are `quotations` for that, the reasons."""
+    proba = fit.predictive.predict(fit.items(rows))
+    if quotations is None:
+        return proba, {}
+    return proba, {"because": explanations(fit, rows, quotations)["because"].to_numpy()}
+
+
+def _predictions(chosen: np.ndarray, classes: Sequence, are_sets: bool) -> np.ndarray:
+    if are_sets:
+        return objects(map(label_cell, sets_from(chosen, objects(classes))))
+    return objects(classes)[chosen.argmax(axis=1)]
+
+
+def _with_kept(
+    parts: Iterator[tuple[pd.DataFrame, pd.DataFrame | None]], out: Path | None
+) -> Iterator[pd.DataFrame]:
+    """Put any columns of the data before ours. Which those are is known only after the last row."""
+    parts = chain([first := next(parts)], parts)
+    if first[1] is None:
+        yield from (ours for ours, _ in parts)
+        return
+    with spooled(parts, out) as again:
+        columns, apart = dict[str, None](), set[str]()
+        for ours, theirs in again():
+            columns |= dict.fromkeys(cast(pd.DataFrame, theirs).columns)
+            apart |= clashing(ours, theirs)
+        for ours, theirs in again():
+            yield with_kept(ours, with_columns(theirs, list(columns)), True, apart)
 
 
 def held_out_table(learner: Learner, pool: Pool, places: np.ndarray) -> pd.DataFrame:
-    """Give `table` from cross-fitted probabilities, with which rows are the audit's.
+    """Give predictions from cross-fitted probabilities, with which rows are the audit's.
 
     `places` has the learner's number for each row of the pool.
     """
-    answers, sample, classes = learner.log, learner.sample, objects(learner.kind.classes)
+    answers, sample, classes = learner.log, learner.sample, list(learner.kind.classes)
     if sample.fault or not sample.answered.any():
         cure = sample.fault or f"Pass it with --labels. {how_to_draw(100)}, draws one."
         raise InputError(f"--held-out is for a job with a labelled audit sample. {cure}")
@@ -88,10 +168,9 @@ def held_out_table(learner: Learner, pool: Pool, places: np.ndarray) -> pd.DataF
     held = answers.known | answers.audited
     proba = learner.cross_fit().proba(np.arange(answers.size), held, learner.seed)[places]
     assert isinstance(learner.kind, ClassKind)
-    outcome, predicted = learner.kind.outcome, classes[proba.argmax(axis=1)]
-    if learner.kind.claims_are:
-        chosen = outcome.decided(proba, best_threshold(proba))
-        predicted = objects(map(label_cell, sets_from(chosen, classes)))
+    outcome = learner.kind.outcome
+    chosen = outcome.decided(proba, best_threshold(proba))
+    predicted = _predictions(chosen, classes, bool(learner.kind.claims_are))
     labels, strata = answers.labels.copy(), learner.frame.strata(sample.groupings)
     labels[sample.rows] = answers.labels[sample.answered_by]
     chances = pd.Series(strata).map(dict(zip(strata[sample.rows], 1 / sample.weights, strict=True)))
@@ -101,7 +180,8 @@ def held_out_table(learner: Learner, pool: Pool, places: np.ndarray) -> pd.DataF
         "audit_probability": chances.where(learner.dataset.readable, 0).to_numpy()[places],
     }
     given = Given(labels[places], len(answers.answers))
-    return _laid_out(pool, pd.DataFrame(proba, columns=classes), outcome, predicted, given, more)
+    table = _laid_out(pool, Decided(proba, chosen), classes, outcome, predicted, given, more)
+    return table if pool.table is None else with_kept(table, pool.table, first=True)
 
 
 def unfitted(model: Classifier, source: Source) -> Classifier:
@@ -117,15 +197,17 @@ def unfitted(model: Classifier, source: Source) -> Classifier:
 
 def _laid_out(
     pool: Pool,
-    proba: pd.DataFrame,
+    decided: Decided,
+    classes: Sequence,
     outcome: Outcome,
     predicted: np.ndarray,
     given: Given | None,
     more: dict[str, np.ndarray],
 ) -> pd.DataFrame:
-    columns = {"id": pool.ids, "prediction": predicted}
-    columns |= {f"p_{name}": column.to_numpy() for name, column in proba.items()}
-    columns["gibbs_error"] = outcome.gibbs_error(proba.to_numpy())
+    """Give the answer for each row first, and the figures behind it last."""
+    columns = {"id": pool.ids, "prediction": predicted, "probability": outcome.likelihood(*decided)}
+    last = {f"p_{name}": column for name, column in zip(classes, decided.proba.T, strict=True)}
+    last["gibbs_error"] = outcome.gibbs_error(decided.proba)
     if given is not None:
         known, cells = pd.notna(given.labels), objects(map(str, predicted))
         columns["label"] = np.where(known, objects(map(label_cell, given.labels)), cells)
@@ -136,9 +218,8 @@ def _laid_out(
             else Stamp(LAYOUT, COPIED, given.answers, label_digest(label))
             for label, cell in zip(given.labels, cells, strict=True)
         )
-        more = more | {STAMP: objects(map(str, stamps))}
-    result = pd.DataFrame(columns | more).round(10)
-    return result if pool.table is None else with_kept(result, pool.table, first=True)
+        last[STAMP] = objects(map(str, stamps))
+    return pd.DataFrame(columns | more | last).round(10)
 
 
 def scores(
@@ -236,19 +317,32 @@ def _guessed_as(model: Classifier, source: Source, stored: dict[str, str]) -> di
     return names | {name_key(name): name for name in own} if source.formerly else {}
 
 
-def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]:
-    """Give the pool's rows as the model's X and domains."""
+def _as_the_commands_read(model: Classifier) -> ClassFit:
+    """Have the model take its texts and domains from a pool, and give its fit."""
     if not model.diagnostics_.trusted:
         log.warning(f"Warning: {model.diagnostics_}")
     # The commands have always known a transductive fit's own rows, whatever the file's version.
     fit = fit_of(model)
     as_read = replace(fit.model, inputs=replace(fit.model.inputs, text_column=None))
-    with_fit(
-        model.set_params(domain_column=None), replace(fit, model=as_read, recognises_rows=True)
-    )
+    fit = replace(fit, model=as_read, recognises_rows=True)
+    with_fit(model.set_params(domain_column=None), fit)
+    return fit
+
+
+def _checked_rows(model: Classifier, pool: Pool) -> RawItems:
+    """Give the rows that are to be predicted, with advice on domains that have no label."""
+    X, domains = _inputs(model, pool)
+    rows = raw_items(model, X, domains)
+    if domains is not None and (advice := balance_advice(_without_labels(model, domains))):
+        log.info(advice)
+    return rows
+
+
+def _inputs(model: Classifier, pool: Pool) -> tuple[Inputs, pd.DataFrame | None]:
+    """Give the pool's rows as the model's X and domains."""
     if model.vectorizer_ is None:
         pool = replace(pool, inputs=numeric_columns(pool.inputs, model.feature_names_in_.tolist()))
-    X, side = pool.X, fit.schema.side
+    X, side = pool.X, fit_of(model).schema.side
     if side is not None and isinstance(X, pd.DataFrame):
         X = spelled_as(X, side.columns)
     return X, domains_for(model, pool, "Add a domain column")
@@ -265,7 +359,7 @@ def _without_labels(model: Classifier, domains: pd.DataFrame) -> list[str]:
 
 def _scored(model: Classifier, pool: Pool, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give the probabilities of these rows, and a mask of those that the model was fitted on."""
-    raw, fit = raw_items(model, *_inputs(model, pool.take(rows))), fit_of(model)
+    fit, raw = _as_the_commands_read(model), raw_items(model, *_inputs(model, pool.take(rows)))
     given = fit.posterior.labelled.layout.given  # a text is known again under any other guess
     fitted, proba, hashes = row_hashes(given.of(fit.posterior.observed.X)), [], []
     for items in fit.in_chunks(raw):

@@ -85,6 +85,13 @@ class Scoring(NamedTuple):
     against: Path | None = None  # a model file to compare with
 
 
+class Predicting(NamedTuple):
+    """What `predict` is asked for."""
+
+    explain: bool = False
+    scheduler: str | None = None  # the address of a Dask cluster to predict on
+
+
 class Project(ABC, Generic[ModelT]):
     """Files are read when first needed. There is a subclass for classes, and one for tags."""
 
@@ -113,7 +120,7 @@ class Project(ABC, Generic[ModelT]):
         """Say how many rows there are, and how many of them have each label."""
 
     @abstractmethod
-    def predict(self, model: ModelT, explain: bool = False) -> None:
+    def predict(self, model: ModelT, asked: Predicting) -> None:
         """Write the predictions of a fitted model for the data."""
 
     @abstractmethod

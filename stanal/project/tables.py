@@ -1,22 +1,23 @@
 """A pool from tables: each row with an id, a domain and perhaps a label."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from stanal.arrays import objects
+from stanal.arrays import limits, objects
 from stanal.data.groups import NO_VALUE
 from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.embeddings import with_vectors
 from stanal.features.text import content_id, folded, overlong_word
 from stanal.formats.cells import Nested, Typed, as_shown, typed_cell
-from stanal.formats.tables import Table, read_table, without_duplicates
+from stanal.formats.tables import Table, table_parts, without_duplicates
 from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
 from stanal.project.class_names import has_a_row_per_class
@@ -35,12 +36,11 @@ def read_pool(
 
     `named_elsewhere` gives the names of --label that label files have, if the data lack any.
     """
-    if len({path.resolve() for path in source.data}) < len(source.data):
-        raise InputError("A data file is named twice. Name each once.")
     parts: list[Pool] = []
     entries: list[Entry] = []
-    tables, papers = without_duplicates([_read_table(path, source) for path in source.data])
-    for table, name in zip(tables, file_names(source.data), strict=True):
+    names = _file_names(source)
+    tables, papers = without_duplicates([next(_tables(path, source)) for path in source.data])
+    for table, name in zip(tables, names, strict=True):
         part, its_columns = _read_rows(table, name, source, named_elsewhere)
         before = sum(len(each.ids) for each in parts)
         entries += (
@@ -50,8 +50,7 @@ def read_pool(
         )
         parts.append(part)
     if any(source.side):
-        names = cast(pd.DataFrame, parts[0].side).columns
-        parts = [replace(part, side=spelled_as(part.side, names)) for part in parts]
+        parts = [_side_spelled_as(part, parts[0]) for part in parts]
     _check_alike(source.data, parts)
     inputs = texts = np.concatenate([part.texts for part in parts])
     if source.from_columns:
@@ -71,8 +70,7 @@ def read_pool(
         table=_joined([part.table for part in parts]) if source.keep else None,
         papers=papers,
     )
-    if blank := int((pool.domains == NO_VALUE).any(axis=1).sum()):
-        log.info(f"{blank} rows have no domain, and count as the domain {NO_VALUE!r}.")
+    _say_without_domain(_without_domain(pool))
     ids = pool.ids if all(pool.ids) else _made_ids(pool, entries)
     first = _first_rows(pool, ids)
     if len(first) < len(ids):
@@ -80,20 +78,108 @@ def read_pool(
     return replace(pool, ids=ids, domains=domains_spelled_alike(pool.domains)), entries
 
 
-def _read_table(path: Path, source: Source) -> Table:
+def pool_parts(source: Source) -> Iterator[Pool]:
+    """Yield the rows of `read_pool` with the same ids, a part of a file at a time, unlabelled."""
+    source, seen, first, blank = replace(source, labelled=False), _SeenIds(), None, 0
+    names = dict(zip(source.data, _file_names(source), strict=True))
+    for path, number, table in _table_parts(source):
+        part, _ = _read_rows(table, names[path], source, set)
+        first = first or part.take(np.arange(0))
+        part = _side_spelled_as(part, first) if any(source.side) else part
+        if not number:
+            _check_alike([source.data[0], path], [first, part])
+        marks = {name: mark for name, mark in part.decimal_marks.items() if mark}
+        source = replace(source, decimal_marks={**source.decimal_marks, **marks})
+        blank += _without_domain(part)
+        yield replace(part, ids=seen.of(part), domains=domains_spelled_alike(part.domains))
+    _say_without_domain(blank)
+
+
+def _table_parts(source: Source) -> Iterator[tuple[Path, int, Table]]:
+    """Yield each file's numbered parts. References are read whole, to find their duplicates."""
+    for place, path in enumerate(source.data):
+        for number, table in enumerate(_tables(path, source, limits.bytes_at_once)):
+            if table.references is not None:
+                later = (next(_tables(each, source)) for each in source.data[place + 1 :])
+                whole = without_duplicates([table, *later])[0]
+                yield from zip(source.data[place:], repeat(0), whole)
+                return
+            yield path, number, table
+
+
+class _SeenIds:
+    """The ids of the parts so far, as sorted hashes, so that ten million take 160 MB."""
+
+    def __init__(self) -> None:
+        self.hashes = np.zeros(0, np.uint64)
+        self.values = np.zeros(0, np.uint64)  # a made id's copies, or a hash of a given id's row
+
+    def of(self, part: Pool) -> np.ndarray:
+        """Give a part's ids, as they would be if all the parts were one pool."""
+        contents = list(map(tuple, np.column_stack([part.domains.to_numpy(), part.texts])))
+        if not all(part.ids):
+            stems = objects(content_id(row[:-1], row[-1]) for row in contents)
+            codes, hashes = pd.factorize(_hashes((stem, None) for stem in stems))
+            places = self._places(hashes, np.zeros(len(hashes), np.uint64))
+            copies = self.values[places][codes].astype(int) + 1
+            copies += pd.Series(codes).groupby(codes).cumcount().to_numpy()
+            self.values[places] += np.bincount(codes).astype(np.uint64)
+            return objects(map(_copy_id, stems, copies.tolist()))
+        _first_rows(part, part.ids)
+        hashes, firsts = np.unique(_hashes(part.ids), return_index=True)
+        values = _hashes(contents)[firsts]
+        places = self._places(hashes, values)
+        for row in np.sort(firsts[self.values[places] != values])[:1]:
+            raise _taken(part, row, "an earlier row")
+        return part.ids
+
+    def _places(self, hashes: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Give the place of each distinct hash. Those that are new are put in, with their value."""
+        order = np.argsort(hashes)
+        places = np.searchsorted(self.hashes, hashes[order])
+        is_new = np.searchsorted(self.hashes, hashes[order], "right") == places
+        self.hashes = np.insert(self.hashes, places[is_new], hashes[order][is_new])
+        self.values = np.insert(self.values, places[is_new], values[order][is_new])
+        return np.searchsorted(self.hashes, hashes)
+
+
+def _hashes(values: Iterable[Hashable]) -> np.ndarray:
+    return np.fromiter(map(hash, values), np.int64).view(np.uint64)
+
+
+def _file_names(source: Source) -> list[str]:
+    if len({path.resolve() for path in source.data}) < len(source.data):
+        raise InputError("A data file is named twice. Name each once.")
+    return file_names(source.data)
+
+
+def _side_spelled_as(part: Pool, first: Pool) -> Pool:
+    return replace(part, side=spelled_as(part.side, cast(pd.DataFrame, first.side).columns))
+
+
+def _without_domain(pool: Pool) -> int:
+    return int((pool.domains == NO_VALUE).any(axis=1).sum())
+
+
+def _say_without_domain(rows: int) -> None:
+    if rows:
+        log.info(f"{rows} rows have no domain, and count as the domain {NO_VALUE!r}.")
+
+
+def _tables(path: Path, source: Source, size: int | None = None) -> Iterator[Table]:
     texts_in = source.text or (None,)
     wanted = ("id", "text", "domain", source.id, *texts_in, *source.domain, *wanted_columns(source))
     wanted += tuple(source.renamed.get(name, name) for names in source.side for name in names)
     wanted += source.covariates
     needed = "" if source.from_columns else texts_in[0] or "text"
     exact = source.exact or source.keep or source.multi_label
-    table = read_table(path, wanted, source.columns, source.encoding, needed, exact)
-    if table.references and source.from_columns:
-        raise InputError(
-            f"{path} is a list of references, whose titles and abstracts are the features. Leave "
-            "out --features columns."
-        )
-    return table
+    for table in table_parts(path, wanted, source.columns, source.encoding, needed, exact, size):
+        if table.references and source.from_columns:
+            raise InputError(
+                f"{path} is a list of references, whose titles and abstracts are the features. "
+                "Leave out --features columns."
+            )
+        yield table
 
 
 def _read_rows(
@@ -244,7 +330,14 @@ def _kept(table: Table) -> pd.DataFrame:
 def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
     """Stack the files' tables. A column that a file lacks is empty in its rows."""
     joined = pd.concat(tables, ignore_index=True)
-    return joined.where(joined.notna(), typed_cell(None))
+    return with_columns(joined, list(joined.columns))
+
+
+def with_columns(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Give a table of the data's cells with these columns. The cells that it lacks are empty."""
+    cells = table.reindex(columns=columns).to_numpy(object, copy=True)
+    cells[pd.isna(cells)] = objects([typed_cell(None)])  # pandas would make a plain text of it
+    return pd.DataFrame(cells, columns=columns, dtype=object)
 
 
 def _texts(table: Table, columns: list[str]) -> np.ndarray:
@@ -316,20 +409,28 @@ def _made_ids(pool: Pool, entries: list[Entry]) -> np.ndarray:
         keys = [(stems[row], *voice) for voice in voices.get(row) or [("", None)]]
         copy = 1 + max(copies[key] for key in keys)
         copies |= dict.fromkeys(keys, copy)
-        ids[row] = stems[row] if copy == 1 else f"{stems[row]}-{copy}"
+        ids[row] = _copy_id(stems[row], copy)
     return ids
+
+
+def _copy_id(stem: str, copy: int) -> str:
+    return stem if copy == 1 else f"{stem}-{copy}"
 
 
 def _first_rows(pool: Pool, ids: np.ndarray) -> dict[str, int]:
     """Find the first row of each id. No id may stand for two texts."""
     domains, first = pool.domains.to_numpy(), dict[str, int]()
-    for row, given in enumerate(pool.ids):
-        other = first.setdefault(ids[row], row)
+    for row, name in enumerate(ids):
+        other = first.setdefault(name, row)
         if other == row:
             continue
         if (pool.texts[other], *domains[other]) != (pool.texts[row], *domains[row]):
-            raise InputError(
-                f"{pool.places[row]}: the id {given!r} is also that of {pool.places[other]}. "
-                "Make the ids unique, or pass --id '' to have ids made from the texts."
-            )
+            raise _taken(pool, row, pool.places[other])
     return first
+
+
+def _taken(pool: Pool, row: int, other: str) -> InputError:
+    return InputError(
+        f"{pool.places[row]}: the id {pool.ids[row]!r} is also that of {other}. "
+        "Make the ids unique, or pass --id '' to have ids made from the texts."
+    )

@@ -1,14 +1,17 @@
 """A job of tagging sentences."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from stanal.arrays import objects
+from stanal.arrays import chunks, objects, take
+from stanal.cluster import ROWS_A_TASK, on_cluster
 from stanal.data.sentence_dataset import as_items
 from stanal.errors import InputError
 from stanal.estimators.base import fit_of
@@ -30,7 +33,15 @@ from stanal.project import sentences
 from stanal.project.batches import PAGE, BatchOptions
 from stanal.project.options import SIDE_OPTIONS
 from stanal.project.pool import Entry, Pool
-from stanal.project.project import Labelled, Project, Scoring, domains_for, log_of, unseen_rows
+from stanal.project.project import (
+    Labelled,
+    Predicting,
+    Project,
+    Scoring,
+    domains_for,
+    log_of,
+    unseen_rows,
+)
 from stanal.project.sentences import own_names, sentences_of
 from stanal.project.spelling import domains_spelled_alike
 from stanal.project.tag_formats import FORMATS, entity_types
@@ -72,26 +83,26 @@ class TagProject(Project[ChainCRF]):
         answers = self.labelled.log
         return f"{answers.size:,} sentences, {answers.known.sum():,} tagged."
 
-    def predict(self, model: ChainCRF, explain: bool = False) -> None:
+    def predict(self, model: ChainCRF, asked: Predicting) -> None:
         """Write spans in JSON or in a table, or else the input's own lines with the tags added.
 
         With label files, a sentence that a person has tagged keeps their tags.
         """
-        self._refuse_for_classes(explain=explain)
+        self._refuse_for_classes(explain=asked.explain)
         out, fitted = self.source.out, self._as_fitted(model)
         ending = extension(out) if out else ""
         as_spans = ending in TABLES and ending not in SPREADSHEETS
         pool, _ = sentences.read_pool(replace(fitted.source, label=("",), blanks=as_spans))
         given = _given(fitted.as_written, pool) if self.source.labels else None
         if not as_spans:
-            every, taggings = list(sentences_of(pool)), _predicted(model, pool)
+            every, taggings = list(sentences_of(pool)), _predicted(model, pool, asked.scheduler)
             for row, offer in (given or {}).items():
                 taggings[row] = offer.tags_on(every[row].tokens)
             emit(format_predictions(every, taggings, out, given or ()), out)
         elif ending in (*JSON_LINES, ".json"):
-            write_table(_by_text(model, pool, given), out)
+            write_table(_by_text(model, pool, given, asked.scheduler), out)
         else:
-            write_table(_by_span(_by_text(model, pool, given)), out)
+            write_table(_by_span(_by_text(model, pool, given, asked.scheduler)), out)
 
     def evaluate(self, model: ChainCRF, scoring: Scoring) -> pd.DataFrame:
         self._refuse_for_classes(sigma=scoring.sigma, against=scoring.against)
@@ -229,13 +240,29 @@ class TagProject(Project[ChainCRF]):
         return TagProject(source, self.options, self.files)
 
 
-def _predicted(model: ChainCRF, pool: Pool) -> list[list[str]]:
+def _for_each_text(work: Callable[..., list], scheduler: str | None, *columns: Any) -> list:
+    """Give `work(*columns)`, which lists a result for each row. A cluster gets a chunk a task."""
+    if not scheduler:
+        return work(*columns)
+    parts = (
+        [None if column is None else take(column, chunk) for column in columns]
+        for chunk in chunks(len(columns[0]), ROWS_A_TASK)
+    )
+    return list(chain.from_iterable(on_cluster(scheduler, partial(_applied, work), parts)))
+
+
+def _applied(work: Callable[..., list], arguments: list) -> list:
+    return work(*arguments)
+
+
+def _predicted(model: ChainCRF, pool: Pool, scheduler: str | None = None) -> list[list[str]]:
     """Tag the pool's tokens. A model with an earlier tokenizer reads each text as one sentence."""
     version, pieces = fit_of(model).schema.tokenizer, []
     for sentence in sentences_of(pool):
         in_text = _pieces(sentence, version) if version >= WITH_SENTENCES else []
         pieces.append(in_text if list(chain(*in_text)) == sentence.tokens else [sentence.tokens])
-    taggings = fit_of(model).tags_in(pieces, domains_for(model, pool, _NAME_DOMAINS))
+    domains = domains_for(model, pool, _NAME_DOMAINS)
+    taggings = _for_each_text(fit_of(model).tags_in, scheduler, pieces, domains)
     return [list(map(str, to_iob2(tags) if model.scheme_ else tags)) for tags in taggings]
 
 
@@ -249,11 +276,14 @@ def _given(labelled: Labelled, pool: Pool) -> dict[int, Offer]:
     }
 
 
-def _by_text(model: ChainCRF, pool: Pool, given: dict[int, Offer] | None) -> pd.DataFrame:
+def _by_text(
+    model: ChainCRF, pool: Pool, given: dict[int, Offer] | None, scheduler: str | None
+) -> pd.DataFrame:
     """Give a row for each text, with its spans."""
     texts = [sentence.text for sentence in sentences_of(pool)]
     pieces = [_pieces(sentence, fit_of(model).schema.tokenizer) for sentence in sentences_of(pool)]
-    by_text = fit_of(model).spans_in(texts, pieces, domains_for(model, pool, _NAME_DOMAINS))
+    domains = domains_for(model, pool, _NAME_DOMAINS)
+    by_text = _for_each_text(fit_of(model).spans_in, scheduler, texts, pieces, domains)
     spans = [[s | {"probability": round(s["probability"], 4)} for s in own] for own in by_text]
     for row, offer in (given or {}).items():
         spans[row] = [{"start": a, "end": b, "label": kind} for a, b, kind in offer.spans()]

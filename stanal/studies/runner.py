@@ -22,6 +22,7 @@ from scipy import sparse
 
 from stanal import __version__
 from stanal.arrays import Json
+from stanal.cluster import connected
 from stanal.cores import one_core
 from stanal.errors import InputError, StanError
 from stanal.formats.overwrite import write_bytes
@@ -216,23 +217,9 @@ def _here(corpus: Corpus, runs: dict[int, Run], code: str, n_jobs: int) -> Finis
 
 
 def _on_cluster(corpus: Corpus, runs: dict[int, Run], code: str, scheduler: str) -> Finished:
-    try:
+    with connected(scheduler) as client:
         import distributed
-    except ImportError as error:
-        raise InputError(
-            "A Dask cluster needs the extra 'dask': pip install distributed."
-        ) from error
-    try:
-        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {scheduler}. Check the address, as in "
-            "tcp://127.0.0.1:8786, and that the scheduler is running."
-        ) from error
-    with client:
-        if not client.nthreads():
-            log.info("Waiting for the cluster's first worker...")
-            client.wait_for_workers(1)
+
         [shared] = client.scatter([corpus], broadcast=True, hash=False)
         futures = {
             client.submit(
