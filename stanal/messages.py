@@ -1,19 +1,23 @@
 """Messages, which go to the logger `stanal`, and progress bars on standard error."""
 
+import hashlib
 import logging
 import os
 import sys
 import time
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any
 
+from stanal.environment import private_record
 from stanal.errors import FitWarning
 
 _BEFORE_BAR, _BETWEEN_LINES = 2, 10  # seconds
+_REMARKS = 1000  # that are remembered for one file of data
 # Each thread has its own, so that work in the background never silences other work.
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
 _silent: ContextVar[bool] = ContextVar("silent", default=False)
@@ -102,6 +106,10 @@ class _Log(logging.LoggerAdapter):
     def process(self, msg: object, kwargs: Any) -> tuple[str, Any]:
         return printable(msg), kwargs
 
+    def remark(self, message: str) -> None:
+        """Say how a file or a setting is read. The commands do not repeat that at every round."""
+        self.info(message, extra={"is_remark": True})
+
 
 log = _Log(logging.getLogger("stanal"))
 
@@ -116,11 +124,46 @@ def said_once() -> Iterator[None]:
         said.add(message)
         return is_first
 
-    log.logger.addFilter(is_new)
+    with _filtered(is_new):
+        yield
+
+
+@contextmanager
+def new_remarks_only(about: Sequence[Path]) -> Iterator[None]:
+    """Drop the remarks that a command has made on these data before, if that one ended well.
+
+    The cache keeps their checksums. Data that have been saved since then get them all again.
+    """
+    earlier, now = set[str](), set[str]()
+    times = [path.stat().st_mtime_ns if path.is_file() else time.time_ns() for path in about]
+    with suppress(OSError, ValueError, IndexError):
+        earlier = set(private_record("remarks", about[0]).read_text("ascii").split()[-_REMARKS:])
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if not hasattr(record, "is_remark"):
+            return True
+        now.add(
+            key := hashlib.sha256(ascii((times, record.getMessage())).encode()).hexdigest()[:16]
+        )
+        return key not in earlier
+
+    with _filtered(is_new):
+        yield
+    if now - earlier:
+        with suppress(OSError, IndexError):
+            private_record("remarks", about[0]).touch(0o600)
+            private_record("remarks", about[0]).write_text(
+                " ".join([*earlier - now, *now]), "ascii"
+            )
+
+
+@contextmanager
+def _filtered(keeps: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    log.logger.addFilter(keeps)
     try:
         yield
     finally:
-        log.logger.removeFilter(is_new)
+        log.logger.removeFilter(keeps)
 
 
 class _Stderr(logging.Handler):
@@ -131,12 +174,12 @@ class _Stderr(logging.Handler):
 
 
 @contextmanager
-def messages_shown() -> Iterator[None]:
-    """Print every message of this block on standard error, and nowhere else."""
+def messages_shown(verbose: bool = False) -> Iterator[None]:
+    """Print this block's messages on standard error, and nowhere else."""
     logger = log.logger
     before = logger.handlers, logger.level, logger.propagate
     logger.handlers, logger.propagate = [_Stderr()], False
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)
     try:
         yield
     finally:

@@ -1,10 +1,10 @@
 """Checks of single arguments. Each returns the value in its plain type, or names the mistake."""
 
+import operator
 from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from stanal.arrays import Seed
 from stanal.errors import InputError
@@ -53,9 +53,11 @@ def draw_seed(random_state: Seed) -> int:
     """Draw a seed for Stan from a number, a generator, or NumPy's global state."""
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int((random_state or np.random).randint(2**31 - 1))
     try:
-        return int(check_random_state(random_state).randint(2**31 - 1))
-    except ValueError as error:
+        return int(np.random.RandomState(operator.index(random_state)).randint(2**31 - 1))
+    except (TypeError, ValueError) as error:
         raise InputError(
             f"random_state must be a whole number, 0 to 2**32 - 1, not {random_state!r}."
         ) from error

@@ -72,3 +72,12 @@ def test_the_shell_and_python_give_the_same_predictions(cli, pool, options):
     for model in (loaded, refitted):
         proba = model.predict_proba(rows.text, rows.domain)
         assert proba == pytest.approx(shell[["p_neg", "p_pos"]].to_numpy(), abs=1e-5)
+
+
+def test_a_round_imports_nothing_that_it_does_not_need(pool):
+    pool(30)
+    command = [sys.executable, "-X", "importtime", "-m", "stanal", "select", "pool.csv"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "cmdstanpy" in imported
+    assert not imported & {"sklearn", "scipy.stats", "xarray.core", "arviz_stats", "matplotlib"}

@@ -20,7 +20,7 @@ from stanal.messages import log, messages_shown
 @messages_shown()
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. Whatever a user can cause ends in one message, and no traceback."""
-    if arguments is None:  # the process is ours
+    if is_ours := arguments is None:  # the process
         # Searches for cycles, among the imports and again at exit, take a tenth of a short command.
         gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            status = stanal.main(arguments, "stanal", standalone_mode=False) or 0
+            status = stanal.main(arguments, "stanal", standalone_mode=False, obj=is_ours)
     except click.ClickException as error:
         error.show()
         status = error.exit_code
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = _fail("Error: out of memory. Use fewer labels or rows, or --model naive-bayes.")
     finally:
         signal.signal(signal.SIGTERM, previous)
-    sys.exit(status)
+    sys.exit(status or 0)
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -1,5 +1,6 @@
 """What each command does. All that they know of the files, they have from a Project."""
 
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import closing
@@ -10,16 +11,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+import stanal
 from stanal.arrays import objects
 from stanal.data.formula import Formula
 from stanal.data.groups import split_period
 from stanal.data.labels import no_answers
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of
-from stanal.estimators.catalogue import is_program, kind_of, load, setting_names
+from stanal.estimators.catalogue import is_program, kind_of, read_estimator, setting_names
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.export import Exported
-from stanal.estimators.findings import describe_fit
+from stanal.estimators.findings import describe_fit, verdicts
 from stanal.features.auto import AUTO, WORDS_ALONE
 from stanal.formats.cells import label_cell
 from stanal.formats.output import check_table_path, show, write_table
@@ -39,8 +41,6 @@ from stanal.project.project import Predicting, Project, Scoring
 from stanal.project.report import Question, Report
 from stanal.project.sessions import live_session, resumed
 from stanal.project.tags import TagProject
-from stanal.studies import Study, study_active, study_domains
-from stanal.studies.domains import TABLES
 
 Given: TypeAlias = dict[str, Any]  # a command's options, by the names that click gives them
 _MOST_SHOWN = 120  # rows of a table that is printed
@@ -99,17 +99,17 @@ def select(given: Given) -> None:
 
 def fit(given: Given) -> None:
     """Fit on all the labels, save the model, and say what it has found."""
-    model = open_project(*job_options(given)).fit()
-    if model.diagnostics_ is not None and model.diagnostics_.trusted:  # if not, the fit has warned
-        log.info(model.diagnostics_)
-    for finding in describe_fit(fit_of(model)):
-        log.info(finding)
+    fitted = fit_of(open_project(*job_options(given)).fit())
+    for finding in describe_fit(fitted) if log.isEnabledFor(logging.DEBUG) else ():
+        log.debug(finding)
+    for verdict in verdicts(fitted):
+        log.info(verdict)
     log.info(f"Wrote the model to {given['out']}.")
 
 
 def predict(model_file: Path, given: Given) -> None:
     """Write a stored model's predictions for the data."""
-    model = load(model_file)
+    model = read_estimator(model_file)
     project = project_for(model, *job_options(given))
     protect(given["out"], None, [*project.inputs, model_file])
     if not given["held_out"]:
@@ -126,7 +126,10 @@ def evaluate(model_file: Path, given: Given) -> None:
     """Write a stored model's scores on labelled data."""
     if given.get("settings", {}).keys() - {"missing_label"}:
         raise InputError("The model is fitted already, so --set takes only missing_label here.")
-    model, scoring = load(model_file), Scoring(given["seed"], given["sigma"], given["against"])
+    model, scoring = (
+        read_estimator(model_file),
+        Scoring(given["seed"], given["sigma"], given["against"]),
+    )
     project = project_for(model, *job_options(given))
     protect(
         given["out"], Kind.ROWS, [*project.inputs, *filter(None, (model_file, scoring.against))]
@@ -308,14 +311,18 @@ def domains(models: tuple[str, ...], given: Given) -> None:
         )
         models = ("logistic", "naive-bayes") if both else (model,)
     estimators = _estimators(project, models)
-    _report(study_domains(models=estimators, **_corpus(project), **_design(given)), given)
+    _report(
+        stanal.studies.study_domains(models=estimators, **_corpus(project), **_design(given)), given
+    )
 
 
 def active(models: tuple[str, ...], given: Given) -> None:
     """Run the study of active learning."""
     project = open_project(*job_options(given | {"model": models[0] if models else None}))
     estimators = _estimators(project, models or (str(project.options.model),))
-    _report(study_active(model=estimators, **_corpus(project), **_design(given)), given)
+    _report(
+        stanal.studies.study_active(model=estimators, **_corpus(project), **_design(given)), given
+    )
 
 
 def _design(given: Given) -> Given:
@@ -330,6 +337,8 @@ def _design(given: Given) -> Given:
 
 def _corpus(project: Project) -> dict[str, Any]:
     """Give the arguments that both studies take."""
+    from stanal.studies.domains import TABLES
+
     source, options, out = project.source, project.options, project.source.out
     assert out is not None
     outputs = {(out / f"{name}.csv").resolve() for name in ("results", "summary", *TABLES)}
@@ -352,7 +361,11 @@ def _corpus(project: Project) -> dict[str, Any]:
 def _estimators(project: Project, models: tuple[str, ...]) -> dict[str, StanEstimator]:
     """Make each model with the settings that it has, and refuse a setting that none has."""
     known = {name: setting_names(kind_of(name)) for name in models}
-    anywhere, options, estimators = set().union(*known.values()), project.options, {}
+    anywhere, options, estimators = (
+        set().union(*known.values()),
+        project.options,
+        dict[str, StanEstimator](),
+    )
     for name, accepted in known.items():
         settings = {k: v for k, v in options.settings.items() if k in accepted or k not in anywhere}
         transductive = options.transductive and (
@@ -371,6 +384,6 @@ def _estimators(project: Project, models: tuple[str, ...]) -> dict[str, StanEsti
     return estimators
 
 
-def _report(study: Study, given: Given) -> None:
+def _report(study: "stanal.studies.Study", given: Given) -> None:
     show(study.answer)
     log.info(f"Wrote report.html, with its tables and figures, to {given['out']}.")

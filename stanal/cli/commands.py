@@ -296,6 +296,7 @@ def report(**given: Any) -> None:
 @options.goal
 @options.groups
 @options.formula(required=False)
+@options.verbose
 @click.option(
     "--config",
     "path",

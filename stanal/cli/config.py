@@ -1,10 +1,12 @@
 """stanal.toml: options that are said once, and that every command then takes as its defaults."""
 
 import os
+import sys
 import tomllib
 from collections.abc import Collection
 from copy import copy
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import click
 from click.core import ParameterSource
 
 from stanal.errors import InputError
-from stanal.messages import listed, log
+from stanal.messages import listed, log, messages_shown, new_remarks_only
 
 NAME = "stanal.toml"
 _HEADER = "# stanal's commands take these options as their defaults. Paths start at this file.\n"
@@ -46,6 +48,15 @@ class Command(click.Command):
         return super().parse_args(context, arguments)
 
     def invoke(self, context: click.Context) -> Any:
+        if context.obj:  # the process is the command's own
+            _import_cmdstanpy_alone()
+        verbose, data = context.params.pop("verbose"), context.params["data"]
+        with messages_shown(verbose=True) if verbose else new_remarks_only(data):
+            self._settle(context)
+            return super().invoke(context)
+
+    def _settle(self, context: click.Context) -> None:
+        """Set aside those of the file's options that do not go with what was typed."""
         if path := context.meta.get(NAME):
             stored = context.default_map or {}
             source = {name: context.get_parameter_source(name) for name in stored}
@@ -83,8 +94,17 @@ class Command(click.Command):
             ]
             said += [f"What you typed replaces its {named(replaced)}."] * bool(replaced)
             said += [f"Not used here: its {named(unused)}."] * bool(named(unused - {"settings"}))
-            log.info(" ".join(said))
-        return super().invoke(context)
+            log.remark(" ".join(said))
+
+
+def _import_cmdstanpy_alone() -> None:
+    """Hide xarray from cmdstanpy, which imports it for a method that no command calls."""
+    if "xarray" not in sys.modules:
+        sys.modules["xarray"] = None  # type: ignore[assignment]
+        try:
+            import_module("stanal.engine.runs")
+        finally:
+            del sys.modules["xarray"]
 
 
 def read(context: click.Context, _: click.Parameter, given: str | None) -> None:
@@ -164,7 +184,8 @@ def _by_key(command: click.Command) -> dict[str, click.Parameter]:
 def _init_options(context: click.Context) -> dict[str, click.Parameter]:
     group = context.find_root().command
     assert isinstance(group, click.Group)
-    return {key: p for key, p in _by_key(group.commands["init"]).items() if key != "config"}
+    options = _by_key(group.commands["init"])
+    return {key: p for key, p in options.items() if key not in ("config", "verbose")}
 
 
 def _parsed(path: Path) -> dict[str, Any]:

@@ -173,6 +173,11 @@ side = together(
         help="A number, date or category that predicts beside the text. Repeatable.",
     ),
 )
+verbose = click.option(
+    "--verbose",
+    is_flag=True,
+    help="Print the sampler's notes, the priors, and remarks on files that were made before.",
+)
 data = together(
     reading,
     side,
@@ -184,6 +189,7 @@ data = together(
         callback=config.read,
         help=f"The file of options; '' for none.  [default: {config.NAME}, if it is there]",
     ),
+    verbose,
 )
 labels = together(
     click.option(

@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import TransformerMixin
 
 from stanal.arrays import Column, Inputs, objects, take
 from stanal.data.dataset import Dataset
@@ -39,6 +38,7 @@ from stanal.features.columns import row_contents
 from stanal.features.derived import Derived, Extended, derive
 from stanal.features.matrices import checked_matrix, column_names, require_counts
 from stanal.features.vectorizers import (
+    Vectorizer,
     fit_vectorizer,
     raw_rows,
     reads_tables,
@@ -77,7 +77,7 @@ class ClassSchema(NamedTuple):
 
     classes: np.ndarray
     domains: Domains  # each once
-    vectorizer: TransformerMixin | None
+    vectorizer: Vectorizer | None
     width: int  # the number of features
     column_names: np.ndarray | None  # of a data frame of numbers
     derived: Derived | None = None
@@ -105,7 +105,7 @@ class ClassSchema(NamedTuple):
 
 
 class _Features(NamedTuple):
-    vectorizer: TransformerMixin | None
+    vectorizer: Vectorizer | None
     items: Items  # of the rows that it was fitted on
     layout: Layout
     derived: Derived | None
@@ -168,7 +168,7 @@ class ClassDataset(Dataset[Items]):
         return self._features.layout
 
     @property
-    def vectorizer(self) -> TransformerMixin | None:
+    def vectorizer(self) -> Vectorizer | None:
         """The fitted transformer that makes the features, if there is one."""
         return self._features.vectorizer
 
@@ -270,7 +270,7 @@ class ClassDataset(Dataset[Items]):
         vars(dataset)["_text_features"] = self._with_derived(smaller, rows, X)
         return dataset
 
-    def vectorized(self) -> tuple[Self, TransformerMixin | None]:
+    def vectorized(self) -> tuple[Self, Vectorizer | None]:
         """Give the same rows as a matrix of their features, and the vectorizer that made it.
 
         A study does this once, and then fits on many `subset`s. The pool's block is left to those.
@@ -340,7 +340,7 @@ class ClassDataset(Dataset[Items]):
         vectorizer, X = self._vectorize(rows)
         return self._with_derived(vectorizer, rows, X)
 
-    def _vectorize(self, rows: np.ndarray) -> tuple[TransformerMixin, sparse.csr_array]:
+    def _vectorize(self, rows: np.ndarray) -> tuple[Vectorizer, sparse.csr_array]:
         recipe, counts = self.settings.vectorizer, self.settings.counts
         vectorizer, X = fit_vectorizer(recipe, take(self.X, rows), counts)
         if counts:
@@ -355,7 +355,7 @@ class ClassDataset(Dataset[Items]):
         return kept
 
     def _with_derived(
-        self, vectorizer: TransformerMixin | None, rows: np.ndarray, X: sparse.csr_array
+        self, vectorizer: Vectorizer | None, rows: np.ndarray, X: sparse.csr_array
     ) -> _Features:
         settings, width, described = self.settings, X.shape[1], {}
         if settings.descriptions:

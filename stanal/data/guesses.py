@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special, stats
+import scipy
+from scipy import linalg, special
 
 from stanal.arrays import Arrays
 from stanal.data.outcomes import ClassSet, OneClass, Outcome
@@ -167,7 +168,7 @@ def _knots(confidences: np.ndarray) -> np.ndarray:
     if not len(given):
         return np.zeros((2, _KNOTS))
     places = np.linspace(0, len(given) - 1, _KNOTS).round().astype(int)
-    return np.array([given[places], (stats.rankdata(given)[places] - 0.5) / len(given) - 0.5])
+    return np.array([given[places], (scipy.stats.rankdata(given)[places] - 0.5) / len(given) - 0.5])
 
 
 def _ranks(confidences: np.ndarray, knots: np.ndarray) -> np.ndarray:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import TransformerMixin
 
 from stanal.arrays import Column, Inputs, take
 from stanal.data.labels import class_counts
@@ -17,7 +16,7 @@ from stanal.features.derived import PoolSettings
 from stanal.features.embeddings import with_vectors
 from stanal.features.matrices import checked_matrix
 from stanal.features.text import holds_texts, name_key, text_column
-from stanal.features.vectorizers import RawRows, Recipe, reads_tables
+from stanal.features.vectorizers import RawRows, Recipe, Vectorizer, reads_tables
 from stanal.messages import listed, warn_of
 
 
@@ -166,7 +165,7 @@ def check_spelling(descriptions: Mapping | None, labels: np.ndarray) -> None:
 
 
 def description_rows(
-    descriptions: Mapping, vectorizer: TransformerMixin | None, width: int, counts: bool
+    descriptions: Mapping, vectorizer: Vectorizer | None, width: int, counts: bool
 ) -> dict[object, sparse.csr_array]:
     """Give each described class's rows of features."""
     if reads_tables(vectorizer):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d
 
 from stanal.arrays import Column, objects
 from stanal.data.items import UNLABELLED
@@ -44,7 +43,10 @@ def read_labels(y: Column, rows: int, missing: object, multilabel: bool = False)
             f"y should be a 1d array of classes, but holds {list(several[0])!r}. For several "
             "classes a text, use HierarchicalLogistic(multilabel=True)."
         )
-    labels = column_or_1d(given, warn=True)
+    if (labels := given).ndim != 1:
+        from sklearn.utils.validation import column_or_1d
+
+        labels = column_or_1d(given, warn=True)
     if len(labels) != rows:
         raise InputError(
             f"X has {rows} rows but y has {len(labels)}. Give None for each unlabelled row."

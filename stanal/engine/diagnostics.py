@@ -2,13 +2,10 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-
-if TYPE_CHECKING:
-    from arviz_stats.base.array import BaseArray
 
 MAX_RHAT = 1.05
 MIN_ESS = 100
@@ -94,24 +91,55 @@ def diagnose(quantities: Mapping[str, np.ndarray], divergences: int = 0) -> Diag
     return Diagnostics(float(worst_rhat), float(worst_ess), divergences, tuple(problems))
 
 
-def arviz_stats() -> "BaseArray":
-    """Import ArviZ's statistics, which is slow, and is not needed to predict."""
-    from arviz_stats.base import array_stats
-
-    return array_stats
-
-
 def rhat(chains: np.ndarray) -> float:
-    """Give the rank-normalised split R-hat of (chain, draw). A lone chain is cut in two."""
+    """Give the rank-normalised split R-hat of (chain, draw). A lone chain is cut in two.
+
+    This and `ess` are as Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021) define them. The
+    tests hold both to ArviZ's, whose import takes longer than a short run.
+    """
     if len(chains) == 1:
         chains = chains[0, chains.size % 2 :].reshape(2, -1)
+    halves = _halves(chains)
     with np.errstate(divide="ignore", invalid="ignore"):  # chains that never moved
-        return float(np.nan_to_num(arviz_stats().rhat(chains), nan=np.inf, posinf=np.inf))
+        bulk, tail = (
+            np.sqrt(np.divide(*_variances(_normal_scores(each))))
+            for each in (halves, abs(halves - np.median(halves)))
+        )
+    return float(np.nan_to_num(max(bulk, tail), nan=np.inf, posinf=np.inf))
 
 
 def ess(chains: np.ndarray) -> float:
-    """Give the bulk effective sample size of (chain, draw)."""
-    return float(arviz_stats().ess(chains))
+    """Give the bulk effective sample size of (chain, draw), by Geyer's monotone sequence."""
+    scores = _normal_scores(_halves(chains))
+    if not np.ptp(scores):
+        return float(scores.size)
+    (total, within), draws = _variances(scores), scores.shape[1]
+    spectra = abs(np.fft.rfft(scores - scores.mean(axis=1, keepdims=True), 2 * draws)) ** 2
+    covariances = np.fft.irfft(spectra.mean(axis=0))[:draws] / draws
+    correlations = np.append(1, 1 - (within - covariances[1:]) / total)
+    pairs = correlations[: (draws - 1) // 2 * 2].reshape(-1, 2).sum(axis=1)
+    last = int(np.argmax(np.append(pairs[:-1] <= 0, True)))
+    beyond = correlations[2 * last] if pairs[last] >= 0 else max(correlations[2 * last], 0)
+    time = 2 * np.minimum.accumulate(pairs[:last]).sum() - 1 + beyond
+    return float(scores.size / max(time, 1 / np.log10(scores.size)))
+
+
+def _halves(chains: np.ndarray) -> np.ndarray:
+    half = chains.shape[1] // 2
+    return np.vstack([chains[:, :half], chains[:, -half:]])
+
+
+def _normal_scores(chains: np.ndarray) -> np.ndarray:
+    """Replace each draw by the normal quantile of its rank. Ties share their mean rank."""
+    _, places, counts = np.unique(chains.ravel(), return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - (counts - 1) / 2)[places].reshape(chains.shape)
+    return special.ndtri((ranks - 3 / 8) / (chains.size + 1 / 4))
+
+
+def _variances(chains: np.ndarray) -> tuple[np.floating, np.floating]:
+    """Estimate the variance from all the chains, and from within them."""
+    between = chains.mean(axis=1).var(ddof=1)
+    return chains.var(axis=1).mean() + between, chains.var(axis=1, ddof=1).mean()
 
 
 def has_even_weights(log_likelihood: np.ndarray) -> np.ndarray:
@@ -129,9 +157,11 @@ def smoothed_weights(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
     Even weights are left as they are. They have no heavy tail, so their k is zero.
     """
+    from arviz_stats.base import array_stats
+
     log_weights = special.log_softmax(-log_likelihood, axis=0)
     k = np.where(has_even_weights(log_likelihood), 0, np.inf)
     for row in np.flatnonzero(k):
         with suppress(ValueError, IndexError), np.errstate(all="ignore"):  # too few distinct draws
-            log_weights[:, row], k[row] = arviz_stats().psislw(log_likelihood[:, row])
+            log_weights[:, row], k[row] = array_stats.psislw(log_likelihood[:, row])
     return log_weights, k

@@ -32,7 +32,6 @@ from numpy.typing import ArrayLike
 
 from stanal.arrays import Arrays
 from stanal.engine.build import compiled
-from stanal.engine.diagnostics import arviz_stats
 from stanal.engine.scratch import Result, discard, run_in, scratch_folder
 from stanal.engine.source import StanSource
 from stanal.errors import InputError, StanError
@@ -101,9 +100,7 @@ def sample(program: str | StanSource, data: StanData, options: RunOptions) -> Cm
     defaults: RunOptions = {"parallel_chains": cores, "show_progress": progress}
     model = compiled(program)
     method = partial(model.sample, **defaults | options)
-    # What checks the draws of NUTS is imported while they are made.
-    meanwhile = None if options.get("fixed_param") else arviz_stats
-    return _run(method, data, f"sample {model.name}.stan", progress, meanwhile)
+    return _run(method, data, f"sample {model.name}.stan", progress)
 
 
 def optimize(program: str, data: StanData, options: RunOptions) -> Optimum:
@@ -169,7 +166,6 @@ def _run(
     data: StanData,
     aim: str,
     progress: bool,
-    meanwhile: Callable[[], object] | None = None,
 ) -> Result:
     """Call cmdstanpy in a scratch folder, which is removed with its result, or at exit."""
     folder = scratch_folder()
@@ -180,7 +176,7 @@ def _run(
         if _polars_inherited:
             call = partial(_in_new_process, call, folder)
         with _hushed(progress):
-            fit = run_in(folder, call, meanwhile)
+            fit = run_in(folder, call)
         (folder / "data.json").unlink()
     except BaseException as error:
         discard(folder)
@@ -217,7 +213,8 @@ def _write_data(path: Path, data: StanData) -> None:
 
 def _as_json(value: ArrayLike) -> orjson.Fragment:
     numbers = np.asarray(value)
-    numbers = numbers.astype(np.int64 if numbers.dtype.kind in "biu" else float, order="C")
+    real = np.float32 if numbers.dtype == np.float32 else float
+    numbers = numbers.astype(np.int64 if numbers.dtype.kind in "biu" else real, order="C")
     if numbers.ndim and np.isfinite(numbers).all():  # for NaN and infinity, orjson writes null
         return orjson.Fragment(orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY))
     return orjson.Fragment(json.dumps(numbers.tolist()))

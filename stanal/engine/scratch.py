@@ -48,9 +48,7 @@ def in_background(work: Callable[[], Result]) -> Iterator[Future[Result]]:
             ended.set()
 
 
-def run_in(
-    folder: Path, work: Callable[[], Result], meanwhile: Callable[[], object] | None = None
-) -> Result:
+def run_in(folder: Path, work: Callable[[], Result]) -> Result:
     """Wait for work whose processes name `folder`. Ctrl-C or cancellation ends them.
 
     It runs in a thread because cmdstanpy, stopped while it starts its chains, waits for them all.
@@ -59,8 +57,6 @@ def run_in(
     worker = ThreadPoolExecutor(1)
     future = worker.submit(work)
     try:
-        if meanwhile is not None:
-            meanwhile()
         while not cancel.is_set():
             if wait([future], 0.1).done:  # in steps, so that a signal is always seen
                 return future.result()

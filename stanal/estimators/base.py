@@ -1,7 +1,8 @@
 """What all estimators have in common.
 
 An estimator is a facade in scikit-learn's manner. It turns its arguments into a `Model`, and keeps
-the `Fit` that this returns. The rest of stanal reaches those by `model_of` and `fit_of`.
+the `Fit` that this returns. The rest of stanal reaches those by `model_of` and `fit_of`. public.py
+adds scikit-learn's own base classes.
 """
 
 import inspect
@@ -10,11 +11,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from stanal.arrays import Column, Inputs, Seed
 from stanal.data.dataset import Dataset
@@ -28,9 +27,10 @@ from stanal.models.model import Fit, Model, Sampler
 from stanal.settings import draw_seed
 
 
-class StanEstimator(BaseEstimator, ABC):
+class StanEstimator(ABC):
     """The base of stanal's estimators."""
 
+    kind: ClassVar[str]  # its public name, which a model file has too
     pooling: str
     classes: Sequence | None
     random_state: Seed
@@ -81,7 +81,7 @@ class StanEstimator(BaseEstimator, ABC):
             raise InputError(
                 f"The model was not saved, since a longer run failed too. {fit.failure}"
             )
-        contents = storage.pack(self._own_class().__name__, self.get_params(deep=False), fit)
+        contents = storage.pack(self.kind, settings_of(self), fit)
         write_file(Path(path), format_model(contents, datasets(fit.groups(()), fit)), Kind.MODEL)
 
     @abstractmethod
@@ -138,11 +138,22 @@ class StanEstimator(BaseEstimator, ABC):
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out cmdstanpy's result, whose files go when the original does."""
-        state = dict(super().__getstate__())
+        state = dict(cast(dict, super().__getstate__()))
         return {**state, "stanfit_": None} if "stanfit_" in state else state
 
 
 EstimatorT = TypeVar("EstimatorT", bound=StanEstimator)
+
+
+def settings_of(estimator: StanEstimator) -> dict[str, Any]:
+    """Give the arguments that an estimator was made with."""
+    names = sorted(inspect.signature(type(estimator)).parameters)
+    return {name: getattr(estimator, name) for name in names if hasattr(estimator, name)}
+
+
+def with_settings(estimator: EstimatorT, **changes: object) -> EstimatorT:
+    """Make an estimator like this one, not fitted, with some of its arguments changed."""
+    return type(estimator)(**settings_of(estimator) | changes)
 
 
 def model_of(estimator: StanEstimator, stored: bool = False) -> Any:
@@ -152,7 +163,10 @@ def model_of(estimator: StanEstimator, stored: bool = False) -> Any:
 
 def fit_of(estimator: StanEstimator) -> Any:
     """Give a fitted estimator's `Fit`, which is a `ClassFit` or a `ChainFit`."""
-    check_is_fitted(estimator)
+    if not estimator.__sklearn_is_fitted__():
+        from sklearn.exceptions import NotFittedError
+
+        raise NotFittedError(f"This {estimator.kind} is not fitted yet. Call fit first.")
     return estimator._fit  # noqa: SLF001
 
 

@@ -2,24 +2,25 @@
 
 import inspect
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, model_of, with_fit
-from stanal.estimators.crf import ChainCRF
-from stanal.estimators.logistic import HierarchicalLogistic
+from stanal.estimators.crf import Tagger
+from stanal.estimators.logistic import Logistic
 from stanal.estimators.migrations import migrated
-from stanal.estimators.naive_bayes import HierarchicalNaiveBayes
-from stanal.estimators.own_program import StanClassifier
+from stanal.estimators.naive_bayes import NaiveBayes
+from stanal.estimators.own_program import OwnProgram
 from stanal.estimators.storage import read_settings, unpack
 from stanal.formats.model_file import read_model
 
 MODELS: dict[str, type[StanEstimator]] = {
-    "logistic": HierarchicalLogistic,
-    "naive-bayes": HierarchicalNaiveBayes,
-    "crf": ChainCRF,
+    "logistic": Logistic,
+    "naive-bayes": NaiveBayes,
+    "crf": Tagger,
 }
-_KINDS: list[type[StanEstimator]] = [*MODELS.values(), StanClassifier]
+_KINDS: tuple[type[StanEstimator], ...] = (*MODELS.values(), OwnProgram)
 
 
 def is_program(model: str) -> bool:
@@ -29,7 +30,7 @@ def is_program(model: str) -> bool:
 
 def kind_of(model: str) -> type[StanEstimator]:
     """Give the estimator's class for a name that `--model` takes."""
-    return StanClassifier if is_program(model) else MODELS[model]
+    return OwnProgram if is_program(model) else MODELS[model]
 
 
 def setting_names(kind: type[StanEstimator]) -> set[str]:
@@ -37,26 +38,13 @@ def setting_names(kind: type[StanEstimator]) -> set[str]:
     return set(inspect.signature(kind).parameters)
 
 
-def load(path: str | os.PathLike[str]) -> StanEstimator:
-    """Read a file written by `save` or `stanal fit`. Reading runs no code, and needs no CmdStan.
-
-    Parameters
-    ----------
-    path : the model file, from this release or an earlier one.
-
-    Returns
-    -------
-    The fitted estimator.
-
-    Examples
-    --------
-    >>> model.save("model.nc")
-    >>> stanal.load("model.nc").classes_.tolist()
-    ['neg', 'pos']
-    """
+def read_estimator(
+    path: str | os.PathLike[str], kinds: Iterable[type[StanEstimator]] = _KINDS
+) -> StanEstimator:
+    """Read a model file as the one of these classes that it names."""
     contents = migrated(*read_model(Path(path)))
     description = contents.description
-    kind = {each.__name__: each for each in _KINDS}.get(description["model"])
+    kind = {each.kind: each for each in kinds}.get(description["model"])
     if kind is None or description["settings"].keys() - setting_names(kind):
         raise InputError(
             f"{path} holds a model from stanal {description['stanal_version']} that this version "

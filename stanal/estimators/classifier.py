@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from stanal.arrays import Column, Inputs
 from stanal.data.class_dataset import ClassDataset, ClassSchema
@@ -48,7 +45,7 @@ if TYPE_CHECKING:
     from arviz import ELPDData
 
 
-class Classifier(ClassifierMixin, StanEstimator):
+class Classifier(StanEstimator):
     """The base of stanal's classifiers. A subclass stores its arguments, and makes its model."""
 
     needs_counts: ClassVar[bool] = False  # whether features must be whole counts
@@ -365,13 +362,6 @@ class Classifier(ClassifierMixin, StanEstimator):
             self.feature_names_in_ = fit.schema.column_names
         return super()._adopt(fit)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.positive_only = tags.input_tags.categorical = self.needs_counts
-        tags.classifier_tags.poor_score = self.needs_counts  # the checks' blobs are no counts
-        return tags
-
 
 def raw_items(model: Classifier, X: Inputs, domains: Column) -> RawItems:
     """Check new rows, and put them in the form that the fit's vectorizer takes."""
@@ -382,10 +372,21 @@ def raw_items(model: Classifier, X: Inputs, domains: Column) -> RawItems:
         fit.schema.side.check(side)
     if model.vectorizer_ is None:
         rows = checked_matrix(X, model.needs_counts, least_rows=0)
-        validate_data(model, X, reset=False, skip_check_array=True)
+        _check_columns(model, X)
     else:
         rows = raw_rows(model.vectorizer_, X)
     return RawItems(rows, fit.domains.match(domains, rows.shape[0]), row_data, side)
+
+
+def _check_columns(model: Classifier, X: Inputs) -> None:
+    """Refuse a matrix whose columns are not those of the fit, in scikit-learn's words."""
+    from sklearn.base import BaseEstimator
+    from sklearn.utils.validation import validate_data
+
+    fitted = type(model.kind, (BaseEstimator,), {})()  # the commands' models are no BaseEstimator
+    for name in vars(model).keys() & {"n_features_in_", "feature_names_in_"}:
+        setattr(fitted, name, vars(model)[name])
+    validate_data(fitted, X, reset=False, skip_check_array=True)
 
 
 def _draw_count(draws: int | None) -> int:

@@ -7,8 +7,6 @@ from numbers import Real
 from typing import Self
 
 import numpy as np
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from stanal import tags as entity_tags
 from stanal.arrays import Column, Inputs, Json, Seed
@@ -47,7 +45,7 @@ from stanal.settings import flag, positive, whole
 _MAX_ITER = 2000
 
 
-class ChainCRF(StanEstimator):
+class Tagger(StanEstimator):
     """A linear-chain conditional random field whose weights are shared ones plus each domain's.
 
     `X` holds lists of tokens or of feature dicts. `fit` finds the posterior mode, which is what
@@ -75,6 +73,7 @@ class ChainCRF(StanEstimator):
     'IOB2'
     """
 
+    kind = "ChainCRF"
     _fit: ChainFit
 
     def __init__(
@@ -216,10 +215,9 @@ class ChainCRF(StanEstimator):
         >>> sorted(spans[0])
         ['end', 'label', 'probability', 'start']
         """
-        check_is_fitted(self)
-        texts = raw_texts(texts)
-        pieces = [split_text(text, self._fit.schema.tokenizer) for text in texts]
-        return self._fit.spans_in(texts, pieces, domains)
+        fit, texts = fit_of(self), raw_texts(texts)
+        pieces = [split_text(text, fit.schema.tokenizer) for text in texts]
+        return fit.spans_in(texts, pieces, domains)
 
     def predict_proba(self, X: Inputs, domains: Column = None) -> list[np.ndarray]:
         """Give each token's marginal probabilities under the mode.
@@ -508,8 +506,3 @@ class ChainCRF(StanEstimator):
                 "those of token_features, such as 'word:paris', or 'key:text' for {'key': 'text'}."
             )
         return names
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        return tags

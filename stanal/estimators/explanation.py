@@ -10,9 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.metrics.pairwise import cosine_similarity
 
 from stanal.arrays import chunks, objects
 from stanal.data.inputs import RawItems
@@ -21,6 +18,7 @@ from stanal.data.labels import sets_from
 from stanal.data.outcomes import ClassSet
 from stanal.features.blocks import COUNTS
 from stanal.features.embeddings import with_vectors
+from stanal.features.matrices import scaled_rows, tfidf
 from stanal.features.text import TOKEN
 from stanal.features.vectorizers import reads_tables
 from stanal.formats.cells import label_cell
@@ -130,8 +128,8 @@ class _Explainer(NamedTuple):
             return [labelled.y[:0]] * items.size
         known, new = (labelled.layout.given.of(X) for X in (labelled.X, items.X))
         if labelled.layout.blocks[0].name == COUNTS:  # or else the commonest words would decide
-            known, new = map(TfidfTransformer(sublinear_tf=True).fit(known).transform, (known, new))
-        cosines = cosine_similarity(sparse.csr_array(new), sparse.csr_array(known))
+            known, new = tfidf(known), tfidf(new, among=known)
+        cosines = (scaled_rows(new) @ scaled_rows(known).T).toarray()
         targets = labelled.targets.astype(bool)
         cosines *= (chosen @ targets.T) | np.outer(~chosen.any(axis=1), ~targets.any(axis=1))
         nearest = np.argsort(-cosines, axis=1, kind="stable")[:, :_SIMILAR]

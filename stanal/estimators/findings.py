@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from stanal.data.domains import cell_names
 from stanal.errors import InputError, StanError
@@ -44,7 +44,9 @@ class Learned(NamedTuple):
     def hardly_moved(self) -> bool:
         if self.prior is None or not np.ptp(self.posterior):
             return False
-        return bool(stats.ks_2samp(self.prior, self.posterior, method="asymp").statistic < _HARDLY)
+        return bool(
+            scipy.stats.ks_2samp(self.prior, self.posterior, method="asymp").statistic < _HARDLY
+        )
 
 
 def prior_if_any(fit: ClassFit) -> ClassPosterior | None:
@@ -74,7 +76,9 @@ def learned(fit: ClassFit, prior: ClassPosterior | None) -> list[Learned]:
 
 
 def describe_fit(fit: Fit) -> Iterator[str]:
-    """Yield what a fit has found, a paragraph at a time."""
+    """Yield the sampler's figures and the parameters with their priors, a paragraph at a time."""
+    if fit.diagnostics is not None and fit.diagnostics.trusted and not fit.diagnostics.approximate:
+        yield str(fit.diagnostics)
     if not isinstance(fit, ClassFit):
         assert isinstance(fit, ChainFit)
         yield _fixed_sharing(fit) or _of_scores(fit.posterior)
@@ -87,6 +91,15 @@ def describe_fit(fit: Fit) -> Iterator[str]:
             yield _table(title, [each.entry for each in rows], rows, form)
     if rows := [each for each in parameters if each.name not in (*_TABLES, _SHARED)]:
         yield _table("Parameters", [each.title for each in rows], rows, ".3g")
+
+
+def verdicts(fit: Fit) -> Iterator[str]:
+    """Yield the little that everyone should know of a fit."""
+    if fit.diagnostics is not None and fit.diagnostics.trusted:  # if not, the fit has warned
+        is_rough = fit.diagnostics.approximate
+        yield str(fit.diagnostics) if is_rough else "The fit has passed its checks."
+    if not isinstance(fit, ClassFit):
+        return
     if fit.model.inputs.multilabel:
         yield (
             f"A class is predicted where its probability is over {fit.predictive.threshold:.0%}, "

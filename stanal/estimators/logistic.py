@@ -13,7 +13,7 @@ from stanal.models.logistic.priors import BLOCK_PRIOR, Priors
 from stanal.settings import flag, one_of
 
 
-class HierarchicalLogistic(Classifier):
+class Logistic(Classifier):
     """Logistic regression whose weights are shared ones plus each domain's own.
 
     Parameters
@@ -57,6 +57,8 @@ class HierarchicalLogistic(Classifier):
     >>> described.fit(texts, None).predict(["A wonderful kettle."]).tolist()
     ['pos']
     """
+
+    kind = "HierarchicalLogistic"
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """The facade of naive Bayes. X=None asks about the rows of a transductive fit."""
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from stanal.selection.strategies import EXACT_MAX_GEC, Candidates, select
 from stanal.settings import flag, fraction, one_of, positive, positives, whole
 
 
-class HierarchicalNaiveBayes(Classifier):
+class NaiveBayes(Classifier):
     """Naive Bayes on whole counts, with each domain pulled to what the domains share.
 
     Parameters
@@ -62,7 +63,8 @@ class HierarchicalNaiveBayes(Classifier):
     ['pos']
     """
 
-    needs_counts = True
+    kind = "HierarchicalNaiveBayes"
+    needs_counts: ClassVar[bool] = True
 
     def __init__(
         self,

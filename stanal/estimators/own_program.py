@@ -15,7 +15,7 @@ from stanal.models.own_program.model import ProgramModel
 from stanal.settings import whole
 
 
-class StanClassifier(Classifier):
+class OwnProgram(Classifier):
     """A classifier that your own Stan program defines.
 
     The program takes some of the data `N`, `K`, `V`, `D`, `X`, `y`, `domain`, `start`, `stop`,
@@ -48,6 +48,8 @@ class StanClassifier(Classifier):
     >>> mine.fit(texts, labels).predict(["A superb kettle."]).tolist()
     ['pos']
     """
+
+    kind = "StanClassifier"
 
     default_recipe = "tfidf"  # a program samples every weight, and its priors are the user's
 

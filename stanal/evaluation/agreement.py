@@ -7,7 +7,6 @@ from itertools import chain, combinations, product
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.preprocessing import MultiLabelBinarizer
 
 from stanal.arrays import chunks, objects
 
@@ -55,7 +54,8 @@ def _disagreements(items: Sequence[Item], weights: np.ndarray) -> tuple[np.ndarr
     codes, labels = pd.factorize(objects(chain(*items)))
     starts = np.cumsum([0, *map(len, items)])
     often = weights @ sparse.csr_array((np.ones(len(codes)), codes, starts))
-    masks = MultiLabelBinarizer().fit_transform(labels).astype(float)
+    classes = list(set(chain(*labels)))
+    masks = np.array([[name in label for name in classes] for label in labels], float, ndmin=2)
     sizes, among = masks.sum(axis=1), np.zeros(len(weights))
     for part in chunks(len(masks), 1000):
         shared = masks[part] @ masks.T

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+import scipy
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from stanal.arrays import Json, Seed, chunks
 from stanal.errors import InputError
@@ -134,7 +134,7 @@ def _rows(
     def row(name: str, value: float, draws: list[np.ndarray]) -> Json:
         low, high = np.quantile(draws[0], [(1 - level) / 2, (1 + level) / 2])
         if name == "accuracy":
-            test = stats.binomtest(round(value * count), count)
+            test = scipy.stats.binomtest(round(value * count), count)
             low, high = test.proportion_ci(level, "wilson")
         if name == "calibration_error":  # resampling only adds to it, so bound its error instead
             gaps = calibration_gaps(y, proba, np.ones((1, count)))

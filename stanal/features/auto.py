@@ -37,7 +37,7 @@ def encoder_fault() -> str:
 
 def _takes_encoder(fits: bool, size: str, recipe: str) -> bool:
     if not fits:
-        log.info(
+        log.remark(
             f"Features: {WORDS_ALONE}, since {size} would take long to encode. If you can wait, "
             f"{recipe} needs fewer labels."
         )
@@ -47,6 +47,6 @@ def _takes_encoder(fits: bool, size: str, recipe: str) -> bool:
             f"since the encoder cannot be had. Run `stanal doctor` to fetch it. {fault}"
         )
     else:
-        log.info(f"Features: {recipe}.")
+        log.remark(f"Features: {recipe}.")
         return True
     return False

@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import diskcache
 import numpy as np
 import scipy
-import sklearn
 from scipy import sparse
 
 from stanal.arrays import Arrays
@@ -140,7 +139,7 @@ def _version() -> bytes:
     """Hash all the code that makes features, so that a change to it empties the cache."""
     here = Path(__file__).parent
     files = sorted([*here.glob("*.py"), *here.parent.glob("*.py")])
-    libraries = repr([sys.version, *(each.__version__ for each in (np, scipy, sklearn))])
+    libraries = repr([sys.version, *(each.__version__ for each in (np, scipy))])
     return _digest([libraries.encode(), *(file.read_bytes() for file in files)])
 
 

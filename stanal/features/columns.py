@@ -8,12 +8,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from stanal.arrays import Inputs, Json
 from stanal.errors import InputError
 from stanal.features.dates import PLAIN, date_order, days
 from stanal.features.text import folded
+from stanal.features.transformer import Transformer
 from stanal.messages import listed, log
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", ".", "-")
@@ -29,12 +29,14 @@ _ZONE = r"(\d:\d\d(?::[\d.]+)?) ?(?:z|[-+]\d\d:?\d\d)\b"  # after a time of day
 _POINT_DECIMAL = r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 
 
-class ColumnVectorizer(TransformerMixin, BaseEstimator):
+class ColumnVectorizer(Transformer):
     """Categories become indicators, and so does being missing. Numbers are standardised.
 
     With `counts`, numbers stay as they are and a missing cell adds nothing. With `dates`, a column
     of dates is the number of days.
     """
+
+    kind = "ColumnVectorizer"
 
     def __init__(self, counts: bool = False, dates: bool = False) -> None:
         self.counts = counts

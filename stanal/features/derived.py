@@ -11,8 +11,6 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse, special
-from sklearn.base import TransformerMixin
-from sklearn.preprocessing import normalize
 
 from stanal.arrays import Arrays, chunks, unit
 from stanal.cores import one_thread, side_by_side
@@ -21,7 +19,7 @@ from stanal.features.blocks import EMBEDDINGS, POOL, Block, HintSource, Layout, 
 from stanal.features.cache import pool_features, sparse_parts
 from stanal.features.matrices import beside, row_hashes, rows_of
 from stanal.features.pool import Graph, Topics
-from stanal.features.vectorizers import embedding_width, reads_tables
+from stanal.features.vectorizers import Vectorizer, embedding_width, reads_tables
 from stanal.settings import whole
 
 PLAIN, REFINED = "as written", "refined on the pool"
@@ -59,7 +57,7 @@ class Refinement:
         proba, classes = plain_hint(likeness), likeness.shape[1]
         for _ in range(_ROUNDS):
             # Half way to equal shares, so that no class takes over or dies out.
-            members = normalize(proba / np.sqrt(proba.mean(axis=0) + 1e-12), "l1")
+            members = _summing_to_one(proba / np.sqrt(proba.mean(axis=0) + 1e-12))
             centres = unit(members.T @ places)
             proba = _near(centres, likeness, places)
         beliefs = (proba + ties @ proba) / 2
@@ -71,7 +69,11 @@ class Refinement:
     def hint(self, likeness: np.ndarray, places: np.ndarray, ties: sparse.csr_array) -> np.ndarray:
         """Give rows' probabilities, from their own places and those of their anchors."""
         around = ties @ self.beliefs.astype(float)
-        return normalize(_near(self.centres, likeness, places) + 2 * around, "l1")
+        return _summing_to_one(_near(self.centres, likeness, places) + 2 * around)
+
+
+def _summing_to_one(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(axis=1, keepdims=True)
 
 
 def _near(centres: np.ndarray, likeness: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -132,7 +134,7 @@ class Derived:
 
     def columns(self, X: sparse.csr_array) -> np.ndarray:
         """Give each row's place in the pool and then its hints, side by side."""
-        if not X.shape[0]:  # scikit-learn's functions refuse to work on no rows
+        if not X.shape[0]:  # the graph cannot be asked about no rows
             return self.columns(sparse.csr_array((1, X.shape[1])))[:0]
         parts = chunks(X.shape[0], _AT_ONCE)
         return np.vstack(side_by_side(lambda part: self._columns(rows_of(X, part)), parts))
@@ -208,7 +210,7 @@ class PoolSettings(NamedTuple):
             by_block,
         )
 
-    def knowing(self, vectorizer: TransformerMixin | None) -> "PoolSettings":
+    def knowing(self, vectorizer: Vectorizer | None) -> "PoolSettings":
         """Fill in what a fitted vectorizer tells about its features."""
         if vectorizer is None:
             return self

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from stanal.arrays import Json, chunks, objects
 from stanal.errors import InputError
@@ -14,6 +13,7 @@ from stanal.features.cache import Entries, Store
 from stanal.features.encoder import Encoder, open_encoder, open_first_format
 from stanal.features.encoder_files import DEFAULT
 from stanal.features.reading import LONGEST, Reading
+from stanal.features.transformer import Transformer
 from stanal.messages import log, progress
 
 _GIGABYTES = 4  # in the cache, for each encoder
@@ -21,7 +21,7 @@ _STEP = 256  # texts encoded between writes to the cache
 Text = TypeVar("Text", str, list[str])  # whole, or as tokens
 
 
-class Embeddings(TransformerMixin, BaseEstimator):
+class EncodedTexts(Transformer):
     """A sentence encoder that turns texts into unit vectors.
 
     Parameters
@@ -33,6 +33,8 @@ class Embeddings(TransformerMixin, BaseEstimator):
     >>> vectorizer = stanal.Embeddings("sentence-transformers/all-MiniLM-L12-v2")
     >>> with_vectors = stanal.HierarchicalLogistic(vectorizer=vectorizer)
     """
+
+    kind = "Embeddings"
 
     def __init__(self, encoder: str = DEFAULT) -> None:
         self.encoder = encoder
@@ -122,8 +124,10 @@ def with_vectors(texts: Iterable[str], vectors: Iterable[np.ndarray | None]) -> 
     return carriers
 
 
-class GivenVectors(TransformerMixin, BaseEstimator):
+class GivenVectors(Transformer):
     """It stands where an encoder would."""
+
+    kind = "GivenVectors"
 
     def fit(self, X: Sequence[TextWithVector], y: None = None) -> Self:
         self.adopt({"width": next((len(text.vector) for text in X if text.vector is not None), 1)})

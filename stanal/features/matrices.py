@@ -1,16 +1,18 @@
 """Sparse matrices of features: checks, one form for all of them, and their inner products."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.utils import check_array
+from scipy import linalg, sparse
 
-from stanal.arrays import Inputs, chunks_in_memory
+from stanal.arrays import Inputs, chunks, chunks_in_memory
+from stanal.cores import side_by_side
 from stanal.errors import InputError
 from stanal.features.text import holds_texts
 
+_NULL = 1e-5  # of the largest singular value; what is smaller is rounding error
 _MOST_DENSE = 1200  # columns; enough for an embedding beside sparse features
 
 
@@ -19,10 +21,14 @@ def checked_matrix(X: Inputs, counts: bool, least_rows: int = 1) -> sparse.csr_a
     if not isinstance(X, pd.DataFrame) and holds_texts(X):
         raise InputError("X holds texts, not numbers. Pass vectorizer='tfidf' or 'counts'.")
     X = np.asarray(X) if isinstance(X, np.matrix) else X
-    checked = check_array(
-        X, "csr", ensure_all_finite=False, ensure_min_samples=least_rows, input_name="X"
-    )
-    matrix = sparse.csr_array(checked, dtype=float)
+    is_plain = isinstance(X, np.ndarray | sparse.csr_array) and X.dtype == float and X.ndim == 2
+    if not (is_plain and min(np.shape(X))):
+        from sklearn.utils import check_array
+
+        X = check_array(
+            X, "csr", ensure_all_finite=False, ensure_min_samples=least_rows, input_name="X"
+        )
+    matrix = sparse.csr_array(X, dtype=float)
     if (faulty := ~np.isfinite(matrix.data)).any():
         raise InputError(
             f"X holds NaN or infinity, first in row {_row_of(matrix, faulty)}. Fill it in or drop "
@@ -67,15 +73,75 @@ def rows_of(X: sparse.csr_array, rows: np.ndarray | slice) -> sparse.csr_array:
     return X if np.array_equal(every[rows], every) else X[rows]
 
 
-def beside(X: sparse.csr_array, more: np.ndarray) -> sparse.csr_array:
-    """Add dense columns to X. SciPy takes several times as long to make them sparse."""
-    rows, width = more.shape
+def as_sparse(X: np.ndarray | sparse.csr_array) -> sparse.csr_array:
+    """Give X as sparse rows. SciPy takes several times as long with a nearly full matrix."""
+    if not isinstance(X, np.ndarray):
+        return sparse.csr_array(X)
+    rows, width = X.shape
     columns = np.tile(np.arange(width, dtype=np.int32), rows)
-    starts = np.arange(0, more.size + 1, width, dtype=np.int32 if more.size < 2**31 else np.int64)
-    filled = sparse.csr_array((more.ravel(), columns, starts), more.shape)
-    both = sparse.hstack([X, filled], format="csr")
-    both.eliminate_zeros()
-    return both
+    starts = np.arange(rows + 1, dtype=np.int32 if X.size < 2**31 else np.int64) * width
+    filled = sparse.csr_array((X.flatten(), columns, starts), X.shape)
+    filled.eliminate_zeros()
+    return filled
+
+
+def beside(X: sparse.csr_array, more: np.ndarray) -> sparse.csr_array:
+    """Add dense columns to X."""
+    return sparse.hstack([X, as_sparse(more)], format="csr")
+
+
+def scaled_rows(X: sparse.csr_array, power: int = 2) -> sparse.csr_array:
+    """Give each row the length one or, with a `power` of 1, the sum one. Zeros stay zeros."""
+    scaled = sparse.csr_array(X, dtype=float, copy=True)
+    rows = np.repeat(np.arange(X.shape[0]), np.diff(scaled.indptr))
+    lengths = np.bincount(rows, abs(scaled.data) ** power) ** (1 / power)
+    scaled.data /= np.where(lengths > 0, lengths, 1)[rows]
+    return scaled
+
+
+def inverse_frequencies(texts: int, frequencies: np.ndarray) -> np.ndarray:
+    """Give the smoothed idf of words that stand in so many of the texts."""
+    return 1 + np.log((1 + texts) / (1 + frequencies))
+
+
+def tfidf(counts: sparse.csr_array, among: sparse.csr_array | None = None) -> sparse.csr_array:
+    """Weigh logarithmic counts by their idf `among` some rows or themselves, as unit rows."""
+    among, weighted = counts if among is None else among, counts.astype(float)
+    idf = inverse_frequencies(among.shape[0], np.bincount(among.indices, minlength=among.shape[1]))
+    weighted.data = (1 + np.log(weighted.data)) * idf[weighted.indices]
+    return scaled_rows(weighted)
+
+
+def leading_directions(
+    X: sparse.sparray | np.ndarray, count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the leading terms of X's singular value decomposition, as `numpy.linalg.svd` does.
+
+    It is the randomised method of Halko, Martinsson and Tropp (2011), with two power iterations.
+    """
+    if X.shape[0] < X.shape[1]:
+        right, values, left = leading_directions(X.T, count, seed)
+        return left.T, values, right.T
+    span = np.random.RandomState(seed).normal(size=(X.shape[1], count + 10)).astype(X.dtype)
+    span = by_halves(lambda half: X.T @ (X @ (X.T @ (X @ half))), span)
+    span = linalg.qr(span, mode="economic", check_finite=False)[0]  # on the shorter side
+    span = _orthonormal(by_halves(lambda half: X @ half, span))[0]
+    right, values, rotation = _orthonormal(by_halves(lambda half: X.T @ half, span))
+    return span @ rotation[:, :count], values[:count], right[:, :count].T
+
+
+def _orthonormal(tall: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Write a matrix as `left * values @ right.T`. Where a value is all but zero, so is `left`."""
+    parts = (tall[rows].astype(float) for rows in chunks(len(tall), 2000))
+    squares, right = np.linalg.eigh(sum(part.T @ part for part in parts))
+    values, right = np.sqrt(squares[::-1].clip(0)), right[:, ::-1]
+    scales = np.divide(1, values, out=0 * values, where=values > _NULL * values[0])
+    return tall @ (right * scales).astype(tall.dtype), values, right.astype(tall.dtype)
+
+
+def by_halves(work: Callable[[np.ndarray], np.ndarray], columns: np.ndarray) -> np.ndarray:
+    """Give `work(columns)`, for work that treats each column by itself, on two cores."""
+    return np.hstack(side_by_side(work, map(np.ascontiguousarray, np.array_split(columns, 2, 1))))
 
 
 def is_dense(X: sparse.csr_array) -> bool:
@@ -120,6 +186,25 @@ class CentredRows(NamedTuple):
         products -= (others @ centre)[:, None]
         products -= X @ centre - centre @ centre
         return products
+
+    def rough_gram(self) -> np.ndarray:
+        """Give `products` among the rows themselves, in single precision, several times as soon."""
+        X, centre = self
+        uses = np.bincount(X.indices, minlength=X.shape[1])
+        is_common = (uses * 20 > X.shape[0]) | is_dense(X)
+        if not is_dense(X):
+            is_common[np.argsort(-uses, kind="stable")[_MOST_DENSE:]] = False
+        # The dense columns are centred before they are rounded, so a large mean loses nothing.
+        common = (X[:, is_common].toarray() - centre[is_common]).astype(np.float32)
+        gram = common @ common.T
+        if uses[~is_common].any():
+            rare, centre = X[:, ~is_common], centre[~is_common]
+            offsets = (rare @ centre - centre @ centre / 2).astype(np.float32)
+            rare = rare.astype(np.float32)
+            gram += (rare @ rare.T.tocsr()).toarray()
+            gram -= offsets
+            gram -= offsets[:, None]
+        return gram
 
     def times(self, others: sparse.csr_array, coefficients: np.ndarray) -> np.ndarray:
         """Give `products(others) @ coefficients`, by way of the weights if that is cheaper."""

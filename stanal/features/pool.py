@@ -10,13 +10,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
 from stanal.arrays import chunks, unit
 from stanal.cores import side_by_side
 from stanal.features.blocks import WORDS, Block
-from stanal.features.matrices import is_dense
+from stanal.features.matrices import by_halves, is_dense, leading_directions, scaled_rows
 from stanal.features.text import fewest_texts
 
 _DIRECTIONS = 300
@@ -50,9 +48,9 @@ class Topics:
         X, weights = pool[:, block.start + common], np.ones(len(common))
         if block.name == WORDS:
             weights = np.log((1 + X.shape[0]) / uses[common].clip(1)) ** _RARITY
-        X = normalize(X @ sparse.diags_array(weights)).astype(np.float32)
+        X = scaled_rows(X @ sparse.diags_array(weights)).astype(np.float32)
         X = X.toarray() if is_dense(X) else X.tocsc()  # by columns, products stay in the cache
-        left, values, axes = randomized_svd(X, min(_DIRECTIONS, *X.shape), n_iter=2, random_state=0)
+        left, values, axes = leading_directions(X, min(_DIRECTIONS, *X.shape), seed=0)
         kept = values >= 1e-4 * values[0]
         directions = (axes[kept] * weights).T.astype(np.float16, order="C")
         return cls(block.start + common, directions, unit((left * values)[:, kept]).mean(axis=0))
@@ -92,19 +90,26 @@ class Graph:
     def fit(cls, points: np.ndarray, neighbours: int) -> "Graph":
         """Link each point to its nearest neighbours, and spread the vectors along the links."""
         anchors = _rounded(points).astype(np.int16)
-        places = unsmoothed = anchors.astype(np.float32) / _LENGTH
+        unsmoothed = anchors.astype(np.float32) / _LENGTH
         count = np.array([min(neighbours, len(anchors))])
         links = _links(unsmoothed, anchors.astype(np.float32), count[0])
-        average = normalize(links + links.T, "l1")
-        for _ in range(_STEPS):
-            places = _OWN_PART * unsmoothed + (1 - _OWN_PART) * (average @ places)
-        places = places - places.mean(axis=0)
+        average = ((1 - _OWN_PART) * scaled_rows(links + links.T, 1)).astype(np.float32)
+
+        def spread(places: np.ndarray) -> np.ndarray:
+            own = _OWN_PART * places
+            for _ in range(_STEPS):
+                places = average @ places
+                places += own
+            return places
+
+        places = by_halves(spread, unsmoothed).astype(float)
+        places -= places.mean(axis=0)
         axes = np.linalg.eigh(places.T @ places)[1][:, -_WIDTH:]
         return cls(anchors, count, axes.astype(np.float16), (places @ axes).astype(np.float16))
 
     def ties(self, points: np.ndarray) -> sparse.csr_array:
         """Give weights on each point's nearest anchors that sum to one: (points, anchors)."""
-        return normalize(_links(points, self._anchors, self.neighbours[0]), "l1")
+        return scaled_rows(_links(points, self._anchors, self.neighbours[0]), 1)
 
     def place(self, points: np.ndarray, ties: sparse.csr_array) -> np.ndarray:
         """Average each point with its anchors' places, whether it is in the pool or new."""

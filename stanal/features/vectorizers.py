@@ -7,22 +7,20 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import TransformerMixin, clone
-from sklearn.feature_extraction import text
-from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.pipeline import FeatureUnion, Pipeline
 
 from stanal.arrays import Inputs, Json, spread_evenly
 from stanal.errors import InputError
 from stanal.features.auto import AUTO, recipe_for
 from stanal.features.columns import ColumnVectorizer
-from stanal.features.embeddings import Embeddings, GivenVectors
+from stanal.features.embeddings import EncodedTexts, GivenVectors
 from stanal.features.matrices import checked_matrix
 from stanal.features.text import checked_texts
-from stanal.features.words import NgramVectorizer, Words, WordsOnce, word_counter
+from stanal.features.transformer import Transformer, Union
+from stanal.features.words import NgramVectorizer
 from stanal.messages import listed
 
-Recipe: TypeAlias = str | TransformerMixin
+Vectorizer: TypeAlias = Any  # a `Transformer`, or one of scikit-learn's
+Recipe: TypeAlias = str | Vectorizer
 RawRows: TypeAlias = np.ndarray | pd.DataFrame  # texts, or a table
 ENCODED = ("embeddings", "embeddings+tfidf")
 COUNTED = ("counts", "plain-counts")
@@ -30,20 +28,8 @@ RECIPES = (AUTO, "tfidf", *COUNTED, *ENCODED, "columns")
 _NO_WORDS = "The texts share no words to learn from. Check that the right column holds them."
 _TEXTS_READ, _WORDS_TRIED = 2000, 1000
 
-_SIMPLE: dict[str, type[TransformerMixin]] = {
-    kind.__name__: kind
-    for kind in (
-        text.CountVectorizer,
-        text.TfidfVectorizer,
-        text.HashingVectorizer,
-        text.TfidfTransformer,
-        ColumnVectorizer,
-        Embeddings,
-        GivenVectors,
-        NgramVectorizer,
-        Words,
-        WordsOnce,
-    )
+_OURS = {
+    kind.kind: kind for kind in (ColumnVectorizer, EncodedTexts, GivenVectors, NgramVectorizer)
 }
 _UNION_SETTINGS = ("transformer_weights", "verbose_feature_names_out")
 _CURE = (
@@ -59,18 +45,25 @@ def resolved(recipe: Recipe | None, X: Inputs, counts: bool) -> Recipe | None:
     return "counts" if counts else recipe_for(checked_texts(X).tolist())
 
 
-def fit_vectorizer(
-    choice: Recipe, X: Inputs, counts: bool
-) -> tuple[TransformerMixin, sparse.csr_array]:
+def fit_vectorizer(choice: Recipe, X: Inputs, counts: bool) -> tuple[Vectorizer, sparse.csr_array]:
     """Return the fitted vectorizer and X's matrix. It never sees a label."""
-    if hasattr(choice, "fit_transform"):
+    vectorizer: Vectorizer
+    if isinstance(choice, Transformer):
+        vectorizer = deepcopy(choice)
+    elif hasattr(choice, "fit_transform"):
+        from sklearn.base import clone
+
         vectorizer = clone(choice)
     elif choice == "columns":
         vectorizer = ColumnVectorizer(counts)
     elif choice in COUNTED:
+        from stanal.features.counts import word_counter
+
         vectorizer = word_counter(checked_texts(X), plain=choice != "counts")
     elif choice in RECIPES:
-        vectorizer = NgramVectorizer() if choice == "tfidf" else with_encoder(choice, Embeddings())
+        vectorizer = (
+            NgramVectorizer() if choice == "tfidf" else with_encoder(choice, EncodedTexts())
+        )
     else:
         raise InputError(
             f"vectorizer must be one of {listed(RECIPES)} or a scikit-learn transformer, "
@@ -84,7 +77,7 @@ def fit_vectorizer(
         raise
 
 
-def with_features(vectorizer: TransformerMixin, kept: np.ndarray) -> TransformerMixin | None:
+def with_features(vectorizer: Vectorizer, kept: np.ndarray) -> Vectorizer | None:
     """Give a copy that knows only the features in this mask, or None if it is a user's own."""
     if not hasattr(parts_of(vectorizer)[-1], "keep_features"):
         return None
@@ -96,12 +89,11 @@ def with_features(vectorizer: TransformerMixin, kept: np.ndarray) -> Transformer
     return smaller
 
 
-def with_encoder(recipe: str, encoder: TransformerMixin) -> TransformerMixin:
+def with_encoder(recipe: str, encoder: Vectorizer) -> Vectorizer:
     """Make the transformer of a recipe that has embeddings, with this encoder."""
     if recipe == "embeddings":
         return encoder
-    parts = [("embeddings", encoder), ("tfidf", NgramVectorizer())]
-    return FeatureUnion(parts, verbose_feature_names_out=False)
+    return Union([("embeddings", encoder), ("tfidf", NgramVectorizer())])
 
 
 def parts_of(recipe: Recipe | None) -> list[Any]:
@@ -109,18 +101,21 @@ def parts_of(recipe: Recipe | None) -> list[Any]:
     return [part for _, part in getattr(recipe, "transformer_list", [("", recipe)])]
 
 
-def embedding_width(vectorizer: TransformerMixin | None) -> int | None:
+def embedding_width(vectorizer: Vectorizer | None) -> int | None:
     """Count its first columns that are an embedding, or give None for an unknown kind."""
     parts = parts_of(vectorizer)
-    if isinstance(parts[0], Embeddings | GivenVectors):
+    if isinstance(parts[0], EncodedTexts | GivenVectors):
         return parts[0].learned_["width"]
-    return 0 if all(isinstance(part, NgramVectorizer | CountVectorizer) for part in parts) else None
+    are_words = (isinstance(p, NgramVectorizer) or hasattr(p, "vocabulary_") for p in parts)
+    return 0 if all(are_words) else None
 
 
-def words_to_try(vectorizer: TransformerMixin | None, texts: np.ndarray | None) -> tuple[str, ...]:
+def words_to_try(vectorizer: Vectorizer | None, texts: np.ndarray | None) -> tuple[str, ...]:
     """Give the texts' commonest words, if its features are no words but it can encode any."""
-    if texts is None or not isinstance(parts_of(vectorizer)[0], Embeddings):
+    if texts is None or not isinstance(parts_of(vectorizer)[0], EncodedTexts):
         return ()
+    from stanal.features.counts import word_counter
+
     some = texts[spread_evenly(len(texts), min(len(texts), _TEXTS_READ))]
     counter = word_counter(some, plain=False)
     try:
@@ -131,7 +126,7 @@ def words_to_try(vectorizer: TransformerMixin | None, texts: np.ndarray | None) 
     return tuple(counter.get_feature_names_out()[commonest[uses[commonest] > 1]])
 
 
-def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:
+def vectorizer_names(vectorizer: Vectorizer | None) -> np.ndarray | None:
     """Give the names of its features, or None if it is None or hashes them."""
     try:
         return None if vectorizer is None else vectorizer.get_feature_names_out()
@@ -141,8 +136,8 @@ def vectorizer_names(vectorizer: TransformerMixin | None) -> np.ndarray | None:
 
 def reads_tables(vectorizer: Recipe) -> bool:
     """Tell whether a vectorizer or recipe takes a whole table, and not texts."""
-    first = vectorizer[0] if isinstance(vectorizer, Pipeline) else vectorizer
-    by_column = hasattr(first, "transformers")  # a ColumnTransformer, which is slow to import
+    first = vectorizer[0] if hasattr(vectorizer, "steps") else vectorizer
+    by_column = hasattr(first, "transformers")  # as a ColumnTransformer has
     return first == "columns" or isinstance(first, ColumnVectorizer) or by_column
 
 
@@ -153,22 +148,20 @@ def raw_rows(vectorizer: Recipe, X: Inputs) -> RawRows:
     return checked_texts(X)
 
 
-def vectorizer_record(vectorizer: TransformerMixin) -> Json:
+def vectorizer_record(vectorizer: Vectorizer) -> Json:
     """Give the settings of a vectorizer, and what it has learned if it is fitted."""
-    kind = type(vectorizer)
-    if kind is Pipeline:
+    kind = _kind(vectorizer)
+    if kind == "Pipeline":
         return {
             "kind": "Pipeline",
             "parts": [[n, vectorizer_record(part)] for n, part in vectorizer.steps],
         }
-    if kind is FeatureUnion:
+    if kind == "FeatureUnion":
         parts = [[name, vectorizer_record(part)] for name, part in vectorizer.transformer_list]
         settings = {name: getattr(vectorizer, name) for name in _UNION_SETTINGS}
         return {"kind": "FeatureUnion", "parts": parts, **settings}
-    if kind not in _SIMPLE.values():
-        raise InputError(f"A {kind.__name__} cannot be saved. {_CURE}")
     settings = {name: _plain(name, value) for name, value in vectorizer.get_params().items()}
-    description: Json = {"kind": kind.__name__, "settings": settings}
+    description: Json = {"kind": kind, "settings": settings}
     if hasattr(vectorizer, "vocabulary_"):
         description["vocabulary"] = vectorizer.get_feature_names_out().tolist()
     if hasattr(vectorizer, "idf_"):
@@ -177,19 +170,21 @@ def vectorizer_record(vectorizer: TransformerMixin) -> Json:
         description["columns"] = vectorizer.columns_
     if hasattr(vectorizer, "learned_"):
         description["learned"] = vectorizer.learned_
-    if kind in (text.TfidfVectorizer, text.TfidfTransformer) and not vectorizer.use_idf:
+    if kind in ("TfidfVectorizer", "TfidfTransformer") and not vectorizer.use_idf:
         transformer = getattr(vectorizer, "_tfidf", vectorizer)
         description["width"] = getattr(transformer, "n_features_in_", None)
     return description
 
 
-def restore_vectorizer(description: Json) -> TransformerMixin:
+def restore_vectorizer(description: Json) -> Vectorizer:
     """Rebuild a vectorizer from its `vectorizer_record`."""
     if "parts" in description:
         parts = [(name, restore_vectorizer(part)) for name, part in description["parts"]]
-        if description["kind"] == "Pipeline":
-            return Pipeline(parts)
-        return FeatureUnion(parts, **{name: description[name] for name in _UNION_SETTINGS})
+        settings = {name: description[name] for name in _UNION_SETTINGS if name in description}
+        are_ours = all(isinstance(part, Transformer) for _, part in parts)
+        if are_ours and settings and not any(settings.values()):
+            return Union(parts)
+        return _of_scikit_learn()[description["kind"]](parts, **settings)
     settings = dict(description["settings"])
     if settings.get("input", "content") != "content":  # it would open the files that texts name
         raise InputError(f"A vectorizer that reads files cannot be loaded. {_CURE}")
@@ -197,7 +192,8 @@ def restore_vectorizer(description: Json) -> TransformerMixin:
         settings["ngram_range"] = tuple(settings["ngram_range"])
     if "dtype" in settings:
         settings["dtype"] = np.dtype(settings["dtype"]).type
-    vectorizer = _SIMPLE[description["kind"]](**settings)
+    kind = description["kind"]
+    vectorizer = (_OURS.get(kind) or _of_scikit_learn()[kind])(**settings)
     if "vocabulary" in description:
         vocabulary = {word: index for index, word in enumerate(description["vocabulary"])}
         vectorizer.set_params(vocabulary=vocabulary, lowercase=False).fit([""])
@@ -206,13 +202,35 @@ def restore_vectorizer(description: Json) -> TransformerMixin:
         vectorizer.fit(np.zeros((1, description["width"])))
     if "idf" in description:
         vectorizer.idf_ = np.array(description["idf"], dtype=settings.get("dtype", float))
-        if isinstance(vectorizer, text.TfidfTransformer):
+        if kind == "TfidfTransformer":
             vectorizer.n_features_in_ = len(vectorizer.idf_)
     if "columns" in description:
         vectorizer.columns_ = description["columns"]
     if "learned" in description:
         vectorizer.adopt(description["learned"])
     return vectorizer
+
+
+def _kind(vectorizer: Vectorizer) -> str:
+    """Give a vectorizer's name in a model file, or refuse one whose code could not be stored."""
+    kind = type(vectorizer)
+    if isinstance(vectorizer, Transformer) and kind.__module__.startswith("stanal."):
+        return vectorizer.kind
+    if kind not in _of_scikit_learn().values():
+        raise InputError(f"A {kind.__name__} cannot be saved. {_CURE}")
+    return kind.__name__
+
+
+def _of_scikit_learn() -> dict[str, type]:
+    """Import the other classes that a model file can hold."""
+    from sklearn.feature_extraction import text
+    from sklearn.pipeline import FeatureUnion, Pipeline
+
+    from stanal.features.counts import Words, WordsOnce
+
+    of_texts = text.CountVectorizer, text.TfidfVectorizer, text.HashingVectorizer
+    kinds = *of_texts, text.TfidfTransformer, FeatureUnion, Pipeline, Words, WordsOnce
+    return {kind.__name__: kind for kind in kinds}
 
 
 def _plain(name: str, value: object) -> object:

@@ -1,34 +1,25 @@
-"""Texts as sparse rows of words: tf-idf of words and characters, and plain counts.
-
-Counts are for naive Bayes, which takes each for independent evidence. But words come in bursts, and
-a few texts, such as tables and attachments, have thousands of their own. So by default each word
-counts once.
-"""
+"""Texts as sparse rows of tf-idf: of words, pairs of words and runs of characters."""
 
 import json
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, compress
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.feature_extraction.text import CountVectorizer
 
-from stanal.arrays import Arrays, Json, spread_evenly
+from stanal.arrays import Arrays, Json
 from stanal.features.cache import pool_features, sparse_from, sparse_parts
+from stanal.features.matrices import inverse_frequencies
 from stanal.features.text import TOKEN, fewest_texts, split_tokens
+from stanal.features.transformer import Transformer
 
 SHORT = 300  # characters in the median text; in longer texts, runs cost much and add little
-_runs_in = CountVectorizer(analyzer="char_wb", ngram_range=(2, 5), lowercase=False).build_analyzer()
+_RUNS = range(2, 6)  # their lengths in characters
 _WORDS_KEPT = 1 << 16  # whose runs are kept at hand
 _MOST_IN_RUNS = 2_000  # characters of one word; the rest of an embedded image gives no runs
-
-_MOST_MEDIANS = 3  # how many times the median text's words count in one text
-_ALWAYS_COUNTED = 100
-_MEASURED = 1000  # texts, for that median
 
 
 class _Tokens(NamedTuple):
@@ -64,8 +55,10 @@ class _Runs:
         return codes
 
 
-class NgramVectorizer(TransformerMixin, BaseEstimator):
+class NgramVectorizer(Transformer):
     """Model files hold `learned_`, so whatever changes its features must be written there."""
+
+    kind = "NgramVectorizer"
 
     def fit(self, X: Sequence[str], y: None = None) -> Self:
         self.fit_transform(X)
@@ -114,8 +107,11 @@ class NgramVectorizer(TransformerMixin, BaseEstimator):
             _counts(tokens.rows, codes, len(texts), width),
             _counts(rows, self._pairs.get_indexer(pairs), len(texts), len(self._pairs)),
         ]
-        runs = [] if self._runs is None else [_run_counts(texts, self._runs.counts, most)]
-        return _weighted([sparse.hstack(parts, format="csr"), *runs], self._idf)
+        blocks = [sparse.hstack(parts, format="csr")]
+        if self._runs is not None:
+            by_text, distinct = _spaced_words(texts, most)
+            blocks.append(by_text @ self._runs.counts(distinct))
+        return _weighted(blocks, self._idf)
 
     def get_feature_names_out(self, input_features: None = None) -> np.ndarray:
         """Name the features. A run of characters stands in brackets."""
@@ -136,10 +132,10 @@ def _learn(X: Sequence[str]) -> tuple[list[sparse.csr_array], Json]:
     first, second = np.searchsorted(kept, np.divmod(pairs[kept_pairs], len(tokens.distinct)))
     blocks, runs = [sparse.hstack([words, both], format="csr")], np.array([])
     if np.median([len(text) for text in texts]) <= SHORT and any(map(str.strip, texts)):
-        counter = CountVectorizer(analyzer=_runs_in)
-        counts = _run_counts(texts, counter.fit_transform, _MOST_IN_RUNS)
-        counts, kept_runs = _common(counts, least)
-        blocks, runs = [*blocks, counts], counter.get_feature_names_out()[kept_runs]
+        by_text, distinct = _spaced_words(texts, _MOST_IN_RUNS)
+        rows, codes, runs = _tokens(map(_runs_in, distinct), sort=True)
+        counts, kept_runs = _common(by_text @ _counts(rows, codes, len(distinct), len(runs)), least)
+        blocks, runs = [*blocks, counts], runs[kept_runs]
     frequencies = np.concatenate([_frequencies(block) for block in blocks])
     if not len(frequencies):
         raise ValueError("empty vocabulary")
@@ -155,7 +151,7 @@ def _learn(X: Sequence[str]) -> tuple[list[sparse.csr_array], Json]:
 
 
 def _idf(learned: Json) -> np.ndarray:
-    return 1 + np.log((1 + learned["texts"]) / (1 + np.array(learned["frequencies"])))
+    return inverse_frequencies(learned["texts"], np.array(learned["frequencies"]))
 
 
 def _weighted(blocks: list[sparse.csr_array], idf: np.ndarray) -> sparse.csr_array:
@@ -202,56 +198,13 @@ def _common(counts: sparse.csr_array, least: int) -> tuple[sparse.csr_array, np.
     return counts[:, kept], kept
 
 
-def _run_counts(
-    texts: list[str], count: Callable[[list[str]], sparse.csr_array], most: int | None
-) -> sparse.csr_array:
-    """Count each text's runs of characters. `count` gives the runs of each distinct word."""
+def _spaced_words(texts: list[str], most: int | None) -> tuple[sparse.csr_array, list[str]]:
+    """Count what stands between spaces in each text, and give the `most` characters of each."""
     rows, codes, distinct = _tokens(map(str.split, texts))
-    runs = sparse.csr_array(count([word[:most] for word in distinct]))
-    return _counts(rows, codes, len(texts), len(distinct)) @ runs
+    return _counts(rows, codes, len(texts), len(distinct)), [word[:most] for word in distinct]
 
 
-class Words(CountVectorizer):
-    """A letter with an accent is the same whether it is written as one character or as two."""
-
-    def build_preprocessor(self) -> Callable[[str], str]:
-        lowered = super().build_preprocessor()
-        return lambda text: lowered(unicodedata.normalize("NFC", text))
-
-    def keep_features(self, kept: np.ndarray) -> None:
-        """Forget the words that are not in this mask."""
-        words = self.get_feature_names_out()[kept]
-        self.vocabulary_ = {word: column for column, word in enumerate(words)}
-
-
-class WordsOnce(Words):
-    """Each word counts once, and only the first `most` different words of a text do."""
-
-    def __init__(
-        self,
-        most: int | None = None,
-        min_df: int = 1,
-        lowercase: bool = True,
-        vocabulary: dict[str, int] | None = None,
-        token_pattern: str = TOKEN,
-    ) -> None:
-        super().__init__(
-            token_pattern=token_pattern, min_df=min_df, lowercase=lowercase, vocabulary=vocabulary
-        )
-        self.most = most
-
-    def build_analyzer(self) -> Callable[[str], list[str]]:
-        words = super().build_analyzer()
-        return lambda text: list(dict.fromkeys(words(text)))[: self.most]
-
-
-def word_counter(texts: np.ndarray, plain: bool) -> CountVectorizer:
-    """Make a counter of words that suits these texts. It is not fitted yet."""
-    least = fewest_texts(len(texts))
-    if plain:
-        return Words(token_pattern=TOKEN, min_df=least)
-    words = WordsOnce().build_analyzer()
-    sizes = [
-        len(words(texts[row])) for row in spread_evenly(len(texts), min(len(texts), _MEASURED))
-    ]
-    return WordsOnce(max(int(_MOST_MEDIANS * np.median(sizes or 0)), _ALWAYS_COUNTED), least)
+def _runs_in(word: str) -> list[str]:
+    """List the runs of characters in a word that has a space on either side."""
+    spaced = f" {word} "
+    return [spaced[at : at + size] for size in _RUNS for at in range(len(spaced) - size + 1)]

@@ -78,5 +78,5 @@ def _columns(table: Table) -> list[str | None]:
                 )
     if others or table.nameless:
         passed = listed(others) or "one with no name"
-        log.info(f"{table.path}: these columns are passed over: {passed}. {_SHAPE}")
+        log.remark(f"{table.path}: these columns are passed over: {passed}. {_SHAPE}")
     return columns

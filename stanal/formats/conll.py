@@ -259,7 +259,7 @@ def _tags_in_misc(rows: list[list[str]], path: Path) -> tuple[str, str]:
     for key, tags in values.items():
         is_meant = key.casefold() in _ENTITY_KEYS or OUTSIDE in tags
         if is_meant and 2 * sum(map(_is_entity_tag, tags)) > len(tags) and {*tags} != {OUTSIDE}:
-            log.info(
+            log.remark(
                 f"{path}: the tags are the entities under {key}= in the last column. For the parts "
                 "of speech, add --tag-column 4."
             )

@@ -43,21 +43,22 @@ def delimited_parts(
 
     If `exact`, cells keep their leading spaces and their own line ends, for offsets to count.
     """
-    reader, written, start = None, list[str](), 0
+    reader, rest, start = None, "", 0
     for text, is_last in texts:
-        written += io.StringIO(text, newline="")
+        text = rest + text
         # Unlike splitlines, this splits only at \r and \n. Files that were joined keep their marks.
-        lines = [n.removeprefix("\ufeff") for n in io.StringIO("".join(written), newline=None)]
+        lines = [n.removeprefix("\ufeff") for n in io.StringIO(text, newline=None)]
         with long_cells():
             if reader is None:
                 header, delimiter, start = _layout(lines, path, names, columns, tabs)
                 fewest = _fewest_cells(lines[start : start + 200], delimiter, len(header))
                 reader = _Reader(path, delimiter, len(header), fewest)
             rows, end = reader.rows(lines, start, is_last)
+            written = list(io.StringIO(text, newline="")) if exact or lines[end:] else []
             if exact:
                 rows = [(n, _as_written(cells, written, n - 1, delimiter)) for n, cells in rows]
         yield header, [(reader.before + n, cells) for n, cells in rows] if reader.before else rows
-        written, start, reader.before = written[end:], 0, reader.before + end
+        rest, start, reader.before = "".join(written[end:]), 0, reader.before + end
 
 
 def _layout(

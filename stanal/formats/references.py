@@ -83,7 +83,7 @@ def parse_references(text: str, path: Path) -> dict[int, Reference]:
     """Give each record by the number of its first line."""
     records = {line: _reference(record) for line, record in _records(_plain(text), path)}
     if lines := [line for line, record in records.items() if not record.title]:
-        log.info(f"{path}, line {lines[0]}: this record has no title ({len(lines):,} such).")
+        log.remark(f"{path}, line {lines[0]}: this record has no title ({len(lines):,} such).")
     return records
 
 

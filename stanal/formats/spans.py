@@ -103,7 +103,9 @@ def tag_tokens(answer: MarkedText, tokens: Sequence[str]) -> tuple[list[str], li
         pieces += [token[a:b].strip() for a, b in pairwise(cuts)]
         tags += [f"{'I' if span == last else 'B'}-{span.kind}" for span in touching] or [OUTSIDE]
         if touching and (touching[0].start > start or touching[-1].stop < stop):
-            log.info(f"{answer.place}: a span covers part of {token!r}, and counts for all of it.")
+            log.remark(
+                f"{answer.place}: a span covers part of {token!r}, and counts for all of it."
+            )
         start, last = stop, touching[-1] if touching else None
     return pieces, tags
 
@@ -163,7 +165,9 @@ def in_code_points(marked: Sequence[Marked], text: str, place: str) -> list[Span
         return [_by_its_text(*pair, text, place) for pair in zip(readings[0], marked, strict=True)]
     best = next((r for r in fitting if all(is_whole(span, text) for span in r)), fitting[0])
     if best != fitting[0] and any(span.text is None for span in marked):
-        log.info(f"{place}: the offsets fit the words only in another unit, and are read in that.")
+        log.remark(
+            f"{place}: the offsets fit the words only in another unit, and are read in that."
+        )
     return best
 
 

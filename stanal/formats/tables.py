@@ -156,7 +156,7 @@ def table_parts(
     if not any(name.strip() for name in header):
         raise InputError(f"{path} is empty. It needs a header and a row for each text.")
     if rows and (both := two_row_header(header, rows[0][1], names)) and {*both} - {*header}:
-        log.info(
+        log.remark(
             f"{path}: the header has two rows, which make names such as "
             f"{next(new for new in both if new not in header)!r}."
         )
@@ -205,7 +205,7 @@ def without_duplicates(tables: Sequence[Table]) -> tuple[list[Table], dict[str, 
         kept[path][line], names[path, line] = Reference(*fields), paper.id
         by_id |= {ids[n]: paper for n in group}
     if merged := len(records) - len(names):
-        log.info(
+        log.remark(
             f"{len(records):,} records are read as {len(names):,}, with {merged:,} merged as "
             f"{'a duplicate' if merged == 1 else 'duplicates'}."
         )
@@ -249,7 +249,7 @@ def _without_headers(header: list[str], rows: list[Record], path: Path) -> list[
         )
     if not (numbers := further_headers(header, rows)):
         return rows
-    log.info(
+    log.remark(
         f"{path}, {row_unit(path)} {numbers[0]}: this is a header too, and is passed over "
         f"({len(numbers)} such)."
     )
@@ -330,5 +330,5 @@ def _worksheet(
         return list(columns), sheet.from_row(1)
     _, top = find_header(sheet.rows[:TITLE_ROWS], names)
     if any(map(any, sheet.rows[:top])):
-        log.info(f"{path}: the header is row {top + 1}, and the rows above it count as a title.")
+        log.remark(f"{path}: the header is row {top + 1}, and the rows above it count as a title.")
     return sheet.rows[top], sheet.from_row(top + 2)

@@ -124,7 +124,7 @@ def from_records(
             sentence, rejected = sentence._replace(tags=None), rejected + 1
         sentences += [sentence] if sentence.tokens else []
     if rejected:
-        log.info(f"{path}: {rejected} answers were rejected or ignored, and count as untagged.")
+        log.remark(f"{path}: {rejected} answers were rejected or ignored, and count as untagged.")
     return sentences
 
 

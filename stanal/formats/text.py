@@ -146,7 +146,7 @@ def _decoded(content: bytes, path: Path, encoding: Encodings) -> str:
         raise InputError(f"{path} is in no encoding that was tried. Name it with --encoding.")
     used = str(decoded.original_encoding)
     if content and not used.startswith("utf") and used not in (named or ()):
-        log.info(f"{path} is not UTF-8, and is read as {used}. --encoding names another.")
+        log.remark(f"{path} is not UTF-8, and is read as {used}. --encoding names another.")
     return (decoded.unicode_markup or "").replace("\0", "")  # the padding of some database exports
 
 

@@ -1,20 +1,19 @@
 """The round: fit, shortlist and pick. Commands, studies and notebooks all go through it."""
 
 from collections.abc import Iterable, Sized
-from copy import copy
+from copy import copy, deepcopy
 from functools import cached_property
 from typing import overload
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from stanal.arrays import Column, Inputs, Seed
 from stanal.data.class_dataset import ClassDataset
 from stanal.data.dataset import Dataset
 from stanal.data.domains import question_keys, read_domains
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator, model_of, with_fit
+from stanal.estimators.base import StanEstimator, model_of, with_fit, with_settings
 from stanal.estimators.classifier import Classifier
 from stanal.features.text import holds_texts, name_key
 from stanal.labelling.audit import (
@@ -245,7 +244,7 @@ class Learner:
         self.settle()
         fit = self.fit_at(FULL)
         if self._model is None:
-            self._model = with_fit(clone(self.estimator), fit)
+            self._model = with_fit(deepcopy(self.estimator), fit)
         return self._model
 
     # What follows is for the rest of stanal, and is no part of the public interface.
@@ -526,9 +525,9 @@ def _prepared(estimator: StanEstimator, X: Inputs, seed: int) -> StanEstimator:
             "A Learner needs one of stanal's estimators, such as HierarchicalLogistic(), not "
             f"{estimator!r}. Give it a transformer as its vectorizer, in place of a Pipeline."
         )
-    prepared = clone(estimator)
+    prepared = deepcopy(with_settings(estimator))
     if prepared.random_state is None:
-        prepared.set_params(random_state=seed)
+        prepared.random_state = seed
     if isinstance(prepared, Classifier) and prepared.vectorizer is None and holds_texts(X):
-        prepared.set_params(vectorizer=prepared.default_recipe)
+        prepared.vectorizer = prepared.default_recipe
     return prepared

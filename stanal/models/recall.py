@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 
 from stanal.arrays import flat
 from stanal.engine.runs import Draws
@@ -90,5 +90,7 @@ def hypergeometric_p(search: Search, goal: float) -> float:
     finds = search.finds[::-1].cumsum()
     last = np.flatnonzero(np.append(np.diff(finds), 1))  # the longest run with each count of finds
     return float(
-        stats.hypergeom.cdf(finds[last], left + last + 1, missed + finds[last], last + 1).min()
+        scipy.stats.hypergeom.cdf(
+            finds[last], left + last + 1, missed + finds[last], last + 1
+        ).min()
     )

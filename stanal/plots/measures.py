@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
-from sklearn.base import TransformerMixin
+import scipy
+from scipy import sparse
 
 from stanal.arrays import Json, objects
 from stanal.data.items import Items
 from stanal.estimators.findings import Learned, learned, prior_if_any
 from stanal.evaluation.metrics import probability_bins
 from stanal.features.matrices import checked_matrix
+from stanal.features.vectorizers import Vectorizer
 from stanal.models.classifier import ClassFit
 
 _SHARING = ("shared_fraction", "domain_scale", "kappa")  # how the models name it
@@ -81,7 +82,7 @@ def _reliability(has_class: np.ndarray, proba: np.ndarray, name: object) -> Json
     """Give each bin's mean probability, its observed frequency with an interval, and its size."""
     bins, points = probability_bins(proba), []
     for members in (bins == value for value in np.unique(bins)):
-        test = stats.binomtest(int(has_class[members].sum()), int(members.sum()))
+        test = scipy.stats.binomtest(int(has_class[members].sum()), int(members.sum()))
         low, high = test.proportion_ci(method="wilson")
         points.append([proba[members].mean(), test.statistic, low, high, test.n])
     expected, observed, *_, sizes = np.transpose(points)
@@ -96,7 +97,7 @@ class Probes(NamedTuple):
     X: sparse.csr_array
 
     @classmethod
-    def of(cls, words: Sequence[str], vectorizer: TransformerMixin) -> "Probes":
+    def of(cls, words: Sequence[str], vectorizer: Vectorizer) -> "Probes":
         """Encode each word as a text of its own."""
         return cls(words, checked_matrix(vectorizer.transform(objects(words)), counts=False))
 

@@ -240,7 +240,7 @@ def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
         if not table.find(ID):
             table.require(source.id, "id", cure=_CURE)
     if is_flat := bool(table.find(SUBMISSION)):
-        log.info(
+        log.remark(
             f"{table.path} is a flat export, which leaves out tasks that were skipped, so they "
             "may be offered again. Label Studio's export as JSON has them."
         )

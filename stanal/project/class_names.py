@@ -69,7 +69,7 @@ def understood(entries: list[Entry], declared: Sequence[str], source: Source) ->
     names = _Names(entries, [*declared, *source.formerly], source)
     meant = {name: names.classes_in(name) for name in names.first}
     if split := [name for name, parts in meant.items() if len(parts) > 1]:
-        log.info(f"Cells such as {split[0]!r} count as several classes.")
+        log.remark(f"Cells such as {split[0]!r} count as several classes.")
     entries = _renamed(entries, meant, source)
     names = _Names(entries, [*declared, *source.formerly], source)
     names.refuse_no_answers()
@@ -139,7 +139,7 @@ def _rows_joined(entries: list[Entry]) -> list[Entry]:
                 f"{place}: every text has a row for every class. If another column says which of "
                 "them apply, keep only those rows."
             )
-        log.info(
+        log.remark(
             f"{place}: a text with several rows has the classes of them all. If those are by "
             "several coders, name their column with --coder."
         )
@@ -283,7 +283,7 @@ class _Names:
                 continue
             declared = [self.declared[other] for other in others & self.declared.keys()]
             if len(declared) == 1 and key == spreadsheet_key(key):
-                log.info(f"The label {name!r} counts as the class {declared[0]!r}.")
+                log.remark(f"The label {name!r} counts as the class {declared[0]!r}.")
                 meant[name] = declared
             elif not any(self.files[key] & self.files.get(other, set()) for other in others):
                 self._refuse(

@@ -13,9 +13,10 @@ from stanal.data.groups import split_period
 from stanal.data.labels import class_counts
 from stanal.data.votes import announce_classes, guessed_classes
 from stanal.errors import InputError
-from stanal.estimators.catalogue import load
+from stanal.estimators.base import with_settings
+from stanal.estimators.catalogue import read_estimator
 from stanal.estimators.classifier import Classifier
-from stanal.estimators.own_program import StanClassifier
+from stanal.estimators.own_program import OwnProgram
 from stanal.features.auto import AUTO, BEST
 from stanal.features.encoder_files import DEFAULT
 from stanal.features.vectorizers import ENCODED, resolved
@@ -47,7 +48,7 @@ class ClassProject(Project[Classifier]):
             return predictions.unfitted(self._like, self.source)
         recipe = self.options.recipe(self.source, counts=self.options.model == "naive-bayes")
         estimator = cast(Classifier, self.options.estimator(self.source))
-        return estimator.set_params(vectorizer=recipe or estimator.default_recipe)
+        return with_settings(estimator, vectorizer=recipe or estimator.default_recipe)
 
     def chosen_features(self) -> str:
         return self._auto_recipe
@@ -60,7 +61,7 @@ class ClassProject(Project[Classifier]):
     def _with_classes(self) -> Classifier:
         estimator = super()._with_classes()
         is_auto = estimator.vectorizer == AUTO
-        return estimator.set_params(vectorizer=self._auto_recipe) if is_auto else estimator
+        return with_settings(estimator, vectorizer=self._auto_recipe) if is_auto else estimator
 
     def progress(self) -> str:
         pool, _, answers, _ = self.labelled
@@ -108,7 +109,7 @@ class ClassProject(Project[Classifier]):
 
     def predict_held_out(self, model: Classifier) -> None:
         """Write predictions by fits with the model's settings, each without its row's label."""
-        if isinstance(model, StanClassifier):
+        if isinstance(model, OwnProgram):
             raise InputError(
                 "--held-out fits again, and a model file's program is never run for that."
             )
@@ -130,11 +131,11 @@ class ClassProject(Project[Classifier]):
         """Open the files as a stored model reads them, for new fits with its settings."""
         seed = model.random_state if isinstance(model.random_state, int) else 0
         project = ClassProject(source, replace(self.options, seed=seed), self.files)
-        project._like = None if isinstance(model, StanClassifier) else model
+        project._like = None if isinstance(model, OwnProgram) else model
         return project
 
     def evaluate(self, model: Classifier, scoring: Scoring) -> pd.DataFrame:
-        rival = None if scoring.against is None else load(scoring.against)
+        rival = None if scoring.against is None else read_estimator(scoring.against)
         source = predictions.as_fitted(model, self.source, rival)
         pool, _, answers, _ = ClassProject(source, self.options, self.files).truth()
         return predictions.scores(
@@ -162,7 +163,7 @@ class ClassProject(Project[Classifier]):
         spelling = one_spelling([*declared, *offered, *ranked, *others], class_key(declared))
         if merged := [f"{n!r} as {spelling[n]!r}" for n in ranked if spelling[n] != n]:
             more = f" and {len(merged) - 3} more" if merged[3:] else ""
-            log.info(f"Some labels count under another spelling: {', '.join(merged[:3])}{more}.")
+            log.remark(f"Some labels count under another spelling: {', '.join(merged[:3])}{more}.")
         if any(name != spelled for name, spelled in spelling.items()):
             entries = [e._replace(label=respelled(e.label, spelling.__getitem__)) for e in entries]
             answers = log_of(entries, answers.size)
@@ -184,7 +185,7 @@ class ClassProject(Project[Classifier]):
     def _sorting(self, labelled: Labelled) -> np.ndarray:
         order = np.argsort(labelled.pool.ids, kind="stable")
         if (again := pd.Index(labelled.pool.ids[order], dtype=object).duplicated()).any():
-            log.info(f"{again.sum()} rows repeat the id and text of another, and count once.")
+            log.remark(f"{again.sum()} rows repeat the id and text of another, and count once.")
         return order[~again]
 
     def _check_round(self, asked: BatchOptions) -> str:

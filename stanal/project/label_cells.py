@@ -108,7 +108,7 @@ class LabelCells:
         table = self.table
         name, rejected = _rejected_rows(table, column)
         if rejected:
-            log.info(
+            log.remark(
                 f"{table.path}: {len(rejected)} rows were rejected or ignored, as their column "
                 f"{name!r} says, and their labels do not count."
             )
@@ -118,7 +118,7 @@ class LabelCells:
         guessed = set(sources.found_in(table.cells.columns)) - {column}
         others = table._replace(cells=table.cells.loc[:, ~table.cells.columns.isin(guessed)])
         if predicted := predicted_rows(others, self._origins, column, several, self.is_data):
-            log.info(
+            log.remark(
                 f"{table.path}: {len(predicted)} labels are a model's, and do not count. If you "
                 "have checked one, write given as its source."
             )

@@ -74,7 +74,7 @@ def read_labels(table: Table, columns: Sequence[str], source: Source, is_data: b
         raise InputError(f"{place}: this label has no coder. Fill in the column {column!r}.")
     is_named = source.coder_per_file or any(entry.coder or entry.annotator for entry in entries)
     if source.coder and entries and not is_named:
-        log.info(f"{table.path} names no {source.coder!r}, so its coder is named after the file.")
+        log.remark(f"{table.path} names no {source.coder!r}, so its coder is named after the file.")
     return entries
 
 
@@ -136,7 +136,7 @@ def _are_votes(cells: LabelCells, column: str, values: list[Value]) -> bool:
                 "the names of the classes. If they are coders' answers, name the classes with "
                 "--classes, or the list of the coders with --coder."
             )
-    log.info(f"{table.path}: each list in {column!r} counts as the answers of several coders.")
+    log.remark(f"{table.path}: each list in {column!r} counts as the answers of several coders.")
     return True
 
 
@@ -228,7 +228,7 @@ def _across(cells: LabelCells, columns: Sequence[str]) -> Iterable[_Given]:
             "with --classes."
         )
     hint = " If each is a class, add --multi-label." * (grid.hold_ticks() and not multi_label)
-    log.info(f"{where} count as one coder's each.{hint}")
+    log.remark(f"{where} count as one coder's each.{hint}")
     return [
         _Given(number, value, folded(column))
         for number, row in enumerate(grid.values)
@@ -244,7 +244,7 @@ def _parts(grid: _Grid, where: str) -> list[_Given]:
             f"{where} make up one answer, in which {mark!r} may be an empty place. If so, add "
             f"--missing {quote(mark)}. If it is a class, name the classes with --classes."
         )
-    log.info(f"{where} hardly ever agree, so they make up one answer, and are no coders'.")
+    log.remark(f"{where} hardly ever agree, so they make up one answer, and are no coders'.")
     rows = ((row, grid.sets(row)) for row in range(len(grid.keys)))
     return [_Given(row, [*chain(*sets)]) for row, sets in rows if sets]
 
@@ -266,7 +266,7 @@ def _ticks(grid: _Grid) -> list[_Given]:
                     "classes, with --classes."
                 )
     if not says_no and (blank := sum(not any(row) for row in rows)):
-        log.info(
+        log.remark(
             f"{table.path}: {blank} rows have no tick, and count as unlabelled. Where no class "
             "applies, write 0 in any of the columns."
         )

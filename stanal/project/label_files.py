@@ -59,8 +59,8 @@ def _in_folder(folder: Path, others: set[Path]) -> list[Path]:
     paths = sorted((each for each in inside if each.resolve() not in others), key=natural)
     files = [each for each in paths if extension(each) in _READ and not each.is_dir()]
     if rest := [each.name for each in paths if each not in files and extension(each) not in _OURS]:
-        log.info(f"These in {folder} are not label files, and are passed over: {listed(rest)}.")
-    log.info(f"The label files in {folder}: {listed(each.name for each in files) or 'none yet'}.")
+        log.remark(f"These in {folder} are not label files, and are passed over: {listed(rest)}.")
+    log.remark(f"The label files in {folder}: {listed(each.name for each in files) or 'none yet'}.")
     return files
 
 
@@ -181,7 +181,7 @@ def in_order_of_counting(entries: list[Entry], ids: np.ndarray, source: Source) 
                 changed[entry.file, False] += [ids[row]] * is_later
     for (file, counts), names in (each for each in changed.items() if each[1]):
         some = listed(dict.fromkeys(names), 3)
-        log.info(
+        log.remark(
             f"{file.path} changes the earlier labels of {some}."
             if counts
             else f"{file.path} has other labels for {some} than a review batch, whose labels count."
@@ -202,7 +202,7 @@ def _without_echoes(numbers: list[int], entries: list[Entry], name: str) -> list
         ):
             if echo.file.rank > others[-1].file.rank:
                 raise InputError(_undecided(others[-1], echo, name))
-            log.info(
+            log.remark(
                 f"{echo.place} has an older copy of the label at {others[-1].place}, which counts."
             )
     return originals or numbers[-1:]

@@ -6,7 +6,7 @@ from pathlib import Path
 from stanal.data.inputs import column_list
 from stanal.data.labels import missing_marks
 from stanal.estimators.base import StanEstimator
-from stanal.estimators.crf import ChainCRF
+from stanal.estimators.crf import Tagger
 from stanal.formats.conll import holds_entity_tags, split_lines
 from stanal.formats.sentences import COLUMN_FILES
 from stanal.formats.tables import TABLES
@@ -34,7 +34,7 @@ def open_project(source: Source, options: ModelOptions) -> Project:
 
 def project_for(model: StanEstimator, source: Source, options: ModelOptions) -> Project:
     """Open the data that a fitted model is to predict, or to be scored on."""
-    kind = TagProject if isinstance(model, ChainCRF) else ClassProject
+    kind = TagProject if isinstance(model, Tagger) else ClassProject
     return kind(_completed(source, options), options)
 
 

@@ -14,7 +14,7 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, model_of
 from stanal.estimators.catalogue import is_program, kind_of, setting_names
 from stanal.features.auto import AUTO, BEST
-from stanal.features.embeddings import Embeddings, GivenVectors
+from stanal.features.embeddings import EncodedTexts, GivenVectors
 from stanal.features.text import name_key
 from stanal.features.vectorizers import COUNTED, ENCODED, Recipe, with_encoder
 from stanal.formats.codebook import read_codebook
@@ -208,5 +208,7 @@ class ModelOptions:
                 raise InputError(
                     f"{option} is for --features embeddings, and not {name}. Drop one."
                 )
-            return with_encoder(name, Embeddings(self.encoder) if self.encoder else GivenVectors())
+            return with_encoder(
+                name, EncodedTexts(self.encoder) if self.encoder else GivenVectors()
+            )
         return name

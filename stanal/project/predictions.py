@@ -11,7 +11,6 @@ from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from stanal import evaluation
 from stanal.arrays import Inputs, Json, chunks, objects
@@ -21,7 +20,7 @@ from stanal.data.inputs import RawItems
 from stanal.data.labels import missing_marks, set_codes, sets_from
 from stanal.data.outcomes import Outcome
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator, fit_of, with_fit
+from stanal.estimators.base import StanEstimator, fit_of, settings_of, with_fit, with_settings
 from stanal.estimators.classifier import Classifier, raw_items
 from stanal.estimators.explanation import explanations, quotations_for
 from stanal.evaluation.class_sets import Decided, set_scores
@@ -186,13 +185,13 @@ def held_out_table(learner: Learner, pool: Pool, places: np.ndarray) -> pd.DataF
 
 def unfitted(model: Classifier, source: Source) -> Classifier:
     """Give an estimator with a stored model's settings, that reads a pool as the commands do."""
-    settings = model.get_params(deep=False)
+    settings = settings_of(model)
     changes: Json = {name: None for name in ("domain_column", "text_column") if name in settings}
     if described := settings.get("descriptions"):
         changes["descriptions"] = {source.current_name(str(k)): v for k, v in described.items()}
     if model.vectorizer is None:
         changes["vectorizer"] = "columns" if source.from_columns else model.default_recipe
-    return clone(model).set_params(**changes)
+    return with_settings(model, **changes)
 
 
 def _laid_out(
@@ -325,7 +324,7 @@ def _as_the_commands_read(model: Classifier) -> ClassFit:
     fit = fit_of(model)
     as_read = replace(fit.model, inputs=replace(fit.model.inputs, text_column=None))
     fit = replace(fit, model=as_read, recognises_rows=True)
-    with_fit(model.set_params(domain_column=None), fit)
+    with_fit(model, fit).domain_column = None
     return fit
 
 

@@ -13,10 +13,10 @@ import pandas as pd
 from stanal.arrays import objects
 from stanal.data.labels import class_counts
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator, fit_of, model_of, with_fit
+from stanal.estimators.base import StanEstimator, fit_of, model_of, with_fit, with_settings
 from stanal.estimators.catalogue import is_program
 from stanal.estimators.coders import coder_name
-from stanal.estimators.own_program import StanClassifier
+from stanal.estimators.own_program import OwnProgram
 from stanal.features.text import folded, name_key
 from stanal.formats.overwrite import Kind, protect
 from stanal.formats.stamp import LAYOUT, Stamp
@@ -302,11 +302,11 @@ class Project(ABC, Generic[ModelT]):
         """Give the estimator, with the classes that the files show."""
         estimator, (pool, _, answers, declared) = self.estimator(), self.labelled
         classes = list(pool.classes)
-        if isinstance(estimator, StanClassifier):  # it may go by the order of those declared
+        if isinstance(estimator, OwnProgram):  # it may go by the order of those declared
             seen = class_counts(answers.labels[answers.known])
             classes = [c for c in dict.fromkeys([*declared, *classes]) if c in pool.classes]
             classes = [c for c in classes if c in declared or c not in seen]
-        return estimator.set_params(classes=classes)
+        return with_settings(estimator, classes=classes)
 
     def _read_labels(self, file: LabelFile, pool: Pool) -> Iterator[Entry]:
         """Yield a label file's entries.

@@ -141,7 +141,7 @@ def _restored(answer: Sentence, original: Sentence) -> Sentence:
             f"{original.place()}. Put back any line that was lost, and take out any blank line "
             "within the sentence; or delete its id to add it as a new sentence."
         )
-    log.info(f"{answer.place()}: some tokens differ from the data's, which are kept.")
+    log.remark(f"{answer.place()}: some tokens differ from the data's, which are kept.")
     return answer._replace(tokens=original.tokens)
 
 
@@ -197,7 +197,7 @@ def _read_table(path: Path, source: Source) -> list[Sentence]:
         if (tokens := tokenize(text, source.tokenizer)) or source.blanks:
             sentences.append(from_tokens(tokens, path, place, notes)._replace(raw=text))
         else:
-            log.info(f"{place}: the text is empty, so there is nothing to tag.")
+            log.remark(f"{place}: the text is empty, so there is nothing to tag.")
     return sentences
 
 

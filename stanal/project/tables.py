@@ -163,7 +163,7 @@ def _without_domain(pool: Pool) -> int:
 
 def _say_without_domain(rows: int) -> None:
     if rows:
-        log.info(f"{rows} rows have no domain, and count as the domain {NO_VALUE!r}.")
+        log.remark(f"{rows} rows have no domain, and count as the domain {NO_VALUE!r}.")
 
 
 def _tables(path: Path, source: Source, size: int | None = None) -> Iterator[Table]:
@@ -308,7 +308,7 @@ def _label_columns(
         return present
     if source.label is None or lacking:
         return [default]
-    log.info(f"{table.path} has no column {listed(absent)}. Its column 'label' does not count.")
+    log.remark(f"{table.path} has no column {listed(absent)}. Its column 'label' does not count.")
     return []
 
 

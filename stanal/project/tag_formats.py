@@ -112,7 +112,7 @@ def _read(path: Path, pool: Pool, source: Source) -> list[Entry]:
         options = options._replace(names=())
     sentences = read_tagged(path, options, record_keys(source), pool.inputs)
     if not any(sentence.tags for sentence in sentences):
-        log.info(f"{path} holds no tags, so it adds nothing.")
+        log.remark(f"{path} holds no tags, so it adds nothing.")
     _warn_of_split_entities(sentences)
     entries = []
     for each in only_checked(sentences, path, source):
@@ -144,7 +144,7 @@ def only_checked(sentences: list[Sentence], path: Path, source: Source) -> list[
         )
     kept = [s._replace(tags=None) if n in unchecked else s for n, s in enumerate(sentences)]
     if empty := sum(s.unsure and bool(s.tags) and not _has_entities(s) for s in kept):
-        log.info(
+        log.remark(
             f"{path}: {empty} rows have no span, and count as having no entities. doccano also "
             "exports rows that nobody has opened, so export only approved ones."
         )

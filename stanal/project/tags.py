@@ -15,7 +15,7 @@ from stanal.cluster import ROWS_A_TASK, on_cluster
 from stanal.data.sentence_dataset import as_items
 from stanal.errors import InputError
 from stanal.estimators.base import fit_of
-from stanal.estimators.crf import ChainCRF
+from stanal.estimators.crf import Tagger
 from stanal.evaluation import tagging_scores
 from stanal.features.auto import AUTO, WORDS_ALONE, encoder_for
 from stanal.formats.conll import Sentence
@@ -54,10 +54,10 @@ _WITH_VECTORS = 5  # times as long
 _NAME_DOMAINS = "Put a comment '# domain = ...' above each sentence"
 
 
-class TagProject(Project[ChainCRF]):
+class TagProject(Project[Tagger]):
     formats, rows_are = FORMATS, "sentences"
 
-    def estimator(self) -> ChainCRF:
+    def estimator(self) -> Tagger:
         source, options = self.source, replace(self.options, model="crf")
         self._refuse_for_classes()
         if source.descriptions:
@@ -72,7 +72,7 @@ class TagProject(Project[ChainCRF]):
             raise InputError("--encoder is for --features embeddings, and not tfidf. Drop one.")
         named = {"embeddings": True, WORDS_ALONE: None}
         encoder = options.encoder or named.get(str(options.features), AUTO)
-        return cast(ChainCRF, options.estimator(source, encoder=encoder))
+        return cast(Tagger, options.estimator(source, encoder=encoder))
 
     def chosen_features(self) -> str:
         return (
@@ -83,7 +83,7 @@ class TagProject(Project[ChainCRF]):
         answers = self.labelled.log
         return f"{answers.size:,} sentences, {answers.known.sum():,} tagged."
 
-    def predict(self, model: ChainCRF, asked: Predicting) -> None:
+    def predict(self, model: Tagger, asked: Predicting) -> None:
         """Write spans in JSON or in a table, or else the input's own lines with the tags added.
 
         With label files, a sentence that a person has tagged keeps their tags.
@@ -104,7 +104,7 @@ class TagProject(Project[ChainCRF]):
         else:
             write_table(_by_span(_by_text(model, pool, given, asked.scheduler)), out)
 
-    def evaluate(self, model: ChainCRF, scoring: Scoring) -> pd.DataFrame:
+    def evaluate(self, model: Tagger, scoring: Scoring) -> pd.DataFrame:
         self._refuse_for_classes(sigma=scoring.sigma, against=scoring.against)
         pool, _, answers, _ = self._as_fitted(model).as_written
         if not len(rows := np.flatnonzero(answers.known)):
@@ -201,11 +201,11 @@ class TagProject(Project[ChainCRF]):
         if (fit := model.fit_in_full(dataset, dataset.labels, always=True)).failure:
             return fit
         loss = fit.posterior.mode.objective
-        log.info(f"Found the best weights. Their penalised log loss is {loss:,.1f}.")
+        log.debug(f"Found the best weights. Their penalised log loss is {loss:,.1f}.")
         load = self._tagged_tokens() * (_WITH_VECTORS if dataset.encoder else 1)
         if load <= _MOST_SAMPLED or "iter_sampling" in self.options.settings:
             return fit.sampled(always=True)
-        log.info(
+        log.debug(
             "The posterior was not sampled: it would take minutes, and tagging needs only the "
             "mode. For draws in the model file, add --set "
             f"iter_sampling={model.sampler.iter_sampling}."
@@ -225,7 +225,7 @@ class TagProject(Project[ChainCRF]):
                 option = name.replace("_", "-")
                 raise InputError(f"--{option} is for classes, and not for tags. Drop it.")
 
-    def _as_fitted(self, model: ChainCRF) -> "TagProject":
+    def _as_fitted(self, model: Tagger) -> "TagProject":
         """Fill in the options that the model was fitted with."""
         if fit_of(model).schema.dicts:
             raise InputError(
@@ -255,7 +255,7 @@ def _applied(work: Callable[..., list], arguments: list) -> list:
     return work(*arguments)
 
 
-def _predicted(model: ChainCRF, pool: Pool, scheduler: str | None = None) -> list[list[str]]:
+def _predicted(model: Tagger, pool: Pool, scheduler: str | None = None) -> list[list[str]]:
     """Tag the pool's tokens. A model with an earlier tokenizer reads each text as one sentence."""
     version, pieces = fit_of(model).schema.tokenizer, []
     for sentence in sentences_of(pool):
@@ -277,7 +277,7 @@ def _given(labelled: Labelled, pool: Pool) -> dict[int, Offer]:
 
 
 def _by_text(
-    model: ChainCRF, pool: Pool, given: dict[int, Offer] | None, scheduler: str | None
+    model: Tagger, pool: Pool, given: dict[int, Offer] | None, scheduler: str | None
 ) -> pd.DataFrame:
     """Give a row for each text, with its spans."""
     texts = [sentence.text for sentence in sentences_of(pool)]

@@ -6,15 +6,14 @@ from functools import partial
 from operator import call
 
 import numpy as np
-from scipy import sparse, special
-from sklearn.feature_extraction.text import TfidfTransformer
+from scipy import special
 
 from stanal.cores import side_by_side
 from stanal.data.domains import cell_names
 from stanal.data.items import Items, Training
 from stanal.data.outcomes import ClassSet, frequencies, predictive_gibbs_error
 from stanal.features.blocks import COUNTS
-from stanal.features.matrices import CentredRows
+from stanal.features.matrices import CentredRows, tfidf
 from stanal.messages import progress
 from stanal.models.class_posterior import DRAWS, Predictive
 from stanal.models.naive_bayes.transductive import TransductivePosterior
@@ -129,21 +128,21 @@ class ClassCriteria(Criteria[Items]):
 
     def _prior_kernel(self, items: Items) -> np.ndarray:
         """Give the logistic model's covariance of a logit at a variance of one, for any model."""
-        blocks, kernel = self.labelled.layout.blocks, np.zeros((items.size, items.size))
+        blocks, kernel = self.labelled.layout.blocks, np.full((items.size,) * 2, _INTERCEPT)
         learned = None if self.predictive is None else self.predictive.posterior.block_fractions()
         fractions = np.full(len(blocks), 1 / len(blocks)) if learned is None else learned
         for block, part in zip(blocks, fractions, strict=True):
             X = block.of(items.X)
             if block.name == COUNTS:  # or else the longest texts and the commonest words would win
-                X = sparse.csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(X))
+                X = tfidf(X)
             centre = X.mean(axis=0)
-            products = CentredRows(X, centre).products(X)
+            products = CentredRows(X, centre).rough_gram()
             if (variance := products.diagonal().mean()) > 1e-24 * (centre @ centre):
-                kernel += part / variance * products
-        kernel = (1 - _INTERCEPT) * kernel + _INTERCEPT
+                products *= (1 - _INTERCEPT) * part / variance
+                kernel += products
         private = {"complete": 0, "partial": _OWN_DOMAIN, "none": 1}[self.labelled.pooling]
         cells = np.unique(cell_names(items.domains), return_inverse=True)[1]
-        return kernel * (1 - private * (cells[:, None] != cells))
+        return np.multiply(kernel, 1 - private, out=kernel, where=cells[:, None] != cells)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -18,13 +18,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse, special
 from scipy.sparse.linalg import LinearOperator, cg
-from sklearn.feature_extraction.text import TfidfTransformer
 
 from stanal.arrays import chunks, spread_evenly
 from stanal.data.class_dataset import ClassDataset
 from stanal.data.items import Items
 from stanal.data.labels import class_counts, members
 from stanal.features.blocks import COUNTS, EMBEDDINGS, GUESSES, POOL, PREDICTORS, WORDS
+from stanal.features.matrices import tfidf
 from stanal.features.vectorizers import parts_of
 from stanal.features.words import SHORT, NgramVectorizer
 from stanal.messages import progress
@@ -65,9 +65,6 @@ class Regressors:
         sample = dataset.items(rows[spread_evenly(len(rows), min(len(rows), _MEASURED))])
         self._dataset, self._sample = dataset, sample
         self._blocks = [b for b in dataset.layout.blocks if b.name not in (POOL, GUESSES)]
-        self._tfidf = TfidfTransformer(sublinear_tf=True)
-        if self._blocks[0].name == COUNTS:
-            self._tfidf.fit(sample.X)
         words = (b.of(sample.X) for b in self._blocks if b.name in (WORDS, COUNTS))
         self._usual_words = max([1, *(np.median(np.diff(each.indptr)) for each in words)])
         texts = dataset.texts
@@ -111,7 +108,7 @@ class Regressors:
     ) -> dict[str, sparse.csr_array]:
         blocks = {block.name: block.of(X) for block in self._blocks}
         if COUNTS in blocks and X.shape[0]:
-            blocks[COUNTS] = sparse.csr_array(self._tfidf.transform(blocks[COUNTS]))
+            blocks[COUNTS] = tfidf(blocks[COUNTS], among=self._sample.X)
         for name in {WORDS, COUNTS} & blocks.keys() if rows is not None else ():
             # A row of few words has large weights on those, and would match by chance.
             words = np.diff(blocks[name].indptr)

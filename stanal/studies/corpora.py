@@ -7,7 +7,6 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from sklearn.base import TransformerMixin, clone
 
 from stanal.arrays import Column, Inputs, Json, objects
 from stanal.data.class_dataset import ClassDataset
@@ -17,21 +16,22 @@ from stanal.data.outcomes import ClassSet
 from stanal.data.sentence_dataset import find_tags
 from stanal.data.side import Side
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator
+from stanal.estimators.base import StanEstimator, with_settings
 from stanal.estimators.catalogue import MODELS, is_program
 from stanal.estimators.classifier import Classifier
-from stanal.estimators.crf import ChainCRF
-from stanal.estimators.own_program import StanClassifier
+from stanal.estimators.crf import Tagger
+from stanal.estimators.own_program import OwnProgram
 from stanal.evaluation.class_sets import Decided, set_metrics
 from stanal.evaluation.entities import tagging_point_scores
 from stanal.evaluation.table import point_scores
 from stanal.features.auto import AUTO, WORDS_ALONE
-from stanal.features.embeddings import Embeddings, GivenVectors
+from stanal.features.embeddings import EncodedTexts, GivenVectors
 from stanal.features.matrices import row_hashes
 from stanal.features.text import holds_texts
 from stanal.features.vectorizers import (
     ENCODED,
     Recipe,
+    Vectorizer,
     parts_of,
     resolved,
     vectorizer_names,
@@ -245,17 +245,17 @@ def _add_side_columns(baseline: ClassDataset, dataset: ClassDataset, classes: np
 
 def _estimator(name: str, model: StanEstimator | None, descriptions: Mapping | None) -> Classifier:
     if model is None and is_program(name):
-        model = StanClassifier(name)
+        model = OwnProgram(name)
     model = MODELS[name]() if model is None and name in _NAMED else model
     if not isinstance(model, Classifier) or name == BASELINE:
         raise InputError(
             f"A study of classes takes the models {listed(_NAMED)}, .stan files, or stanal's "
             f"classifiers under names of your own; {name!r} is neither."
         )
-    if isinstance(model, StanClassifier) and descriptions is not None:
+    if isinstance(model, OwnProgram) and descriptions is not None:
         raise InputError("A program of your own takes no descriptions. Drop them.")
     if descriptions is not None:
-        model = clone(model).set_params(descriptions=descriptions)
+        model = with_settings(model, descriptions=descriptions)
     if model.domain_column is not None:
         raise InputError("Give a study its domains as an argument, and not by domain_column.")
     return model
@@ -279,13 +279,13 @@ def _recipes(
 
 def _gives_fractions(recipe: Recipe | None) -> bool:
     return any(
-        part in ("tfidf", *ENCODED) or isinstance(part, Embeddings | GivenVectors)
+        part in ("tfidf", *ENCODED) or isinstance(part, EncodedTexts | GivenVectors)
         for part in parts_of(recipe)
     )
 
 
 def _names(
-    dataset: ClassDataset, vectorizer: TransformerMixin | None
+    dataset: ClassDataset, vectorizer: Vectorizer | None
 ) -> np.ndarray | measures.Probes | None:
     """Give what the picture of the words is to show."""
     if vectorizer is None:
@@ -332,14 +332,14 @@ def tag_corpus(
             "A tagging study takes no features but 'auto', 'embeddings' and 'tfidf'. In Python, "
             "give each token as a dict of your own features."
         )
-    dataset: Any = spec_of(ChainCRF(encoder=None)).read(X, y, domains)
+    dataset: Any = spec_of(Tagger(encoder=None)).read(X, y, domains)
     if pd.isna(dataset.labels).all():
         raise InputError("A study needs tagged sentences, and there are none. Check --tag-column.")
     taggings, classes, scheme = find_tags(dataset.labels, ())
     named = {name: _tagger(name, model) for name, model in (models or {"crf": None}).items()}
     if features not in (None, AUTO):
         unset = [name for name, model in named.items() if model.encoder in (None, False, AUTO)]
-        named |= {n: clone(named[n]).set_params(encoder=features != WORDS_ALONE) for n in unset}
+        named |= {n: with_settings(named[n], encoder=features != WORDS_ALONE) for n in unset}
     specs = {name: spec_of(model) for name, model in named.items()}
     datasets: dict[str, Any] = {n: s.read(X, None, domains, True) for n, s in specs.items()}
     encoded = " and an encoder's vectors" * any(each.encoder for each in datasets.values())
@@ -361,9 +361,9 @@ def tag_corpus(
     )
 
 
-def _tagger(name: str, model: StanEstimator | None) -> ChainCRF:
-    model = ChainCRF() if model is None and name == "crf" else model
-    if not isinstance(model, ChainCRF):
+def _tagger(name: str, model: StanEstimator | None) -> Tagger:
+    model = Tagger() if model is None and name == "crf" else model
+    if not isinstance(model, Tagger):
         raise InputError(
             "A study of taggings takes the model 'crf', or a ChainCRF under a name of your own; "
             f"{name!r} is neither."

@@ -8,13 +8,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from stanal import __version__
 from stanal.arrays import Json
 from stanal.data.domains import Domains, question_keys
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator, model_of
+from stanal.estimators.base import StanEstimator, model_of, with_settings
 from stanal.labelling.learner import Learner
 from stanal.models.model import Effort, Fit, Model
 from stanal.settings import draw_seed
@@ -112,7 +111,7 @@ class Corpus(ABC):
 
 def spec_of(estimator: StanEstimator) -> Model:
     """Give an estimator's model, without a seed of its own, since each run has one."""
-    return model_of(clone(estimator).set_params(random_state=0))
+    return model_of(with_settings(estimator, random_state=0))
 
 
 def settings_text(estimators: Mapping[str, StanEstimator]) -> str:

@@ -31,7 +31,7 @@ from stanal.studies.corpus import Corpus
 
 FORMAT = 3  # of the files in runs/
 # Raise this with any change that can move a result. Stored runs are then made again.
-RESULTS_VERSION = 3
+RESULTS_VERSION = 4
 _FEWEST_FORECAST = 30  # fits; a smaller study would be over soon after its trials
 
 

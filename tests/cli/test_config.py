@@ -1,5 +1,6 @@
 """`stanal init` and stanal.toml."""
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -97,3 +98,29 @@ def test_a_file_as_people_type_it(cli, project):
     lines = ['data = "data.csv"', 'text = "body"', "multi_label = false", 'classes = "pos, neg"']
     Path("stanal.toml").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     assert "80 rows, 0 labelled" in cli("select", "--strategy=random").err
+
+
+def test_a_remark_on_a_file_is_made_once_and_a_warning_every_time(cli, reviews):
+    text = reviews[:30].to_csv(index=False).replace("the", "thé")
+    Path("a.csv").write_bytes(f"A title\n\n{text}".encode("cp1252"))
+    command = "select", "a.csv", "--strategy", "random"
+    assert "not UTF-8" in cli(*command, "--target", "nowhere", status=1).err
+    assert "not UTF-8" in cli(*command).err
+    again = cli(*command).err
+    assert "not UTF-8" not in again
+    assert "as a title" in again
+    assert "not UTF-8" in cli(*command, "--verbose").err
+    os.utime("a.csv", (0, 0))
+    assert "not UTF-8" in cli(*command).err
+
+
+def test_fit_keeps_its_priors_for_verbose(cli, pool):
+    pool(30)
+    command = "fit", "pool.csv", "--features", "tfidf", "--out", "model.nc"
+    assert cli(*command).err.splitlines()[1:] == [
+        "The fit has passed its checks.",
+        "Wrote the model to model.nc.",
+    ]
+    said = cli(*command, "--verbose").err
+    assert "R-hat" in said
+    assert "The prior has" in said

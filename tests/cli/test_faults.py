@@ -25,7 +25,11 @@ def start(tmp_path, reviews):
         return subprocess.Popen(
             [sys.executable, "-m", "stanal", command, "my pool.csv", *options],
             cwd=folder,
-            env=os.environ | {"TMPDIR": str(folder / "temporary files")} | variables,
+            # A limit on the size of files would cut off the bytecode that Python caches.
+            env=os.environ
+            | {"PYTHONDONTWRITEBYTECODE": "1"}
+            | {"TMPDIR": str(folder / "temporary files")}
+            | variables,
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file,) * 2),
             stdout=stdout,
             stderr=subprocess.PIPE,

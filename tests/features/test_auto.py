@@ -50,7 +50,7 @@ def test_a_large_pool_gets_words_alone(cli, pool, monkeypatch, limit):
     pool(20)
     monkeypatch.setattr(limits, limit, 299)
     assert "Features: tfidf, since 300 texts of" in cli("init", "pool.csv").err
-    assert "Features: tfidf" in cli("select", QUICK).err
+    assert "Features: tfidf" in cli("select", QUICK, "--verbose").err
 
 
 def test_without_the_encoder_it_goes_on_and_says_so(cli, pool, no_encoder):

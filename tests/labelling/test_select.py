@@ -51,7 +51,10 @@ def test_three_rounds_with_a_late_class_and_domain(cli, pool, answer, reviews, m
         given, seen = [*given, "--labels", f"{number}.csv"], seen | set(batch.id)
     assert set(batch.domain) == {"hotels"}
     batch.assign(label=["mixed", *batch.label[1:]]).to_csv("3.csv")
-    assert "pulled" in cli("fit", "pool.csv", "--model", model, *given, "--out", "m.nc").err
+    assert (
+        "pulled"
+        in cli("fit", "pool.csv", f"--model={model}", *given, "--out=m.nc", "--verbose").err
+    )
     found = pd.read_csv(io.StringIO(cli("predict", "m.nc", "pool.csv").out))
     names = ["id", "prediction", "probability", "p_mixed", "p_neg", "p_pos", "gibbs_error"]
     assert (found.columns.tolist(), found.id.tolist()) == (names, reviews.id.tolist())

@@ -35,7 +35,7 @@ def test_from_raw_sentences_to_a_tagger(cli, first):
     correct("2.conll")
     said = cli("fit", RAW, "--labels", first, "--labels", "2.conll", *QUICK, "--out", "m.nc").err
     assert "120 sentences, 20 tagged" in said
-    assert "R-hat" in said
+    assert "passed its checks" in said
     cli("predict", "m.nc", TEST, "--out", "tagged.conll")
     X, predicted, _ = read_conll("tagged.conll")
     assert (X, read_conll("tagged.conll", tag_column=2)[1]) == read_conll(TEST)[:2]
@@ -84,7 +84,7 @@ def test_domains_by_file_and_a_target(cli):
     cli("select", *given, "--target", "chat", *BY_MODE, "--out", "1.conll")
     assert [notes["domain"] for notes in read_conll("1.conll")[2]] == ["chat"] * 2
     Path("1.conll").write_text(Path("1.conll").read_text().replace("= no", "= Yes"))
-    said = cli("fit", *given, "--labels", "1.conll", *QUICK, "--out", "m.nc").err
+    said = cli("fit", *given, "--labels", "1.conll", *QUICK, "--out=m.nc", "--verbose").err
     assert "shared weights' part in each domain's scores: chat" in said
     Path("news.conll").write_text("\n\n".join(blocks[6:12]), "utf-8")
     assert "news,entity_f1" in cli("evaluate", "m.nc", *data).out

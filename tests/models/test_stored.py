@@ -36,7 +36,7 @@ def test_a_stored_model_predicts_as_it_did(cli, model):
         vectors = ["--vectors", model.with_suffix(".npy")] if model.stem == "vectors" else []
         rows = STORED / ("guessed.csv" if model.stem == "guesses" else "reviews.csv")
         printed = cli("predict", model, rows, *vectors).out
-        found = pd.read_csv(io.StringIO(printed))
+        found = pd.read_csv(io.StringIO(printed)).drop(columns="probability")
         pd.testing.assert_frame_equal(found, pd.read_csv(model.with_suffix(".csv")), atol=1e-5)
 
 

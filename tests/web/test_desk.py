@@ -245,11 +245,15 @@ def test_a_new_class_leaves_undeclared_ones_as_they_were(cli, pool):
     assert resumed(source_of(classes=()), QUICK).labelled.declared == ("mixed", "neg", "pos")
 
 
-def test_suggestions_are_the_models_and_blind_shows_none(pool):
+def test_suggestions_are_the_models_and_blind_shows_none(cli, pool):
     truth = pool(100).set_index("text").label.to_dict()
+    cli("select", "pool.csv", "--set=method=approximate", "--batch=200", "--out=all.csv")
+    batch = pd.read_csv("all.csv")
     with opened(audit=0) as desk:
         seen = work(desk, truth, 20)
-    assert sum(item["suggestion"] == [{"name": truth[item["text"]]}] for item in seen) > 14
+    shown = {(item["text"], each["name"]) for item in seen for each in item["suggestion"]}
+    assert shown <= set(zip(batch.text, batch.suggestion, strict=True))
+    assert {name for _, name in shown} == {"pos", "neg"}
     assert all(item["ranked"][0] == item["suggestion"][0]["name"] for item in seen)
     with opened(audit=0, blind=True) as desk:
         item = desk.next("ana")["item"]

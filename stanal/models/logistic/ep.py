@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import linalg
 
 from stanal.arrays import Arrays, in_c_order
 from stanal.cores import one_thread
@@ -129,11 +129,15 @@ class NormalSum:
         """Make any number of draws about the mean, as random rotations of the few residuals."""
         residuals, shape = residual.shape[1], (-(-draws // 2), mean.shape[1])
         rng, count = np.random.default_rng(self.mixing_seed), shape[0] * shape[1]
-        turns = [
-            stats.ortho_group.rvs(residuals, random_state=rng) for _ in range(0, count, residuals)
-        ]
+        turns = [_rotation(residuals, rng) for _ in range(0, count, residuals)]
         noise = (residual @ np.hstack(turns)[:, :count]).reshape(-1, *shape)
         return mean[:, None] + paired(noise, draws)
+
+
+def _rotation(size: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw an orthogonal matrix uniformly (Mezzadri, 2007)."""
+    q, r = np.linalg.qr(rng.normal(size=(size, size)))
+    return q * np.sign(r.diagonal())
 
 
 def _squares(values: np.ndarray) -> np.ndarray:

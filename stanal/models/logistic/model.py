@@ -45,6 +45,8 @@ class LogisticModel(ClassModel):
                 return _calibrated(posterior, design, solution) if self.calibrate else posterior
             run = self.run(effort, **_SHORT_RUN) if effort.quick else self.run(effort)
             problem = nuts.pose(design, self.priors, run)
+        # The program rounds the basis like this anyway, and reads the shorter numbers sooner.
+        problem.data["basis"] = problem.data["basis"].astype(np.float32)
         posterior = problem.solve(training.seed)
         is_short, checks = run != self.run(effort), posterior.sampling.diagnostics
         if is_short and checks.fit_warning(only_to_select=True):  # then it runs again, in full
@@ -77,7 +79,7 @@ class LogisticModel(ClassModel):
             return bool(labels) and method == "approximate"
         if _work(training, labels) < (_MOST_WORK_TO_SELECT if effort.quick else _MOST_WORK):
             return False
-        log.info(
+        log.debug(
             f"With {labels:,} labels and {training.classes} classes NUTS would be slow, so a "
             "normal approximation takes over. Set method=nuts to insist on NUTS."
         )

@@ -102,6 +102,9 @@ class WeightTerm(_ByLevel):
 
     block: Block
     centre: np.ndarray  # of the block
+    shared: "WeightTerm | None" = (
+        None  # the block's term for all rows, whose Gram matrix serves too
+    )
 
     @property
     def width(self) -> int:
@@ -112,7 +115,9 @@ class WeightTerm(_ByLevel):
         return (self.members.toarray()[:, :, None] * centred[:, None, :]).reshape(len(centred), -1)
 
     def gram(self) -> np.ndarray:
-        return self._rows.products(self._rows.X) * self.same_level(self.labelled.domains)
+        if self.members.shape[1] == 1:
+            return self._products
+        return self._products * self.same_level(self.labelled.domains)
 
     def gram_times(self, values: np.ndarray) -> np.ndarray:
         return self._quick_gram @ values
@@ -142,6 +147,10 @@ class WeightTerm(_ByLevel):
     @cached_property
     def _rows(self) -> CentredRows:
         return CentredRows(self.block.of(self.labelled.X), self.centre)
+
+    @cached_property
+    def _products(self) -> np.ndarray:
+        return self.shared.gram() if self.shared else self._rows.products(self._rows.X)
 
     @cached_property
     def _quick_gram(self) -> np.ndarray | CompactGram:
@@ -203,10 +212,13 @@ class Design:
         """The terms of the weights: those of `intercepts` again, for each block in turn."""
         items, key = self.labelled.items, key_of(self.labelled.seed, "weight")
         pairs = product(self.labelled.layout.blocks, self._levels)
-        return [
-            WeightTerm(levels, items, key, index, block, self.centre[block.columns])
-            for index, (block, levels) in enumerate(pairs)
-        ]
+        shared, terms = dict[Block, WeightTerm](), []
+        for index, (block, levels) in enumerate(pairs):
+            centre = self.centre[block.columns]
+            terms.append(WeightTerm(levels, items, key, index, block, centre, shared.get(block)))
+            if levels.groupings is None:
+                shared[block] = terms[-1]
+        return terms
 
     @cached_property
     def intercepts(self) -> list[InterceptTerm]:

@@ -6,15 +6,13 @@ from functools import partial
 import joblib
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.preprocessing import normalize
-from sklearn.utils.extmath import randomized_svd
 
-from stanal.arrays import flat
+from stanal.arrays import flat, unit
 from stanal.data.items import UNLABELLED, Training
 from stanal.data.noise import key_of
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, StanData
 from stanal.errors import InputError
+from stanal.features.matrices import leading_directions, tfidf
 from stanal.models.model import Sampler
 from stanal.models.naive_bayes.counts import (
     Priors,
@@ -202,9 +200,8 @@ def guesses(everything: Training) -> np.ndarray:
 
 def _directions(X: sparse.csr_array, levels: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Give unit vectors about each domain's mean, without the direction that all texts share."""
-    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(X)
-    left, values, _ = randomized_svd(weighted, count + 1, n_iter=2, random_state=seed)
+    left, values, _ = leading_directions(tfidf(X), count + 1, seed)
     points = left * values * (np.arange(len(values)) > 0)
     for level in np.unique(levels):
         points[levels == level] -= points[levels == level].mean(axis=0)
-    return normalize(points)
+    return unit(np.where(abs(points) > 1e-14, points, 0))  # rounding error has no direction

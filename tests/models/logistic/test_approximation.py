@@ -9,6 +9,7 @@ import stanal
 from stanal import HierarchicalLogistic, InputError
 from stanal.estimators.base import fit_of
 from stanal.estimators.classifier import raw_items
+from stanal.messages import messages_shown
 from stanal.models.logistic.loo import left_out_mean
 from stanal.models.logistic.propagation import log_normaliser_slopes
 
@@ -70,7 +71,8 @@ def test_it_learns_how_much_is_shared(shared, low, high):
 def test_it_takes_over_says_so_and_can_be_overruled(word_counts, monkeypatch, capsys, tmp_path):
     X, y, domains = word_counts(60, 3)
     monkeypatch.setattr("stanal.models.logistic.model._MOST_WORK", 100)
-    model = HierarchicalLogistic(iter_sampling=20, random_state=0).fit(X, y, domains)
+    with messages_shown(verbose=True):
+        model = HierarchicalLogistic(iter_sampling=20, random_state=0).fit(X, y, domains)
     assert "approximation takes over" in capsys.readouterr().err
     assert model.stanfit_ is None
     model.save(tmp_path / "model.nc")
