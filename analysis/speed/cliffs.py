@@ -1,5 +1,6 @@
 """How the time of a command grows with the batch, and with the classes."""
 
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +10,7 @@ from analysis.measuring import STANAL, arguments, figures, partly_labelled, publ
 
 BATCHES = (10, 500, 1000, 2500, 5000)
 # By classes, the labels just below which the approximation takes over. There NUTS costs most.
-WORST = {"select": {5: 330, 20: 130, 50: 68}, "fit": {5: 650, 20: 270, 50: 155}}
+WORST = {"select": {5: 330, 20: 130, 50: 68}, "fit": {5: 650, 20: 60, 50: 8}}
 
 
 def measure(command: str, frame: pd.DataFrame, work: Path, *options: object) -> dict:
@@ -20,11 +21,12 @@ def measure(command: str, frame: pd.DataFrame, work: Path, *options: object) -> 
         command,
         write_pool(frame, work / "pool.csv"),
         *options,
+        *["--verbose"] * (command == "select"),  # `fit` names an approximation anyway
         "--features=tfidf",
         "--out",
         out,
     )
-    return figures(cost) | {"approximate": "approximation takes over" in cost.messages}
+    return figures(cost) | {"approximate": "approximation" in cost.messages}
 
 
 def by_batch(corpora: Path, work: Path) -> list[dict]:
@@ -51,7 +53,7 @@ def by_classes(corpora: Path, work: Path) -> list[dict]:
     cost("select", 2, 10)
     rows = []
     for command, worst in WORST.items():
-        for classes, labels in [*worst.items(), *((classes, 1000) for classes in worst)]:
+        for classes, labels in [*worst.items(), *product(worst, (200, 1000))]:
             many, two = cost(command, classes, labels), cost(command, 2, labels)
             ratios = {
                 f"{name}_ratio": many[name] / two[name] for name in ("seconds", "cpu_seconds")

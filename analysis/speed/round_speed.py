@@ -1,11 +1,13 @@
 """One whole `stanal select` process on 8,000 reviews with 500 labels, against the peers' way."""
 
+import compileall
 import sys
 import uuid
 from pathlib import Path
 
 import pandas as pd
 
+import stanal
 from analysis.corpora import load
 from analysis.measuring import (
     STANAL,
@@ -55,6 +57,7 @@ def costs(corpus: pd.DataFrame, work: Path, seed: int) -> dict[str, Cost]:
 if __name__ == "__main__":
     given = arguments(__doc__)
     run(*STANAL, "doctor")
+    compileall.compile_dir(Path(stanal.__file__).parent, quiet=1)  # as pip has done for the peer
     corpus = load(given.corpora, "multi_domain_sentiment")
     rows = [
         {"way": way, **figures(cost)}

@@ -250,8 +250,9 @@ def test_suggestions_are_the_models_and_blind_shows_none(cli, pool):
     cli("select", "pool.csv", "--set=method=approximate", "--batch=200", "--out=all.csv")
     batch = pd.read_csv("all.csv")
     with opened(audit=0) as desk:
+        first = [desk.next(f"coder {number}")["item"] for number in range(8)]  # before any answer
         seen = work(desk, truth, 20)
-    shown = {(item["text"], each["name"]) for item in seen for each in item["suggestion"]}
+    shown = {(item["text"], each["name"]) for item in first for each in item["suggestion"]}
     assert shown <= set(zip(batch.text, batch.suggestion, strict=True))
     assert {name for _, name in shown} == {"pos", "neg"}
     assert all(item["ranked"][0] == item["suggestion"][0]["name"] for item in seen)

@@ -26,6 +26,7 @@ from stanal.models.stan_problem import StanProblem
 
 METHODS = ("auto", "nuts", "approximate")
 _MOST_WORK, _MOST_WORK_TO_SELECT = 4e6, 1.2e6  # multiplications in a gradient, for "auto"
+_FEW_LOGITS = 4  # with more, a full run of NUTS takes many more steps, so it is given less work
 _SHORT_RUN = {"iter_warmup": 40, "iter_sampling": 150, "adapt_delta": 0.65}
 
 
@@ -77,7 +78,8 @@ class LogisticModel(ClassModel):
         method = "approximate" if effort.steady and "method" not in self.chosen else self.method
         if not (labels := int(training.known.sum())) or method != "auto":
             return bool(labels) and method == "approximate"
-        if _work(training, labels) < (_MOST_WORK_TO_SELECT if effort.quick else _MOST_WORK):
+        most = _MOST_WORK * min(_FEW_LOGITS / len(training.outcome.contrasts), 1) ** 1.5
+        if _work(training, labels) < (_MOST_WORK_TO_SELECT if effort.quick else most):
             return False
         log.debug(
             f"With {labels:,} labels and {training.classes} classes NUTS would be slow, so a "
