@@ -16,6 +16,8 @@ PROBLEMS = [  # the last entry says whether the classes' names serve as descript
     ("ag_news", 100, "embeddings+tfidf", True),
     ("20newsgroups", 200, "tfidf", False),
     ("banking77", 150, "tfidf", True),
+    ("20newsgroups", 80, "tfidf", False),
+    ("banking77", 80, "embeddings+tfidf", False),
 ]
 
 if __name__ == "__main__":
