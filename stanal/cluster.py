@@ -1,5 +1,6 @@
 """Work on a Dask cluster, for studies and for predictions."""
 
+import logging
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 from stanal import __version__
 from stanal.cores import in_order, one_core
 from stanal.errors import InputError, StanError
-from stanal.messages import log, quietly
+from stanal.messages import filtered, log, quietly
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -32,10 +33,12 @@ def connected(scheduler: str) -> Iterator[Any]:
             f"No Dask scheduler answers at {scheduler}. Check the address, as in "
             "tcp://127.0.0.1:8786, and that the scheduler is running."
         ) from error
-    with client:
-        if not client.nthreads():
-            log.info("Waiting for the cluster's first worker...")
-            client.wait_for_workers(1)
+    # Its client logs a traceback for a lost scheduler, which we report in a sentence.
+    with filtered(lambda _: False, logging.getLogger("distributed.client")), client:
+        with _failures_named():
+            if not client.nthreads():
+                log.info("Waiting for the cluster's first worker...")
+                client.wait_for_workers(1)
         yield client
 
 
@@ -49,14 +52,21 @@ def on_cluster(
     with connected(scheduler) as client:
         import dask
 
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            shared = client.submit(_unpacked, pickle.dumps(work), __version__, pure=False)
+        @_failures_named()
+        def submit(*call: Any) -> Any:
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+                return client.submit(*call, pure=False)
 
-            def submit(part: Part) -> Any:
-                return client.submit(_done_alone, shared, pickle.dumps(part), pure=False)
-
+        shared = submit(_unpacked, pickle.dumps(work), __version__)
+        with _failures_named():
             waiting = min(2 * sum(client.nthreads().values()) + 1, _MOST_WAITING)
-            yield from map(_result, in_order(submit, parts, waiting))
+        tasks = in_order(
+            lambda part: submit(_done_alone, shared, pickle.dumps(part)), parts, waiting
+        )
+        for task in tasks:
+            with _failures_named():
+                result = task.result()
+            yield result
 
 
 def _unpacked(work: bytes, version: str) -> Callable:
@@ -70,9 +80,10 @@ def _done_alone(work: Callable[[Any], Result], part: bytes) -> Result:
         return work(pickle.loads(part))
 
 
-def _result(future: Any) -> Any:
+@contextmanager
+def _failures_named() -> Iterator[None]:
     try:
-        return future.result()
+        yield
     except (InputError, StanError):
         raise
     except Exception as error:  # Dask's errors have no common base

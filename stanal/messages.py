@@ -7,6 +7,7 @@ import sys
 import time
 import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ from stanal.environment import private_record
 from stanal.errors import FitWarning
 
 _BEFORE_BAR, _BETWEEN_LINES = 2, 10  # seconds
+_MOST_ALIKE = 3  # messages of one kind about the parts of a file
 _REMARKS = 1000  # that are remembered for one file of data
 # Each thread has its own, so that work in the background never silences other work.
 _quiet: ContextVar[bool] = ContextVar("quiet", default=False)
@@ -108,23 +110,28 @@ class _Log(logging.LoggerAdapter):
 
     def remark(self, message: str) -> None:
         """Say how a file or a setting is read. The commands do not repeat that at every round."""
-        self.info(message, extra={"is_remark": True})
+        self.info(message, extra={"is_remark": True}, stacklevel=2)
 
 
 log = _Log(logging.getLogger("stanal"))
 
 
 @contextmanager
-def said_once() -> Iterator[None]:
-    """Drop the messages of this block that repeat an earlier one, as a file's parts would."""
-    said: set[str] = set()
+def without_repeats() -> Iterator[None]:
+    """Keep the parts of a large file from saying the same thing, or much the same, many times."""
+    said: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
 
-    def is_new(record: logging.LogRecord) -> bool:
-        is_first = (message := record.getMessage()) not in said
-        said.add(message)
-        return is_first
+    def is_wanted(record: logging.LogRecord) -> bool:
+        alike, message = said[record.pathname, record.lineno], record.getMessage()
+        if record.pathname == __file__:  # it tells the progress
+            return True
+        if message in alike or len(alike) == _MOST_ALIKE:
+            return False
+        alike.add(message)
+        record.msg += " Any further such are left out." * (len(alike) == _MOST_ALIKE)
+        return True
 
-    with _filtered(is_new):
+    with filtered(is_wanted):
         yield
 
 
@@ -147,7 +154,7 @@ def new_remarks_only(about: Sequence[Path]) -> Iterator[None]:
         )
         return key not in earlier
 
-    with _filtered(is_new):
+    with filtered(is_new):
         yield
     if now - earlier:
         with suppress(OSError, IndexError):
@@ -158,12 +165,15 @@ def new_remarks_only(about: Sequence[Path]) -> Iterator[None]:
 
 
 @contextmanager
-def _filtered(keeps: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
-    log.logger.addFilter(keeps)
+def filtered(
+    keeps: Callable[[logging.LogRecord], bool], logger: logging.Logger = log.logger
+) -> Iterator[None]:
+    """Let through only some of a logger's messages in this block."""
+    logger.addFilter(keeps)
     try:
         yield
     finally:
-        log.logger.removeFilter(keeps)
+        logger.removeFilter(keeps)
 
 
 class _Stderr(logging.Handler):

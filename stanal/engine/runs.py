@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import multiprocessing
 import os
 import pickle
@@ -11,7 +10,7 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -35,7 +34,7 @@ from stanal.engine.build import compiled
 from stanal.engine.scratch import Result, discard, run_in, scratch_folder
 from stanal.engine.source import StanSource
 from stanal.errors import InputError, StanError
-from stanal.messages import bars_wanted
+from stanal.messages import bars_wanted, filtered
 
 StanData: TypeAlias = dict[str, Any]  # numbers and arrays, by their names in the data block
 RunOptions: TypeAlias = dict[str, Any]  # arguments of cmdstanpy's `sample` or `optimize`
@@ -223,16 +222,8 @@ def _as_json(value: ArrayLike) -> orjson.Fragment:
 @contextmanager
 def _hushed(progress: bool) -> Iterator[None]:
     """Silence cmdstanpy's log, whose findings we report ourselves, and keep stdout for results."""
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    logger = utils.get_logger()
-    with ExitStack() as stack:
-        logger.addFilter(drop)
-        stack.callback(logger.removeFilter, drop)
-        if progress:
-            stack.enter_context(redirect_stdout(io.StringIO()))
+    muted = filtered(lambda _: False, utils.get_logger())
+    with muted, redirect_stdout(io.StringIO()) if progress else nullcontext():
         yield
 
 

@@ -7,15 +7,19 @@ import os
 from typing import ClassVar
 
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.pipeline import FeatureUnion
 from sklearn.utils import Tags
 
 from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import read_estimator
+from stanal.estimators.classifier import Classifier
 from stanal.estimators.crf import Tagger
 from stanal.estimators.logistic import Logistic
 from stanal.estimators.naive_bayes import NaiveBayes
 from stanal.estimators.own_program import OwnProgram
 from stanal.features.embeddings import EncodedTexts
+from stanal.features.transformer import Union
+from stanal.features.vectorizers import Vectorizer
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):
@@ -74,4 +78,20 @@ def load(path: str | os.PathLike[str]) -> StanEstimator:
     ['neg', 'pos']
     """
     kinds = HierarchicalLogistic, HierarchicalNaiveBayes, StanClassifier, ChainCRF
-    return read_estimator(path, kinds)
+    estimator = read_estimator(path, kinds)
+    if isinstance(estimator, Classifier):
+        estimator.vectorizer = _as_given(estimator.vectorizer)
+    return estimator
+
+
+def _as_given(vectorizer: Vectorizer) -> Vectorizer:
+    """Give a stored setting `vectorizer` in the classes that a user would have made it of."""
+    if isinstance(vectorizer, EncodedTexts):
+        public = Embeddings()
+        public.__dict__.update(vectorizer.__dict__)
+        return public
+    for parts in (getattr(vectorizer, name, []) for name in ("steps", "transformer_list")):
+        parts[:] = [(name, _as_given(part)) for name, part in parts]
+    if isinstance(vectorizer, Union):
+        return FeatureUnion(vectorizer.transformer_list, verbose_feature_names_out=False)
+    return vectorizer

@@ -52,7 +52,7 @@ def delimited_parts(
             if reader is None:
                 header, delimiter, start = _layout(lines, path, names, columns, tabs)
                 fewest = _fewest_cells(lines[start : start + 200], delimiter, len(header))
-                reader = _Reader(path, delimiter, len(header), fewest)
+                reader = _Reader(path, delimiter, len(header), fewest, delimiter == "\t")
             rows, end = reader.rows(lines, start, is_last)
             written = list(io.StringIO(text, newline="")) if exact or lines[end:] else []
             if exact:
@@ -125,21 +125,32 @@ class _Reader:
     delimiter: str
     width: int
     fewest: int  # cells that a row may have
+    may_be_plain: bool  # whether it has tabs, and each line so far has the cells of a row
     before: int = 0  # lines of the file that lie before this part
     is_plain: bool = False  # whether quotes have turned out to be text
+    had_quotes: bool = False  # whether an earlier part would have been read otherwise if so
 
     def rows(self, lines: list[str], start: int, is_last: bool) -> tuple[list[Record], int]:
         """Give the rows, and the number of lines that they take up. The rest are of an open row.
 
         Quotes mean what they do in CSV, unless lines with tabs only make sense without them.
         """
-        if self.is_plain and (plain := self._plain(lines, start)):
+        plain = self._plain(lines, start) if self.may_be_plain else None
+        self.may_be_plain = plain is not None
+        if self.is_plain and plain is not None:
             return plain, len(lines)
         rows, strays, end = self._quoted(lines, start, is_last)
         joined = _joined_rows(lines[:end], start, self.delimiter, self.width, rows)
-        if self.delimiter == "\t" and (strays or joined) and (plain := self._plain(lines, start)):
-            self.is_plain = True
+        was_plain, self.is_plain = self.is_plain, self.may_be_plain and bool(strays or joined)
+        if was_plain or (self.is_plain and self.had_quotes):
+            log.warning(
+                f"Warning: {self.path}: before line {self.before + 1}, double quotes were read as "
+                f"{'text' if was_plain else 'enclosing cells'}, but later lines do not allow that. "
+                "To have them all read alike, write the file with one program."
+            )
+        if self.is_plain and plain is not None:
             return plain, len(lines)
+        self.had_quotes |= plain is not None and rows != plain[: len(rows)]
         if joined:
             first, last = (self.before + number for number in joined[0])
             log.warning(
@@ -156,11 +167,11 @@ class _Reader:
             )
         return rows, end
 
-    def _plain(self, lines: list[str], start: int) -> list[Record]:
-        """Give each line as a row with its quotes as text, or nothing if some line is no row."""
+    def _plain(self, lines: list[str], start: int) -> list[Record] | None:
+        """Give each line as a row with its quotes as text, or None if some line is no row."""
         numbered = enumerate(lines[start:], start + 1)
         rows = [(n, line.rstrip("\n").split("\t")) for n, line in numbered if line.strip()]
-        return rows if all(len(cells) == self.width for _, cells in rows) else []
+        return rows if all(len(cells) == self.width for _, cells in rows) else None
 
     def _quoted(
         self, lines: list[str], position: int, is_last: bool

@@ -83,11 +83,17 @@ def spooled(parts: Iterable[Part], beside: Path | None) -> Iterator[Callable[[],
         yield lambda: iter(first_two)
         return
     is_on_disk = beside and (beside.is_file() or not beside.exists())
-    with tempfile.TemporaryFile(dir=beside.parent if beside and is_on_disk else None) as file:
-        count = 0
+    folder, count = beside.parent if beside and is_on_disk else tempfile.gettempdir(), 0
+    with tempfile.TemporaryFile(buffering=0, dir=folder) as file:
         for part in chain(first_two, parts):
-            pickle.dump(part, file)
             count += 1
+            try:
+                _write_all(file, pickle.dumps(part))
+            except OSError as error:
+                raise InputError(
+                    f"Cannot keep the rows in a temporary file in {folder}: {error.strerror}. Free "
+                    "some disk space there, or choose another place with --out."
+                ) from error
 
         def again() -> Iterator[Part]:
             file.seek(0)
@@ -117,7 +123,7 @@ def _emit_all(contents: Iterable[bytes], path: Path | None, kind: Kind) -> None:
         if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
             sys.stdout.write(printable(content.decode().replace("\r\n", "\n")))
         else:
-            _redirected(memoryview(content))
+            _redirected(content)
 
 
 @contextmanager
@@ -208,10 +214,15 @@ def _shown(cells: pd.Series) -> pd.Series:
     return cells.map(lambda cell: None if value_of(cell) is None else as_shown(cell))
 
 
-def _redirected(rest: memoryview) -> None:
+def _write_all(file: Any, content: bytes) -> None:
+    rest = memoryview(content)
+    while rest:  # without a buffer, as under PYTHONUNBUFFERED, a write may take only a part
+        rest = rest[file.write(rest) :]
+
+
+def _redirected(content: bytes) -> None:
     try:
-        while rest:  # without a buffer, as under PYTHONUNBUFFERED, a write may take only a part
-            rest = rest[sys.stdout.buffer.write(rest) :]
+        _write_all(sys.stdout.buffer, content)
         sys.stdout.flush()
     except BrokenPipeError:
         raise

@@ -1,5 +1,6 @@
 """From a path to bytes and to text, or to a message that says what else the file is."""
 
+import codecs
 import gzip
 import io
 import logging
@@ -121,13 +122,15 @@ def text_parts(path: Path, encoding: Encodings = None, size: int | None = None) 
         refuse_foreign(content, path)
         if b"\0" in content[:2000]:  # in UTF-16, the byte of a line end may be half a letter
             content += _rest(file, path)
+        mark = codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8)  # it speaks for every part
         while True:
             content += file.readline(MOST_BYTES)
             check_size(len(content), path)
             following = file.read(size)
             yield _decoded(content, path, encoding), not following
-            if not (content := following):
+            if not following:
                 return
+            content = mark + following
 
 
 def joined(parts: TextParts, path: Path) -> str:

@@ -13,7 +13,7 @@ from stanal.data.class_dataset import ClassDataset
 from stanal.data.dataset import Dataset
 from stanal.data.domains import question_keys, read_domains
 from stanal.errors import InputError
-from stanal.estimators.base import StanEstimator, model_of, with_fit, with_settings
+from stanal.estimators.base import StanEstimator, model_of, with_fit
 from stanal.estimators.classifier import Classifier
 from stanal.features.text import holds_texts, name_key
 from stanal.labelling.audit import (
@@ -525,7 +525,9 @@ def _prepared(estimator: StanEstimator, X: Inputs, seed: int) -> StanEstimator:
             "A Learner needs one of stanal's estimators, such as HierarchicalLogistic(), not "
             f"{estimator!r}. Give it a transformer as its vectorizer, in place of a Pipeline."
         )
-    prepared = deepcopy(with_settings(estimator))
+    from sklearn.base import clone
+
+    prepared = clone(estimator)
     if prepared.random_state is None:
         prepared.random_state = seed
     if isinstance(prepared, Classifier) and prepared.vectorizer is None and holds_texts(X):

@@ -101,7 +101,8 @@ class ClassProject(Project[Classifier]):
             answers = project.labelled.log
             labels = answers.labels[project.places_as_written()]
             given = predictions.Given(labels, len(answers.answers))
-        elif asked.explain or source.vectors or source.guess:  # each is checked against all rows
+        elif asked.explain or source.vectors or source.from_columns or any(source.side):
+            # Each of these is read with an eye on all the rows, as for a column's decimal mark.
             pools, given = [tables.read_pool(replace(source, labelled=False))[0]], None
         else:
             pools, given = tables.pool_parts(source), None

@@ -118,7 +118,7 @@ class LabelCells:
         guessed = set(sources.found_in(table.cells.columns)) - {column}
         others = table._replace(cells=table.cells.loc[:, ~table.cells.columns.isin(guessed)])
         if predicted := predicted_rows(others, self._origins, column, several, self.is_data):
-            log.remark(
+            log.info(
                 f"{table.path}: {len(predicted)} labels are a model's, and do not count. If you "
                 "have checked one, write given as its source."
             )

@@ -59,7 +59,7 @@ def _in_folder(folder: Path, others: set[Path]) -> list[Path]:
     paths = sorted((each for each in inside if each.resolve() not in others), key=natural)
     files = [each for each in paths if extension(each) in _READ and not each.is_dir()]
     if rest := [each.name for each in paths if each not in files and extension(each) not in _OURS]:
-        log.remark(f"These in {folder} are not label files, and are passed over: {listed(rest)}.")
+        log.info(f"These in {folder} are not label files, and are passed over: {listed(rest)}.")
     log.remark(f"The label files in {folder}: {listed(each.name for each in files) or 'none yet'}.")
     return files
 

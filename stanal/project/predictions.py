@@ -36,7 +36,7 @@ from stanal.labelling.audit import how_to_draw
 from stanal.labelling.kinds import ClassKind
 from stanal.labelling.learner import Learner
 from stanal.labelling.status import balance_advice
-from stanal.messages import listed, log, progress, said_once
+from stanal.messages import listed, log, progress, without_repeats
 from stanal.models.classifier import ClassFit, best_threshold
 from stanal.project.class_formats import clashing, with_kept
 from stanal.project.label_cells import guess_digest
@@ -85,7 +85,7 @@ def write(
             yield table, pool.table
             done += rows
 
-    with said_once(), closing(_results(model, pools, asked)) as results:
+    with without_repeats(), closing(_results(model, pools, asked)) as results:
         write_parts(_with_kept(tables(results), source.out), source.out)
 
 

@@ -50,7 +50,8 @@ def read_pool(
         )
         parts.append(part)
     if any(source.side):
-        parts = [_side_spelled_as(part, parts[0]) for part in parts]
+        columns = cast(pd.DataFrame, parts[0].side).columns
+        parts = [replace(part, side=spelled_as(part.side, columns)) for part in parts]
     _check_alike(source.data, parts)
     inputs = texts = np.concatenate([part.texts for part in parts])
     if source.from_columns:
@@ -79,17 +80,14 @@ def read_pool(
 
 
 def pool_parts(source: Source) -> Iterator[Pool]:
-    """Yield the rows of `read_pool` with the same ids, a part of a file at a time, unlabelled."""
+    """Yield the texts of `read_pool` with the same ids, a part of a file at a time, unlabelled."""
     source, seen, first, blank = replace(source, labelled=False), _SeenIds(), None, 0
     names = dict(zip(source.data, _file_names(source), strict=True))
     for path, number, table in _table_parts(source):
         part, _ = _read_rows(table, names[path], source, set)
         first = first or part.take(np.arange(0))
-        part = _side_spelled_as(part, first) if any(source.side) else part
         if not number:
             _check_alike([source.data[0], path], [first, part])
-        marks = {name: mark for name, mark in part.decimal_marks.items() if mark}
-        source = replace(source, decimal_marks={**source.decimal_marks, **marks})
         blank += _without_domain(part)
         yield replace(part, ids=seen.of(part), domains=domains_spelled_alike(part.domains))
     _say_without_domain(blank)
@@ -151,10 +149,6 @@ def _file_names(source: Source) -> list[str]:
     if len({path.resolve() for path in source.data}) < len(source.data):
         raise InputError("A data file is named twice. Name each once.")
     return file_names(source.data)
-
-
-def _side_spelled_as(part: Pool, first: Pool) -> Pool:
-    return replace(part, side=spelled_as(part.side, cast(pd.DataFrame, first.side).columns))
 
 
 def _without_domain(pool: Pool) -> int:
@@ -308,7 +302,7 @@ def _label_columns(
         return present
     if source.label is None or lacking:
         return [default]
-    log.remark(f"{table.path} has no column {listed(absent)}. Its column 'label' does not count.")
+    log.info(f"{table.path} has no column {listed(absent)}. Its column 'label' does not count.")
     return []
 
 

@@ -205,7 +205,7 @@ class TagProject(Project[Tagger]):
         load = self._tagged_tokens() * (_WITH_VECTORS if dataset.encoder else 1)
         if load <= _MOST_SAMPLED or "iter_sampling" in self.options.settings:
             return fit.sampled(always=True)
-        log.debug(
+        log.remark(
             "The posterior was not sampled: it would take minutes, and tagging needs only the "
             "mode. For draws in the model file, add --set "
             f"iter_sampling={model.sampler.iter_sampling}."

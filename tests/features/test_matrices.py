@@ -6,10 +6,11 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
+import stanal
 from stanal.features.matrices import CentredRows, as_sparse, leading_directions, scaled_rows, tfidf
 from stanal.features.vectorizers import fit_vectorizer
 
@@ -53,3 +54,12 @@ def test_the_rough_gram_matrix_is_close_to_the_exact_one(density, mean):
     centred = X.toarray() - X.mean(axis=0)
     gram = CentredRows(X, X.mean(axis=0)).rough_gram()
     assert gram == pytest.approx(centred @ centred.T, abs=1e-4)
+
+
+def test_a_loaded_model_has_the_vectorizer_that_it_was_given(reviews, tmp_path):
+    union = FeatureUnion([("vectors", stanal.Embeddings())], verbose_feature_names_out=False)
+    model = stanal.HierarchicalLogistic(vectorizer=union, method="approximate")
+    model.fit(reviews.text[:20], reviews.label[:20]).save(tmp_path / "model.nc")
+    loaded = stanal.load(tmp_path / "model.nc").set_params(vectorizer__vectors__encoder="other")
+    assert repr(loaded.get_params()["vectorizer__vectors"]) == repr(stanal.Embeddings("other"))
+    assert isinstance(loaded.vectorizer.transformer_list[0][1], stanal.Embeddings)

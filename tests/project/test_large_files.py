@@ -104,6 +104,40 @@ def test_a_fault_in_a_later_part_is_named_by_its_line(tmp_path, name, good, bad)
         in_pieces(path, 64)
 
 
+def test_a_byte_order_mark_speaks_for_every_part(tmp_path):
+    (path := tmp_path / "a.csv").write_text("id,text\n" + "1,café\n" * 50, "utf-8-sig")
+    parts = list(table_parts(path, (), None, "cp1252", "text", False, 64))
+    assert len(parts) > 3
+    assert {text for part in parts for text in part.cells.text} == {"café"}
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "is_named"),
+    [
+        ('"great"', '"good" he said', True),
+        ('"good" he said', '"two\nlines"', True),
+        ('"two\nlines"', '"good" he said', False),
+        ("plain", '"good" he said', False),
+    ],
+)
+def test_quotes_among_tabs_are_read_as_in_the_whole_or_named(
+    tmp_path, capsys, first, last, is_named
+):
+    lines = ["text", first, *["plain"] * 40, '"fine"' if "lines" in first else "fine", last]
+    (path := tmp_path / "a.tsv").write_text("".join(f"id\t{n}\n" for n in lines), "utf-8")
+    parts = pd.concat(in_pieces(path, 100))
+    assert ("double quotes were read as" in capsys.readouterr().err) == is_named
+    assert is_named or parts.equals(read_table(path, exact=True).cells)
+
+
+def test_many_parts_do_not_repeat_a_warning_without_end(cli, model, in_parts):
+    in_parts()
+    lines = ["books,a fine book,x\n"] * 9 + ["books,a fine book\n"]
+    Path("a.csv").write_text("domain,text,more\n" + "".join(lines * 60), "utf-8")
+    said = cli("predict", model, "a.csv").err
+    assert (said.count("the last cells are missing"), said.count("further such")) == (3, 1)
+
+
 def test_an_id_of_two_texts_is_refused_and_the_old_output_stays(cli, model, reviews, in_parts):
     in_parts()
     pd.concat([reviews[:50], reviews[:2]]).to_csv("a.csv", index=False)
@@ -190,3 +224,23 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_file(cli, reviews, monkeyp
     for name, job in jobs.items():
         cli("predict", *job, "--out", name)
         assert Path(name).read_bytes() == Path(f"there-{name}").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_goes_ends_in_one_message(cli, model, in_parts, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    in_parts()
+    options = {"n_workers": 1, "processes": False, "protocol": "tcp", "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        parts, address = tables.pool_parts, cluster.scheduler_address
+
+        def closing_half_way(source):
+            for number, part in enumerate(parts(source)):
+                if number == 5:
+                    cluster.close()
+                yield part
+
+        monkeypatch.setattr(tables, "pool_parts", closing_half_way)
+        job = model, EXAMPLES / "reviews.csv", "--scheduler", address, "--out=p.csv"
+        assert "The cluster failed" in cli("predict", *job, status=1).err
+    assert not os.listdir()
