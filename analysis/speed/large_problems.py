@@ -1,4 +1,4 @@
-"""`stanal select` with many labels, and `select` and `predict` on a million texts."""
+"""`stanal select` with many labels, and on a million texts."""
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ def many_texts(frame: pd.DataFrame, count: int) -> pd.DataFrame:
 if __name__ == "__main__":
     given, rows = arguments(__doc__), []
     work = given.work.absolute()
-    pool, model, out = work / "pool.csv", work / "model.nc", work / "out.csv"
+    pool, out = work / "pool.csv", work / "out.csv"
 
     def measure(problem: str, *command: object) -> None:
         cost = run(*STANAL, *command, "--out", out)
@@ -43,9 +43,6 @@ if __name__ == "__main__":
     write_pool(partly_labelled(load(given.corpora, "fudan_mtl16"), 10_000), pool)
     measure("fudan_mtl16, 10,000 labels", "select", pool, "--features=tfidf")
     texts = many_texts(load(given.corpora, "sentiment_sentences"), 1_000_000)
-    some = write_pool(texts.head(100_000), work / "some.csv")
     write_pool(texts, pool)
-    run(*STANAL, "fit", some, "--out", model)
     measure("a million texts", "select", pool)
-    measure("a million texts", "predict", model, pool)
     publish(rows, "large_problems")
