@@ -21,6 +21,8 @@ TABLES = {
     "speed.study_speed": ["study_speed"],
     "speed.cliffs": ["batch_sizes", "class_counts"],
     "speed.large_problems": ["large_problems"],
+    "speed.many_rows": ["many_rows"],
+    "speed.encoding": ["encoding"],
     "speed.main_job": ["main_job"],
     "speed.selection_speed": ["selection_speed"],
     "speed.label_latency": ["label_latency"],
