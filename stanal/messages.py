@@ -136,32 +136,31 @@ def without_repeats() -> Iterator[None]:
 
 
 @contextmanager
-def new_remarks_only(about: Sequence[Path]) -> Iterator[None]:
+def new_remarks_only(data: Sequence[Path], others: Sequence[Path]) -> Iterator[None]:
     """Drop the remarks that a command has made on these data before, if that one ended well.
 
-    The cache keeps their checksums. Data that have been saved since then get them all again.
+    The cache keeps their checksums. Data that have been saved since then get them all again, and
+    any of the `others` gets those that name it.
     """
     earlier, now = set[str](), set[str]()
-    times = [path.stat().st_mtime_ns if path.is_file() else time.time_ns() for path in about]
+    times = {p: p.stat().st_mtime_ns if p.is_file() else time.time_ns() for p in (*data, *others)}
     with suppress(OSError, ValueError, IndexError):
-        earlier = set(private_record("remarks", about[0]).read_text("ascii").split()[-_REMARKS:])
+        earlier = set(private_record("remarks", data[0]).read_text("ascii").split()[-_REMARKS:])
 
     def is_new(record: logging.LogRecord) -> bool:
         if not hasattr(record, "is_remark"):
             return True
-        now.add(
-            key := hashlib.sha256(ascii((times, record.getMessage())).encode()).hexdigest()[:16]
-        )
+        message = record.getMessage()
+        files = [(p.resolve(), when) for p, when in times.items() if p in data or p.name in message]
+        now.add(key := hashlib.sha256(ascii((files, message)).encode()).hexdigest()[:16])
         return key not in earlier
 
     with filtered(is_new):
         yield
     if now - earlier:
         with suppress(OSError, IndexError):
-            private_record("remarks", about[0]).touch(0o600)
-            private_record("remarks", about[0]).write_text(
-                " ".join([*earlier - now, *now]), "ascii"
-            )
+            private_record("remarks", data[0]).touch(0o600)
+            private_record("remarks", data[0]).write_text(" ".join([*earlier - now, *now]), "ascii")
 
 
 @contextmanager

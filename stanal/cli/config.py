@@ -51,7 +51,7 @@ class Command(click.Command):
         if context.obj:  # the process is the command's own
             _import_cmdstanpy_alone()
         verbose, data = context.params.pop("verbose"), context.params["data"]
-        with messages_shown(verbose=True) if verbose else new_remarks_only(data):
+        with messages_shown(verbose=True) if verbose else new_remarks_only(data, _others(context)):
             self._settle(context)
             return super().invoke(context)
 
@@ -95,6 +95,16 @@ class Command(click.Command):
             said += [f"What you typed replaces its {named(replaced)}."] * bool(replaced)
             said += [f"Not used here: its {named(unused)}."] * bool(named(unused - {"settings"}))
             log.remark(" ".join(said))
+
+
+def _others(context: click.Context) -> list[Path]:
+    """List the files beside the data that a command may remark on."""
+    named = (
+        *context.params.get("labels", ()),
+        context.params.get("codebook"),
+        context.meta.get(NAME),
+    )
+    return [file for path in filter(None, named) for file in list(path.glob("*")) or [path]]
 
 
 def _import_cmdstanpy_alone() -> None:

@@ -32,7 +32,7 @@ _ANCHORS = 6000  # rows that stand for the pool, however large it is
 _NEIGHBOURS, _FEWEST_ROWS = 10, 200  # for neighbours="auto"
 _WIDE = 64  # columns, from which a bare matrix is taken for the features of texts
 _BESIDE_EMBEDDINGS = 0.3  # what words count for in the likeness of two rows, where those count 1
-_AT_ONCE = 2000  # rows
+_AT_ONCE = 1000  # rows
 
 
 Extended: TypeAlias = tuple[sparse.csr_array, tuple[np.ndarray, ...]]  # features, and hints

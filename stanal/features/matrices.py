@@ -80,8 +80,10 @@ def as_sparse(X: np.ndarray | sparse.csr_array) -> sparse.csr_array:
     rows, width = X.shape
     columns = np.tile(np.arange(width, dtype=np.int32), rows)
     starts = np.arange(rows + 1, dtype=np.int32 if X.size < 2**31 else np.int64) * width
-    filled = sparse.csr_array((X.flatten(), columns, starts), X.shape)
-    filled.eliminate_zeros()
+    has_zeros = not X.all()  # they are taken out in place, and so from a copy
+    filled = sparse.csr_array((X.flatten() if has_zeros else X.ravel(), columns, starts), X.shape)
+    if has_zeros:
+        filled.eliminate_zeros()
     return filled
 
 

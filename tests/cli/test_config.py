@@ -114,6 +114,16 @@ def test_a_remark_on_a_file_is_made_once_and_a_warning_every_time(cli, reviews):
     assert "not UTF-8" in cli(*command).err
 
 
+def test_a_label_file_that_is_saved_again_is_remarked_on_again(cli, pool):
+    ids = pool().id
+    Path("labels").mkdir()
+    Path("labels/1.csv").write_bytes(f"id,label\n{ids[0]},négatif\n".encode("cp1252"))
+    command = "select", "pool.csv", "--labels=labels", "--strategy=random"
+    assert ["not UTF-8" in cli(*command).err for _ in range(2)] == [True, False]
+    os.utime("labels/1.csv", (0, 0))
+    assert "not UTF-8" in cli(*command).err
+
+
 def test_fit_keeps_its_priors_for_verbose(cli, pool):
     pool(30)
     command = "fit", "pool.csv", "--features", "tfidf", "--out", "model.nc"

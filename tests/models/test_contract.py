@@ -135,6 +135,7 @@ def test_a_hundred_thousand_features_stay_sparse(make):
     columns = np.where(np.arange(60_000) % 20 < 6, rows % 2, rng.integers(100_000, size=60_000))
     X = sparse.csr_array((np.ones(60_000), (rows, columns)), (3000, 100_000))
     y, domains = np.where(np.arange(3000) < 100, np.arange(3000) % 2, -1), np.arange(3000) % 3
+    make().fit(X[:20, :9], y[:20]).select(X[:9, :9], 1)  # so that no import is counted
     tracemalloc.start()
     model = make(missing_label=-1).fit(X, y, domains)
     model.select(X, 5, domains, draws=20)

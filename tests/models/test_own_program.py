@@ -206,7 +206,7 @@ def test_the_commands_and_both_studies(cli, reviews):
     own = ["--model=logistic.stan", "--features=counts", "--set=max_features=30"]
     own += [f"--set={name}={value}" for name, value in SHORT.items()]
     assert len(cli("select", "some.csv", *own, "--batch=3").out.splitlines()) == 4
-    assert "The prior has" in cli("fit", "some.csv", *own, "--out=model.nc").err
+    assert "The prior has" in cli("fit", "some.csv", *own, "--out=model.nc", "--verbose").err
     cli("fit", "some.csv", *own, "--out=logistic.stan", status=1)
     design = ["--repeats=1", "--jobs=1", "--out=study"]
     active = ["study", "active", "all.csv", *own, *design, "--budget=20", "--strategy=maxgec"]

@@ -8,7 +8,6 @@ that diagonal for Stan, and `SampledSum` carries the sampled coefficients to oth
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -128,13 +127,10 @@ class SampledSum:
         both = items.followed_by(labelled)
         gap = self.coefficients[:, picked].astype(float)
         pairs, contrasts = -(-len(picked) // 2), gap.shape[2]
-        priors, noises = (
-            [],
-            side_by_side(methodcaller("prior_draws", both, pairs * contrasts), self.terms),
-        )
-        for index, _, columns in self._each_term():
-            prior = paired(noises.pop(0).reshape(-1, pairs, contrasts), len(picked))
-            prior *= scales[:, index, None]
+        priors = []
+        for index, term, columns in self._each_term():
+            noise = term.prior_draws(both, pairs * contrasts).reshape(-1, pairs, contrasts)
+            prior = paired(noise, len(picked)) * scales[:, index, None]
             gap[columns] -= np.tensordot(self.inverse[:, columns].T, prior[items.size :], 1)
             priors.append(prior[: items.size])
         gap /= (self.loading @ scales.T**2)[:, :, None]
