@@ -126,10 +126,8 @@ def evaluate(model_file: Path, given: Given) -> None:
     """Write a stored model's scores on labelled data."""
     if given.get("settings", {}).keys() - {"missing_label"}:
         raise InputError("The model is fitted already, so --set takes only missing_label here.")
-    model, scoring = (
-        read_estimator(model_file),
-        Scoring(given["seed"], given["sigma"], given["against"]),
-    )
+    model = read_estimator(model_file)
+    scoring = Scoring(given["seed"], given["sigma"], given["against"])
     project = project_for(model, *job_options(given))
     protect(
         given["out"], Kind.ROWS, [*project.inputs, *filter(None, (model_file, scoring.against))]
@@ -361,11 +359,8 @@ def _corpus(project: Project) -> dict[str, Any]:
 def _estimators(project: Project, models: tuple[str, ...]) -> dict[str, StanEstimator]:
     """Make each model with the settings that it has, and refuse a setting that none has."""
     known = {name: setting_names(kind_of(name)) for name in models}
-    anywhere, options, estimators = (
-        set().union(*known.values()),
-        project.options,
-        dict[str, StanEstimator](),
-    )
+    anywhere, options = set().union(*known.values()), project.options
+    estimators: dict[str, StanEstimator] = {}
     for name, accepted in known.items():
         settings = {k: v for k, v in options.settings.items() if k in accepted or k not in anywhere}
         transductive = options.transductive and (

@@ -1,7 +1,7 @@
 """The formats of batches of texts to classify: a table, Label Studio and doccano."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -137,10 +137,15 @@ def _guesses(batch: Batch, several: bool) -> dict[str, np.ndarray | float]:
     if (chosen := batch.suggestions.chosen) is None or not isinstance(fit, ClassFit):
         return {"gibbs_error": gibbs_errors}
     return {
-        "suggestion": objects(map(label_cell, sets_from(chosen, fit.classes))),
+        "suggestion": chosen_cells(chosen, fit.classes),
         "probability": fit.predictive.outcome.likelihood(proba, chosen),
         "gibbs_error": gibbs_errors,
     }
+
+
+def chosen_cells(chosen: np.ndarray, classes: Iterable) -> np.ndarray:
+    """Write each row's class or classes as a cell, from a mask shaped (rows, classes)."""
+    return objects(map(label_cell, sets_from(chosen, objects(classes))))
 
 
 def _for_a_tool(table: pd.DataFrame) -> list[Json]:

@@ -17,7 +17,7 @@ from stanal.arrays import Inputs, Json, chunks, objects
 from stanal.cluster import ROWS_A_TASK, on_cluster
 from stanal.data.domains import unlabelled_domains
 from stanal.data.inputs import RawItems
-from stanal.data.labels import missing_marks, set_codes, sets_from
+from stanal.data.labels import missing_marks, set_codes
 from stanal.data.outcomes import Outcome
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, settings_of, with_fit, with_settings
@@ -38,7 +38,7 @@ from stanal.labelling.learner import Learner
 from stanal.labelling.status import balance_advice
 from stanal.messages import listed, log, progress, without_repeats
 from stanal.models.classifier import ClassFit, best_threshold
-from stanal.project.class_formats import clashing, with_kept
+from stanal.project.class_formats import chosen_cells, clashing, with_kept
 from stanal.project.label_cells import guess_digest
 from stanal.project.options import SIDE_OPTIONS, Source
 from stanal.project.pool import Pool
@@ -77,7 +77,7 @@ def write(
         for pool, model_proba, more in results:
             decided, rows = _as_classes(model, source, model_proba, classes), len(pool.ids)
             if model.multilabel or source.formerly:
-                shown = _predictions(decided.chosen, classes, model.multilabel)
+                shown = chosen_cells(decided.chosen, classes)
             else:
                 shown = fit.labels_from(model_proba)  # in the classes' own type
             own = given and given._replace(labels=given.labels[done : done + rows])
@@ -126,12 +126,6 @@ def _predicted(
     return proba, {"because": explanations(fit, rows, quotations)["because"].to_numpy()}
 
 
-def _predictions(chosen: np.ndarray, classes: Sequence, are_sets: bool) -> np.ndarray:
-    if are_sets:
-        return objects(map(label_cell, sets_from(chosen, objects(classes))))
-    return objects(classes)[chosen.argmax(axis=1)]
-
-
 def _with_kept(
     parts: Iterator[tuple[pd.DataFrame, pd.DataFrame | None]], out: Path | None
 ) -> Iterator[pd.DataFrame]:
@@ -169,7 +163,7 @@ def held_out_table(learner: Learner, pool: Pool, places: np.ndarray) -> pd.DataF
     assert isinstance(learner.kind, ClassKind)
     outcome = learner.kind.outcome
     chosen = outcome.decided(proba, best_threshold(proba))
-    predicted = _predictions(chosen, classes, bool(learner.kind.claims_are))
+    predicted = chosen_cells(chosen, classes)
     labels, strata = answers.labels.copy(), learner.frame.strata(sample.groupings)
     labels[sample.rows] = answers.labels[sample.answered_by]
     chances = pd.Series(strata).map(dict(zip(strata[sample.rows], 1 / sample.weights, strict=True)))

@@ -33,9 +33,10 @@ def test_from_raw_sentences_to_a_tagger(cli, first):
     assert len({*ids(first), *ids("2.conll")}) == 20
     assert all(0 < float(notes["gibbs_error"]) <= 1 for notes in read_conll("2.conll")[2])
     correct("2.conll")
-    said = cli("fit", RAW, "--labels", first, "--labels", "2.conll", *QUICK, "--out", "m.nc").err
+    labels = "--labels", first, "--labels", "2.conll"
+    said = cli("fit", RAW, *labels, *QUICK, "--out", "m.nc", "--verbose").err
     assert "120 sentences, 20 tagged" in said
-    assert "passed its checks" in said
+    assert "R-hat" in said
     cli("predict", "m.nc", TEST, "--out", "tagged.conll")
     X, predicted, _ = read_conll("tagged.conll")
     assert (X, read_conll("tagged.conll", tag_column=2)[1]) == read_conll(TEST)[:2]

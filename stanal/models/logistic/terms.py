@@ -102,9 +102,7 @@ class WeightTerm(_ByLevel):
 
     block: Block
     centre: np.ndarray  # of the block
-    shared: "WeightTerm | None" = (
-        None  # the block's term for all rows, whose Gram matrix serves too
-    )
+    shared: "WeightTerm | None" = None  # the block's term for all rows, which has the products
 
     @property
     def width(self) -> int:
