@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from stanal.arrays import Column, Inputs
+from stanal.arrays import Column, Inputs, chunks
 from stanal.data.class_dataset import ClassDataset, ClassSchema
 from stanal.data.inputs import InputSettings, RawItems, column_list, declared_classes
 from stanal.data.labels import (
@@ -254,7 +254,9 @@ class Classifier(StanEstimator):
         'awful'
         """
         rows = raw_items(self, X, domains)
-        return explanations(self._fit, rows, quotations_for(self._fit, rows))
+        quotations, parts = quotations_for(self._fit, rows), chunks(len(rows.domains))
+        tables = [explanations(self._fit, rows.take(part), quotations)[1] for part in parts]
+        return pd.concat(tables, ignore_index=True)
 
     def select(
         self,

@@ -120,10 +120,10 @@ def _predicted(
     fit: ClassFit, quotations: Mapping[str, str] | None, rows: RawItems
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Give some rows' probabilities and, if there are `quotations` for that, the reasons."""
-    proba = fit.predictive.predict(fit.items(rows))
     if quotations is None:
-        return proba, {}
-    return proba, {"because": explanations(fit, rows, quotations)["because"].to_numpy()}
+        return fit.predictive.predict(fit.items(rows)), {}
+    proba, reasons = explanations(fit, rows, quotations)
+    return proba, {"because": reasons["because"].to_numpy()}
 
 
 def _with_kept(

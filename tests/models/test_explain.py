@@ -66,3 +66,17 @@ def test_a_model_of_the_first_release_is_explained():
     rows = pd.read_csv(STORED / "reviews.csv")[:2]
     found = stanal.load(STORED / "format-1/logistic.nc").explain(rows.text, rows.domain)
     assert found.because.str.contains("; like a row (", regex=False).all()
+
+
+def test_a_rows_reasons_do_not_depend_on_the_rows_beside_it_or_on_their_guesses(reviews):
+    rng = np.random.default_rng(0)
+    frame = reviews[["text", "domain"]].assign(guess=reviews.label, stars=rng.random(len(reviews)))
+    frame.loc[::5, "guess"] = rng.permutation(frame.guess[::5])
+    model = HierarchicalLogistic(
+        vectorizer="tfidf", guess_columns="guess", predictor_columns="stars", method="approximate"
+    )
+    model.fit(frame.drop(columns="domain"), reviews.label.where(reviews.index < 60), frame.domain)
+    together = model.explain(frame.drop(columns="domain")[::-1], frame.domain[::-1])[::-1]
+    for row in range(0, len(frame), 29):
+        alone = model.explain(frame.drop(columns="domain")[row : row + 1], frame.domain[row])
+        assert alone.words[0] == together.words.iloc[row]
