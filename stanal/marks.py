@@ -2,14 +2,17 @@
 
 import re
 import unicodedata
-from itertools import groupby
+
+# Where Unicode has such marks. Every command reads these, so the ideographs are left out.
+_BLOCKS = [(0x300, 0x20D0), (0x2100, 0x3100), (0xA600, 0xAC00), (0xFB00, 0xFE00)]
+_BLOCKS += [(0xFE10, 0x12000), (0x13400, 0x13500), (0x16000, 0x17000), (0x1BC00, 0x1F000)]
 
 
 def _combining() -> str:
     """Give the ranges of accents, vowel signs and the like, but not the signs that make emoji."""
-    codes = (*range(0x300, 0x20D0), *range(0x2100, 0xFE00), *range(0xFE10, 0x1F000))
-    runs = groupby(map(chr, codes), lambda char: unicodedata.category(char)[0] == "M")
-    return "".join(f"{chars[0]}-{chars[-1]}" for mark, run in runs if mark and (chars := [*run]))
+    chars = [chr(code) for start, stop in _BLOCKS for code in range(start, stop)]
+    kinds = "".join(map(unicodedata.category, chars))[::2]
+    return "".join(f"{chars[m.start()]}-{chars[m.end() - 1]}" for m in re.finditer("M+", kinds))
 
 
 MARKS = _combining()

@@ -4,6 +4,7 @@
 #include <stan/math/rev.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <ostream>
 #include <vector>
@@ -66,12 +67,25 @@ SPAN_WIDE static void multiply_back(const Lanes* basis, int width, const MatrixX
   }
 }
 
+// The sum of the logarithms of some numbers, which lie within 1e-38 and 1e38 wherever the density
+// is worth knowing. A logarithm takes many times as long as a product, so eight of them share one.
+inline double sum_of_logs(const double* values, int count) {
+  double total = 0;
+  for (int first = 0; first < count; first += 8) {
+    double product = 1;
+    for (int i = first; i < std::min(first + 8, count); ++i) product *= values[i];
+    total += std::log(product);
+  }
+  return total;
+}
+
 // Returns the log probability of the labels y, and replaces the logits by its gradient.
 // Both are shaped (rows, classes).
 inline double labels_density(Eigen::ArrayXXd& logits, const Data& y, bool multilabel) {
   if (multilabel) {
     const Eigen::ArrayXXd smaller = (-logits.abs()).exp(), mass = 1 + smaller;
-    const double total = (y.array() * logits - logits.max(0.0) - mass.log()).sum();
+    const double total = (y.array() * logits - logits.max(0.0)).sum()
+                         - sum_of_logs(mass.data(), mass.size());
     logits = y.array() - (logits < 0).select(smaller, 1.0) / mass;
     return total;
   }
@@ -80,7 +94,7 @@ inline double labels_density(Eigen::ArrayXXd& logits, const Data& y, bool multil
   logits = logits.exp();
   const ArrayXd mass = logits.rowwise().sum();
   logits = y.array() - logits.colwise() / mass;
-  return own - mass.log().sum();
+  return own - sum_of_logs(mass.data(), mass.size());
 }
 
 // Returns the log likelihood. `logits` holds their fixed part, and is replaced by its gradient,
@@ -142,7 +156,8 @@ stan::return_type_t<Z> fast_log_density(const Z& z, const Vector& term_variance,
   MatrixXd coefficient = unit.matrix().asDiagonal() * at;
   MatrixXd logits = MatrixXd::Constant(y.rows(), K, value_of(base));
   for (int h = 0; h < H; ++h) logits += value_of(hint_weight[h]) * hints.middleCols(h * K, K);
-  const double total = (at.cols() * z_precision.log() - squares * z_precision).sum() / 2
+  const double total = (at.cols() * sum_of_logs(z_precision.data(), z_precision.size())
+                        - (squares * z_precision).sum()) / 2
                        + likelihood(packed, y, multilabel, contrasts, coefficient, logits);
 
   auto result = stan::math::make_partials_propagator(z, terms, damping, hint_weight, base);

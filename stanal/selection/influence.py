@@ -61,13 +61,19 @@ def batch_influence(
     taken = _mask("labelled", labelled, len(doubt))
     weights = doubt if targets is None else doubt * _mask("targets", targets, len(doubt))
     size = min(checked_size(size), int((~taken).sum()))
-    S = _given(S, taken, noise)
+    kept = np.flatnonzero(~taken | (weights > 0))
+    S, doubt, weights, taken = (
+        _given(S, taken, noise, kept),
+        doubt[kept],
+        weights[kept],
+        taken[kept],
+    )
     remaining, picks = _Remaining(S, weights, noise, size), np.zeros(size, dtype=np.intp)
     for index in range(size):
         picks[index] = pick = np.where(taken, -np.inf, doubt * remaining.gains()).argmax()
         remaining.observe(pick)
         taken[pick] = True
-    return picks
+    return kept[picks]
 
 
 def group_influence(
@@ -79,7 +85,7 @@ def group_influence(
     The kernel's further rows, beyond those of `uncertainty`, are of labelled items.
     """
     count = len(uncertainty)
-    S = _given(kernel, np.arange(len(kernel)) >= count, _GROUP_NOISE)[:count, :count]
+    S = _given(kernel, np.arange(len(kernel)) >= count, _GROUP_NOISE, np.arange(count))
     remaining = _Remaining(S, uncertainty, _GROUP_NOISE, count)
     picks: list[int] = []
     for _ in range(min(size, len(costs))):
@@ -91,13 +97,14 @@ def group_influence(
     return np.array(picks, dtype=np.intp)
 
 
-def _given(S: np.ndarray, labelled: np.ndarray, noise: float) -> np.ndarray:
-    """Give the covariance once the masked items have been seen."""
+def _given(S: np.ndarray, labelled: np.ndarray, noise: float, kept: np.ndarray) -> np.ndarray:
+    """Give the covariance among the `kept` items, once the masked ones have been seen."""
+    before = S.take(kept, 0).take(kept, 1)
     if not labelled.any():
-        return S
+        return before
     root = np.linalg.cholesky(S[np.ix_(labelled, labelled)] + noise * np.eye(labelled.sum()))
-    learned = linalg.solve_triangular(root, S[labelled], lower=True)
-    return S - learned.T @ learned
+    learned = linalg.solve_triangular(root, S[labelled][:, kept], lower=True)
+    return before - learned.T @ learned
 
 
 class _Remaining:

@@ -1,3 +1,4 @@
+import re
 import unicodedata
 
 import numpy as np
@@ -7,6 +8,7 @@ from analysis.corpora import load
 from analysis.labels.naive_bayes_pairs import KNOWN, scores
 from stanal.estimators import migrations
 from stanal.features.vectorizers import fit_vectorizer, restore_vectorizer, vectorizer_record
+from stanal.marks import MARKS
 
 TEXTS = ["Go go GO team", "team spirit", " ".join(f"w{n}" for n in range(500))]
 
@@ -52,3 +54,9 @@ def test_long_posts_do_not_take_over_a_class(corpora, pair, least):
     found = scores(posts[posts["label"].isin(pair[:2])], pair[2], "counts", seed=1)
     assert found["transductive"] > least
     assert found["supervised"] > 0.65
+
+
+def test_every_combining_mark_is_known_but_those_that_make_emoji():
+    codes = (*range(0x20D0), *range(0x2100, 0xFE00), *range(0xFE10, 0x1F000))
+    marks = [chr(code) for code in codes if unicodedata.category(chr(code))[0] == "M"]
+    assert re.findall(f"[{MARKS}]", "".join(map(chr, codes))) == marks

@@ -179,11 +179,11 @@ def left_out_mean(
     The regression's slope is a covariance, whose size the prior's variances `bound`. Without that,
     it would be noise over nothing for a row whose label is so sure that its residuals vanish.
     """
-    together = np.einsum("ij,ij->i", term.gram_times(residuals), residuals)
+    together = np.einsum("ij,ij->i", (term.quick_gram @ residuals), residuals)
     alone = np.einsum("ij,ij->i", residuals, residuals)
-    return (
-        term.gram_times(dual) - (together / alone.clip(1e-300)).clip(-bound, bound)[:, None] * dual
-    )
+    return (term.quick_gram @ dual) - (together / alone.clip(1e-300)).clip(-bound, bound)[
+        :, None
+    ] * dual
 
 
 def _directions(

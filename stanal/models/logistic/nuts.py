@@ -128,9 +128,12 @@ class SampledSum:
         gap = self.coefficients[:, picked].astype(float)
         pairs, contrasts = -(-len(picked) // 2), gap.shape[2]
         priors = []
-        for index, term, columns in self._each_term():
-            noise = term.prior_draws(both, pairs * contrasts).reshape(-1, pairs, contrasts)
-            prior = paired(noise, len(picked)) * scales[:, index, None]
+        noises = side_by_side(lambda term: term.prior_draws(both, pairs * contrasts), self.terms)
+        for index, _, columns in self._each_term():
+            prior = (
+                paired(noises.pop(0).reshape(-1, pairs, contrasts), len(picked))
+                * scales[:, index, None]
+            )
             gap[columns] -= np.tensordot(self.inverse[:, columns].T, prior[items.size :], 1)
             priors.append(prior[: items.size])
         gap /= (self.loading @ scales.T**2)[:, :, None]

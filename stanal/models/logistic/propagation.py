@@ -80,8 +80,10 @@ def propagate(design: Design, start: Start, priors: Priors | None = None) -> Sol
         return start.hint_sd**2 * np.tensordot(hints, dual, 2)
 
     def find_means(tolerance: float) -> tuple[Sites, bool]:
+        of_terms = summed(terms, variances)
+
         def covariance(dual: np.ndarray) -> np.ndarray:
-            return summed(terms, variances)(dual) + np.tensordot(hint_shift(dual), hints, 1)
+            return of_terms(dual) + np.tensordot(hint_shift(dual), hints, 1)
 
         def sites_at(mean: np.ndarray) -> Sites:
             return matched_sites(outcome, mean, targets, cavity)
@@ -94,11 +96,11 @@ def propagate(design: Design, start: Start, priors: Priors | None = None) -> Sol
         dual, root = sites.dual, np.sqrt(sites.precision)[:, None]
         solved, _ = _solve(summed(terms, variances), root, probes, solved)
         # Each term's effective number of parameters, by Hutchinson's estimate of a trace.
-        traces = variances * [np.vdot(root * probes, t.gram_times(root * solved)) for t in terms]
+        traces = variances * [np.vdot(root * probes, t.quick_gram @ (root * solved)) for t in terms]
         effective = (traces / probes.shape[1]).clip(0)
         cavity = _rescaled(cavity, sites.precision, effective[weights].sum())
         if priors:
-            squares = variances**2 * [np.vdot(dual, t.gram_times(dual)) for t in terms]
+            squares = variances**2 * [np.vdot(dual, t.quick_gram @ dual) for t in terms]
             variances = _reestimated(design, priors, variances, dual.shape[1] * effective, squares)
     sites, converged = find_means(3e-3)
     residuals, also_converged = _residual_duals(design, variances, sites, rng)
@@ -111,9 +113,14 @@ def propagate(design: Design, start: Start, priors: Priors | None = None) -> Sol
 
 def summed(terms: Sequence[Term], variances: np.ndarray) -> Covariance:
     """Give a function that multiplies by the terms' prior covariance among the labelled rows."""
+    grams = [(v, term.quick_gram) for v, term in zip(variances, terms, strict=True)]
+    dense = [(v, gram) for v, gram in grams if isinstance(gram, np.ndarray)]
+    if len(dense) > 1:
+        grams = [(v, gram) for v, gram in grams if not isinstance(gram, np.ndarray)]
+        grams.append((1.0, sum(v * gram for v, gram in dense)))
 
     def times(values: np.ndarray) -> np.ndarray:
-        products = (v * term.gram_times(values) for v, term in zip(variances, terms, strict=True))
+        products = (v * (gram @ values) for v, gram in grams)
         return sum(products, start=next(products))
 
     return times

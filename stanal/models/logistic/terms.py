@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from stanal.arrays import in_c_order
 from stanal.data.domains import cell_keys
@@ -39,8 +40,9 @@ class Term(Protocol):
     def gram(self) -> np.ndarray:
         """Give the kernel among the labelled rows, which is `design() @ design().T`."""
 
-    def gram_times(self, values: np.ndarray) -> np.ndarray:
-        """Give `gram() @ values` in the quickest way, which may be in single precision."""
+    @property
+    def quick_gram(self) -> np.ndarray | CompactGram | LinearOperator:
+        """`gram()` in the form that multiplies soonest, which may be in single precision."""
 
     def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
         """Multiply the kernel between items and labelled rows by (labelled rows, columns)."""
@@ -117,9 +119,6 @@ class WeightTerm(_ByLevel):
             return self._products
         return self._products * self.same_level(self.labelled.domains)
 
-    def gram_times(self, values: np.ndarray) -> np.ndarray:
-        return self._quick_gram @ values
-
     def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
         X, result = self.block.of(items.X), np.zeros((items.size, coefficients.shape[1]))
         if self.members.shape[1] > 2 and items.size * self.labelled.size <= _FEW_PAIRS:
@@ -151,7 +150,7 @@ class WeightTerm(_ByLevel):
         return self.shared.gram() if self.shared else self._rows.products(self._rows.X)
 
     @cached_property
-    def _quick_gram(self) -> np.ndarray | CompactGram:
+    def quick_gram(self) -> np.ndarray | CompactGram:
         if self.labelled.size**2 <= _DENSE_GAIN * self._rows.X.nnz:
             return self.gram()
         return CompactGram(self._rows, self.members)
@@ -170,8 +169,9 @@ class InterceptTerm(_ByLevel):
     def gram(self) -> np.ndarray:
         return self.same_level(self.labelled.domains).astype(float)
 
-    def gram_times(self, values: np.ndarray) -> np.ndarray:
-        return self.members @ (self.members.T @ values)
+    @cached_property
+    def quick_gram(self) -> LinearOperator:
+        return aslinearoperator(self.members) @ aslinearoperator(self.members.T)
 
     def times(self, items: Items, coefficients: np.ndarray) -> np.ndarray:
         result = np.zeros((items.size, coefficients.shape[1]))

@@ -100,9 +100,7 @@ def test_a_term_s_left_out_mean_is_that_of_a_regression_without_the_row():
     covariance, values = own + other + np.eye(8), rng.normal(size=(8, 1))
     precision = np.linalg.inv(covariance)
     residuals = rng.multivariate_normal(np.zeros(8), precision, 100_000).T
-    found = left_out_mean(
-        SimpleNamespace(gram_times=own.dot), precision @ values, residuals, np.inf
-    )
+    found = left_out_mean(SimpleNamespace(quick_gram=own), precision @ values, residuals, np.inf)
     for row, rest in enumerate(~np.eye(8, dtype=bool)):
         expected = own[row, rest] @ np.linalg.solve(covariance[rest][:, rest], values[rest])
         assert found[row] == pytest.approx(expected, abs=0.03)

@@ -35,7 +35,7 @@ def test_products_are_those_of_the_plain_matrices(terms, columns):
         assert term.gram() == pytest.approx(kernel[:30, :30])
         assert term.design().shape == (30, term.width)
         assert term.design() @ term.design().T == pytest.approx(kernel[:30, :30])
-        assert term.gram_times(values) == pytest.approx(kernel[:30, :30] @ values, rel=1e-4)
+        assert term.quick_gram @ values == pytest.approx(kernel[:30, :30] @ values, rel=1e-4)
         assert term.times(items, values) == pytest.approx(kernel[:, :30] @ values)
         assert term.diagonal(items) == pytest.approx(kernel.diagonal())
 
