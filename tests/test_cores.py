@@ -7,12 +7,12 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from stanal import HierarchicalLogistic, cores, messages
 from stanal.arrays import limits
-from stanal.features import derived
+from stanal.features import pool as pool_features
 from stanal.models.logistic import posterior
 
 
 def test_no_result_depends_on_the_cores(reviews, monkeypatch):
-    monkeypatch.setattr(derived, "_AT_ONCE", 50)
+    monkeypatch.setattr(pool_features, "_EXTENDED_AT_ONCE", 50)
     monkeypatch.setattr(posterior, "_AT_ONCE", 50)
     monkeypatch.setattr("stanal.features.cache._FEWEST_ROWS", 10**6)
     y, found = reviews.label.where(reviews.index < 40), []

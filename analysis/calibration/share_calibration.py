@@ -16,11 +16,10 @@ from scipy import special
 from analysis.calibration.logistic_calibration import DRAWS, uniformity
 from analysis.measuring import arguments, publish
 from stanal.arrays import spread_evenly
-from stanal.data.outcomes import ClassSet, OneClass
+from stanal.data.items import ClassSet, OneClass
 from stanal.errors import SamplerError
 from stanal.models import correction
-from stanal.models.regression import regress
-from stanal.models.shares import Shares, group_design
+from stanal.models.shares import Shares, group_design, regress
 
 GROUPS, ROWS, AUDITED = 4, 150, [12, 12, 5, 0]
 WRONG = {"bias_scale": 0.02, "tails": 100}  # as if the classifier had no bias

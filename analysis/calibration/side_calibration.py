@@ -13,8 +13,8 @@ from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic
 from stanal.data.items import Items, Training
 from stanal.estimators.base import model_of
-from stanal.features.blocks import Layout
-from stanal.models.balance import Balance
+from stanal.features.matrices import Layout
+from stanal.models.calibrated import Balance
 
 ROWS = 60
 

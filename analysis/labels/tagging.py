@@ -13,7 +13,7 @@ from analysis.corpora import RESULTS
 from analysis.measuring import arguments, publish
 from analysis.papers.crf_active import BATCH, TEST, area, subset
 from stanal import ChainCRF, read_conll, token_features
-from stanal.evaluation.entities import tagging_point_scores as point_scores
+from stanal.evaluation.table import tagging_point_scores as point_scores
 from stanal.plots.drawing import COLOURS, tidy
 from stanal.studies import study_active
 from stanal.studies.corpora import tag_corpus

@@ -13,8 +13,7 @@ import pandas as pd
 
 import stanal
 from stanal.arrays import objects
-from stanal.data.formula import Formula
-from stanal.data.groups import split_period
+from stanal.data.formula import Formula, split_period
 from stanal.data.labels import no_answers
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of
@@ -22,12 +21,10 @@ from stanal.estimators.catalogue import is_program, kind_of, read_estimator, set
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.export import Exported
 from stanal.estimators.findings import describe_fit, verdicts
-from stanal.features.auto import AUTO, WORDS_ALONE
+from stanal.features.vectorizers import AUTO, WORDS_ALONE
 from stanal.formats.cells import label_cell
-from stanal.formats.output import check_table_path, show, write_table
-from stanal.formats.overwrite import Kind, protect, write_file
-from stanal.labelling.coders import vote_table
-from stanal.labelling.review import agreement_report
+from stanal.formats.output import Kind, check_table_path, protect, show, write_file, write_table
+from stanal.labelling.coders import agreement_report, vote_table
 from stanal.labelling.shares import Survey
 from stanal.labelling.status import overview
 from stanal.messages import log, quietly
@@ -35,11 +32,10 @@ from stanal.plots import shares as pictures
 from stanal.plots.drawing import finds_figure, rendered
 from stanal.project.batches import PAGE, BatchOptions
 from stanal.project.classes import ClassProject
-from stanal.project.opening import open_project, project_for
+from stanal.project.opening import live_session, open_project, project_for, resumed
 from stanal.project.options import SIDE_OPTIONS, ModelOptions, Source
 from stanal.project.project import Predicting, Project, Scoring
 from stanal.project.report import Question, Report
-from stanal.project.sessions import live_session, resumed
 from stanal.project.tags import TagProject
 
 Given: TypeAlias = dict[str, Any]  # a command's options, by the names that click gives them
@@ -90,7 +86,7 @@ def select(given: Given) -> None:
     asked = BatchOptions(**{name: given[name] for name in BatchOptions._fields})
     project = open_project(*job_options(given))
     if given["out"] and given["out"].suffix.lower() == ".html" and not asked.format:
-        from stanal.web.batch import FORMAT
+        from stanal.web.page import FORMAT
 
         project.write_batch(asked._replace(format=PAGE), FORMAT)
     else:

@@ -316,8 +316,8 @@ def init(path: Path, **given: Any) -> None:
 def doctor() -> None:
     """Check Stan and the encoder, and fetch or compile what is missing."""
     from stanal.engine.build import examine
-    from stanal.features.auto import encoder_fault
     from stanal.features.encoder_files import DEFAULT
+    from stanal.features.vectorizers import encoder_fault
     from stanal.formats.output import show
 
     for line in examine():

@@ -14,9 +14,11 @@ from scipy import sparse
 from stanal.arrays import Column, Inputs, objects, take
 from stanal.data.dataset import Dataset
 from stanal.data.domains import Domains, read_domains
+from stanal.data.guesses import announce_classes, check_votes, guessed_classes
 from stanal.data.inputs import (
     InputSettings,
     RawItems,
+    Side,
     check_spelling,
     description_rows,
     warn_of_unused_columns,
@@ -30,14 +32,11 @@ from stanal.data.labels import (
     read_labels,
     refuse_no_answers,
 )
-from stanal.data.side import Side
-from stanal.data.votes import announce_classes, check_votes, guessed_classes
-from stanal.features.auto import AUTO
-from stanal.features.blocks import COUNTS, Layout
 from stanal.features.columns import row_contents
-from stanal.features.derived import Derived, Extended, derive
-from stanal.features.matrices import checked_matrix, column_names, require_counts
+from stanal.features.matrices import COUNTS, Layout, checked_matrix, column_names, require_counts
+from stanal.features.pool import Derived, Extended, derive
 from stanal.features.vectorizers import (
+    AUTO,
     Vectorizer,
     fit_vectorizer,
     raw_rows,

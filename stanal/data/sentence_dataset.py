@@ -13,7 +13,6 @@ from stanal.arrays import Column, Inputs, objects
 from stanal.data.dataset import Dataset
 from stanal.data.domains import Domains, question_keys, read_domains
 from stanal.errors import InputError
-from stanal.features.auto import AUTO, encoder_for
 from stanal.features.encoder_files import DEFAULT
 from stanal.features.text import overlong_word
 from stanal.features.tokens import (
@@ -25,6 +24,7 @@ from stanal.features.tokens import (
     sentence_text,
     take_sentences,
 )
+from stanal.features.vectorizers import AUTO, encoder_for
 from stanal.formats.splitting import TOKENIZER
 from stanal.messages import listed, log, warn_of
 from stanal.tags import OUTSIDE, Tag, find_scheme, marks_entities, parse, seem_entities, to_iob2

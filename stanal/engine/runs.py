@@ -30,9 +30,8 @@ from cmdstanpy import (
 from numpy.typing import ArrayLike
 
 from stanal.arrays import Arrays
-from stanal.engine.build import compiled
+from stanal.engine.build import StanSource, compiled
 from stanal.engine.scratch import Result, discard, run_in, scratch_folder
-from stanal.engine.source import StanSource
 from stanal.errors import InputError, StanError
 from stanal.messages import bars_wanted, filtered
 

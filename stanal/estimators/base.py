@@ -21,7 +21,7 @@ from stanal.errors import InputError
 from stanal.estimators import storage
 from stanal.estimators.export import datasets
 from stanal.formats.model_file import format_model
-from stanal.formats.overwrite import Kind, write_file
+from stanal.formats.output import Kind, write_file
 from stanal.messages import warn_of
 from stanal.models.model import Fit, Model, Sampler
 from stanal.settings import draw_seed

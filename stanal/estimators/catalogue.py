@@ -8,10 +8,8 @@ from pathlib import Path
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, model_of, with_fit
 from stanal.estimators.crf import Tagger
-from stanal.estimators.logistic import Logistic
+from stanal.estimators.facades import Logistic, NaiveBayes, OwnProgram
 from stanal.estimators.migrations import migrated
-from stanal.estimators.naive_bayes import NaiveBayes
-from stanal.estimators.own_program import OwnProgram
 from stanal.estimators.storage import read_settings, unpack
 from stanal.formats.model_file import read_model
 

@@ -22,16 +22,13 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of
 from stanal.estimators.explanation import explanations, quotations_for
 from stanal.estimators.export import ArvizData, datasets, for_arviz, loo
-from stanal.evaluation.class_sets import overlap
 from stanal.evaluation.metrics import share_of
-from stanal.features.auto import AUTO
+from stanal.evaluation.table import overlap
 from stanal.features.matrices import checked_matrix
-from stanal.features.vectorizers import Recipe, raw_rows
+from stanal.features.vectorizers import AUTO, Recipe, raw_rows
 from stanal.messages import listed, log, warn_of
-from stanal.models.class_posterior import DRAWS
-from stanal.models.classifier import ClassFit, ClassModel
-from stanal.models.model import Fit
-from stanal.models.stan_problem import StanProblem
+from stanal.models.classifier import DRAWS, ClassFit, ClassModel
+from stanal.models.model import Fit, StanProblem
 from stanal.selection.classes import ExactCriteria
 from stanal.selection.draws import checked_size
 from stanal.selection.strategies import (

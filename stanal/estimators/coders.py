@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from stanal.arrays import Seed, flat, objects
+from stanal.data.items import ClassSet, OneClass
 from stanal.data.labels import class_codes, find_classes, read_labels, set_codes, sets_from
-from stanal.data.outcomes import ClassSet, OneClass
 from stanal.errors import InputError
 from stanal.estimators.export import ArvizData, Exported
 from stanal.evaluation.metrics import LEVEL
 from stanal.messages import listed, printable
 from stanal.models.coders import CoderPosterior, Votes
-from stanal.models.variables import Group, Provenance, Variable, sampler_group
+from stanal.models.model import Group, Provenance, Variable, sampler_group
 from stanal.settings import draw_seed
 
 _USELESS = 0.2  # a reliability below which a coder is unreliable, whatever the others have

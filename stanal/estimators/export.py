@@ -12,8 +12,7 @@ from stanal import __version__
 from stanal.arrays import flat
 from stanal.engine.diagnostics import has_even_weights, smoothed_weights
 from stanal.messages import warn_of
-from stanal.models.model import Fit
-from stanal.models.variables import Group, Groups
+from stanal.models.model import Fit, Group, Groups
 
 if TYPE_CHECKING:
     from arviz import ELPDData

@@ -9,8 +9,7 @@ import scipy
 from stanal.data.domains import cell_names
 from stanal.errors import InputError, StanError
 from stanal.messages import listed
-from stanal.models.class_posterior import ClassPosterior
-from stanal.models.classifier import ClassFit
+from stanal.models.classifier import ClassFit, ClassPosterior
 from stanal.models.crf.design import design, distinct_domains
 from stanal.models.crf.model import ChainFit
 from stanal.models.crf.posterior import ChainPosterior

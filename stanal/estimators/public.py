@@ -14,9 +14,7 @@ from stanal.estimators.base import StanEstimator
 from stanal.estimators.catalogue import read_estimator
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.crf import Tagger
-from stanal.estimators.logistic import Logistic
-from stanal.estimators.naive_bayes import NaiveBayes
-from stanal.estimators.own_program import OwnProgram
+from stanal.estimators.facades import Logistic, NaiveBayes, OwnProgram
 from stanal.features.embeddings import EncodedTexts
 from stanal.features.transformer import Union
 from stanal.features.vectorizers import Vectorizer

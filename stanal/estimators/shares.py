@@ -9,17 +9,15 @@ from numpy.typing import ArrayLike
 
 from stanal.arrays import Column, Seed
 from stanal.data.domains import Domains, cell_names, read_domains
-from stanal.data.formula import Formula, ModelMatrix
-from stanal.data.groups import ALL_ROWS, Groups
+from stanal.data.formula import ALL_ROWS, Formula, Groups, ModelMatrix
+from stanal.data.items import ClassSet, OneClass
 from stanal.data.labels import class_codes, class_counts, read_labels, set_codes
-from stanal.data.outcomes import ClassSet, OneClass
 from stanal.errors import InputError
 from stanal.estimators.export import ArvizData, Exported
 from stanal.messages import listed, log
 from stanal.models.correction import FEWEST_SEEN, Audited
-from stanal.models.regression import one_against_the_rest, regress
-from stanal.models.shares import Shares, group_design
-from stanal.models.variables import Variable
+from stanal.models.model import Variable
+from stanal.models.shares import Shares, group_design, one_against_the_rest, regress
 from stanal.settings import draw_seed, flag
 
 SHARE, DIFFERENCE = ["share", "low", "high"], ["difference", "difference_low", "difference_high"]

@@ -16,32 +16,29 @@ from stanal import __version__
 from stanal.arrays import Json, prefixed, under
 from stanal.data.class_dataset import ClassSchema, Example
 from stanal.data.domains import Domains
-from stanal.data.inputs import column_list
+from stanal.data.inputs import Side, column_list
 from stanal.data.items import Items, Training
 from stanal.data.sentence_dataset import Sentences, TagSchema
-from stanal.data.side import Side
 from stanal.engine.diagnostics import Diagnostics
-from stanal.features.blocks import Block, HintSource, Layout
-from stanal.features.derived import Derived
+from stanal.features.matrices import Block, HintSource, Layout
+from stanal.features.pool import Derived
 from stanal.features.tokens import TokenRows, TokenVectors
 from stanal.features.vectorizers import restore_vectorizer, vectorizer_record
 from stanal.formats.model_file import Contents
 from stanal.models.calibrated import Calibratable, Calibrated
-from stanal.models.class_posterior import ClassPosterior, Predictive
-from stanal.models.classifier import ClassFit, ClassModel
+from stanal.models.classifier import ClassFit, ClassModel, ClassPosterior, Predictive
 from stanal.models.crf.design import Columns, Prior, TaggedTraining
 from stanal.models.crf.model import ChainFit, ChainModel
 from stanal.models.crf.posterior import ChainPosterior, Mode
 from stanal.models.crf.weights import SpanCalibration
 from stanal.models.logistic import ep, nuts
 from stanal.models.logistic.posterior import LogisticPosterior
-from stanal.models.model import Fit, Model, Sampler
+from stanal.models.model import Fit, Model, Sampler, Sampling
 from stanal.models.naive_bayes.contrast import ContrastPosterior
 from stanal.models.naive_bayes.shared_words import WordsPosterior
 from stanal.models.naive_bayes.transductive import TransductivePosterior
 from stanal.models.own_program.contract import checked_data
 from stanal.models.own_program.posterior import ProgramPosterior, StoredProgram
-from stanal.models.stan_problem import Sampling
 from stanal.tags import Rules, rules
 
 _SAMPLER = ("chains", "iter_warmup", "iter_sampling", "adapt_delta", "max_treedepth")

@@ -11,8 +11,7 @@ from stanal.arrays import Json, chunks, objects
 from stanal.errors import InputError
 from stanal.features.cache import Entries, Store
 from stanal.features.encoder import Encoder, open_encoder, open_first_format
-from stanal.features.encoder_files import DEFAULT
-from stanal.features.reading import LONGEST, Reading
+from stanal.features.encoder_files import DEFAULT, LONGEST, Reading
 from stanal.features.transformer import Transformer
 from stanal.messages import log, progress
 

@@ -20,23 +20,21 @@ from stanal import cores
 from stanal.arrays import unit
 from stanal.errors import InputError
 from stanal.features.encoder_files import (
-    Home,
-    file_digests,
-    find_home,
-    missing_extra,
-    without_telemetry,
-)
-from stanal.features.reading import (
     LIBRARY,
     LONGEST,
     ONNX,
     POOLINGS,
     USUAL_WINDOW,
+    Home,
     Reading,
+    file_digests,
+    find_home,
+    missing_extra,
     onnx_reading,
     pieces,
     prompt,
     settings,
+    without_telemetry,
 )
 
 _AT_ONCE = 512  # tokens

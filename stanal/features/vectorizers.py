@@ -1,5 +1,6 @@
 """The `vectorizer=` argument: a recipe or a transformer, and its record in a model file."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import PurePath
 from typing import Any, TypeAlias
@@ -8,16 +9,66 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from stanal.arrays import Inputs, Json, spread_evenly
+from stanal.arrays import Inputs, Json, limits, spread_evenly
 from stanal.errors import InputError
-from stanal.features.auto import AUTO, recipe_for
 from stanal.features.columns import ColumnVectorizer
 from stanal.features.embeddings import EncodedTexts, GivenVectors
+from stanal.features.encoder import open_encoder
+from stanal.features.encoder_files import DEFAULT, LONGEST
 from stanal.features.matrices import checked_matrix
 from stanal.features.text import checked_texts
 from stanal.features.transformer import Transformer, Union
 from stanal.features.words import NgramVectorizer
-from stanal.messages import listed
+from stanal.messages import listed, log
+
+# ------------------------------------------------------------------------------------------------
+# The default features: an encoder's, unless the pool is too large or the encoder cannot be had.
+
+AUTO, BEST, WORDS_ALONE = "auto", "embeddings+tfidf", "tfidf"
+
+
+def recipe_for(texts: Sequence[str | bytes]) -> str:
+    """Choose the features of a pool of texts to classify, and say which they are."""
+    characters = sum(min(len(text), LONGEST) for text in set(texts))
+    fits = len(texts) <= limits.encoded_texts and characters <= limits.encoded_characters
+    size = f"{len(texts):,} texts of {characters:,} characters"
+    return BEST if _takes_encoder(fits, size, BEST) else WORDS_ALONE
+
+
+def encoder_for(tokens: int) -> str | None:
+    """Choose the encoder, if any, for a pool of so many tokens to tag, and say so."""
+    fits = tokens <= limits.encoded_tokens
+    return DEFAULT if _takes_encoder(fits, f"{tokens:,} tokens", "embeddings") else None
+
+
+def encoder_fault() -> str:
+    """Fetch the default encoder. Give the reason if it cannot be had, or else nothing."""
+    try:
+        open_encoder(DEFAULT)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def _takes_encoder(fits: bool, size: str, recipe: str) -> bool:
+    if not fits:
+        log.remark(
+            f"Features: {WORDS_ALONE}, since {size} would take long to encode. If you can wait, "
+            f"{recipe} needs fewer labels."
+        )
+    elif fault := encoder_fault():
+        log.warning(
+            f"Warning: the features are {WORDS_ALONE}, which needs more labels than {recipe}, "
+            f"since the encoder cannot be had. Run `stanal doctor` to fetch it. {fault}"
+        )
+    else:
+        log.remark(f"Features: {recipe}.")
+        return True
+    return False
+
+
+# ------------------------------------------------------------------------------------------------
+# The `vectorizer=` argument: a recipe or a transformer, and its record in a model file.
 
 Vectorizer: TypeAlias = Any  # a `Transformer`, or one of scikit-learn's
 Recipe: TypeAlias = str | Vectorizer

@@ -1,4 +1,4 @@
-"""Read JSON, JSON Lines and Parquet as records, whose values may be of any type."""
+"""Read JSON, JSON Lines and Parquet as records of any values, and a user's own embeddings."""
 
 import json
 import re
@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from stanal.arrays import limits
-from stanal.errors import InputError
+from stanal.errors import InputError, unreadable
 from stanal.formats.cells import Decimals
 from stanal.formats.header import column_key
 from stanal.formats.text import Encodings, TextParts, check_size, extension, read_bytes, read_text
@@ -175,3 +177,27 @@ def by_rows(columns: dict) -> Records | None:
     if any(column.keys() != keys for column in cells.values()):
         return None
     return list(enumerate(({name: c[key] for name, c in cells.items()} for key in keys), 1))
+
+
+# ------------------------------------------------------------------------------------------------
+# Read the user's own embeddings.
+
+_CURE = "Save a row of numbers for each row of the data, in their order, with numpy.save."
+
+
+def read_vectors(path: Path, rows: int) -> np.ndarray:
+    """Read a .npy file that has a finite vector for each of so many rows."""
+    try:
+        with path.open("rb") as file:
+            vectors = np.lib.format.read_array(file, allow_pickle=False)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    except (ValueError, MemoryError) as error:
+        raise InputError(f"{path} is not a whole .npy file of numbers. {_CURE}") from error
+    if vectors.ndim != 2 or len(vectors) != rows or not vectors.shape[1]:
+        raise InputError(f"{path} has the shape {vectors.shape}, for {rows:,} rows. {_CURE}")
+    if vectors.dtype.kind not in "fiu":
+        raise InputError(f"{path} holds values of the type {vectors.dtype}. {_CURE}")
+    if (faulty := ~np.isfinite(vectors).all(axis=1)).any():
+        raise InputError(f"{path} has NaN or infinity in row {faulty.argmax()}, from 0. Mend it.")
+    return vectors

@@ -10,8 +10,8 @@ import numpy as np
 from stanal.arrays import chunks, objects
 from stanal.data.class_dataset import ClassDataset
 from stanal.data.dataset import Dataset
+from stanal.data.items import ClassSet, OneClass, Outcome
 from stanal.data.labels import UNSEEN, class_codes, find_classes, members, set_codes
-from stanal.data.outcomes import ClassSet, OneClass, Outcome
 from stanal.data.sentence_dataset import SentenceDataset, find_tags
 from stanal.errors import InputError
 from stanal.features.text import name_key

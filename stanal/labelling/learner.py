@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sized
 from copy import copy, deepcopy
 from functools import cached_property
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from stanal.arrays import Column, Inputs, Seed
 from stanal.data.class_dataset import ClassDataset
 from stanal.data.dataset import Dataset
 from stanal.data.domains import question_keys, read_domains
+from stanal.data.items import ClassSet
+from stanal.data.labels import UNSEEN, sets_from
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, model_of, with_fit
 from stanal.estimators.classifier import Classifier
@@ -31,10 +33,9 @@ from stanal.labelling.coders import VOTES, Panel, voted_rows
 from stanal.labelling.copies import NearCopies
 from stanal.labelling.crossfit import CrossFit
 from stanal.labelling.kinds import ClassKind, LabelKind, kind_for
-from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Rank, Role
+from stanal.labelling.log import NO_VERDICTS, Answer, Label, LabelLog, Rank, Role
 from stanal.labelling.recall import Reading, RecallStatus, judge_recall
 from stanal.labelling.status import Job, Status, assess
-from stanal.labelling.suggestions import Suggestions
 from stanal.messages import listed, log, warn_of
 from stanal.models.classifier import ClassFit
 from stanal.models.crf.model import ChainFit
@@ -44,6 +45,47 @@ from stanal.selection.rounds import Picker, before_any_fit, by_fit, checked_stra
 from stanal.selection.strategies import Candidates, filled_up, select
 from stanal.selection.tags import TagCriteria
 from stanal.settings import draw_seed, flag, one_of, whole
+
+# ------------------------------------------------------------------------------------------------
+# What the fit that picked some rows says of them.
+
+
+class Suggestions(NamedTuple):
+    fit: Fit
+    predictions: np.ndarray  # each row's probabilities, or the codes of its best tagging
+    gibbs_errors: np.ndarray
+
+    def take(self, places: np.ndarray) -> "Suggestions":
+        """Give the suggestions at these places."""
+        return Suggestions(self.fit, self.predictions[places], self.gibbs_errors[places])
+
+    @property
+    def chosen(self) -> np.ndarray | None:
+        """A mask of each row's suggested classes, or None if no class is likelier than another."""
+        fit, proba = self.fit, self.predictions
+        if not (isinstance(fit, ClassFit) and np.ptp(proba, axis=1).any()):
+            return None
+        return fit.predictive.decided(np.where(np.isin(fit.classes, UNSEEN), -1, proba))
+
+    def label(self, place: int) -> Label | None:
+        """Give the class, the set of classes or the tags that are suggested for one row."""
+        if not isinstance(fit := self.fit, ClassFit):
+            return fit.classes[self.predictions[place]].tolist()
+        if (chosen := self.take(np.array([place])).chosen) is None:
+            return None
+        [names] = sets_from(chosen, fit.classes)
+        return names if isinstance(fit.predictive.outcome, ClassSet) else min(names)
+
+    def ranked(self, place: int) -> tuple[str, ...]:
+        """Give one row's classes, from the likeliest down. A tagger ranks none."""
+        if not isinstance(self.fit, ClassFit):
+            return ()
+        names = self.fit.classes[np.argsort(-self.predictions[place], kind="stable")].tolist()
+        return tuple(name for name in names if name not in UNSEEN)
+
+
+# ------------------------------------------------------------------------------------------------
+# The round: fit, shortlist and pick. Commands, studies and notebooks all go through it.
 
 _MOST_EXTRA = 2000  # further rows that are picked in search of some that are no near-copies
 NO_LEAD = (

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import objects
-from stanal.data.formula import Formula
-from stanal.data.groups import Groups
+from stanal.data.formula import Formula, Groups
 from stanal.data.labels import members, set_codes
 from stanal.errors import InputError
 from stanal.estimators.shares import Finding, audited, check_groups, find_regression, find_shares

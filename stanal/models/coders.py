@@ -10,8 +10,7 @@ from scipy import sparse, special
 
 from stanal.arrays import chunks_in_memory, flat, spread_evenly
 from stanal.engine.runs import Draws
-from stanal.models.model import Sampler
-from stanal.models.stan_problem import checked_draws
+from stanal.models.model import Sampler, checked_draws
 
 PRIORS = {
     "tails": 4,

@@ -15,12 +15,17 @@ import pandas as pd
 from scipy import sparse
 
 from stanal.arrays import Arrays, chunks, flat
-from stanal.data.items import is_labelled
-from stanal.data.outcomes import ClassSet, Outcome
+from stanal.data.items import ClassSet, Outcome, is_labelled
 from stanal.engine.runs import StanData
-from stanal.models.model import Sampler
-from stanal.models.stan_problem import checked_draws
-from stanal.models.variables import Group, Groups, Provenance, Variable, sampler_group
+from stanal.models.model import (
+    Group,
+    Groups,
+    Provenance,
+    Sampler,
+    Variable,
+    checked_draws,
+    sampler_group,
+)
 
 PRIORS = {
     "tails": 4,

@@ -7,8 +7,7 @@ import scipy
 
 from stanal.arrays import flat
 from stanal.engine.runs import Draws
-from stanal.models.model import Sampler
-from stanal.models.stan_problem import checked_draws
+from stanal.models.model import Sampler, checked_draws
 
 SAMPLER = Sampler(chains=2, iter_warmup=500, iter_sampling=2000, adapt_delta=0.95)
 # These were chosen on four of the reviews of docs/results.md, and on rare newsgroups and intents.

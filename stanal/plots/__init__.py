@@ -8,7 +8,7 @@ import pandas as pd
 
 from stanal.arrays import Column, Inputs
 from stanal.data.domains import read_domains
-from stanal.data.groups import ALL_ROWS
+from stanal.data.formula import ALL_ROWS
 from stanal.data.labels import read_labels, set_codes
 from stanal.errors import InputError
 from stanal.estimators.base import fit_of

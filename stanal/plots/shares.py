@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.data.domains import cell_names
-from stanal.data.groups import ALL_ROWS, NO_VALUE, period_starts
+from stanal.data.formula import ALL_ROWS, NO_VALUE, period_starts
 from stanal.plots.drawing import BLUE, COLOURS, caption, new_figure, tidy
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import Json, objects
+from stanal.data.guesses import is_pattern, matching
 from stanal.data.labels import sets_from
-from stanal.data.votes import is_pattern, matching
 from stanal.errors import InputError
 from stanal.features.text import folded
 from stanal.formats import doccano, label_studio
@@ -27,18 +27,19 @@ from stanal.labelling.log import Role
 from stanal.messages import listed, log, quietly
 from stanal.models.classifier import ClassFit
 from stanal.project.batches import DOCCANO, LABEL_STUDIO, Batch, Format, write_tasks
-from stanal.project.label_cells import (
+from stanal.project.class_names import label_digest
+from stanal.project.label_columns import (
     SUBMISSION,
     class_set,
     copied_rows,
     guess_digest,
+    read_labels,
     unopened_rows,
+    wanted_columns,
 )
-from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.matching import RowFinder
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool, role_of
-from stanal.project.spelling import label_digest
 
 _SETTLED = "(labelled already; leave it blank)"
 _NOTES = "coder_note", "note"  # the first is for data that have a column of the second name

@@ -9,21 +9,19 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from stanal.data.groups import split_period
+from stanal.data.formula import split_period
+from stanal.data.guesses import announce_classes, guessed_classes
 from stanal.data.labels import class_counts
-from stanal.data.votes import announce_classes, guessed_classes
 from stanal.errors import InputError
 from stanal.estimators.base import with_settings
 from stanal.estimators.catalogue import read_estimator
 from stanal.estimators.classifier import Classifier
-from stanal.estimators.own_program import OwnProgram
-from stanal.features.auto import AUTO, BEST
+from stanal.estimators.facades import OwnProgram
 from stanal.features.encoder_files import DEFAULT
-from stanal.features.vectorizers import ENCODED, resolved
+from stanal.features.vectorizers import AUTO, BEST, ENCODED, resolved
 from stanal.formats import label_studio
 from stanal.formats.cells import JOINER, NO_CLASS
-from stanal.formats.output import check_table_path, write_table
-from stanal.formats.overwrite import Kind, protect
+from stanal.formats.output import Kind, check_table_path, protect, write_table
 from stanal.labelling.log import Role
 from stanal.labelling.status import in_brackets
 from stanal.messages import listed, log, warn_of
@@ -31,11 +29,18 @@ from stanal.models.classifier import ClassFit, ClassModel
 from stanal.project import predictions, tables
 from stanal.project.batches import LABEL_STUDIO, PAGE, BatchOptions
 from stanal.project.class_formats import FORMATS, named_in_label_files
-from stanal.project.class_names import MOST_CLASSES, check_names, understood
+from stanal.project.class_names import (
+    MOST_CLASSES,
+    check_names,
+    class_key,
+    domains_spelled_alike,
+    one_spelling,
+    respelled,
+    understood,
+)
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool
 from stanal.project.project import Labelled, Predicting, Project, Scoring, log_of
-from stanal.project.spelling import class_key, domains_spelled_alike, one_spelling, respelled
 from stanal.selection.strategies import STRATEGIES
 
 

@@ -20,7 +20,7 @@ from stanal.features.text import folded
 from stanal.formats.cells import as_text, from_text, label_cell
 from stanal.formats.conll import format_columns
 from stanal.formats.delimited import long_cells
-from stanal.formats.overwrite import check_writable, write_bytes
+from stanal.formats.output import check_writable, write_bytes
 from stanal.formats.sentences import comments
 from stanal.formats.spans import CHECKED, ID
 from stanal.formats.stamp import STAMP, Stamp

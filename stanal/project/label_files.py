@@ -20,9 +20,9 @@ from stanal.formats.tables import TABLES, UNREAD
 from stanal.formats.text import extension
 from stanal.labelling.log import Label, Role
 from stanal.messages import listed, log
+from stanal.project.class_names import label_digest, respelled
 from stanal.project.options import Source
 from stanal.project.pool import DATA, Entry, LabelFile, file_names
-from stanal.project.spelling import label_digest, respelled
 
 _READ = (*TABLES, *COLUMN_FILES, ".txt", ".zip", *UNREAD, ".ann")  # the last get a message
 _OURS = (".xml", ".toml", ".nc", ".html")

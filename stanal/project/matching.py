@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from stanal.data.groups import NO_VALUE
+from stanal.data.formula import NO_VALUE
 from stanal.errors import InputError
 from stanal.features.text import MADE_ID, content_id, folded, spreadsheet_key
 from stanal.marks import ERROR_CELL
 from stanal.messages import listed
+from stanal.project.class_names import is_one_edit, shared_start
 from stanal.project.pool import Entry, Pool
-from stanal.project.spelling import is_one_edit, shared_start
 
 _SHORTEST_CUT, _SHORTEST_WITH_TYPO = 30, 12  # characters
 _SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d?)", re.IGNORECASE)

@@ -14,16 +14,16 @@ import pandas as pd
 
 from stanal import evaluation
 from stanal.arrays import Inputs, Json, chunks, objects
-from stanal.cluster import ROWS_A_TASK, on_cluster
+from stanal.cores import ROWS_A_TASK, on_cluster
 from stanal.data.domains import unlabelled_domains
 from stanal.data.inputs import RawItems
+from stanal.data.items import Outcome
 from stanal.data.labels import missing_marks, set_codes
-from stanal.data.outcomes import Outcome
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, settings_of, with_fit, with_settings
 from stanal.estimators.classifier import Classifier, raw_items
 from stanal.estimators.explanation import explanations, quotations_for
-from stanal.evaluation.class_sets import Decided, set_scores
+from stanal.evaluation.table import Decided, set_scores
 from stanal.features.columns import ColumnVectorizer, numeric_columns
 from stanal.features.embeddings import GivenVectors
 from stanal.features.matrices import row_hashes
@@ -39,12 +39,11 @@ from stanal.labelling.status import balance_advice
 from stanal.messages import listed, log, progress, without_repeats
 from stanal.models.classifier import ClassFit, best_threshold
 from stanal.project.class_formats import chosen_cells, clashing, with_kept
-from stanal.project.label_cells import guess_digest
-from stanal.project.options import SIDE_OPTIONS, Source
+from stanal.project.class_names import class_key, label_digest
+from stanal.project.label_columns import guess_digest
+from stanal.project.options import SIDE_OPTIONS, Source, renamed_for, spelled_as
 from stanal.project.pool import Pool
 from stanal.project.project import Predicting, Scoring, domains_for, unseen_rows
-from stanal.project.side_columns import renamed_for, spelled_as
-from stanal.project.spelling import class_key, label_digest
 from stanal.project.tables import read_pool, with_columns
 
 

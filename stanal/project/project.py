@@ -16,32 +16,37 @@ from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, fit_of, model_of, with_fit, with_settings
 from stanal.estimators.catalogue import is_program
 from stanal.estimators.coders import coder_name
-from stanal.estimators.own_program import OwnProgram
+from stanal.estimators.facades import OwnProgram
 from stanal.features.text import folded, name_key
-from stanal.formats.overwrite import Kind, protect
+from stanal.formats.output import Kind, protect
 from stanal.formats.stamp import LAYOUT, Stamp
 from stanal.formats.text import members
 from stanal.labelling.audit import Frame, refuse_wrong_labels
-from stanal.labelling.coders import Panel, voted_rows
+from stanal.labelling.coders import (
+    Panel,
+    earlier_labels,
+    rows_in_conflict,
+    rows_of_class,
+    voted_rows,
+)
 from stanal.labelling.learner import Learner
 from stanal.labelling.log import NO_VERDICTS, Answer, LabelLog, Role, Verdicts
-from stanal.labelling.review import earlier_labels, rows_in_conflict, rows_of_class
 from stanal.messages import listed, log
 from stanal.models.model import Fit
-from stanal.project.audits import (
+from stanal.project.batches import PAGE, Batch, BatchOptions, Format, check_name, dealt
+from stanal.project.class_names import domains_spelled_alike, label_digest, respelled
+from stanal.project.label_files import in_order_of_counting, label_files, with_coders
+from stanal.project.options import ModelOptions, Source
+from stanal.project.pool import Entry, LabelFile, Pool, file_names, refuse_one_a_row
+from stanal.project.stamps import (
     ClassesOffered,
     audit_draws,
     audit_stamps,
     class_digests,
     pool_mark,
+    with_rank,
+    with_ranks,
 )
-from stanal.project.batches import PAGE, Batch, BatchOptions, Format, check_name
-from stanal.project.label_files import in_order_of_counting, label_files, with_coders
-from stanal.project.options import ModelOptions, Source
-from stanal.project.pool import Entry, LabelFile, Pool, file_names, refuse_one_a_row
-from stanal.project.searches import with_rank, with_ranks
-from stanal.project.spelling import domains_spelled_alike, label_digest, respelled
-from stanal.project.team import dealt
 
 ModelT = TypeVar("ModelT", bound=StanEstimator)
 _NAMED_IN_EVERY_ROW = 200  # characters of the classes' names. More stand only in the first stamp.

@@ -14,8 +14,8 @@ from stanal.data.formula import Formula
 from stanal.data.labels import members
 from stanal.errors import InputError
 from stanal.estimators.shares import Finding
+from stanal.labelling.coders import agreement
 from stanal.labelling.log import Role
-from stanal.labelling.review import agreement
 from stanal.labelling.scores import class_table
 from stanal.labelling.shares import Survey, audit_fault
 from stanal.labelling.status import audit_accuracy

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import objects
-from stanal.data.groups import NO_VALUE
+from stanal.data.formula import NO_VALUE
 from stanal.errors import InputError
 from stanal.features.text import content_id, folded, overlong_word
 from stanal.features.tokens import sentence_text
@@ -24,9 +24,9 @@ from stanal.formats.tagged import from_records, hold_sentences, read_sentence_re
 from stanal.formats.text import extension, only_member, read_text
 from stanal.messages import log
 from stanal.project import tables
+from stanal.project.class_names import commonest_first, likely_slips, one_spelling, refuse_typos
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool, file_names
-from stanal.project.spelling import commonest_first, likely_slips, one_spelling, refuse_typos
 from stanal.project.tag_formats import only_checked, record_keys, sentence_options
 from stanal.tags import OUTSIDE, marks_entities, parse
 

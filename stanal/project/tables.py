@@ -11,22 +11,19 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import limits, objects
-from stanal.data.groups import NO_VALUE
+from stanal.data.formula import NO_VALUE
 from stanal.errors import InputError
 from stanal.features.columns import decimal_mark, with_decimal_points
 from stanal.features.embeddings import with_vectors
 from stanal.features.text import content_id, folded, overlong_word
 from stanal.formats.cells import Nested, Typed, as_shown, typed_cell
+from stanal.formats.records import read_vectors
 from stanal.formats.tables import Table, table_parts, without_duplicates
-from stanal.formats.vectors import read_vectors
 from stanal.messages import listed, log
-from stanal.project.class_names import has_a_row_per_class
-from stanal.project.label_cells import copied_rows
-from stanal.project.label_columns import read_labels, wanted_columns
-from stanal.project.options import Source
+from stanal.project.class_names import domains_spelled_alike, has_a_row_per_class
+from stanal.project.label_columns import copied_rows, read_labels, wanted_columns
+from stanal.project.options import Source, find_side, read_side, spelled_as
 from stanal.project.pool import Entry, Pool, file_names
-from stanal.project.side_columns import find_side, read_side, spelled_as
-from stanal.project.spelling import domains_spelled_alike
 
 
 def read_pool(

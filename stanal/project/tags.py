@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from stanal.arrays import chunks, objects, take
-from stanal.cluster import ROWS_A_TASK, on_cluster
+from stanal.cores import ROWS_A_TASK, on_cluster
 from stanal.data.sentence_dataset import as_items
 from stanal.errors import InputError
 from stanal.estimators.base import fit_of
 from stanal.estimators.crf import Tagger
 from stanal.evaluation import tagging_scores
-from stanal.features.auto import AUTO, WORDS_ALONE, encoder_for
+from stanal.features.vectorizers import AUTO, WORDS_ALONE, encoder_for
 from stanal.formats.conll import Sentence
 from stanal.formats.output import emit, write_table
 from stanal.formats.records import JSON_LINES
@@ -31,6 +31,7 @@ from stanal.messages import log
 from stanal.models.crf.model import ChainFit, ChainModel
 from stanal.project import sentences
 from stanal.project.batches import PAGE, BatchOptions
+from stanal.project.class_names import domains_spelled_alike
 from stanal.project.options import SIDE_OPTIONS
 from stanal.project.pool import Entry, Pool
 from stanal.project.project import (
@@ -43,7 +44,6 @@ from stanal.project.project import (
     unseen_rows,
 )
 from stanal.project.sentences import own_names, sentences_of
-from stanal.project.spelling import domains_spelled_alike
 from stanal.project.tag_formats import FORMATS, entity_types
 from stanal.selection.strategies import PER_TOKEN, TAGS, strategy_named
 from stanal.tags import OUTSIDE, Span, to_iob2

@@ -15,8 +15,7 @@ from stanal.selection.gibbs import (
     set_gibbs_error,
 )
 from stanal.selection.influence import batch_influence
-from stanal.selection.picking import pick
-from stanal.selection.strategies import STRATEGIES
+from stanal.selection.strategies import STRATEGIES, pick
 
 __all__ = [
     "STRATEGIES",

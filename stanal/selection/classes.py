@@ -10,23 +10,21 @@ from scipy import special
 
 from stanal.cores import side_by_side
 from stanal.data.domains import cell_names
-from stanal.data.items import Items, Training
-from stanal.data.outcomes import ClassSet, frequencies, predictive_gibbs_error
-from stanal.features.blocks import COUNTS
-from stanal.features.matrices import CentredRows, tfidf
+from stanal.data.items import ClassSet, Items, Training, frequencies, predictive_gibbs_error
+from stanal.features.matrices import COUNTS, CentredRows, tfidf
 from stanal.messages import progress
-from stanal.models.class_posterior import DRAWS, Predictive
+from stanal.models.classifier import DRAWS, Predictive
 from stanal.models.naive_bayes.transductive import TransductivePosterior
+from stanal.selection.draws import INFLUENCE, ONE_CLASS, SETS, Measure
 from stanal.selection.gibbs import batch_max_gec, sets_batch_max_gec
 from stanal.selection.influence import batch_influence
-from stanal.selection.measures import INFLUENCE, ONE_CLASS, SETS, Measure
-from stanal.selection.picking import max_gec_in_parts
 from stanal.selection.strategies import (
     Candidates,
     Criteria,
     distinct_uncertainties,
     filled_up,
     highest_in_order,
+    max_gec_in_parts,
     shortlist,
     shortlist_capacity,
 )

@@ -23,8 +23,7 @@ from stanal.arrays import chunks, spread_evenly
 from stanal.data.class_dataset import ClassDataset
 from stanal.data.items import Items
 from stanal.data.labels import class_counts, members
-from stanal.features.blocks import COUNTS, EMBEDDINGS, GUESSES, POOL, PREDICTORS, WORDS
-from stanal.features.matrices import tfidf
+from stanal.features.matrices import COUNTS, EMBEDDINGS, GUESSES, POOL, PREDICTORS, WORDS, tfidf
 from stanal.features.vectorizers import parts_of
 from stanal.features.words import SHORT, NgramVectorizer
 from stanal.messages import progress

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from stanal.arrays import chunks
-from stanal.data.outcomes import predictive_gibbs_error
+from stanal.data.items import predictive_gibbs_error
 from stanal.selection.draws import checked_draws, checked_size
 
 _BLOCK = 1 << 22  # inner products held at once

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stanal.arrays import limits, spread_evenly
-from stanal.data.outcomes import predictive_gibbs_error
+from stanal.data.items import predictive_gibbs_error
 from stanal.selection.draws import checked_draws, checked_size
 
 _TIE = 1e-12  # scores this close are equal, and the first item wins

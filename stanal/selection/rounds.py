@@ -12,13 +12,13 @@ from stanal.models.crf.model import ChainFit, ChainModel
 from stanal.models.crf.posterior import DRAWS
 from stanal.models.model import Fit, Model
 from stanal.selection.classes import ClassCriteria, class_criteria
-from stanal.selection.picking import DrawCriteria
 from stanal.selection.strategies import (
     CLASSES,
     PER_TOKEN,
     TABLE,
     TAGS,
     Criteria,
+    DrawCriteria,
     Strategy,
     strategy_named,
 )

@@ -24,9 +24,8 @@ from stanal.models.crf.weights import (
     entropy,
     log_proba,
 )
-from stanal.selection.draws import checked_size
+from stanal.selection.draws import INFLUENCE, ONE_CLASS, checked_size
 from stanal.selection.influence import group_influence
-from stanal.selection.measures import INFLUENCE, ONE_CLASS
 from stanal.selection.strategies import Candidates, Criteria, shortlist, shortlist_capacity
 
 _WATCHED = 10_000  # sentences, among which the uncertain tokens are sought

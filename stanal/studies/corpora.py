@@ -10,26 +10,24 @@ import pandas as pd
 
 from stanal.arrays import Column, Inputs, Json, objects
 from stanal.data.class_dataset import ClassDataset
-from stanal.data.inputs import InputSettings
+from stanal.data.inputs import InputSettings, Side
+from stanal.data.items import ClassSet
 from stanal.data.labels import class_codes, find_classes, set_codes
-from stanal.data.outcomes import ClassSet
 from stanal.data.sentence_dataset import find_tags
-from stanal.data.side import Side
 from stanal.errors import InputError
 from stanal.estimators.base import StanEstimator, with_settings
 from stanal.estimators.catalogue import MODELS, is_program
 from stanal.estimators.classifier import Classifier
 from stanal.estimators.crf import Tagger
-from stanal.estimators.own_program import OwnProgram
-from stanal.evaluation.class_sets import Decided, set_metrics
-from stanal.evaluation.entities import tagging_point_scores
-from stanal.evaluation.table import point_scores
-from stanal.features.auto import AUTO, WORDS_ALONE
+from stanal.estimators.facades import OwnProgram
+from stanal.evaluation.table import Decided, point_scores, set_metrics, tagging_point_scores
 from stanal.features.embeddings import EncodedTexts, GivenVectors
 from stanal.features.matrices import row_hashes
 from stanal.features.text import holds_texts
 from stanal.features.vectorizers import (
+    AUTO,
     ENCODED,
+    WORDS_ALONE,
     Recipe,
     Vectorizer,
     parts_of,
@@ -38,7 +36,7 @@ from stanal.features.vectorizers import (
     words_to_try,
 )
 from stanal.labelling.learner import Learner
-from stanal.labelling.sources import guessed_labels
+from stanal.labelling.scores import guessed_labels
 from stanal.messages import listed
 from stanal.models.classifier import ClassFit
 from stanal.models.crf.model import ChainFit

@@ -12,8 +12,7 @@ from stanal.arrays import Column, Inputs, Json
 from stanal.errors import InputError
 from stanal.evaluation.table import domain_groups
 from stanal.features.vectorizers import Recipe
-from stanal.formats.output import write_table
-from stanal.formats.overwrite import Kind
+from stanal.formats.output import Kind, write_table
 from stanal.messages import listed
 from stanal.models.model import FULL, POOLINGS, Effort
 from stanal.settings import whole

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from stanal.formats.output import write_table
-from stanal.formats.overwrite import Kind, protect, write_file
+from stanal.formats.output import Kind, protect, write_file, write_table
 from stanal.plots import drawing
 from stanal.plots.drawing import rendered
 from stanal.plots.page import Part, Picture, Section, page

@@ -22,10 +22,9 @@ from scipy import sparse
 
 from stanal import __version__
 from stanal.arrays import Json
-from stanal.cluster import connected
-from stanal.cores import one_core
+from stanal.cores import connected, one_core
 from stanal.errors import InputError, StanError
-from stanal.formats.overwrite import write_bytes
+from stanal.formats.output import write_bytes
 from stanal.messages import log, progress, quietly
 from stanal.studies.corpus import Corpus
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stanal.evaluation.class_sets import Decided, set_scores
+from stanal.evaluation.table import Decided, set_scores
 
 
 def test_a_few_items_with_no_mistake_or_no_hit_claim_no_certainty():

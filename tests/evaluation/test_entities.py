@@ -4,7 +4,7 @@ from scipy import stats
 
 from stanal import InputError
 from stanal.evaluation import tagging_scores
-from stanal.evaluation.entities import cautious_interval
+from stanal.evaluation.table import cautious_interval
 
 
 def conlleval(y, predicted):

@@ -9,7 +9,7 @@ import stanal
 from stanal.arrays import limits
 from stanal.errors import InputError
 from stanal.estimators.base import fit_of
-from stanal.features import auto
+from stanal.features import vectorizers
 from stanal.features.vectorizers import embedding_width
 from tests.conftest import EXAMPLES
 
@@ -22,7 +22,7 @@ def no_encoder(monkeypatch):
     def refuse(name):
         raise InputError("Cannot get the encoder.")
 
-    monkeypatch.setattr(auto, "open_encoder", refuse)
+    monkeypatch.setattr(vectorizers, "open_encoder", refuse)
 
 
 def written():

@@ -5,7 +5,7 @@ import pytest
 
 from stanal import HierarchicalLogistic, InputError
 from stanal.features import cache
-from stanal.features.derived import Derived
+from stanal.features.pool import Derived
 
 
 @pytest.fixture

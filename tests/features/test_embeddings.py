@@ -15,7 +15,7 @@ from onnx import helper
 
 import stanal
 from stanal import Embeddings, InputError
-from stanal.features import encoder, reading
+from stanal.features import encoder, encoder_files
 from stanal.features.encoder_files import DEFAULT
 
 WORDS = ["[UNK]", "good", "fine", "bad", "poor"]
@@ -89,7 +89,7 @@ def test_a_long_text_is_read_whole_up_to_the_limit(folder):
     pooling = {"1_Pooling/config.json": {"pooling_mode": "cls"}}
     write_encoder(folder, settings={"sentence_bert_config.json": {"max_seq_length": 2}, **pooling})
     assert vector_of(folder, "good poor bad poor") == unit([1, 1, 0])  # two windows' first tokens
-    words = reading.LONGEST // len("good ")
+    words = encoder_files.LONGEST // len("good ")
     assert vector_of(folder, "good " * words + "bad " * words) == unit([1, 0, 0])
 
 
@@ -98,7 +98,7 @@ def test_pieces_fit_the_window_and_lose_nothing(seed):
     rng = np.random.default_rng(seed)
     text = "".join(rng.choice(list("abcdefg "), rng.integers(1, 400)))
     window = int(rng.integers(1, 60))
-    parts = reading.pieces(text, len, window)
+    parts = encoder_files.pieces(text, len, window)
     assert all(tokens == len(part) <= window for part, tokens in parts)
     assert "".join(part for part, _ in parts).replace(" ", "") == text.replace(" ", "")
 

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from stanal.evaluation.agreement import confusions, krippendorff_alpha
-from stanal.labelling.review import agreement_report
+from stanal.labelling.coders import agreement_report
 from stanal.project.classes import ClassProject
 from stanal.project.options import Source
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from analysis.calibration.simulated_jobs import made_up
 from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError, Learner, class_shares
-from stanal.data.groups import Groups, period_starts
+from stanal.data.formula import Groups, period_starts
 from stanal.estimators.shares import audited, find_shares
 from stanal.labelling.shares import Survey
 from stanal.plots import plot_shares

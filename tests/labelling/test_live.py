@@ -16,10 +16,9 @@ from prompt_toolkit.keys import Keys
 
 from stanal import HierarchicalLogistic, InputError, Learner
 from stanal.cli.terminal import Menu, Screen, ask, class_keys
-from stanal.labelling.live import LiveSession
-from stanal.labelling.lookahead import reweighted
+from stanal.labelling.live import LiveSession, reweighted
+from stanal.project.opening import live_session, resumed
 from stanal.project.options import ModelOptions, Source
-from stanal.project.sessions import live_session, resumed
 
 
 @pytest.fixture

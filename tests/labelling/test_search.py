@@ -13,10 +13,10 @@ from stanal.arrays import flat
 from stanal.data import class_dataset
 from stanal.models.hints import description_trust
 from stanal.models.recall import RecallPosterior, Search, hypergeometric_p
+from stanal.project.opening import live_session, resumed
 from stanal.project.options import ModelOptions, Source
-from stanal.project.sessions import live_session, resumed
 from stanal.selection.finding import PRIOR, Finder
-from stanal.web.progress import figures
+from stanal.web.desk import figures
 
 DESCRIBED = {"classes": ["other", "rare"], "descriptions": {"rare": "t0w0 t0w1 t0w2"}}
 FIND = ["pool.csv", "--labels=done", "--find=rare"]

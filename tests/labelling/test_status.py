@@ -10,11 +10,11 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from stanal import HierarchicalLogistic, Learner
 from stanal.estimators.base import model_of
-from stanal.labelling.advice import Evidence, advice, change_between
 from stanal.labelling.audit import Frame
 from stanal.labelling.kinds import ClassKind
 from stanal.labelling.scores import AuditRows, audit_score
-from stanal.project.audits import has_new_rows, pool_mark
+from stanal.labelling.status import Evidence, advice, change_between
+from stanal.project.stamps import has_new_rows, pool_mark
 
 QUICK = ["--set", "method=approximate"]
 

@@ -10,7 +10,7 @@ from scipy import special
 
 import stanal
 from stanal import HierarchicalLogistic, InputError, StanClassifier, compile_stan
-from stanal.engine.source import SOURCES, StanSource
+from stanal.engine.build import SOURCES, StanSource
 from stanal.estimators.base import fit_of
 from stanal.plots import plot_pooling, plot_prior, plot_words
 from stanal.selection import batch_max_gec, proba_from

@@ -13,7 +13,7 @@ from scipy import special, stats
 
 import stanal
 from stanal import InputError, Learner, StanClassifier
-from stanal.engine.source import SOURCES, StanSource
+from stanal.engine.build import SOURCES, StanSource
 from stanal.estimators.base import fit_of
 from stanal.models.own_program.posterior import StoredProgram
 

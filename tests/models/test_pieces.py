@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse, special, stats
 
+from stanal.data.items import with_mean
 from stanal.data.noise import key_of, keyed_normal, project
-from stanal.data.outcomes import with_mean
 
 
 def test_keyed_noise_is_independent_standard_normal():

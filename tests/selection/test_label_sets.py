@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from stanal.data.outcomes import ClassSet
+from stanal.data.items import ClassSet
 from stanal.selection import batch_max_gec, gibbs_error
+from stanal.selection.draws import ONE_CLASS, SETS
 from stanal.selection.gibbs import sets_batch_max_gec
-from stanal.selection.measures import ONE_CLASS, SETS
 
 
 def enumerated(draws):

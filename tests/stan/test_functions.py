@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from stanal.engine.build import compiled
-from stanal.engine.source import StanSource
+from stanal.engine.build import StanSource, compiled
 from stanal.models.logistic.nuts import coefficient_unit
 
 

@@ -6,9 +6,8 @@ from scipy import special
 
 from analysis import textbook
 from stanal import ChainCRF, HierarchicalLogistic, HierarchicalNaiveBayes
-from stanal.engine.build import compiled
+from stanal.engine.build import StanSource, compiled
 from stanal.engine.diagnostics import ess
-from stanal.engine.source import StanSource
 from stanal.estimators.base import fit_of
 from stanal.models.hints import Hints
 

@@ -27,11 +27,9 @@ from stanal.errors import InputError
 from stanal.formats.splitting import Pieces, token_offsets
 from stanal.messages import listed, log
 from stanal.models.crf.design import Prior, TaggedTraining, distinct_domains
-from stanal.models.crf.posterior import ChainPosterior, Mode
-from stanal.models.crf.stan_data import for_mode
+from stanal.models.crf.posterior import ChainPosterior, Mode, for_mode
 from stanal.models.crf.weights import SpanCalibration, entities, log_proba
-from stanal.models.model import FULL, LONGER, RUN_SETTINGS, Effort, Fit, Model
-from stanal.models.variables import Groups
+from stanal.models.model import FULL, LONGER, RUN_SETTINGS, Effort, Fit, Groups, Model
 from stanal.tags import Span, Tag, rules, spans
 
 DOMAIN_SHARES = (0.01, 0.12, 0.4)  # of the prior variance, among which the tags may choose

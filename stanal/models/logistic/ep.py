@@ -13,10 +13,9 @@ from stanal.data.items import Items, Training
 from stanal.data.noise import paired
 from stanal.engine.diagnostics import Diagnostics
 from stanal.models.logistic.posterior import LogisticPosterior
-from stanal.models.logistic.priors import Priors
 from stanal.models.logistic.propagation import Solution, Start, propagate
-from stanal.models.logistic.terms import Design, Term, prior_variance
-from stanal.models.stan_problem import Sampling
+from stanal.models.logistic.terms import Design, Priors, Term, prior_variance
+from stanal.models.model import Sampling
 
 _DRAWS = 200
 _MOST_EXACT = 300  # labels; with more, a row's variance is sooner estimated than worked out

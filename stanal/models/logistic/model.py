@@ -7,22 +7,16 @@ import numpy as np
 
 from stanal.cores import one_thread
 from stanal.data.domains import cell_names
-from stanal.data.items import Training
-from stanal.data.outcomes import ClassSet
+from stanal.data.items import ClassSet, Training
 from stanal.messages import log
-from stanal.models.balance import Balance
-from stanal.models.calibrated import Calibrated
-from stanal.models.class_posterior import ClassPosterior, Predictive
-from stanal.models.classifier import ClassModel, best_threshold
+from stanal.models.calibrated import Balance, Calibrated
+from stanal.models.classifier import ClassModel, ClassPosterior, Predictive, best_threshold
 from stanal.models.logistic import ep, nuts
-from stanal.models.logistic.calibration import class_factors, fitted_factors
-from stanal.models.logistic.loo import leave_out
+from stanal.models.logistic.calibration import class_factors, fitted_factors, leave_out
 from stanal.models.logistic.posterior import LogisticPosterior
-from stanal.models.logistic.priors import Priors
 from stanal.models.logistic.propagation import Solution, Start, propagate
-from stanal.models.logistic.terms import Design
-from stanal.models.model import FULL, Effort
-from stanal.models.stan_problem import StanProblem
+from stanal.models.logistic.terms import Design, Priors
+from stanal.models.model import FULL, Effort, StanProblem
 
 METHODS = ("auto", "nuts", "approximate")
 _MOST_WORK, _MOST_WORK_TO_SELECT = 4e6, 1.2e6  # multiplications in a gradient, for "auto"

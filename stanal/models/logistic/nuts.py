@@ -19,10 +19,8 @@ from stanal.data.items import Items, Training
 from stanal.data.noise import paired
 from stanal.engine.runs import Draws, StanData
 from stanal.models.logistic.posterior import LogisticPosterior
-from stanal.models.logistic.priors import Priors
-from stanal.models.logistic.terms import Design, Term, prior_variance
-from stanal.models.model import Sampler
-from stanal.models.stan_problem import Sampling, StanProblem
+from stanal.models.logistic.terms import Design, Priors, Term, prior_variance
+from stanal.models.model import Sampler, Sampling, StanProblem
 
 _NULL = 1e-10  # eigenvalues below this fraction of the largest are rounding error
 

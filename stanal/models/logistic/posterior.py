@@ -11,14 +11,12 @@ from scipy import sparse
 
 from stanal.arrays import chunks, chunks_in_memory, limits
 from stanal.cores import side_by_side
-from stanal.data.items import Items
-from stanal.data.outcomes import moderation
-from stanal.features.blocks import POOL, SIDE
+from stanal.data.items import Items, moderation
+from stanal.features.matrices import POOL, SIDE
 from stanal.models.calibrated import Calibratable, Calibrated, factor_draws
-from stanal.models.logistic.calibration import FACTOR_PRIOR
-from stanal.models.logistic.loo import left_out_log_likelihood
+from stanal.models.logistic.calibration import FACTOR_PRIOR, left_out_log_likelihood
 from stanal.models.logistic.terms import Design, Term, prior_variance, weighing
-from stanal.models.variables import Provenance, Variable, stan_method
+from stanal.models.model import Provenance, Variable, stan_method
 
 _AT_ONCE = 2500  # rows, on one core
 

@@ -19,9 +19,8 @@ from scipy import optimize, special
 from scipy.sparse.linalg import LinearOperator, cg
 
 from stanal.cores import side_by_side
-from stanal.data.outcomes import ClassSet, Outcome
-from stanal.models.logistic.priors import Priors
-from stanal.models.logistic.terms import Design, Term
+from stanal.data.items import ClassSet, Outcome
+from stanal.models.logistic.terms import Design, Priors, Term
 
 _ROUNDS = 5  # of the cavity variances and the terms' variances; the means converge within each
 _PROBES = 4000  # random numbers in the estimate of a trace

@@ -23,7 +23,7 @@ from stanal.data.domains import cell_names
 from stanal.data.items import UNLABELLED, Items, Training
 from stanal.data.noise import key_of, keyed_normal, project
 from stanal.engine.runs import Draws, StanData
-from stanal.models.model import Sampler
+from stanal.models.model import Provenance, Sampler, Sampling, StanProblem, Variable, stan_method
 from stanal.models.naive_bayes.counts import (
     Counts,
     Priors,
@@ -36,8 +36,6 @@ from stanal.models.naive_bayes.counts import (
     rows_record,
 )
 from stanal.models.naive_bayes.posterior import NaiveBayesPosterior, Prevalence, trigamma
-from stanal.models.stan_problem import Sampling, StanProblem
-from stanal.models.variables import Provenance, Variable, stan_method
 
 _REFERENCE = 1e-3  # the frequency of a word whose rarity is 1
 _BIN = 0.25  # squares whose gains and rarities have logs this close are pooled

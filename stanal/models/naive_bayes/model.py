@@ -9,13 +9,11 @@ import numpy as np
 from stanal.cores import one_thread
 from stanal.data.items import Training
 from stanal.errors import InputError
-from stanal.models.class_posterior import ClassPosterior, Predictive
-from stanal.models.classifier import ClassModel
-from stanal.models.model import FULL, LONGER, Effort
-from stanal.models.naive_bayes import contrast, gibbs_sampler, shared_words
+from stanal.models.classifier import ClassModel, ClassPosterior, Predictive
+from stanal.models.model import FULL, LONGER, Effort, StanProblem
+from stanal.models.naive_bayes import contrast, shared_words, transductive
 from stanal.models.naive_bayes.counts import Priors, is_hierarchical, with_descriptions
 from stanal.models.naive_bayes.posterior import NaiveBayesPosterior
-from stanal.models.stan_problem import StanProblem
 
 SHARINGS = ("auto", "contrast", "words")
 NUTS_RUN = {"chains": 2, "iter_warmup": 100, "iter_sampling": 300}
@@ -62,13 +60,13 @@ class NaiveBayesModel(ClassModel):
         rows, trust = with_descriptions(training)
         problem: StanProblem[ClassPosterior]
         if self.transductive:
-            usual, thinning = gibbs_sampler.usual_run(rows, effort.quick)
+            usual, thinning = transductive.usual_run(rows, effort.quick)
             if effort.longer:
                 thinning *= LONGER
             elif "iter_sampling" in self.chosen:
                 thinning = 1
             run = self.run(effort, **usual)
-            problem = gibbs_sampler.pose(rows, self.priors, run, thinning, self.unlabelled_weight)
+            problem = transductive.pose(rows, self.priors, run, thinning, self.unlabelled_weight)
         elif self._shares_contrast(is_hierarchical(rows)):
             problem = contrast.pose(rows, self.priors, self.run(effort, **_CONTRAST_RUN))
         else:

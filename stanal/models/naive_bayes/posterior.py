@@ -9,13 +9,12 @@ import numpy as np
 from scipy import sparse, special
 
 from stanal.arrays import Arrays, chunks_in_memory, flat, in_c_order, spread_evenly
-from stanal.data.items import Items, Training
+from stanal.data.items import Items, Training, with_mean
 from stanal.data.noise import key_of, paired
-from stanal.data.outcomes import with_mean
 from stanal.engine.runs import Draws, StanData
 from stanal.models.calibrated import Calibratable, Calibrated, best_factors, factor_draws
+from stanal.models.model import Provenance, Variable
 from stanal.models.naive_bayes.counts import Counts, Priors, is_hierarchical, row_levels
-from stanal.models.variables import Provenance, Variable
 
 _FEWEST_FOLDS = 10
 _BUDGET = 50_000_000  # numbers to work on in all the folds of the log likelihood

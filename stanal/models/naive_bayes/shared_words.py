@@ -18,7 +18,7 @@ from stanal.arrays import Arrays, flat, in_c_order
 from stanal.data.items import Training
 from stanal.data.noise import key_of, project
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, StanData
-from stanal.models.model import Sampler
+from stanal.models.model import Provenance, Sampler, Sampling, StanProblem, Variable, stan_method
 from stanal.models.naive_bayes.counts import (
     Counts,
     Priors,
@@ -34,8 +34,6 @@ from stanal.models.naive_bayes.posterior import (
     log_dirichlet,
     trigamma,
 )
-from stanal.models.stan_problem import Sampling, StanProblem
-from stanal.models.variables import Provenance, Variable, stan_method
 
 _EXCESS_RANGE = (-8.0, 20.0)
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from stanal.arrays import Json
 from stanal.data.items import Items, Training
+from stanal.engine.build import StanSource
 from stanal.engine.runs import StanData
-from stanal.engine.source import StanSource
 from stanal.errors import InputError
 from stanal.messages import listed
 

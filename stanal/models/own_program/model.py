@@ -15,15 +15,13 @@ from stanal.data.items import Training
 from stanal.engine.build import compiled
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, RunOptions, StanData, read_draws, sample
 from stanal.errors import InputError, StanError
-from stanal.features.blocks import Layout
+from stanal.features.matrices import Layout
 from stanal.messages import log
-from stanal.models.class_posterior import ClassPosterior, Predictive
-from stanal.models.classifier import ClassModel
+from stanal.models.classifier import ClassModel, ClassPosterior, Predictive
 from stanal.models.logistic.terms import centre_and_lengths
-from stanal.models.model import FULL, Effort
+from stanal.models.model import FULL, Effort, Sampling, StanProblem, check_draws
 from stanal.models.own_program.contract import Contract
 from stanal.models.own_program.posterior import Linear, Predictor, ProgramPosterior, slots_of
-from stanal.models.stan_problem import Sampling, StanProblem, check_draws
 
 _MOST_DATA = 20_000_000  # numbers in X
 _MOST_DRAWN = 100_000_000  # numbers in all the draws, which CmdStan writes as text

@@ -12,14 +12,13 @@ from scipy import sparse, special
 from stanal.arrays import Arrays, chunks_in_memory, in_c_order, prefixed, spread_evenly, under, unit
 from stanal.data.domains import cell_keys
 from stanal.data.items import Items, Training
+from stanal.engine.build import SOURCES, StanSource
 from stanal.engine.diagnostics import smoothed_weights
 from stanal.engine.runs import StanData, generate
-from stanal.engine.source import SOURCES, StanSource
 from stanal.errors import InputError
-from stanal.models.class_posterior import ClassPosterior
+from stanal.models.classifier import ClassPosterior
+from stanal.models.model import Provenance, Sampling, Variable, stan_method
 from stanal.models.own_program.contract import Contract
-from stanal.models.stan_problem import Sampling
-from stanal.models.variables import Provenance, Variable, stan_method
 
 _AXES = ("chain", "draw", "domain", "class", "feature")
 _BAD_K, _MOST_BAD = 0.7, 0.05

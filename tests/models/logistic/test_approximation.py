@@ -10,7 +10,7 @@ from stanal import HierarchicalLogistic, InputError
 from stanal.estimators.base import fit_of
 from stanal.estimators.classifier import raw_items
 from stanal.messages import messages_shown
-from stanal.models.logistic.loo import left_out_mean
+from stanal.models.logistic.calibration import left_out_mean
 from stanal.models.logistic.propagation import log_normaliser_slopes
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")

@@ -8,8 +8,8 @@ from scipy import special, stats
 import stanal
 from analysis.calibration.logistic_calibration import uniformity
 from analysis.calibration.side_calibration import offset_ranks
-from stanal.data.outcomes import ClassSet, OneClass
-from stanal.models.balance import SD, own_chances, slab
+from stanal.data.items import ClassSet, OneClass
+from stanal.models.calibrated import SD, own_chances, slab
 
 
 @pytest.mark.parametrize("seed", range(5))

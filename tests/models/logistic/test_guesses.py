@@ -10,7 +10,7 @@ from analysis.calibration.logistic_calibration import uniformity
 from analysis.calibration.side_calibration import guess_ranks
 from stanal import HierarchicalLogistic, InputError
 from stanal.data import guesses
-from stanal.data.votes import guessed_classes, read_votes
+from stanal.data.guesses import guessed_classes, read_votes
 from stanal.features.columns import ColumnVectorizer
 from stanal.formats.model_file import read_model
 

@@ -126,7 +126,7 @@ def test_a_row_s_result_is_its_own_and_survives_the_model_file(reviews, tmp_path
 
 @pytest.mark.parametrize("sampled", [200, 1000])
 def test_a_fit_on_shuffled_texts_sees_the_pool_that_the_rounds_see(monkeypatch, reviews, sampled):
-    monkeypatch.setattr("stanal.features.derived._ANCHORS", 100)
+    monkeypatch.setattr("stanal.features.pool._ANCHORS", 100)
     monkeypatch.setattr("stanal.data.class_dataset.SAMPLED", sampled)
     model = HierarchicalLogistic(vectorizer="tfidf", method="approximate", random_state=0)
     texts, labels = reviews.text.to_numpy(), first(reviews.label, 30)
@@ -137,7 +137,7 @@ def test_a_fit_on_shuffled_texts_sees_the_pool_that_the_rounds_see(monkeypatch, 
 
 
 def test_the_model_file_does_not_grow_with_the_pool(monkeypatch, tmp_path):
-    monkeypatch.setattr("stanal.features.derived._ANCHORS", 300)
+    monkeypatch.setattr("stanal.features.pool._ANCHORS", 300)
     X = sparse.random_array((6000, 100), density=0.2, format="csr", rng=np.random.default_rng(0))
     for rows in (600, 6000):
         model = HierarchicalLogistic(method="approximate", random_state=0)

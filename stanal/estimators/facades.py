@@ -1,6 +1,8 @@
-"""The facade of naive Bayes. X=None asks about the rows of a transductive fit."""
+"""The facades of the three classifiers: the logistic model, naive Bayes and a user's program."""
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,18 +10,151 @@ import pandas as pd
 
 from stanal.arrays import Column, Inputs, Seed
 from stanal.data.domains import cell_names, read_domains
+from stanal.data.inputs import SideColumns, column_list
 from stanal.data.items import UNLABELLED
+from stanal.engine.build import StanSource
 from stanal.errors import InputError
 from stanal.estimators.base import fit_of
 from stanal.estimators.classifier import Classifier
+from stanal.features.pool import PoolSettings
 from stanal.features.vectorizers import Recipe
-from stanal.models.naive_bayes.counts import Priors
+from stanal.models.logistic.model import METHODS, LogisticModel
+from stanal.models.logistic.terms import BLOCK_PRIOR
+from stanal.models.logistic.terms import Priors as LogisticPriors
+from stanal.models.naive_bayes.counts import Priors as CountPriors
 from stanal.models.naive_bayes.model import NUTS_RUN, SHARINGS, NaiveBayesModel
 from stanal.models.naive_bayes.transductive import TransductivePosterior
+from stanal.models.own_program.contract import Contract, checked_data
+from stanal.models.own_program.model import ProgramModel
 from stanal.selection.classes import SampledLabelCriteria
 from stanal.selection.draws import checked_size
 from stanal.selection.strategies import EXACT_MAX_GEC, Candidates, select
 from stanal.settings import flag, fraction, one_of, positive, positives, whole
+
+# ------------------------------------------------------------------------------------------------
+# The facade of the logistic model.
+
+
+class Logistic(Classifier):
+    """Logistic regression whose weights are shared ones plus each domain's own.
+
+    Parameters
+    ----------
+    pooling : "partial", "complete" (one model) or "none" (one for each domain).
+    classes : classes that `y` may not show yet.
+    descriptions : for each class, a text or a list of texts that say what it means. They declare
+        the classes, and the model predicts from them with no label.
+    multilabel : whether a row has any number of classes. Each entry of `y` is then a collection of
+        them: an empty one means none, and None means unlabelled.
+    neighbours : how many tie each row to the rows given to `fit`, or 0 for none. "auto" is 10 for
+        a pool of 200 texts or more.
+    embedding_width : how many of the first features are an embedding, where the rest are words.
+        By default the vectorizer tells, or else the columns that nearly every row fills.
+    missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
+    vectorizer : a recipe such as "auto" or "tfidf", or a transformer, to take raw data. It is
+        "auto" for a frame of texts whose columns the next arguments name.
+    text_column : the column of a data frame that holds the texts. By default it is "text".
+    domain_column : the column that holds the domains, or a list of them.
+    guess_columns : columns of classes from a language model, a rule or an older classifier. They
+        are evidence, and never labels. "p_*" names a column of probabilities for each class.
+    confidence_columns : for the guess of the same position, a number that says how sure it is.
+    predictor_columns : columns of numbers, dates or categories that predict beside the text.
+    scale_prior : the median and the log standard deviation of the lognormal prior on the
+        standard deviation of a typical logit.
+    share_prior : Dirichlet counts of the shared term and of each grouping in that variance.
+    block_prior : the Dirichlet count of each block of features (embeddings, words and the pool) in
+        that variance. With None, embeddings and words are one block.
+    intercept_prior : the shared intercept's scale, and then the two numbers of the lognormal prior
+        of the domains' intercept scale. Both scales are fractions of the logits'.
+    calibrate : whether to rescale the logits by factors that leave-one-out predictions choose.
+        With False, predictions are the posterior's own.
+    method : "nuts", "approximate", or "auto": NUTS unless it would take many minutes.
+    chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
+    random_state : a seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> meanings = {"pos": "excellent, wonderful, superb", "neg": "awful, poor, flimsy"}
+    >>> described = stanal.HierarchicalLogistic(vectorizer="tfidf", descriptions=meanings)
+    >>> described.fit(texts, None).predict(["A wonderful kettle."]).tolist()
+    ['pos']
+    """
+
+    kind = "HierarchicalLogistic"
+
+    def __init__(
+        self,
+        pooling: str = "partial",
+        *,
+        classes: Sequence | None = None,
+        descriptions: Mapping | None = None,
+        multilabel: bool = False,
+        neighbours: int | str = "auto",
+        embedding_width: int | None = None,
+        missing_label: object = None,
+        vectorizer: Recipe | None = None,
+        text_column: str | None = None,
+        domain_column: str | Sequence[str] | None = None,
+        guess_columns: str | Sequence[str] | None = None,
+        confidence_columns: str | Sequence[str] | None = None,
+        predictor_columns: str | Sequence[str] | None = None,
+        scale_prior: tuple[float, float] = (8.0, 0.35),
+        share_prior: tuple[float, float] = (1.5, 1.0),
+        block_prior: float | None = BLOCK_PRIOR,
+        intercept_prior: tuple[float, float, float] = (0.5, 0.15, 1.0),
+        calibrate: bool = True,
+        method: str = "auto",
+        chains: int = 2,
+        iter_warmup: int = 100,
+        iter_sampling: int = 600,
+        adapt_delta: float = 0.8,
+        max_treedepth: int = 10,
+        random_state: Seed = None,
+    ) -> None:
+        self.pooling = pooling
+        self.classes = classes
+        self.descriptions = descriptions
+        self.multilabel = multilabel
+        self.neighbours = neighbours
+        self.embedding_width = embedding_width
+        self.missing_label = missing_label
+        self.vectorizer = vectorizer
+        self.text_column = text_column
+        self.domain_column = domain_column
+        self.guess_columns = guess_columns
+        self.confidence_columns = confidence_columns
+        self.predictor_columns = predictor_columns
+        self.scale_prior = scale_prior
+        self.share_prior = share_prior
+        self.block_prior = block_prior
+        self.intercept_prior = intercept_prior
+        self.calibrate = calibrate
+        self.method = method
+        self.chains = chains
+        self.iter_warmup = iter_warmup
+        self.iter_sampling = iter_sampling
+        self.adapt_delta = adapt_delta
+        self.max_treedepth = max_treedepth
+        self.random_state = random_state
+
+    def _model(self) -> LogisticModel:
+        by_block = self.block_prior is not None
+        pool = PoolSettings.checked(self.neighbours, self.embedding_width, by_block)
+        columns = self.guess_columns, self.confidence_columns, self.predictor_columns
+        side = SideColumns(*map(column_list, columns)).checked()
+        return LogisticModel(
+            **self._shared_settings(),
+            inputs=self._inputs(pool=pool, text_column=self.text_column, side=side),
+            priors=LogisticPriors.checked(
+                self.scale_prior, self.share_prior, self.block_prior, self.intercept_prior
+            ),
+            method=one_of("method", self.method, METHODS),
+            calibrate=flag("calibrate", self.calibrate),
+        )
+
+
+# ------------------------------------------------------------------------------------------------
+# The facade of naive Bayes. X=None asks about the rows of a transductive fit.
 
 
 class NaiveBayes(Classifier):
@@ -236,7 +371,7 @@ class NaiveBayes(Classifier):
     def _model(self) -> NaiveBayesModel:
         transductive = flag("transductive", self.transductive)
         word, kappa, background = self.word_prior, self.kappa_prior, self.background
-        priors = Priors(
+        priors = CountPriors(
             word=None if word is None else positive("word_prior", word),
             background=None if background is None else fraction("background", background),
             prevalence=_in_class_order(self.prevalence_prior),
@@ -277,3 +412,97 @@ def _in_class_order(counts: float | Sequence[float]) -> float | Sequence[float]:
             "Give a list in that order, such as pd.Series(counts).sort_index().tolist()."
         )
     return counts
+
+
+# ------------------------------------------------------------------------------------------------
+# The facade of a user's own Stan program.
+
+
+class OwnProgram(Classifier):
+    """A classifier that your own Stan program defines.
+
+    The program takes some of the data `N`, `K`, `V`, `D`, `X`, `y`, `domain`, `start`, `stop`,
+    `centre` and `spread`. It gives `weight` and `intercept`, so that the logits of a row `x` of
+    domain `d` are `x * weight[d] + intercept[d]`. Or it takes the rows to predict, as `N_new`,
+    `X_new` and `domain_new`, and gives their class probabilities as `proba`. It may give `log_lik`.
+
+    Parameters
+    ----------
+    stan_file : its path. One such as "reference/logistic.stan" names a program that comes with
+        stanal; the others are heavy_tailed, naive_bayes, ordinal and noisy_labels.
+    pooling : "partial" hands it the domains, "complete" hands it all rows as one domain, and
+        "none" runs it on each domain alone.
+    data : any further data that it declares, by name, which have no value for each row.
+    row_data : columns of a data frame X, which reach it under their names as vectors of length `N`,
+        in the order of its own rows.
+    max_features : how many features it is given, the commonest first. None gives it all.
+    neighbours : how many tie each row to the pool, whose block then follows the other features. It
+        is as for `HierarchicalLogistic`, but 0 by default.
+    classes : classes that `y` may not show yet. If all are named, `class_rank` has their order.
+    missing_label : a value of `y` that means unlabelled, as None and NaN do, or a list of them.
+    vectorizer : a recipe such as "tfidf" or "counts", or a transformer, to take raw data.
+    domain_column : the column of a data frame that holds the domains, or a list of them.
+    chains, iter_warmup, iter_sampling, adapt_delta, max_treedepth : as in cmdstanpy.
+    random_state : a seed or a NumPy generator.
+
+    Examples
+    --------
+    >>> mine = stanal.StanClassifier("reference/logistic.stan", vectorizer="counts", random_state=0)
+    >>> mine.fit(texts, labels).predict(["A superb kettle."]).tolist()
+    ['pos']
+    """
+
+    kind = "StanClassifier"
+
+    default_recipe = "tfidf"  # a program samples every weight, and its priors are the user's
+
+    def __init__(
+        self,
+        stan_file: str | os.PathLike[str],
+        pooling: str = "partial",
+        *,
+        data: Mapping[str, object] | None = None,
+        row_data: Sequence[str] | None = None,
+        max_features: int | None = 500,
+        neighbours: int | str = 0,
+        classes: Sequence | None = None,
+        missing_label: object = None,
+        vectorizer: Recipe | None = None,
+        domain_column: str | Sequence[str] | None = None,
+        chains: int = 2,
+        iter_warmup: int = 200,
+        iter_sampling: int = 1000,
+        adapt_delta: float = 0.8,
+        max_treedepth: int = 10,
+        random_state: Seed = None,
+    ) -> None:
+        self.stan_file = stan_file
+        self.pooling = pooling
+        self.data = data
+        self.row_data = row_data
+        self.max_features = max_features
+        self.neighbours = neighbours
+        self.classes = classes
+        self.missing_label = missing_label
+        self.vectorizer = vectorizer
+        self.domain_column = domain_column
+        self.chains = chains
+        self.iter_warmup = iter_warmup
+        self.iter_sampling = iter_sampling
+        self.adapt_delta = adapt_delta
+        self.max_treedepth = max_treedepth
+        self.random_state = random_state
+
+    def _model(self) -> ProgramModel:
+        source, columns = StanSource.read(self.stan_file), column_list(self.row_data)
+        contract = Contract(source, checked_data(self.data), tuple(map(str, columns)))
+        return replace(self._stored_model(), contract=contract)
+
+    def _stored_model(self) -> ProgramModel:
+        pool, most = PoolSettings.checked(self.neighbours, None, False), self.max_features
+        return ProgramModel(
+            **self._shared_settings(),
+            inputs=self._inputs(pool=pool, row_columns=column_list(self.row_data)),
+            contract=None,
+            max_features=None if most is None else whole("max_features", most, 1),
+        )
