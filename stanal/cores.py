@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import joblib
 from threadpoolctl import ThreadpoolController
 
-from stanal import __version__
+import stanal
 from stanal.errors import InputError, StanError
 from stanal.messages import filtered, log, quietly
 
@@ -178,7 +178,7 @@ def on_cluster(
             with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
                 return client.submit(*call, pure=False)
 
-        shared = submit(_unpacked, pickle.dumps(work), __version__)
+        shared = submit(_unpacked, pickle.dumps(work), stanal.__version__)
         with _failures_named():
             waiting = min(2 * sum(client.nthreads().values()) + 1, _MOST_WAITING)
         tasks = in_order(
@@ -191,8 +191,10 @@ def on_cluster(
 
 
 def _unpacked(work: bytes, version: str) -> Callable:
-    if version != __version__:
-        raise InputError(f"A worker has stanal {__version__}. Install stanal {version} there.")
+    if version != stanal.__version__:
+        raise InputError(
+            f"A worker has stanal {stanal.__version__}. Install stanal {version} there."
+        )
     return pickle.loads(work)
 
 
@@ -210,5 +212,5 @@ def _failures_named() -> Iterator[None]:
     except Exception as error:  # Dask's errors have no common base
         raise InputError(
             f"The cluster failed ({type(error).__name__}: {error}). Check that its scheduler and "
-            f"its workers are running, have stanal {__version__}, and have memory to spare."
+            f"its workers are running, have stanal {stanal.__version__}, and have memory to spare."
         ) from error

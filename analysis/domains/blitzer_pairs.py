@@ -4,14 +4,24 @@ from itertools import permutations
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 
 from analysis.corpora import load
-from analysis.domains.blitzer import PEER, peer
 from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic
 
 DOMAINS = ("books", "dvd", "electronics", "kitchen")
+
+
+def peer(labelled: pd.DataFrame, test: pd.DataFrame) -> float:
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(labelled["text"])
+    model = GridSearchCV(LogisticRegression(max_iter=1000), {"C": np.logspace(0, 3, 7)})
+    model.fit(words.transform(labelled["text"]), labelled["label"])
+    return model.score(words.transform(test["text"]), test["label"])
 
 
 def pair(folder: Path, source: str, target: str) -> dict:
@@ -20,7 +30,7 @@ def pair(folder: Path, source: str, target: str) -> dict:
     labelled, new = (frame[frame["domain"] == name] for name in (source, target))
     test = new.sample(frac=0.5, random_state=0)
     pool = pd.concat([labelled, new.drop(test.index).assign(label=None)])
-    scores = {PEER: peer(labelled, test)[len(labelled)]}
+    scores = {"scikit-learn": peer(labelled, test)}
     for features in ("tfidf", "embeddings+tfidf"):
         model = HierarchicalLogistic(vectorizer=features, method="approximate", random_state=0)
         model.fit(pool["text"], pool["label"], pool["domain"])

@@ -122,7 +122,7 @@ def _is_of_a_study(path: Path, content: bytes) -> bool:
     """
     if path.suffix == ".html":
         return b"Made with stanal " in content
-    if path.suffix == ".png":  # those of the first release are known only by their report
+    if path.suffix == ".png":  # those of a study run of format 1 are known only by their report
         report = path.with_name("report.html")
         return report.is_file() and f'"Figure: {path.stem}"'.encode() in report.read_bytes()
     columns = content.partition(b"\n")[0].strip().decode(errors="replace").split(",")

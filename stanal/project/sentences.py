@@ -132,7 +132,7 @@ def _restored(answer: Sentence, original: Sentence) -> Sentence:
 
     A spreadsheet rewrites numbers and dates, and a person may mend a word. The tags hold.
     """
-    if original.raw and len(answer.tokens) != len(original.tokens):  # perhaps of the first release
+    if original.raw and len(answer.tokens) != len(original.tokens):  # perhaps of layout 1
         original = original._replace(tokens=tokenize(original.raw, version=1))
     same = sum(a == b for a, b in zip(answer.tokens, original.tokens, strict=False))
     if len(answer.tokens) != len(original.tokens) or 2 * same + 2 < len(original.tokens):

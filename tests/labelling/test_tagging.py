@@ -262,7 +262,7 @@ def test_mistakes_get_a_cure(cli, arguments, message):
     assert message in cli(*arguments, status=1).err
 
 
-def test_a_batch_with_the_first_releases_tokens_survives_a_spreadsheet(cli):
+def test_a_batch_with_the_tokens_of_layout_1_survives_a_spreadsheet(cli):
     Path("a.txt").write_text("to Oslo. Call 007\n")
     [opening, *_] = cli("select", "a.txt", *START[2:]).out.splitlines()
     Path("1.tsv").write_text(f"{opening}\nto\tO\nOslo.\tB-LOC\nCall\tO\n7\tO\n")

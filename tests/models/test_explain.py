@@ -62,7 +62,7 @@ def test_a_table_is_explained_by_its_columns():
     assert model.fit(X, y).explain(X[X.signal == 0][:1]).words[0][0] == "signal"
 
 
-def test_a_model_of_the_first_release_is_explained():
+def test_a_model_of_format_1_is_explained():
     rows = pd.read_csv(STORED / "reviews.csv")[:2]
     found = stanal.load(STORED / "format-1/logistic.nc").explain(rows.text, rows.domain)
     assert found.because.str.contains("; like a row (", regex=False).all()
