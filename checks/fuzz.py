@@ -18,7 +18,7 @@ import sklearn.feature_extraction.text  # noqa: F401
 with atheris.instrument_imports(include=["stanal.formats", "stanal.project", "stanal.tags"]):
     from stanal.errors import InputError
     from stanal.features.text import name_key
-    from stanal.formats.tables import read_codebook
+    from stanal.formats.codebook import read_codebook
     from stanal.project.classes import ClassProject
     from stanal.project.options import Source
     from stanal.project.tags import TagProject

@@ -91,7 +91,7 @@ def warn_of(reason: str) -> None:
 @contextmanager
 def quietly(silent: bool = False) -> Iterator[None]:
     """Show no bars or warnings in this block and, if `silent`, no messages either."""
-    quiet_before, silent_before = _quiet.set(True), _silent.set(silent)
+    quiet_before, silent_before = _quiet.set(True), _silent.set(silent or _silent.get())
     try:
         yield
     finally:

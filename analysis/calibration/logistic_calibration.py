@@ -17,7 +17,7 @@ from analysis.measuring import arguments, publish
 from stanal import FitWarning, HierarchicalLogistic
 from stanal.data.items import Items, Training
 from stanal.estimators.base import fit_of, model_of
-from stanal.features.matrices import Block, HintSource, Layout
+from stanal.features.blocks import Block, HintSource, Layout
 
 DRAWS = 39
 PRIORS = {"scale_prior": (3, 0.35), "share_prior": (6, 1.5), "intercept_prior": (0.5, 0.1, 0.75)}

@@ -13,7 +13,7 @@ from analysis.measuring import arguments, publish
 from stanal import HierarchicalLogistic
 from stanal.data.items import Items, Training
 from stanal.estimators.base import model_of
-from stanal.features.matrices import Layout
+from stanal.features.blocks import Layout
 from stanal.models.calibrated import Balance
 
 ROWS = 60

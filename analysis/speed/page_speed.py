@@ -25,7 +25,7 @@ from analysis.labels.tagging import PENALTIES, crfsuite, sentences
 from analysis.measuring import STANAL, arguments, partly_labelled, publish, write_pool
 
 CODERS, ANSWERS, LABELS = 5, 60, 300
-PROGRESS = "stanal.web.desk"
+PROGRESS = "stanal.web.progress"
 # Resident memory without the progress and with it, and the latter with shared libraries once.
 MEMORY = "labelling_mb", "with_progress_mb", "shared_once_mb"
 # It gives the true class, after a search if there are many. It accepts any suggested spans.

@@ -35,7 +35,7 @@ from stanal.project.classes import ClassProject
 from stanal.project.opening import live_session, open_project, project_for, resumed
 from stanal.project.options import SIDE_OPTIONS, ModelOptions, Source
 from stanal.project.project import Predicting, Project, Scoring
-from stanal.project.report import Question, Report
+from stanal.project.report import Report, ReportOptions
 from stanal.project.tags import TagProject
 
 Given: TypeAlias = dict[str, Any]  # a command's options, by the names that click gives them
@@ -103,11 +103,11 @@ def fit(given: Given) -> None:
     log.info(f"Wrote the model to {given['out']}.")
 
 
-def predict(model_file: Path, given: Given) -> None:
+def predict(given: Given) -> None:
     """Write a stored model's predictions for the data."""
-    model = read_estimator(model_file)
+    model = read_estimator(model_file := given["model_file"])
     project = project_for(model, *job_options(given))
-    protect(given["out"], None, [*project.inputs, model_file])
+    protect(given["out"], Kind.ROWS, [*project.inputs, model_file])
     if not given["held_out"]:
         project.predict(model, Predicting(given["explain"], given["scheduler"]))
     elif isinstance(project, ClassProject) and isinstance(model, Classifier):
@@ -118,11 +118,11 @@ def predict(model_file: Path, given: Given) -> None:
         log.info(f"Wrote the predictions to {given['out']}.")
 
 
-def evaluate(model_file: Path, given: Given) -> None:
+def evaluate(given: Given) -> None:
     """Write a stored model's scores on labelled data."""
     if given.get("settings", {}).keys() - {"missing_label"}:
         raise InputError("The model is fitted already, so --set takes only missing_label here.")
-    model = read_estimator(model_file)
+    model = read_estimator(model_file := given["model_file"])
     scoring = Scoring(given["seed"], given["sigma"], given["against"])
     project = project_for(model, *job_options(given))
     protect(
@@ -207,13 +207,13 @@ def report(given: Given) -> None:
     log.info(f"Wrote the report to {given['out']}.")
 
 
-def _questioned(command: str, given: Given) -> tuple[ClassProject, Question]:
+def _questioned(command: str, given: Given) -> tuple[ClassProject, ReportOptions]:
     """Open a job with the columns that a question names, and check the outputs before any work."""
     formula = Formula(given["formula"]) if given.get("formula") else None
     if command == "regress" and formula is None:
         raise InputError("--formula is empty. Give one such as 'complaint ~ region'.")
     by = tuple(dict.fromkeys(filter(None, given.get("by", ()))))
-    asked = Question(by, given.get("versus") or None, given.get("population", False), formula)
+    asked = ReportOptions(by, given.get("versus") or None, given.get("population", False), formula)
     columns = [*(split_period(name)[0] for name in by), *(formula.columns if formula else ())]
     project = open_project(*job_options(given | {"covariates": tuple(dict.fromkeys(columns))}))
     if not isinstance(project, ClassProject):
@@ -295,8 +295,9 @@ def serve(given: Given) -> None:
         run_server(desk, socket, given["host"], not given["no_browser"])
 
 
-def domains(models: tuple[str, ...], given: Given) -> None:
+def domains(given: Given) -> None:
     """Run the study of sharing across domains."""
+    models = given.pop("models")
     project = open_project(*job_options(given | {"model": models[0] if models else None}))
     if not models:
         source, model = project.source, str(project.options.model)
@@ -310,8 +311,9 @@ def domains(models: tuple[str, ...], given: Given) -> None:
     )
 
 
-def active(models: tuple[str, ...], given: Given) -> None:
+def active(given: Given) -> None:
     """Run the study of active learning."""
+    models = given.pop("models")
     project = open_project(*job_options(given | {"model": models[0] if models else None}))
     estimators = _estimators(project, models or (str(project.options.model),))
     _report(

@@ -1,7 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
 import sys
-from functools import partial
+from collections.abc import Callable
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,19 @@ _common = options.together(
 )
 
 
+def _with_action(check: Callable[[dict[str, Any]], None]) -> Callable[..., None]:
+    """Make a command of a function that checks its options. The action of its name then runs."""
+
+    @wraps(check)
+    def command(**given: Any) -> None:
+        check(given)
+        from stanal.cli import actions
+
+        getattr(actions, check.__name__)(given)
+
+    return command
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, message="stanal %(version)s")
 def stanal() -> None:
@@ -63,10 +77,9 @@ def stanal() -> None:
 @click.option("--relabel", metavar="CLASS", help="Ask again about the rows of this class.")
 @click.option("--conflicts", is_flag=True, help="Ask again about the rows on which coders differ.")
 @options.table_out
-def select(**given: Any) -> None:
+@_with_action
+def select(given: dict[str, Any]) -> None:
     """Write the next batch to label. An .html file is a page to label it in."""
-    from stanal.cli import actions
-
     if not given["batch"] and not given["audit"]:
         raise click.BadParameter("give 1 or more, or 0 with --audit.", param_hint="--batch")
     if given["per_domain"] and not given["audit"]:
@@ -76,7 +89,6 @@ def select(**given: Any) -> None:
     typed = click.get_current_context().get_parameter_source("batch") is ParameterSource.COMMANDLINE
     if (given["relabel"] is not None or given["conflicts"]) and not typed:
         given["batch"] = sys.maxsize
-    actions.select(given)
 
 
 @stanal.command(cls=config.Command)
@@ -84,11 +96,9 @@ def select(**given: Any) -> None:
 @options.labels
 @options.model
 @click.option("--out", type=options.PATH, required=True, metavar="MODEL.nc", help="The model file.")
-def fit(**given: Any) -> None:
+@_with_action
+def fit(given: dict[str, Any]) -> None:
     """Fit and save a model, and say whether it can be trusted."""
-    from stanal.cli import actions
-
-    actions.fit(given)
 
 
 @stanal.command(cls=config.Command)
@@ -106,16 +116,14 @@ def fit(**given: Any) -> None:
 )
 @_scheduler
 @options.table_out
-def predict(model_file: Path, **given: Any) -> None:
+@_with_action
+def predict(given: dict[str, Any]) -> None:
     """Predict every row of the data, in order. A tagger writes spans to .jsonl or a table."""
-    from stanal.cli import actions
-
     for name in ("explain", "scheduler"):
         if given["held_out"] and given[name]:
             raise click.UsageError(
                 f"--{name} is for the stored model, and --held-out fits anew. Drop one."
             )
-    actions.predict(model_file, given)
 
 
 @stanal.command(cls=config.Command)
@@ -140,11 +148,9 @@ def predict(model_file: Path, **given: Any) -> None:
 @options.settings("Only missing_label, which is as --missing.")
 @options.seed
 @options.table_out
-def evaluate(model_file: Path, **given: Any) -> None:
+@_with_action
+def evaluate(given: dict[str, Any]) -> None:
     """Score a model on labelled data, by domain, with 95% intervals."""
-    from stanal.cli import actions
-
-    actions.evaluate(model_file, given)
 
 
 @stanal.command(cls=config.Command)
@@ -160,11 +166,9 @@ def evaluate(model_file: Path, **given: Any) -> None:
     metavar="FILE.csv",
     help="Each answer is added to this file, and a session resumes from it.",
 )
-def label(**given: Any) -> None:
+@_with_action
+def label(given: dict[str, Any]) -> None:
     """Label in the terminal, one item at a time."""
-    from stanal.cli import actions
-
-    actions.label(given)
 
 
 @stanal.command(cls=config.Command)
@@ -198,15 +202,13 @@ def label(**given: Any) -> None:
     help="Each answer is added to this .csv, or for tags .jsonl or .conll.  [default: page.csv or "
     "page.jsonl in a folder of --labels]",
 )
-def serve(**given: Any) -> None:
+@_with_action
+def serve(given: dict[str, Any]) -> None:
     """Label in the browser, alone or with colleagues."""
-    from stanal.cli import actions
-
     if given["find"] and given["audit"]:
         raise click.UsageError(
             "--audit would keep rows out of the order in which --find reads them. Drop one."
         )
-    actions.serve(given)
 
 
 @stanal.command(cls=config.Command)
@@ -216,13 +218,11 @@ def serve(**given: Any) -> None:
 @options.goal
 @click.option("--find", metavar="CLASS", help="Judge the recall of the search for this class.")
 @click.option("--plot", type=options.PATH, metavar="FILE.png", help="With --find, draw the finds.")
-def status(**given: Any) -> None:
+@_with_action
+def status(given: dict[str, Any]) -> None:
     """Show progress, accuracy or recall, advice on stopping, and doubtful labels."""
-    from stanal.cli import actions
-
     if given["plot"] and not given["find"]:
         raise click.UsageError("--plot draws a search's finds. Add --find CLASS.")
-    actions.status(given)
 
 
 @stanal.command(cls=config.Command)
@@ -233,11 +233,9 @@ def status(**given: Any) -> None:
 @options.draws
 @click.option("--plot", type=options.PATH, metavar="FILE.png", help="Also draw them.")
 @options.table_out
-def shares(**given: Any) -> None:
+@_with_action
+def shares(given: dict[str, Any]) -> None:
     """Estimate each class's share in each domain or group, with 90% intervals."""
-    from stanal.cli import actions
-
-    actions.shares(given)
 
 
 @stanal.command(cls=config.Command)
@@ -247,11 +245,9 @@ def shares(**given: Any) -> None:
 @options.formula(required=True)
 @options.draws
 @options.table_out
-def regress(**given: Any) -> None:
+@_with_action
+def regress(given: dict[str, Any]) -> None:
     """Regress the true class on columns, with 90% intervals."""
-    from stanal.cli import actions
-
-    actions.regress(given)
 
 
 @stanal.command(cls=config.Command)
@@ -260,11 +256,9 @@ def regress(**given: Any) -> None:
 @options.model
 @options.draws
 @options.table_out
-def coders(**given: Any) -> None:
+@_with_action
+def coders(given: dict[str, Any]) -> None:
     """Give each item's label from its votes, and say how reliable each coder is."""
-    from stanal.cli import actions
-
-    actions.coders(given)
 
 
 @stanal.command(cls=config.Command)
@@ -280,11 +274,9 @@ def coders(**given: Any) -> None:
     help="Texts to quote of each class; 0 for none.  [default: 3]",
 )
 @click.option("--out", type=options.PATH, required=True, metavar="FILE.html", help="The page.")
-def report(**given: Any) -> None:
+@_with_action
+def report(given: dict[str, Any]) -> None:
     """Write one page on the job, for someone who was not there."""
-    from stanal.cli import actions
-
-    actions.report(given)
 
 
 @stanal.command(cls=config.Command)
@@ -350,11 +342,9 @@ def study() -> None:
     "--source-size", **_COUNT, help="Labels in each other domain.  [default: the middle size]"
 )
 @click.option("--targets", **_COUNT, help="Domains left out in each repeat.  [default: all]")
-def domains(models: tuple[str, ...], **given: Any) -> None:
+@_with_action
+def domains(given: dict[str, Any]) -> None:
     """Does sharing across domains help?"""
-    from stanal.cli import actions
-
-    actions.domains(models, given)
 
 
 @study.command(cls=config.Command)
@@ -386,11 +376,9 @@ def domains(models: tuple[str, ...], **given: Any) -> None:
     metavar="SCORE",
     help="Count the labels to reach this.  [default: the last score of random]",
 )
-def active(models: tuple[str, ...], **given: Any) -> None:
+@_with_action
+def active(given: dict[str, Any]) -> None:
     """How many labels does selection save?"""
-    from stanal.cli import actions
-
-    actions.active(models, given)
 
 
 stanal.add_command(study)

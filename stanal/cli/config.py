@@ -28,7 +28,7 @@ _SIDE = ("guess", "confidence", "predictor")
 
 
 class Command(click.Command):
-    """It refuses an option with two values, and says which options it has taken from the file."""
+    """A command that takes defaults from the file, and refuses an option with two values."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
         """Parse them first as if each option could repeat, since click would keep only the last."""

@@ -93,7 +93,7 @@ def _assigned(pairs: tuple[str, ...]) -> dict[str, object]:
             raise click.BadParameter(f"{pair!r} is not NAME=VALUE, as in iter_sampling=2000.")
         try:
             value = ast.literal_eval(word.title() if word in ("true", "false") else word)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError):
             value = word
         if (name := name.replace("-", "_")) == "missing_label":
             is_text = isinstance(value, str)

@@ -32,12 +32,16 @@ _ENTER = (Keys.Enter, Keys.ControlJ)
 
 
 class Menu(NamedTuple):
+    """The classes on offer, with the key of each."""
+
     classes: Sequence[str]
     definitions: Mapping[str, str]  # of those that have one
     several: bool  # whether a text may have any number of them
 
 
 class Screen(NamedTuple):
+    """What the terminal shows of one item."""
+
     heading: str
     text: str
     likeliest: list[str]  # every class, the most probable first

@@ -1,6 +1,5 @@
 """Texts, a table or a matrix, with a class for some of the rows."""
 
-import hashlib
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
@@ -32,9 +31,10 @@ from stanal.data.labels import (
     read_labels,
     refuse_no_answers,
 )
+from stanal.features.blocks import COUNTS, Layout
 from stanal.features.columns import row_contents
-from stanal.features.matrices import COUNTS, Layout, checked_matrix, column_names, require_counts
-from stanal.features.pool import Derived, Extended, derive
+from stanal.features.matrices import checked_matrix, column_names, require_counts
+from stanal.features.pool import Extended, PoolFeatures, derive
 from stanal.features.vectorizers import (
     AUTO,
     Vectorizer,
@@ -45,6 +45,7 @@ from stanal.features.vectorizers import (
     vectorizer_names,
     with_features,
 )
+from stanal.formats.stamp import digest
 
 SAMPLED = 50_000  # unlabelled rows that are enough to tell a pool's words and their frequencies
 
@@ -68,7 +69,7 @@ def quotation(text: str) -> str:
 def quotation_digest(text: str) -> str:
     """Hash a text's quotation. Model files hold these, so the recipe is part of their format."""
     start = quotation(text)
-    return start and hashlib.sha256(start.encode(errors="replace")).hexdigest()[:8]
+    return start and digest([start])
 
 
 class ClassSchema(NamedTuple):
@@ -79,7 +80,7 @@ class ClassSchema(NamedTuple):
     vectorizer: Vectorizer | None
     width: int  # the number of features
     column_names: np.ndarray | None  # of a data frame of numbers
-    derived: Derived | None = None
+    derived: PoolFeatures | None = None
     words: tuple[str, ...] = ()  # to show in plots, where the features are embeddings
     examples: tuple[Example, ...] = ()  # in the order of the posterior's labelled rows
     side: Side | None = None
@@ -107,7 +108,7 @@ class _Features(NamedTuple):
     vectorizer: Vectorizer | None
     items: Items  # of the rows that it was fitted on
     layout: Layout
-    derived: Derived | None
+    derived: PoolFeatures | None
     descriptions: dict[object, sparse.csr_array]  # of the declared classes, or of none
     side: Side | None = None
 

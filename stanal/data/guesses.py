@@ -24,8 +24,8 @@ from stanal.arrays import Arrays, objects
 from stanal.data.items import ClassSet, OneClass, Outcome
 from stanal.data.labels import class_counts, no_answers
 from stanal.errors import InputError
+from stanal.features.blocks import HintSource
 from stanal.features.columns import numbers_in, place_of
-from stanal.features.matrices import HintSource
 from stanal.features.text import name_key
 from stanal.formats.cells import NO_CLASS, as_cell, column_values, value_of
 from stanal.messages import listed, log, warn_of

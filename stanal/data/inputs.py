@@ -22,10 +22,11 @@ from stanal.data.guesses import (
 from stanal.data.items import ClassSet, OneClass
 from stanal.data.labels import class_counts
 from stanal.errors import InputError
+from stanal.features.blocks import GUESSES, PREDICTORS, Block, Layout
 from stanal.features.columns import ColumnVectorizer, numbers_in, without_unit
 from stanal.features.embeddings import with_vectors
-from stanal.features.matrices import GUESSES, PREDICTORS, Block, Layout, checked_matrix
-from stanal.features.pool import Derived, Extended, PoolSettings
+from stanal.features.matrices import checked_matrix
+from stanal.features.pool import Extended, PoolFeatures, PoolSettings
 from stanal.features.text import holds_texts, name_key, text_column
 from stanal.features.vectorizers import (
     RawRows,
@@ -104,7 +105,7 @@ class Side:
         names: SideColumns,
         frame: pd.DataFrame,
         X: sparse.csr_array,
-        derived: Derived | None,
+        derived: PoolFeatures | None,
         classes: list,
         sets: bool,
     ) -> "Side":
@@ -156,7 +157,7 @@ class Side:
                     raise InputError(fault)
                 warn_of(fault)
 
-    def extend(self, rows: Extended, frame: pd.DataFrame, derived: Derived | None) -> Extended:
+    def extend(self, rows: Extended, frame: pd.DataFrame, derived: PoolFeatures | None) -> Extended:
         """Add the blocks and the hints of a frame's side columns to its rows."""
         (X, hints), frame, blocks = rows, frame[self.columns], []
         if self.guesses is not None:
@@ -196,7 +197,7 @@ def _confidences(cells: pd.Series) -> np.ndarray:
     return numbers_in(cells)
 
 
-def _points(X: sparse.csr_array, derived: Derived | None) -> np.ndarray:
+def _points(X: sparse.csr_array, derived: PoolFeatures | None) -> np.ndarray:
     """Give the texts as short vectors. Without the pool's graph nothing is distilled."""
     has_pool = derived is not None and derived.graph is not None
     return derived.points(X) if derived and has_pool and X.shape[0] else np.zeros((X.shape[0], 0))

@@ -10,7 +10,8 @@ from scipy import linalg, sparse, special
 
 from stanal.arrays import chunks
 from stanal.data.domains import question_keys
-from stanal.features.matrices import Layout, beside, row_hashes, rows_of
+from stanal.features.blocks import Layout
+from stanal.features.matrices import beside, row_hashes, rows_of
 
 # ------------------------------------------------------------------------------------------------
 # What a row's label is: one class, by a softmax, or a set of classes, by a yes or no for each.

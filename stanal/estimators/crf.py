@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import Self
 
@@ -45,6 +45,7 @@ from stanal.settings import flag, positive, whole
 _MAX_ITER = 2000
 
 
+@dataclass(eq=False, repr=False)
 class Tagger(StanEstimator):
     """A linear-chain conditional random field whose weights are shared ones plus each domain's.
 
@@ -74,42 +75,24 @@ class Tagger(StanEstimator):
     """
 
     kind = "ChainCRF"
-    _fit: ChainFit
+    _fit: ChainFit = field(init=False)
 
-    def __init__(
-        self,
-        pooling: str = "partial",
-        *,
-        classes: Sequence | None = None,
-        encoder: bool | str | os.PathLike[str] | None = "auto",
-        scale: float = 1.5,
-        vector_scale: float = 8.0,
-        domain_share: float | str = "auto",
-        constrained: bool = True,
-        max_iter: int = _MAX_ITER,
-        tol: float = 1e-6,
-        chains: int = 2,
-        iter_warmup: int = 25,
-        iter_sampling: int = 300,
-        adapt_delta: float = 0.7,
-        max_treedepth: int | None = None,
-        random_state: Seed = None,
-    ) -> None:
-        self.pooling = pooling
-        self.classes = classes
-        self.encoder = encoder
-        self.scale = scale
-        self.vector_scale = vector_scale
-        self.domain_share = domain_share
-        self.constrained = constrained
-        self.max_iter = max_iter
-        self.tol = tol
-        self.chains = chains
-        self.iter_warmup = iter_warmup
-        self.iter_sampling = iter_sampling
-        self.adapt_delta = adapt_delta
-        self.max_treedepth = max_treedepth
-        self.random_state = random_state
+    pooling: str = "partial"
+    _: KW_ONLY
+    classes: Sequence | None = None
+    encoder: bool | str | os.PathLike[str] | None = "auto"
+    scale: float = 1.5
+    vector_scale: float = 8.0
+    domain_share: float | str = "auto"
+    constrained: bool = True
+    max_iter: int = _MAX_ITER
+    tol: float = 1e-6
+    chains: int = 2
+    iter_warmup: int = 25
+    iter_sampling: int = 300
+    adapt_delta: float = 0.7
+    max_treedepth: int | None = None
+    random_state: Seed = None
 
     def sample_posterior(self) -> Self:
         """Draw `iter_sampling` times in each chain, and check the draws in `diagnostics_`.

@@ -15,8 +15,9 @@ from stanal.arrays import chunks, chunks_in_memory, objects
 from stanal.data.inputs import RawItems
 from stanal.data.items import ClassSet, Items
 from stanal.data.labels import sets_from
+from stanal.features.blocks import COUNTS
 from stanal.features.embeddings import with_vectors
-from stanal.features.matrices import COUNTS, CentredRows, scaled_rows, tfidf
+from stanal.features.matrices import CentredRows, scaled_rows, tfidf
 from stanal.features.text import TOKEN
 from stanal.features.vectorizers import reads_tables
 from stanal.formats.cells import label_cell

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -35,6 +35,7 @@ from stanal.settings import flag, fraction, one_of, positive, positives, whole
 # The facade of the logistic model.
 
 
+@dataclass(eq=False, repr=False)
 class Logistic(Classifier):
     """Logistic regression whose weights are shared ones plus each domain's own.
 
@@ -82,60 +83,32 @@ class Logistic(Classifier):
 
     kind = "HierarchicalLogistic"
 
-    def __init__(
-        self,
-        pooling: str = "partial",
-        *,
-        classes: Sequence | None = None,
-        descriptions: Mapping | None = None,
-        multilabel: bool = False,
-        neighbours: int | str = "auto",
-        embedding_width: int | None = None,
-        missing_label: object = None,
-        vectorizer: Recipe | None = None,
-        text_column: str | None = None,
-        domain_column: str | Sequence[str] | None = None,
-        guess_columns: str | Sequence[str] | None = None,
-        confidence_columns: str | Sequence[str] | None = None,
-        predictor_columns: str | Sequence[str] | None = None,
-        scale_prior: tuple[float, float] = (8.0, 0.35),
-        share_prior: tuple[float, float] = (1.5, 1.0),
-        block_prior: float | None = BLOCK_PRIOR,
-        intercept_prior: tuple[float, float, float] = (0.5, 0.15, 1.0),
-        calibrate: bool = True,
-        method: str = "auto",
-        chains: int = 2,
-        iter_warmup: int = 100,
-        iter_sampling: int = 600,
-        adapt_delta: float = 0.8,
-        max_treedepth: int = 10,
-        random_state: Seed = None,
-    ) -> None:
-        self.pooling = pooling
-        self.classes = classes
-        self.descriptions = descriptions
-        self.multilabel = multilabel
-        self.neighbours = neighbours
-        self.embedding_width = embedding_width
-        self.missing_label = missing_label
-        self.vectorizer = vectorizer
-        self.text_column = text_column
-        self.domain_column = domain_column
-        self.guess_columns = guess_columns
-        self.confidence_columns = confidence_columns
-        self.predictor_columns = predictor_columns
-        self.scale_prior = scale_prior
-        self.share_prior = share_prior
-        self.block_prior = block_prior
-        self.intercept_prior = intercept_prior
-        self.calibrate = calibrate
-        self.method = method
-        self.chains = chains
-        self.iter_warmup = iter_warmup
-        self.iter_sampling = iter_sampling
-        self.adapt_delta = adapt_delta
-        self.max_treedepth = max_treedepth
-        self.random_state = random_state
+    pooling: str = "partial"
+    _: KW_ONLY
+    classes: Sequence | None = None
+    descriptions: Mapping | None = None
+    multilabel: bool = False
+    neighbours: int | str = "auto"
+    embedding_width: int | None = None
+    missing_label: object = None
+    vectorizer: Recipe | None = None
+    text_column: str | None = None
+    domain_column: str | Sequence[str] | None = None
+    guess_columns: str | Sequence[str] | None = None
+    confidence_columns: str | Sequence[str] | None = None
+    predictor_columns: str | Sequence[str] | None = None
+    scale_prior: tuple[float, float] = (8.0, 0.35)
+    share_prior: tuple[float, float] = (1.5, 1.0)
+    block_prior: float | None = BLOCK_PRIOR
+    intercept_prior: tuple[float, float, float] = (0.5, 0.15, 1.0)
+    calibrate: bool = True
+    method: str = "auto"
+    chains: int = 2
+    iter_warmup: int = 100
+    iter_sampling: int = 600
+    adapt_delta: float = 0.8
+    max_treedepth: int = 10
+    random_state: Seed = None
 
     def _model(self) -> LogisticModel:
         by_block = self.block_prior is not None
@@ -157,6 +130,7 @@ class Logistic(Classifier):
 # The facade of naive Bayes. X=None asks about the rows of a transductive fit.
 
 
+@dataclass(eq=False, repr=False)
 class NaiveBayes(Classifier):
     """Naive Bayes on whole counts, with each domain pulled to what the domains share.
 
@@ -201,56 +175,30 @@ class NaiveBayes(Classifier):
     kind = "HierarchicalNaiveBayes"
     needs_counts: ClassVar[bool] = True
 
-    def __init__(
-        self,
-        pooling: str = "partial",
-        *,
-        classes: Sequence | None = None,
-        descriptions: Mapping | None = None,
-        missing_label: object = None,
-        vectorizer: Recipe | None = None,
-        domain_column: str | Sequence[str] | None = None,
-        sharing: str = "auto",
-        transductive: bool = False,
-        unlabelled_weight: float = 1.0,
-        word_prior: float | None = None,
-        background: float | None = None,
-        prevalence_prior: float | Sequence[float] = 1.0,
-        kappa_prior: tuple[float, float] | None = None,
-        strength_prior: tuple[float, float] = (1.0, 1.5),
-        shared_scale_prior: tuple[float, float] = (0.4, 0.5),
-        domain_scale_prior: tuple[float, float] = (0.1, 0.5),
-        calibrate: bool | None = None,
-        chains: int | None = None,
-        iter_warmup: int | None = None,
-        iter_sampling: int | None = None,
-        adapt_delta: float = 0.8,
-        max_treedepth: int = 10,
-        random_state: Seed = None,
-    ) -> None:
-        self.pooling = pooling
-        self.classes = classes
-        self.descriptions = descriptions
-        self.missing_label = missing_label
-        self.vectorizer = vectorizer
-        self.domain_column = domain_column
-        self.sharing = sharing
-        self.transductive = transductive
-        self.unlabelled_weight = unlabelled_weight
-        self.word_prior = word_prior
-        self.background = background
-        self.prevalence_prior = prevalence_prior
-        self.kappa_prior = kappa_prior
-        self.strength_prior = strength_prior
-        self.shared_scale_prior = shared_scale_prior
-        self.domain_scale_prior = domain_scale_prior
-        self.calibrate = calibrate
-        self.chains = chains
-        self.iter_warmup = iter_warmup
-        self.iter_sampling = iter_sampling
-        self.adapt_delta = adapt_delta
-        self.max_treedepth = max_treedepth
-        self.random_state = random_state
+    pooling: str = "partial"
+    _: KW_ONLY
+    classes: Sequence | None = None
+    descriptions: Mapping | None = None
+    missing_label: object = None
+    vectorizer: Recipe | None = None
+    domain_column: str | Sequence[str] | None = None
+    sharing: str = "auto"
+    transductive: bool = False
+    unlabelled_weight: float = 1.0
+    word_prior: float | None = None
+    background: float | None = None
+    prevalence_prior: float | Sequence[float] = 1.0
+    kappa_prior: tuple[float, float] | None = None
+    strength_prior: tuple[float, float] = (1.0, 1.5)
+    shared_scale_prior: tuple[float, float] = (0.4, 0.5)
+    domain_scale_prior: tuple[float, float] = (0.1, 0.5)
+    calibrate: bool | None = None
+    chains: int | None = None
+    iter_warmup: int | None = None
+    iter_sampling: int | None = None
+    adapt_delta: float = 0.8
+    max_treedepth: int = 10
+    random_state: Seed = None
 
     @property
     def label_draws_(self) -> np.ndarray:
@@ -418,6 +366,7 @@ def _in_class_order(counts: float | Sequence[float]) -> float | Sequence[float]:
 # The facade of a user's own Stan program.
 
 
+@dataclass(eq=False, repr=False)
 class OwnProgram(Classifier):
     """A classifier that your own Stan program defines.
 
@@ -456,42 +405,23 @@ class OwnProgram(Classifier):
 
     default_recipe = "tfidf"  # a program samples every weight, and its priors are the user's
 
-    def __init__(
-        self,
-        stan_file: str | os.PathLike[str],
-        pooling: str = "partial",
-        *,
-        data: Mapping[str, object] | None = None,
-        row_data: Sequence[str] | None = None,
-        max_features: int | None = 500,
-        neighbours: int | str = 0,
-        classes: Sequence | None = None,
-        missing_label: object = None,
-        vectorizer: Recipe | None = None,
-        domain_column: str | Sequence[str] | None = None,
-        chains: int = 2,
-        iter_warmup: int = 200,
-        iter_sampling: int = 1000,
-        adapt_delta: float = 0.8,
-        max_treedepth: int = 10,
-        random_state: Seed = None,
-    ) -> None:
-        self.stan_file = stan_file
-        self.pooling = pooling
-        self.data = data
-        self.row_data = row_data
-        self.max_features = max_features
-        self.neighbours = neighbours
-        self.classes = classes
-        self.missing_label = missing_label
-        self.vectorizer = vectorizer
-        self.domain_column = domain_column
-        self.chains = chains
-        self.iter_warmup = iter_warmup
-        self.iter_sampling = iter_sampling
-        self.adapt_delta = adapt_delta
-        self.max_treedepth = max_treedepth
-        self.random_state = random_state
+    stan_file: str | os.PathLike[str]
+    pooling: str = "partial"
+    _: KW_ONLY
+    data: Mapping[str, object] | None = None
+    row_data: Sequence[str] | None = None
+    max_features: int | None = 500
+    neighbours: int | str = 0
+    classes: Sequence | None = None
+    missing_label: object = None
+    vectorizer: Recipe | None = None
+    domain_column: str | Sequence[str] | None = None
+    chains: int = 2
+    iter_warmup: int = 200
+    iter_sampling: int = 1000
+    adapt_delta: float = 0.8
+    max_treedepth: int = 10
+    random_state: Seed = None
 
     def _model(self) -> ProgramModel:
         source, columns = StanSource.read(self.stan_file), column_list(self.row_data)

@@ -20,8 +20,8 @@ from stanal.data.inputs import Side, column_list
 from stanal.data.items import Items, Training
 from stanal.data.sentence_dataset import Sentences, TagSchema
 from stanal.engine.diagnostics import Diagnostics
-from stanal.features.matrices import Block, HintSource, Layout
-from stanal.features.pool import Derived
+from stanal.features.blocks import Block, HintSource, Layout
+from stanal.features.pool import PoolFeatures
 from stanal.features.tokens import TokenRows, TokenVectors
 from stanal.features.vectorizers import restore_vectorizer, vectorizer_record
 from stanal.formats.model_file import Contents
@@ -157,7 +157,7 @@ def _unpack_classifier(contents: Contents, model: ClassModel, folder: Path) -> C
         None if vectorizer is None else restore_vectorizer(vectorizer),
         description["features"],
         None if names is None else np.array(names, dtype=object),
-        Derived.from_record(derived) if derived else None,
+        PoolFeatures.from_record(derived) if derived else None,
         tuple(description["words"]),
         tuple(
             Example(each["row"], each["name"], each["digest"]) for each in description["examples"]

@@ -1,4 +1,4 @@
-"""Each metric under many weightings of the items at once, which makes a bootstrap quick.
+"""Each metric under many weightings of the items at once, and the areas under noisy scores.
 
 `y` holds class indices, `proba` is shaped (items, classes), and `weights` (weightings, items).
 A metric that a weighting leaves undefined is NaN.
@@ -13,6 +13,7 @@ from scipy import sparse, special
 
 from stanal.arrays import Seed
 from stanal.errors import InputError
+from stanal.settings import whole
 
 Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 BINS = 10
@@ -315,10 +316,8 @@ def chance_above(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def _expected(draw: Callable[[np.random.Generator], float], draws: int, seed: Seed) -> float:
-    if not isinstance(draws, int | np.integer) or draws < 1:
-        raise InputError(f"draws must be a whole number, 1 or more, not {draws!r}.")
     rng = np.random.default_rng(seed)
-    return float(np.mean([draw(rng) for _ in range(draws)]))
+    return float(np.mean([draw(rng) for _ in range(whole("draws", draws, 1))]))
 
 
 def _positives(y: ArrayLike) -> np.ndarray:

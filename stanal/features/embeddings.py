@@ -11,7 +11,7 @@ from stanal.arrays import Json, chunks, objects
 from stanal.errors import InputError
 from stanal.features.cache import Entries, Store
 from stanal.features.encoder import Encoder, open_encoder, open_first_format
-from stanal.features.encoder_files import DEFAULT, LONGEST, Reading
+from stanal.features.encoder_files import DEFAULT, LONGEST, EncoderSettings
 from stanal.features.transformer import Transformer
 from stanal.messages import log, progress
 
@@ -69,7 +69,7 @@ def fitted_encoder(learned: Json) -> Encoder:
     """Open the encoder of an `identity`, or refuse one whose files have changed."""
     source, revision, digest = learned["source"], learned["revision"], learned["sum"]
     if learned["reading"] is not None:
-        encoder = open_encoder(source, revision, Reading.from_record(learned["reading"]))
+        encoder = open_encoder(source, revision, EncoderSettings.from_record(learned["reading"]))
         if encoder.digest == digest:
             return encoder
     elif earlier := open_first_format(source, revision, digest):
@@ -112,6 +112,8 @@ def _vectors(encoder: Encoder, X: Sequence[str]) -> list[np.ndarray]:
 
 
 class TextWithVector(str):
+    """A text that carries a row of the user's own vectors."""
+
     vector: np.ndarray | None  # None for a text that cannot have one, such as a description
 
 
@@ -124,7 +126,7 @@ def with_vectors(texts: Iterable[str], vectors: Iterable[np.ndarray | None]) -> 
 
 
 class GivenVectors(Transformer):
-    """It stands where an encoder would."""
+    """A vectorizer that gives the user's own vectors, in place of an encoder's."""
 
     kind = "GivenVectors"
 

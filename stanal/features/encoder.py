@@ -25,8 +25,8 @@ from stanal.features.encoder_files import (
     ONNX,
     POOLINGS,
     USUAL_WINDOW,
+    EncoderSettings,
     Home,
-    Reading,
     file_digests,
     find_home,
     missing_extra,
@@ -47,8 +47,10 @@ _LAYER_OUTPUT = re.compile(
 
 @dataclass(frozen=True)
 class Encoder(ABC):
+    """A sentence encoder, with its files and its settings."""
+
     home: Home
-    reading: Reading
+    reading: EncoderSettings
 
     @cached_property
     def digest(self) -> str:
@@ -107,6 +109,8 @@ class Encoder(ABC):
 
 
 class OnnxEncoder(Encoder):
+    """An encoder that ONNX Runtime runs."""
+
     @cached_property
     def sums(self) -> list[bytes]:
         return file_digests(self.home.onnx_files())
@@ -186,6 +190,8 @@ class OnnxEncoder(Encoder):
 
 
 class LibraryEncoder(Encoder):
+    """An encoder that sentence-transformers runs."""
+
     @cached_property
     def sums(self) -> list[bytes]:
         revision = self.home.revision
@@ -233,12 +239,14 @@ class LibraryEncoder(Encoder):
 
 
 @lru_cache(2)
-def open_encoder(name: str, revision: str | None = None, reading: Reading | None = None) -> Encoder:
+def open_encoder(
+    name: str, revision: str | None = None, reading: EncoderSettings | None = None
+) -> Encoder:
     """Open an encoder, with a stored model's way of reading or else with its own."""
     home = find_home(name, revision, reading.runner if reading else None)
     if reading is None and home.runner() == ONNX:
         reading = onnx_reading(home.folder, name)
-    reading = reading or Reading(LIBRARY, prompt(home.folder, name))
+    reading = reading or EncoderSettings(LIBRARY, prompt(home.folder, name))
     if not find_spec("onnxruntime" if reading.runner == ONNX else "sentence_transformers"):
         raise missing_extra(reading.runner, f"The encoder {home.source} needs")
     return (OnnxEncoder if reading.runner == ONNX else LibraryEncoder)(home, reading)
@@ -254,7 +262,7 @@ def open_first_format(name: str, revision: str | None, digest: str) -> Encoder |
     truncation = settings(home.folder / "tokenizer.json").get("truncation") or {}
     window = truncation.get("max_length", USUAL_WINDOW)
     for code, pooling in enumerate(["mean", "cls"]):
-        reading = Reading(ONNX, pooling=pooling, window=window, whole=False)
+        reading = EncoderSettings(ONNX, pooling=pooling, window=window, whole=False)
         encoder = open_encoder(name, revision, reading)
         if hashlib.sha256(b"".join([bytes([code]), *encoder.sums[:2]])).hexdigest() == digest:
             return encoder

@@ -44,7 +44,7 @@ _PLAIN_MODULES = ("Transformer", "Pooling", "Normalize")
 _E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large)(?!.*instruct)", re.IGNORECASE)
 
 
-class Reading(NamedTuple):
+class EncoderSettings(NamedTuple):
     """All that fixes a text's vector, beside the encoder's weights. The model file keeps it."""
 
     runner: str  # ONNX or LIBRARY. The library finds the pooling, window and case for itself.
@@ -66,7 +66,7 @@ class Reading(NamedTuple):
         }
 
     @classmethod
-    def from_record(cls, record: Json) -> "Reading":
+    def from_record(cls, record: Json) -> "EncoderSettings":
         """Read it from a model file's description."""
         return cls(
             runner=record["runner"],
@@ -78,10 +78,10 @@ class Reading(NamedTuple):
         )
 
 
-def onnx_reading(folder: Path, name: str) -> Reading:
+def onnx_reading(folder: Path, name: str) -> EncoderSettings:
     """Read the settings in an encoder's folder, as sentence-transformers understands them."""
     stated = settings(folder / "sentence_bert_config.json")
-    return Reading(
+    return EncoderSettings(
         ONNX,
         prompt(folder, name),
         _pooling_modes(folder)[0],
@@ -175,6 +175,8 @@ _TOKENIZERS = (".txt", ".model")
 
 
 class Home(NamedTuple):
+    """Where an encoder's files are."""
+
     source: str  # a hub name or an absolute folder
     revision: str | None  # on the hub
     folder: Path

@@ -1,4 +1,4 @@
-"""A row's place in the pool: its vector, averaged with those of the rows around it.
+"""What the pool adds to a row: its place among the rows around it, and the descriptions' hints.
 
 `Topics` reduces each block of features to a short dense vector. `Graph` then averages those by
 label spreading (Zhou, Bousquet, Lal, Weston and Schoelkopf, 2004), applied to the vectors in place
@@ -15,14 +15,9 @@ from scipy import sparse, special
 from stanal.arrays import Arrays, chunks, unit
 from stanal.cores import one_thread, side_by_side
 from stanal.errors import InputError
+from stanal.features.blocks import EMBEDDINGS, POOL, WORDS, Block, HintSource, Layout, text_blocks
 from stanal.features.cache import pool_features, sparse_parts
 from stanal.features.matrices import (
-    EMBEDDINGS,
-    POOL,
-    WORDS,
-    Block,
-    HintSource,
-    Layout,
     beside,
     by_halves,
     is_dense,
@@ -30,7 +25,6 @@ from stanal.features.matrices import (
     row_hashes,
     rows_of,
     scaled_rows,
-    text_blocks,
 )
 from stanal.features.text import fewest_texts
 from stanal.features.vectorizers import Vectorizer, embedding_width, reads_tables
@@ -40,6 +34,8 @@ _DIRECTIONS = 300
 _MOST_COLUMNS = 30_000  # the commonest. Each takes 600 bytes in the model file.
 _RARITY = 0.35  # the power of idf by which words count again, since common ones hide topics
 
+# Stored models predict by _OWN_PART, _LENGTH, _SAME and the two temperatures below. No file records
+# them, so a change to one needs a new version of the model file.
 _OWN_PART, _STEPS = 0.15, 15  # of a row's own vector in each averaging, and how many there are
 _WIDTH = 200  # of the result
 # Unit vectors are rounded to whole numbers at this length. Their products are then exact in single
@@ -245,7 +241,7 @@ def _near(centres: np.ndarray, likeness: np.ndarray, places: np.ndarray) -> np.n
 
 
 @dataclass(frozen=True, eq=False)
-class Derived:
+class PoolFeatures:
     """What extends a row's features. It sees no label, and treats each row by itself."""
 
     topics: list[Topics]  # for each block of features
@@ -261,7 +257,7 @@ class Derived:
         blocks: tuple[Block, ...],
         neighbours: int,
         descriptions: list[sparse.csr_array],
-    ) -> "Derived":
+    ) -> "PoolFeatures":
         """Learn from the pool's features, and from some rows of features for each class."""
         pool = pool[~row_hashes(pool).duplicated()]
         topics = side_by_side(lambda block: Topics.fit(pool, block), blocks)
@@ -328,7 +324,7 @@ class Derived:
         return record
 
     @classmethod
-    def from_record(cls, record: Arrays) -> "Derived":
+    def from_record(cls, record: Arrays) -> "PoolFeatures":
         """Rebuild it from the arrays of `to_record`."""
 
         def read(part: str, *names: str) -> list[np.ndarray]:
@@ -395,7 +391,7 @@ def derive(
     order: np.ndarray,
     settings: PoolSettings,
     descriptions: list[sparse.csr_array],
-) -> tuple[Extended, Layout, Derived | None]:
+) -> tuple[Extended, Layout, PoolFeatures | None]:
     """Learn the pool's graph and the descriptions' hints from the pool's features X.
 
     The rows that stand for the pool are drawn by their places in `order`. The result is X
@@ -415,13 +411,13 @@ def derive(
 
     def make() -> Arrays:
         with one_thread():
-            derived = Derived.fit(X[anchors], kinds, neighbours or 0, descriptions)
+            derived = PoolFeatures.fit(X[anchors], kinds, neighbours or 0, descriptions)
         return derived.to_record() | {"columns": derived.columns(X)}
 
     matrices = (part for each in (X, *descriptions) for part in sparse_parts(each).values())
     recipe = repr((kinds, neighbours)).encode()
     record = pool_features(X.shape[0], [recipe, anchors, *matrices], make)
-    derived = Derived.from_record(record)
+    derived = PoolFeatures.from_record(record)
     return derived.extend(X, record["columns"]), derived.layout(blocks), derived
 
 

@@ -66,11 +66,6 @@ def _number_key(name: str, pattern: re.Pattern[str]) -> str:
     return "".join(number.groups("")) if number else key
 
 
-def text_keys(texts: Iterable[str]) -> np.ndarray:
-    """Number texts, alike for those that differ only in letter case and spacing."""
-    return pd.factorize(text_hashes(texts))[0]
-
-
 def text_hashes(texts: Iterable[str]) -> np.ndarray:
     """Hash each text, case and spacing aside. Stored audits depend on this very recipe."""
     digests = (

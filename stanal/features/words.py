@@ -56,7 +56,7 @@ class _Runs:
 
 
 class NgramVectorizer(Transformer):
-    """Model files hold `learned_`, so whatever changes its features must be written there."""
+    """The vectorizer of "tfidf". Whatever changes its features must be written in `learned_`."""
 
     kind = "NgramVectorizer"
 

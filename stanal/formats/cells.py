@@ -45,7 +45,7 @@ class Typed(str):
     shown = ""  # its text under that format, if that pads it with zeros or shows only the day
 
 
-class Formula(str):
+class UncomputedCell(str):
     """A workbook's formula whose value was never computed."""
 
 

@@ -34,6 +34,8 @@ class Line(NamedTuple):
 
 
 class Sentence(NamedTuple):
+    """A sentence as a file holds it, with its tokens and any tags."""
+
     tokens: list[str]
     tags: list[str] | None  # entity tags are IOB2, whatever the file's scheme
     path: Path

@@ -136,7 +136,7 @@ def chosen_classes(records: Records, path: Path, control: str | None) -> list[Ch
                 f"{place}: not a task as Label Studio exports it. Export the project as JSON."
             ) from error
         answers.append(Chosen(place, task["data"], ticked))
-    has_classes = any(its_results.choices for each in answers for its_results in each.annotations)
+    has_classes = any(given.choices for each in answers for given in each.annotations)
     if (kinds := kinds - {"choices", "taxonomy"}) and not has_classes:
         raise InputError(
             f"{path} has answers of the type {listed(sorted(kinds))}, and no classes. Use Choices "

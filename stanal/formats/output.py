@@ -1,10 +1,14 @@
-"""Write results, in the format that a name asks for. Text stays text wherever it is opened."""
+"""Write results in the format that a name asks for, and never over anyone's work.
+
+Text stays text wherever it is opened.
+"""
 
 import gzip
 import hashlib
 import json
 import os
 import pickle
+import re
 import secrets
 import shutil
 import sys
@@ -35,7 +39,7 @@ from stanal.messages import printable
 
 
 class Kind(Enum):
-    """Each may replace only its own like."""
+    """A kind of output. Each may replace only its own like."""
 
     ROWS = "untouched since stanal wrote it"  # a batch, predictions, scores or shares
     MODEL = "a model file"
@@ -121,7 +125,7 @@ def _is_of_a_study(path: Path, content: bytes) -> bool:
     A study's folder may come from another machine or release, and is to resume all the same.
     """
     if path.suffix == ".html":
-        return b"Made with stanal " in content
+        return bool(re.search(rb"Made with stanal \S+, where ", content))
     if path.suffix == ".png":  # those of a study run of format 1 are known only by their report
         report = path.with_name("report.html")
         return report.is_file() and f'"Figure: {path.stem}"'.encode() in report.read_bytes()
@@ -253,7 +257,7 @@ def spooled(parts: Iterable[Part], beside: Path | None) -> Iterator[Callable[[],
         for part in chain(first_two, parts):
             count += 1
             try:
-                _write_all(file, pickle.dumps(part))
+                write_all(file, pickle.dumps(part))
             except OSError as error:
                 raise InputError(
                     f"Cannot keep the rows in a temporary file in {folder}: {error.strerror}. Free "
@@ -379,7 +383,8 @@ def _shown(cells: pd.Series) -> pd.Series:
     return cells.map(lambda cell: None if value_of(cell) is None else as_shown(cell))
 
 
-def _write_all(file: Any, content: bytes) -> None:
+def write_all(file: Any, content: bytes) -> None:
+    """Write all of some bytes to an open file."""
     rest = memoryview(content)
     while rest:  # without a buffer, as under PYTHONUNBUFFERED, a write may take only a part
         rest = rest[file.write(rest) :]
@@ -387,7 +392,7 @@ def _write_all(file: Any, content: bytes) -> None:
 
 def _redirected(content: bytes) -> None:
     try:
-        _write_all(sys.stdout.buffer, content)
+        write_all(sys.stdout.buffer, content)
         sys.stdout.flush()
     except BrokenPipeError:
         raise

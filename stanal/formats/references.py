@@ -47,6 +47,8 @@ _PMID_TAGS = {"embase": "C5", "scopus": "C2", "medline|pubmed(?! central)|nlm": 
 
 
 class Reference(NamedTuple):
+    """One record of a literature search."""
+
     title: str
     abstract: str
     year: str

@@ -18,6 +18,8 @@ COPIED, PREDICTED = "copied", "predicted"  # a person's label among predictions,
 
 
 class Stamp(NamedTuple):
+    """The fields of a row's stamp, which docs/files.md lists."""
+
     version: int = 0  # of the layout; 0 if there is no stamp, or a damaged one
     role: str = ""
     round: int = -1  # how many answers there were when the batch was made
@@ -94,5 +96,5 @@ class Stamp(NamedTuple):
 
 
 def digest(texts: Iterable[str], length: int = 8) -> str:
-    """Give a short hash of some texts. Stamps hold these, so the recipe must never change."""
+    """Give a short hash of some texts. Stored files hold these, so the recipe never changes."""
     return hashlib.sha256("\n".join(texts).encode(errors="replace")).hexdigest()[:length]

@@ -33,7 +33,7 @@ from stanal.formats.spans import (
 )
 from stanal.formats.splitting import TOKENIZER, spells, tokenize
 from stanal.formats.tables import TABLES, row_unit
-from stanal.formats.text import Encodings, extension, members
+from stanal.formats.text import Encodings, extension, zip_members
 from stanal.messages import log
 from stanal.tags import OUTSIDE
 
@@ -60,7 +60,7 @@ def read_tagged(
 ) -> list[Sentence]:
     """Read a label file. Texts that are among the `known` sentences are split as those are."""
     reading, known, sentences = reading or SentenceOptions(), list(known), []
-    for part in members(path):
+    for part in zip_members(path):
         if extension(part) in RECORDS:
             records = read_sentence_records(part, reading.encoding, keys or Keys())
             sentences += from_records(records, part, keys or Keys(), known)

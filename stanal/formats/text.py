@@ -78,7 +78,7 @@ def extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def members(path: Path) -> list[Path]:
+def zip_members(path: Path) -> list[Path]:
     """Give the files in a zip, named as if it were a folder; or else the path itself."""
     if extension(path) != ".zip":
         return [path]
@@ -89,7 +89,7 @@ def members(path: Path) -> list[Path]:
 
 def only_member(path: Path) -> Path:
     """Give the one file in a zip, or the path itself, and refuse a zip of several."""
-    if len(paths := members(path)) != 1:
+    if len(paths := zip_members(path)) != 1:
         raise InputError(
             f"{path} holds {len(paths)} files, such as {listed(paths, 3)}. Name one of them like "
             "that, or unzip it."
@@ -123,11 +123,19 @@ def text_parts(path: Path, encoding: Encodings = None, size: int | None = None) 
         if b"\0" in content[:2000]:  # in UTF-16, the byte of a line end may be half a letter
             content += _rest(file, path)
         mark = codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8)  # it speaks for every part
+        used = set[str]()
         while True:
             content += file.readline(MOST_BYTES)
             check_size(len(content), path)
             following = file.read(size)
-            yield _decoded(content, path, encoding), not following
+            text, codec = _decoded(content, path, encoding)
+            used |= set() if content.isascii() else {codec}
+            if len(used) > 1:  # read whole, the file would have other texts, and so other ids
+                raise InputError(
+                    f"{path} mixes the encodings {' and '.join(sorted(used))}, as files that were "
+                    "joined may. Save it in one, or name the one to read it in with --encoding."
+                )
+            yield text, not following
             if not following:
                 return
             content = mark + following
@@ -142,7 +150,7 @@ def joined(parts: TextParts, path: Path) -> str:
     return "".join(texts)
 
 
-def _decoded(content: bytes, path: Path, encoding: Encodings) -> str:
+def _decoded(content: bytes, path: Path, encoding: Encodings) -> tuple[str, str]:
     named = [encoding] if isinstance(encoding, str) else encoding
     decoded = UnicodeDammit(content, user_encodings=named or _USUAL)
     if content and decoded.contains_replacement_characters:
@@ -150,7 +158,7 @@ def _decoded(content: bytes, path: Path, encoding: Encodings) -> str:
     used = str(decoded.original_encoding)
     if content and not used.startswith("utf") and used not in (named or ()):
         log.remark(f"{path} is not UTF-8, and is read as {used}. --encoding names another.")
-    return (decoded.unicode_markup or "").replace("\0", "")  # the padding of some database exports
+    return (decoded.unicode_markup or "").replace("\0", ""), used  # some exports pad with zeros
 
 
 def _rest(file: io.BufferedIOBase, path: Path) -> bytes:

@@ -33,7 +33,7 @@ from openpyxl.xml.functions import iterparse
 
 from stanal.arrays import Json
 from stanal.errors import InputError
-from stanal.formats.cells import Formula, Typed, as_cell, typed_cell
+from stanal.formats.cells import Typed, UncomputedCell, as_cell, typed_cell
 from stanal.formats.stamp import STAMP
 from stanal.formats.text import check_size, read_bytes
 from stanal.messages import log
@@ -128,11 +128,11 @@ def _sheet(reader: _Reader, sheet: ReadOnlyWorksheet, typed: bool) -> Sheet:
                     formulas[column].append(cell | {"row": number})
     # Some programs store a zero for each formula, and ask to have it computed on opening.
     asks = b'fullCalcOnLoad="1"' in reader.archive.read(reader.parser.workbook_part_name)
-    for column, shown_as in formulas.items():
-        are_zeros = asks and not any(cell["value"] for cell in shown_as)
-        for cell in (each for each in shown_as if are_zeros or each["value"] is None):
+    for column, in_column in formulas.items():
+        are_zeros = asks and not any(cell["value"] for cell in in_column)
+        for cell in (each for each in in_column if are_zeros or each["value"] is None):
             text = as_cell(cell["formula"])  # pandas writes any text that starts with = as one
-            rows[cell["row"] - 1][column - 1] = Formula(text) if _is_formula(text) else text
+            rows[cell["row"] - 1][column - 1] = UncomputedCell(text) if _is_formula(text) else text
     return Sheet(rows, list(parser.merged_cells.mergeCell) if parser.merged_cells else [])
 
 

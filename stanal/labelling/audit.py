@@ -17,10 +17,11 @@ import pandas as pd
 
 from stanal.data.dataset import Dataset
 from stanal.data.domains import cell_names, question_keys
+from stanal.data.noise import scramble
 from stanal.errors import InputError
 from stanal.labelling.copies import NearCopies
 from stanal.labelling.kinds import LabelKind
-from stanal.labelling.log import Answer, Draw, LabelLog, Role
+from stanal.labelling.log import Answer, AuditDraw, LabelLog, Role
 from stanal.messages import listed
 
 _FEWEST_WRONG, _OFTEN = 3, 0.1  # of a file's labels that an audit checks
@@ -169,7 +170,7 @@ class Request(NamedTuple):
 
     rows: np.ndarray
     answered_by: np.ndarray  # as in Sample: some of the rows may have labels that will serve
-    draw: Draw
+    draw: AuditDraw
     size: int  # that was asked for
     cuts: dict[str, int]  # by stratum, the highest lot up to which every row is drawn
 
@@ -193,7 +194,7 @@ def draw_rows(frame: Frame, log: LabelLog, kind: LabelKind, wanted: Wanted) -> R
     reached = lots[pd.Series(covered[order]).groupby(strata[order]).cummin().to_numpy(bool)]
     cuts = reached.groupby(strata[reached.index]).max().to_dict()
     source = f"audit {len(log.draws) + 1}"
-    draw = Draw(
+    draw = AuditDraw(
         reached.index.union(asked).to_numpy(), groupings, seed, source, frozenset(kind.classes)
     )
     fresh = log.supported & ~log.mask(log.newer_classes(kind))
@@ -267,7 +268,4 @@ def refuse_wrong_labels(log: LabelLog, kind: LabelKind) -> None:
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:
     """Scramble 64-bit numbers as SplitMix64 does. Stored audits depend on this very recipe."""
-    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
-    return numbers ^ (numbers >> np.uint64(31))
+    return scramble(numbers + np.uint64(0x9E3779B97F4A7C15))

@@ -34,7 +34,7 @@ class _Wording(NamedTuple):
 
 
 class NearCopies:
-    """Rows are compared only when they are asked about, so a large pool costs nothing."""
+    """A finder of near-copies. It compares only the rows that it is asked about."""
 
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset

@@ -109,6 +109,8 @@ def kind_for(dataset: Dataset, labels: np.ndarray) -> LabelKind:
 
 
 class ClassKind(LabelKind[ClassFit]):
+    """Labels that are one class each."""
+
     score = "accuracy"
 
     def __init__(self, dataset: Dataset, labels: np.ndarray) -> None:
@@ -158,6 +160,8 @@ class ClassKind(LabelKind[ClassFit]):
 
 
 class SetKind(ClassKind):
+    """Labels that are sets of classes."""
+
     score, claims_are = "micro F1", "classes given"
 
     def disputes(self, fit: ClassFit, rows: np.ndarray, labels: np.ndarray) -> list[Dispute]:

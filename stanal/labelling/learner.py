@@ -34,7 +34,7 @@ from stanal.labelling.copies import NearCopies
 from stanal.labelling.crossfit import CrossFit
 from stanal.labelling.kinds import ClassKind, LabelKind, kind_for
 from stanal.labelling.log import NO_VERDICTS, Answer, Label, LabelLog, Rank, Role
-from stanal.labelling.recall import Reading, RecallStatus, judge_recall
+from stanal.labelling.recall import ReadingOrder, RecallStatus, judge_recall
 from stanal.labelling.status import Job, Status, assess
 from stanal.messages import listed, log, warn_of
 from stanal.models.classifier import ClassFit
@@ -51,6 +51,8 @@ from stanal.settings import draw_seed, flag, one_of, whole
 
 
 class Suggestions(NamedTuple):
+    """What the fit that picked some rows says of them."""
+
     fit: Fit
     predictions: np.ndarray  # each row's probabilities, or the codes of its best tagging
     gibbs_errors: np.ndarray
@@ -447,12 +449,12 @@ class Learner:
         picks = np.append(picks, finder.likeliest([name], rows[is_old], size - len(picks)))
         return self._ranked(name, picks, target)
 
-    def reading(self, find: object) -> Reading:
+    def reading(self, find: object) -> ReadingOrder:
         """Give the search for a class so far, or refuse if there has been none."""
         self.settle()
         judged = self.log.judged_for(name := self.kind.sought(find), self.kind)
         unread = np.concatenate(self._open_questions(known=judged))
-        return Reading.of(self.log, name, judged, unread, self._questions())
+        return ReadingOrder.of(self.log, name, judged, unread, self._questions())
 
     def pick(
         self, candidates: np.ndarray, size: int, strategy: str, rng: np.random.Generator

@@ -39,6 +39,8 @@ _FEWEST_DRAWS = 10  # effective ones; the weights are tempered to keep as many
 
 
 class Question(NamedTuple):
+    """A row that is put before a person."""
+
     row: int
     role: Role = Role.QUERY
     suggestion: Label | None = None
@@ -85,7 +87,7 @@ def reweighted(draws: np.ndarray, chances: np.ndarray) -> np.ndarray:
 
 
 class Lookahead:
-    """It keeps a snapshot, and makes a new one in a thread of its own whenever that is wanted."""
+    """The next rows to ask about. It refits in a thread of its own whenever that is wanted."""
 
     def __init__(
         self,
@@ -227,7 +229,7 @@ class AuditTurns(NamedTuple):
 
 
 class LiveSession:
-    """Its methods may be called from any thread. No row is ever before two people at once."""
+    """A session that any thread may call. No row is ever before two people at once."""
 
     def __init__(
         self,

@@ -45,7 +45,7 @@ class Answer(NamedTuple):
     rank: Rank | None = None  # if a search of the pool as it now is offered the row
 
 
-class Draw(NamedTuple):
+class AuditDraw(NamedTuple):
     """The rows that were drawn for an audit, whether or not their answers came back."""
 
     rows: np.ndarray
@@ -79,7 +79,7 @@ class LabelLog:
         self,
         size: int,
         answers: Iterable[Answer] = (),
-        draws: Iterable[Draw] = (),
+        draws: Iterable[AuditDraw] = (),
         verdicts: Verdicts = NO_VERDICTS,
     ) -> None:
         self.size, self.answers, self.draws = size, list(answers), tuple(draws)
@@ -91,7 +91,9 @@ class LabelLog:
         rows = np.flatnonzero(pd.notna(labels)).tolist()
         return cls(len(labels), (Answer(row, labels[row]) for row in rows))
 
-    def extended(self, answers: Iterable[Answer] = (), draws: Iterable[Draw] = ()) -> "LabelLog":
+    def extended(
+        self, answers: Iterable[Answer] = (), draws: Iterable[AuditDraw] = ()
+    ) -> "LabelLog":
         """Give a longer log. This one stays as it is, so another thread may go on reading it."""
         verdicts = self._verdicts_without(answers := list(answers))
         return LabelLog(self.size, (*self.answers, *answers), (*self.draws, *draws), verdicts)

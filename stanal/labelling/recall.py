@@ -22,7 +22,7 @@ _BARS, _LONGEST_BAR = 10, 40
 _QUANTILES = 0.5, (1 - LEVEL) / 2, (1 + LEVEL) / 2
 
 
-class Reading(NamedTuple):
+class ReadingOrder(NamedTuple):
     """A search, as the log has it."""
 
     name: Hashable  # of the class
@@ -40,7 +40,7 @@ class Reading(NamedTuple):
         judged: np.ndarray,
         unread: np.ndarray,
         questions: pd.Index,
-    ) -> "Reading":
+    ) -> "ReadingOrder":
         """Put the labels in the order of reading, or refuse them if they have none.
 
         `judged` masks the rows whose labels say whether they have the class, and `unread` lists the
@@ -103,7 +103,7 @@ class RecallStatus:
     advice: str
     # The texts `found` by each count of rows `read`. Rows yet to be read have `low` and `high`.
     curve: pd.DataFrame
-    _reading: Reading
+    _reading: ReadingOrder
     _unread_interval: tuple[float, float]
 
     def __repr__(self) -> str:
@@ -167,7 +167,7 @@ class RecallStatus:
         return " ".join(said) * bool(search.passed)
 
 
-def judge_recall(reading: Reading, goal: float | None, seed: int) -> RecallStatus:
+def judge_recall(reading: ReadingOrder, goal: float | None, seed: int) -> RecallStatus:
     """Work out the recall of a search, and advise on it."""
     search, goal = reading.search, GOAL if goal is None else goal
     posterior, found, read = RecallPosterior.fit(search, seed), search.found, len(search.finds)

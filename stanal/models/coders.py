@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from stanal.arrays import chunks_in_memory, flat, spread_evenly
 from stanal.engine.runs import Draws
-from stanal.models.model import Sampler, checked_draws
+from stanal.models.model import Sampler, sample_until_converged
 
 PRIORS = {
     "tails": 4,
@@ -124,7 +124,7 @@ class CoderPosterior:
             "skill_prior": (np.log(TYPICAL_ODDS * (classes - 1)), SKILL_SD),
         }
         checked, cure = ("typical_skill", "log_spread", "trust"), "Give more rows to two coders"
-        draws = checked_draws("coders", data | PRIORS, SAMPLER, seed, checked, cure)
+        draws = sample_until_converged("coders", data | PRIORS, SAMPLER, seed, checked, cure)
         return cls(votes, prior, proba is not None, draws)
 
     @cached_property

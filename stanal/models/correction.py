@@ -23,7 +23,7 @@ from stanal.models.model import (
     Provenance,
     Sampler,
     Variable,
-    checked_draws,
+    sample_until_converged,
     sampler_group,
 )
 
@@ -151,7 +151,7 @@ class Correction:
         data |= {"B": len(blocks), "block": block[seen] + 1}
         data["least_error"] = [each.least_error for each in blocks]
         checked, cure = ("level", "slope", "log_scale"), "Label a larger audit sample"
-        draws = checked_draws("shares", data, SAMPLER, seed, checked, cure)
+        draws = sample_until_converged("shares", data, SAMPLER, seed, checked, cure)
 
         drawn = {name: flat(values) for name, values in draws.variables.items()}
         rng, count = np.random.default_rng([seed, 1]), len(drawn["slope"])

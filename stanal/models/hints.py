@@ -14,7 +14,7 @@ import numpy as np
 from scipy import special
 
 from stanal.data.items import Items, Training
-from stanal.features.matrices import HintSource
+from stanal.features.blocks import HintSource
 
 _MOST_DOMAINS = 30  # of a grouping, in which a guess has a weight of its own
 _LEAST_RELIABILITY = 0.1  # in a weight's standard deviation, so that labels can take up any hint

@@ -1,4 +1,4 @@
-"""What every model has: checked settings, a way to read and fit rows, and a seam to Stan.
+"""What every model has: checked settings, a way to fit, and its seams to Stan and to ArviZ.
 
 An estimator turns its arguments into a `Model`, and keeps the `Fit` that this returns. Both are
 frozen. The `Learner` and the studies use them directly.
@@ -318,7 +318,7 @@ def _in_turn(first: Callable, second: Callable, draws: Draws) -> Any:
     return second(first(draws))
 
 
-def checked_draws(
+def sample_until_converged(
     program: str, data: StanData, sampler: Sampler, seed: int, checked: Iterable[str], cure: str
 ) -> Draws:
     """Run NUTS. While the `checked` variables fail, run it again with smaller steps, or refuse."""

@@ -7,7 +7,7 @@ import scipy
 
 from stanal.arrays import flat
 from stanal.engine.runs import Draws
-from stanal.models.model import Sampler, checked_draws
+from stanal.models.model import Sampler, sample_until_converged
 
 SAMPLER = Sampler(chains=2, iter_warmup=500, iter_sampling=2000, adapt_delta=0.95)
 # These were chosen on four of the reviews of docs/results.md, and on rare newsgroups and intents.
@@ -62,7 +62,9 @@ class RecallPosterior(NamedTuple):
             "top": min(_TOP, _TOP_ROWS / size),
         }
         checked, cure = ("level", "log_power", "log_decay", "log_unlike"), "Read another batch"
-        return cls(edges[1:], checked_draws("recall", data | PRIORS, SAMPLER, seed, checked, cure))
+        return cls(
+            edges[1:], sample_until_converged("recall", data | PRIORS, SAMPLER, seed, checked, cure)
+        )
 
     @property
     def further(self) -> np.ndarray:

@@ -22,7 +22,7 @@ from stanal.formats.records import field, read_records
 from stanal.formats.spans import ID
 from stanal.formats.stamp import COPIED, LAYOUT, STAMP, Stamp
 from stanal.formats.tables import Table, read_table
-from stanal.formats.text import extension, members
+from stanal.formats.text import extension, zip_members
 from stanal.labelling.log import Role
 from stanal.messages import listed, log, quietly
 from stanal.models.classifier import ClassFit
@@ -285,7 +285,7 @@ def _read_table(path: Path, pool: Pool, source: Source) -> list[Entry]:
 def named_in_label_files(paths: Sequence[Path], source: Source) -> set[str]:
     """Find the names of --label that are a column or a control of some label file."""
     names, present = source.label_columns, set[str]()
-    for path in (part for whole in paths for part in members(whole)):
+    for path in (part for whole in paths for part in zip_members(whole)):
         if present.issuperset(names):
             break
         if (tasks := _tasks(path, source)) is not None:
@@ -342,14 +342,14 @@ def _labels(table: Table, source: Source) -> dict[int, list[Entry]]:
         theirs = [[name] for name in table.cells if name != "label" == column_key(name)]
         groups = [
             ["label"],
-            *(group_names for group_names in (named, *theirs) if group_names != ["label"]),
+            *(group for group in (named, *theirs) if group != ["label"]),
         ]
     labels: dict[int, list[Entry]] = {}
     for columns in filter(None, groups[::-1]):
-        group_names = defaultdict(list)
+        by_row = defaultdict(list)
         for entry in read_labels(table, columns, source, is_data=False):
-            group_names[entry.row].append(entry)
-        labels |= group_names
+            by_row[entry.row].append(entry)
+        labels |= by_row
     return labels
 
 

@@ -21,7 +21,7 @@ from stanal.features.encoder_files import DEFAULT
 from stanal.features.vectorizers import AUTO, BEST, ENCODED, resolved
 from stanal.formats import label_studio
 from stanal.formats.cells import JOINER, NO_CLASS
-from stanal.formats.output import Kind, check_table_path, protect, write_table
+from stanal.formats.output import check_table_path, write_table
 from stanal.labelling.log import Role
 from stanal.labelling.status import in_brackets
 from stanal.messages import listed, log, warn_of
@@ -45,6 +45,8 @@ from stanal.selection.strategies import STRATEGIES
 
 
 class ClassProject(Project[Classifier]):
+    """A job of classifying the rows of tables."""
+
     formats, rows_are = FORMATS, "texts"
     _like: Classifier | None = None  # a stored model, whose settings stand in for the options
 
@@ -130,7 +132,6 @@ class ClassProject(Project[Classifier]):
 
     def _to_predict(self, model: Classifier) -> Source:
         check_table_path(self.source.out)
-        protect(self.source.out, Kind.ROWS)
         return predictions.as_fitted(model, self.source)
 
     def _refitting(self, model: Classifier, source: Source) -> "ClassProject":

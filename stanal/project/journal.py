@@ -20,7 +20,7 @@ from stanal.features.text import folded
 from stanal.formats.cells import as_text, from_text, label_cell
 from stanal.formats.conll import format_columns
 from stanal.formats.delimited import long_cells
-from stanal.formats.output import check_writable, write_bytes
+from stanal.formats.output import check_writable, write_all, write_bytes
 from stanal.formats.sentences import comments
 from stanal.formats.spans import CHECKED, ID
 from stanal.formats.stamp import STAMP, Stamp
@@ -112,8 +112,7 @@ class FileJournal(ABC):
             file.seek(max(size - 4, 0))
             rest = self._missing_gap(file.read().decode("latin-1")).encode() + record
             try:
-                while rest:
-                    rest = rest[file.write(rest) :]
+                write_all(file, rest)
                 os.fsync(file.fileno())
             except BaseException:
                 file.truncate(size)

@@ -34,6 +34,8 @@ class Line(NamedTuple):
 
 
 class RowFinder:
+    """An index of a pool, which finds the rows that an entry of a label file is about."""
+
     def __init__(self, pool: Pool) -> None:
         self.pool, self.ids = pool, pd.Index(pool.ids, dtype=object)
         self.numbers = np.arange(len(pool.ids))

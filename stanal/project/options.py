@@ -1,4 +1,4 @@
-"""What the options of a job say: how to read its files, and which model to fit.
+"""What the options of a job say: how to read its files and their side columns, and what to fit.
 
 The fields have the names of the command line's options. None stands for one that was not given.
 """
@@ -20,9 +20,10 @@ from stanal.features.columns import decimal_mark, with_decimal_points, without_u
 from stanal.features.embeddings import EncodedTexts, GivenVectors
 from stanal.features.text import name_key
 from stanal.features.vectorizers import AUTO, BEST, COUNTED, ENCODED, Recipe, with_encoder
+from stanal.formats.codebook import read_codebook
 from stanal.formats.header import column_key
 from stanal.formats.splitting import TOKENIZER
-from stanal.formats.tables import Table, read_codebook
+from stanal.formats.tables import Table
 from stanal.formats.text import Encodings
 from stanal.messages import listed, log
 
@@ -145,6 +146,8 @@ class Source:
 
 @dataclass(frozen=True)
 class ModelOptions:
+    """The options that say which model to fit, and how."""
+
     model: str | None = None
     features: str | None = None
     encoder: str | None = None

@@ -22,6 +22,8 @@ _FEW_VALUES = 50  # so many classes or domains are never taken for a sign of the
 
 @dataclass(frozen=True)
 class Pool:
+    """The rows of the user's data files."""
+
     ids: np.ndarray
     texts: np.ndarray  # for a table of predictors, a summary of each row
     inputs: np.ndarray | pd.DataFrame  # the texts, the predictors or lists of tokens

@@ -20,7 +20,7 @@ from stanal.estimators.facades import OwnProgram
 from stanal.features.text import folded, name_key
 from stanal.formats.output import Kind, protect
 from stanal.formats.stamp import LAYOUT, Stamp
-from stanal.formats.text import members
+from stanal.formats.text import zip_members
 from stanal.labelling.audit import Frame, refuse_wrong_labels
 from stanal.labelling.coders import (
     Panel,
@@ -323,7 +323,7 @@ class Project(ABC, Generic[ModelT]):
                 f"{file.path} is a page, and holds no labels. Open it in the browser in which it "
                 "was labelled, choose Save labels, and pass the file that this gives."
             )
-        for part in members(file.path):
+        for part in zip_members(file.path):
             readings = (form.read(part, pool, self.source) for form in self.formats.values())
             member = "" if part == file.path else folded(file_names([part])[0])
             for entry in next(entries for entries in readings if entries is not None):

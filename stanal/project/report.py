@@ -34,7 +34,7 @@ _MODELS = {
 }
 
 
-class Question(NamedTuple):
+class ReportOptions(NamedTuple):
     """What `shares`, `regress` and `report` are asked."""
 
     by: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ class Question(NamedTuple):
 class Report:
     """The page's sections, each from what a command would give."""
 
-    def __init__(self, project: ClassProject, question: Question, examples: int) -> None:
+    def __init__(self, project: ClassProject, question: ReportOptions, examples: int) -> None:
         self.project, self.question, self.examples = project, question, examples
         self.learner = project.learner()
         if not self.learner.log.known.any():

@@ -13,7 +13,7 @@ from stanal.features.text import name_key
 from stanal.formats.header import column_key
 from stanal.formats.stamp import LAYOUT, Stamp, digest
 from stanal.labelling.audit import Frame, Request, how_to_draw
-from stanal.labelling.log import Draw, LabelLog, Rank, Role
+from stanal.labelling.log import AuditDraw, LabelLog, Rank, Role
 from stanal.messages import listed, log
 from stanal.project.options import Source
 from stanal.project.pool import Entry, LabelFile, Pool
@@ -66,7 +66,9 @@ def has_new_rows(before: str, now: str) -> bool:
     return old != new and (changes.max() > 0 or not changes.any())
 
 
-def audit_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -> Iterator[Draw]:
+def audit_draws(
+    entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int
+) -> Iterator[AuditDraw]:
     """Give each draw that the label files tell of, with the rows that they no longer list."""
     batches: dict[tuple[LabelFile, Stamp], list[Entry]] = defaultdict(list)
     audit = [entry for entry in entries if entry.role == Role.AUDIT and entry.row >= 0]
@@ -77,7 +79,7 @@ def audit_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -
         batches[entry.file, shared].append(entry)
     for (file, stamp), batch in batches.items():
         present = np.array([entry.row for entry in batch])
-        draw = Draw(present, source=file.source, classes=batch[0].classes)
+        draw = AuditDraw(present, source=file.source, classes=batch[0].classes)
         if not stamp.pool:
             yield _faulty(draw, "has no stamp to say which rows were drawn, and from what")
         elif stamp.version == LAYOUT:
@@ -88,7 +90,7 @@ def audit_draws(entries: Sequence[Entry], frame: Frame, pool: Pool, seed: int) -
             )
 
 
-def _faulty(draw: Draw, fault: str, other_cure: str = "", per_domain: int = 0) -> Draw:
+def _faulty(draw: AuditDraw, fault: str, other_cure: str = "", per_domain: int = 0) -> AuditDraw:
     """Mark a draw with a fault and its cure.
 
     `per_domain` is how many rows were asked for from each domain, if it was drawn so.
@@ -101,7 +103,7 @@ def _faulty(draw: Draw, fault: str, other_cure: str = "", per_domain: int = 0) -
     )
 
 
-def _by_its_cuts(draw: Draw, stamp: Stamp, entries: list[Entry], frame: Frame) -> Draw:
+def _by_its_cuts(draw: AuditDraw, stamp: Stamp, entries: list[Entry], frame: Frame) -> AuditDraw:
     per_domain = stamp.size * bool(stamp.by)
     if has_new_rows(stamp.pool, pool_mark(frame)):
         return _faulty(draw, "was drawn before the data grew or changed", per_domain=per_domain)
@@ -133,8 +135,8 @@ def _by_its_cuts(draw: Draw, stamp: Stamp, entries: list[Entry], frame: Frame) -
 
 
 def _of_layout_2(
-    draw: Draw, entries: list[Entry], frame: Frame, pool: Pool, seed: int, audited: np.ndarray
-) -> Draw:
+    draw: AuditDraw, entries: list[Entry], frame: Frame, pool: Pool, seed: int, audited: np.ndarray
+) -> AuditDraw:
     """Check a draw whose stamp does not say how many rows it had, by making the draw again.
 
     It took the first rows of a seeded shuffle, and any gaps among those are rows that were deleted.

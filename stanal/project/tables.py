@@ -38,12 +38,12 @@ def read_pool(
     names = _file_names(source)
     tables, papers = without_duplicates([next(_tables(path, source)) for path in source.data])
     for table, name in zip(tables, names, strict=True):
-        part, its_columns = _read_rows(table, name, source, named_elsewhere)
+        part, its_entries = _read_rows(table, name, source, named_elsewhere)
         before = sum(len(each.ids) for each in parts)
         entries += (
-            [entry._replace(row=before + entry.row) for entry in its_columns]
+            [entry._replace(row=before + entry.row) for entry in its_entries]
             if before
-            else its_columns
+            else its_entries
         )
         parts.append(part)
     if any(source.side):

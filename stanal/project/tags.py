@@ -55,6 +55,8 @@ _NAME_DOMAINS = "Put a comment '# domain = ...' above each sentence"
 
 
 class TagProject(Project[Tagger]):
+    """A job of tagging sentences."""
+
     formats, rows_are = FORMATS, "sentences"
 
     def estimator(self) -> Tagger:
@@ -141,22 +143,22 @@ class TagProject(Project[Tagger]):
         """Give each type one spelling, and each sentence the tokens of the entry that counts."""
         pool, entries, _, declared = labelled
         last = {entry.row: entry for entry in entries if entry.label is not None}
-        untagged = [each._replace(tags=None) for each in sentences_of(pool)]
+        tagged = [each._replace(tags=None) for each in sentences_of(pool)]
         for row, entry in last.items():
             assert entry.sentence is not None
-            untagged[row] = entry.sentence._replace(raw=untagged[row].raw or entry.sentence.raw)
-        untagged, classes = sentences.spelled_alike(untagged, declared)
+            tagged[row] = entry.sentence._replace(raw=tagged[row].raw or entry.sentence.raw)
+        tagged, classes = sentences.spelled_alike(tagged, declared)
         entries = [
-            e._replace(label=untagged[e.row].tags) if e is last.get(e.row) else e for e in entries
+            e._replace(label=tagged[e.row].tags) if e is last.get(e.row) else e for e in entries
         ]
         pool = replace(
             pool,
-            inputs=objects(each.tokens for each in untagged),
+            inputs=objects(each.tokens for each in tagged),
             domains=domains_spelled_alike(pool.domains),
             classes=tuple(classes),
-            sentences=objects(untagged),
+            sentences=objects(tagged),
         )
-        return Labelled(pool, entries, log_of(entries, len(untagged)), declared)
+        return Labelled(pool, entries, log_of(entries, len(tagged)), declared)
 
     def _classes_by_name(self, pool: Pool) -> dict[str, str]:
         return classes_of_tags(pool.classes)

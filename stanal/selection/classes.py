@@ -11,7 +11,8 @@ from scipy import special
 from stanal.cores import side_by_side
 from stanal.data.domains import cell_names
 from stanal.data.items import ClassSet, Items, Training, frequencies, predictive_gibbs_error
-from stanal.features.matrices import COUNTS, CentredRows, tfidf
+from stanal.features.blocks import COUNTS
+from stanal.features.matrices import CentredRows, tfidf
 from stanal.messages import progress
 from stanal.models.classifier import DRAWS, Predictive
 from stanal.models.naive_bayes.transductive import TransductivePosterior
@@ -46,7 +47,7 @@ _INTERCEPT, _OWN_DOMAIN = 0.1, 0.2  # their parts in the variance of a logit
 
 @dataclass(frozen=True, eq=False)
 class ClassCriteria(Criteria[Items]):
-    """Without a `predictive`, all rows are equally uncertain, and only influence applies."""
+    """A classifier's criteria. Without a `predictive`, only influence applies."""
 
     labelled: Training
     predictive: Predictive | None = None

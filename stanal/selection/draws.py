@@ -1,10 +1,9 @@
-"""Anyone's posterior draws as probabilities shaped (draws, items, classes), and their checks.
+"""Anyone's draws as probabilities shaped (draws, items, classes), and their uncertainty.
 
 They may come in the objects of cmdstanpy, ArviZ and xarray, none of which is imported.
 """
 
 from collections.abc import Callable, Iterator
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +13,7 @@ from scipy import special
 from stanal.data.items import ClassSet, predictive_gibbs_error
 from stanal.errors import InputError
 from stanal.messages import log
+from stanal.settings import whole
 
 _GROUPS = ("predictions", "posterior", "posterior_predictive")  # of ArviZ, in the order searched
 _DRAW_AXES = ("chain", "draw", "sample", "draws", "__sample__")
@@ -155,9 +155,7 @@ def checked_draws(proba: ArrayLike, weights: ArrayLike | None) -> tuple[np.ndarr
 
 def checked_size(size: object) -> int:
     """Check that a batch's size is a whole number from zero up."""
-    if isinstance(size, bool) or not isinstance(size, Integral) or size < 0:
-        raise ValueError(f"size must be a whole number, zero or more, not {size!r}.")
-    return int(size)
+    return whole("size", size, 0)
 
 
 def _fault(draws: np.ndarray, sums: np.ndarray) -> str:

@@ -23,7 +23,8 @@ from stanal.arrays import chunks, spread_evenly
 from stanal.data.class_dataset import ClassDataset
 from stanal.data.items import Items
 from stanal.data.labels import class_counts, members
-from stanal.features.matrices import COUNTS, EMBEDDINGS, GUESSES, POOL, PREDICTORS, WORDS, tfidf
+from stanal.features.blocks import COUNTS, EMBEDDINGS, GUESSES, POOL, PREDICTORS, WORDS
+from stanal.features.matrices import tfidf
 from stanal.features.vectorizers import parts_of
 from stanal.features.words import SHORT, NgramVectorizer
 from stanal.messages import progress
@@ -142,7 +143,7 @@ class Ranking(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Finder:
-    """It ranks a pool's rows for any class, by the labels so far."""
+    """A ranker of a pool's rows for any class, by the labels so far."""
 
     dataset: ClassDataset
     labels: np.ndarray  # of all its rows

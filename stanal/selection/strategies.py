@@ -261,7 +261,7 @@ def max_gec_in_parts(
 
 
 class DrawCriteria(Criteria[Any]):
-    """Its items are the draws themselves, which are all at hand."""
+    """Criteria whose items are the draws themselves, which are all at hand."""
 
     def most_influential(
         self, candidates: Candidates, size: int, rng: np.random.Generator

@@ -98,7 +98,7 @@ def sentence_gains(sentences: Sentences, weights: Weights) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class TagCriteria(Criteria[Sentences]):
-    """Without a `mode`, rare words count as uncertain, and only influence and length apply."""
+    """A tagger's criteria. Without a `mode`, rare words count as uncertain, for influence."""
 
     prior: Prior
     per_token: bool = False  # whether to divide each sentence's worth by its length

@@ -14,7 +14,7 @@ from stanal.models.model import FULL, Effort, Fit
 from stanal.plots.page import Part
 from stanal.studies.baselines import BASELINE
 from stanal.studies.corpus import Arm, Corpus, Split, ranks_in_domain, score_rows
-from stanal.studies.report import Estimate, metric_name, too_few_repeats
+from stanal.studies.report import Estimate, metric_name, paired, too_few_repeats
 
 ADAPTATION = "adaptation"
 AS_IT_IS, SHIFTED = "as it is", "shifted"
@@ -88,11 +88,8 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
             rivals = {other: (arm, other) for its, other in arms if its == arm and other != model}
             if arm not in (ALONE, ONE_SOURCE):
                 rivals[ALONE] = ALONE, model
-            values = {"": wide[arm, model]}
-            values |= {name: values[""] - wide[rival] for name, rival in rivals.items()}
-            for minus, series in values.items():
-                estimate = Estimate.of(series.groupby("repeat").mean(), metric, bool(minus))
-                table.append((balance, metric, arm, model, minus, *estimate))
+            estimates = paired(wide, (arm, model), rivals, metric)
+            table += [(balance, metric, arm, model, minus, *each) for minus, each in estimates]
     return pd.DataFrame(table, columns=[*_KEYS, "minus", *Estimate._fields])
 
 

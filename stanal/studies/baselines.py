@@ -23,7 +23,7 @@ class Choice(NamedTuple):
 
 
 class TunedLogistic:
-    """It is cross-validated on the training labels twice: for accuracy, and for log loss.
+    """Logistic regression that is cross-validated twice: for accuracy, and for log loss.
 
     That chooses C, and whether a pooled model has a column for each domain's intercept. Such
     columns are a gain where the domains' class shares differ, and a loss of points where not.

@@ -293,6 +293,8 @@ def _names(
 
 
 class TagCorpus(Corpus):
+    """Sentences with tags."""
+
     unit = "sentences"
     cost_unit = "tokens"
     strategies = (

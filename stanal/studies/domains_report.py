@@ -21,6 +21,7 @@ from stanal.studies.report import (
     cautions,
     compared_text,
     metric_name,
+    paired,
     portrait_sections,
     too_few_repeats,
 )
@@ -171,7 +172,6 @@ def _compared(part: pd.DataFrame, metric: str, has_labels: bool) -> Iterator[Jso
 
     Where the scored domain has no label, a model for each domain has none at all, and is no rival.
     """
-    # Pair by left-out domain too, so that a failed run removes only its own pair.
     wide = part.set_index(["repeat", "target", "model", "pooling"])["value"].unstack([2, 3])
     arms = list(dict.fromkeys(zip(part["model"], part["pooling"], strict=True)))
     sign = -1 if metric in LOWER_IS_BETTER else 1
@@ -179,13 +179,12 @@ def _compared(part: pd.DataFrame, metric: str, has_labels: bool) -> Iterator[Jso
     baselines = [arm for arm in fair if arm[0] == BASELINE]
     best = max(baselines, key=lambda arm: sign * wide[arm].mean(), default=None)
     for model, pooling in arms:
-        values = {"": wide[model, pooling]}
-        if pooling == "partial":
-            rivals = {"complete": (model, "complete"), "none": (model, "none"), BEST_BASELINE: best}
-            rivals |= {other: (other, pooling) for other, _ in arms if other != model}
-            values |= {name: values[""] - wide[arm] for name, arm in rivals.items() if arm in fair}
-        for minus, series in values.items():
-            estimate = Estimate.of(series.groupby("repeat").mean(), metric, bool(minus))
+        rivals = {"complete": (model, "complete"), "none": (model, "none"), BEST_BASELINE: best}
+        rivals |= {other: (other, pooling) for other, _ in arms if other != model}
+        against = {
+            n: arm for n, arm in rivals.items() if pooling == "partial" and arm and arm in fair
+        }
+        for minus, estimate in paired(wide, (model, pooling), against, metric):
             yield {"model": model, "pooling": pooling, "minus": minus, **estimate._asdict()}
 
 

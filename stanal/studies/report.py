@@ -117,6 +117,19 @@ class Study:
     failures: list[str]
 
 
+def paired(
+    scores: pd.DataFrame, arm: tuple, rivals: dict[str, tuple], metric: str
+) -> Iterator[tuple[str, Estimate]]:
+    """Yield an arm's mean under the name "", and then its lead over each rival by that one's name.
+
+    `scores` has a column for each arm, and a row for each repeat and left-out domain. So a failed
+    run removes only its own pair.
+    """
+    leads = {name: scores[arm] - scores[rival] for name, rival in rivals.items()}
+    for minus, values in ({"": scores[arm]} | leads).items():
+        yield minus, Estimate.of(values.groupby("repeat").mean(), metric, bool(minus))
+
+
 def tidy_results(outcomes: Iterable[RunOutcome]) -> pd.DataFrame:
     """Gather the runs' scores in a table, one score a row."""
     rows = [o.run.about | row for o in outcomes if o.result for row in o.result["scores"]]

@@ -134,3 +134,8 @@ def test_fit_keeps_its_priors_for_verbose(cli, pool):
     said = cli(*command, "--verbose").err
     assert "R-hat" in said
     assert "The prior has" in said
+
+
+def test_a_setting_that_python_cannot_make_is_taken_as_text(cli, reviews):
+    reviews.to_csv("data.csv", index=False)
+    assert "'{[1]:2}'" in cli("fit", "data.csv", "--set=chains={[1]:2}", "--out=m.nc", status=1).err

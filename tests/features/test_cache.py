@@ -5,7 +5,7 @@ import pytest
 
 from stanal import HierarchicalLogistic, InputError
 from stanal.features import cache
-from stanal.features.pool import Derived
+from stanal.features.pool import PoolFeatures
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def proba(reviews):
 def test_features_are_made_once_and_give_the_same_result(pools, proba, monkeypatch):
     first = proba()
     monkeypatch.setattr("stanal.features.words._learn", None)
-    monkeypatch.setattr(Derived, "fit", None)
+    monkeypatch.setattr(PoolFeatures, "fit", None)
     assert np.array_equal(proba(), first)
 
 

@@ -155,3 +155,9 @@ def test_a_study_replaces_nothing_in_its_folder_that_it_did_not_write(cli, revie
     Path(name).write_text("id,label\n1,pos\n")
     assert f"replace {name}" in cli("study", "active", "data.csv", "--out=.", status=1).err
     assert not Path("runs").exists()
+
+
+def test_a_study_does_not_take_a_jobs_report_for_its_own(cli, reviews):
+    reviews.to_csv("data.csv", index=False)
+    Path("report.html").write_text("<p>Made with stanal 0.2.0, with the seed 0.</p>")
+    assert "replace report.html" in cli("study", "active", "data.csv", "--out=.", status=1).err

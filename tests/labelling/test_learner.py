@@ -235,3 +235,10 @@ def test_a_background_fit_silences_no_other(reviews, capsys):
         with pytest.warns(FitWarning):
             other.submit(speak).result()
     assert capsys.readouterr().err.count("Heard.") == 1
+
+
+def test_a_quiet_block_within_a_silent_one_stays_silent(caplog):
+    with quietly(silent=True), quietly():
+        log.warning("Unheard.")
+    log.warning("Heard.")
+    assert [record.message for record in caplog.records] == ["Heard."]

@@ -16,7 +16,7 @@ from stanal.models.recall import RecallPosterior, Search, hypergeometric_p
 from stanal.project.opening import live_session, resumed
 from stanal.project.options import ModelOptions, Source
 from stanal.selection.finding import PRIOR, Finder
-from stanal.web.desk import figures
+from stanal.web.progress import figures
 
 DESCRIBED = {"classes": ["other", "rare"], "descriptions": {"rare": "t0w0 t0w1 t0w2"}}
 FIND = ["pool.csv", "--labels=done", "--find=rare"]

@@ -11,7 +11,7 @@ from stanal import HierarchicalLogistic, HierarchicalNaiveBayes, InputError
 from stanal.data.items import Items, Training
 from stanal.estimators.base import fit_of
 from stanal.estimators.classifier import raw_items
-from stanal.features.matrices import Layout
+from stanal.features.blocks import Layout
 from stanal.models.calibrated import Calibrated, best_factors
 from stanal.models.logistic.calibration import fitted_factors, neutral_factor
 

@@ -244,3 +244,13 @@ def test_a_scheduler_that_goes_ends_in_one_message(cli, model, in_parts, monkeyp
         job = model, EXAMPLES / "reviews.csv", "--scheduler", address, "--out=p.csv"
         assert "The cluster failed" in cli("predict", *job, status=1).err
     assert not os.listdir()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_parts_in_two_encodings_are_refused_unless_one_is_named(tmp_path, order):
+    halves = [("1,café\n" * 50).encode(name) for name in ("utf-8", "cp1252")[::order]]
+    (path := tmp_path / "a.csv").write_bytes(b"id,text\n" + b"".join(halves))
+    with pytest.raises(InputError, match="mixes the encodings"):
+        in_pieces(path, 64)
+    parts = table_parts(path, (), None, "cp1252", "text", False, 64)
+    assert sum(len(part.cells) for part in parts) == 100

@@ -13,8 +13,9 @@ from stanal import InputError, read_conll
 from stanal.labelling import live
 from stanal.project.opening import live_session, resumed
 from stanal.project.options import ModelOptions, Source
-from stanal.web.desk import Desk, figures
+from stanal.web.desk import Desk
 from stanal.web.page import label_json
+from stanal.web.progress import figures
 from stanal.web.server import MOST_BYTES, application
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -17,7 +17,8 @@ from stanal.arrays import chunks_in_memory, spread_evenly
 from stanal.cores import one_thread
 from stanal.data.items import ClassSet, Training, moderation
 from stanal.data.noise import key_of, paired
-from stanal.features.matrices import EMBEDDINGS, GUESSES, POOL, SIDE, is_dense
+from stanal.features.blocks import EMBEDDINGS, GUESSES, POOL, SIDE
+from stanal.features.matrices import is_dense
 from stanal.models.calibrated import INTERCEPT, Balance, best_factors
 from stanal.models.logistic.propagation import Solution, Start, propagate, summed
 from stanal.models.logistic.terms import Design, Term, prior_variance, weighing

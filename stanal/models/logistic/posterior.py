@@ -12,7 +12,7 @@ from scipy import sparse
 from stanal.arrays import chunks, chunks_in_memory, limits
 from stanal.cores import side_by_side
 from stanal.data.items import Items, moderation
-from stanal.features.matrices import POOL, SIDE
+from stanal.features.blocks import POOL, SIDE
 from stanal.models.calibrated import Calibratable, Calibrated, factor_draws
 from stanal.models.logistic.calibration import FACTOR_PRIOR, left_out_log_likelihood
 from stanal.models.logistic.terms import Design, Term, prior_variance, weighing

@@ -18,7 +18,8 @@ from stanal.arrays import in_c_order
 from stanal.data.domains import cell_keys
 from stanal.data.items import Items, Training
 from stanal.data.noise import key_of, keyed_normal, project
-from stanal.features.matrices import GUESSES, SIDE, Block, CentredRows, CompactGram, rows_of
+from stanal.features.blocks import GUESSES, SIDE, Block
+from stanal.features.matrices import CentredRows, CompactGram, rows_of
 from stanal.models.hints import Hints
 from stanal.settings import positive, positives
 

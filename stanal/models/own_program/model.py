@@ -15,7 +15,7 @@ from stanal.data.items import Training
 from stanal.engine.build import compiled
 from stanal.engine.runs import FIXED_PARAMETERS, Draws, RunOptions, StanData, read_draws, sample
 from stanal.errors import InputError, StanError
-from stanal.features.matrices import Layout
+from stanal.features.blocks import Layout
 from stanal.messages import log
 from stanal.models.classifier import ClassModel, ClassPosterior, Predictive
 from stanal.models.logistic.terms import centre_and_lengths

@@ -1,4 +1,4 @@
-// What passes between the page and stanal. page.py and desk.py write it.
+// What passes between the page and stanal. page.py, desk.py and progress.py write it.
 
 /**
  * @typedef {{name: string, definition: string}} Class

@@ -7,7 +7,7 @@ from scipy import sparse
 from stanal import HierarchicalLogistic
 from stanal.data.items import Items, Training
 from stanal.estimators.base import model_of
-from stanal.features.matrices import HintSource, Layout
+from stanal.features.blocks import HintSource, Layout
 from stanal.models.model import FULL
 
 

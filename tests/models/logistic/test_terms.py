@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from stanal.data.items import Items, Training
-from stanal.features.matrices import Layout
+from stanal.features.blocks import Layout
 from stanal.models.logistic.terms import Design
 
 
