@@ -82,7 +82,10 @@ export function listView({ prompt, empty, needsWords }, find, open) {
         button(content, "", () => open(items.slice(place))),
       );
     });
+    // A search that began before Enter may end after it.
+    const focused = [...list.children].findIndex((row) => row.contains(document.activeElement));
     list.replaceChildren(...rows);
+    rows[focused]?.querySelector("button")?.focus();
   }
 
   field.addEventListener("input", () => {
