@@ -139,7 +139,9 @@ def status(given: Given) -> None:
     learner, pool = project.learner(), project.labelled.pool
     show(overview(learner.dataset, learner.log, learner.kind))
     if project.has_coders:
-        show("\n" + agreement_report(learner.log, learner.panel))
+        overlap = any(len(ballot) > 1 for ballot in learner.log.votes.values())
+        panel = learner.panel if overlap or learner.log.unsupported.any() else None
+        show("\n" + agreement_report(learner.log, panel))
     if not given["find"]:
         show("\n" + learner.status(given["goal"]).findings(pool.ids, pool.texts))
         return

@@ -53,7 +53,15 @@ class Command(click.Command):
         verbose, data = context.params.pop("verbose"), context.params["data"]
         with messages_shown(verbose=True) if verbose else new_remarks_only(data, _others(context)):
             self._settle(context)
-            return super().invoke(context)
+            try:
+                return super().invoke(context)
+            except InputError as error:
+                if path := _for_other_data(context):
+                    raise InputError(
+                        f"{error} Options were also read from {path}, which is for other data. "
+                        "Give --config '' to set it aside."
+                    ) from error
+                raise
 
     def _settle(self, context: click.Context) -> None:
         """Set aside those of the file's options that do not go with what was typed."""
@@ -89,12 +97,27 @@ class Command(click.Command):
                 return ", ".join(key for name, key in keys.items() if name in wanted)
 
             replaced = typed - {"settings"}
-            said = [
-                f"Read options from {path}: {named(keys.keys() - replaced - unused) or 'none'}."
-            ]
+            if (
+                not (taken := named(keys.keys() - replaced - unused))
+                and "model_file" in context.params
+            ):
+                return
+            said = [f"Read options from {path}: {taken or 'none'}."]
             said += [f"What you typed replaces its {named(replaced)}."] * bool(replaced)
             said += [f"Not used here: its {named(unused)}."] * bool(named(unused - {"settings"}))
             log.remark(" ".join(said))
+
+
+def _for_other_data(context: click.Context) -> Path | None:
+    """Give the file of options, if it names data and other data were typed for a job."""
+    is_job = "model_file" not in context.params and "data" in (context.default_map or {})
+    return context.meta[NAME] if is_job and not _has_its_data(context) else None
+
+
+def _has_its_data(context: click.Context) -> bool:
+    options = context.default_map or {}, context.params
+    in_file, given = ({Path(each).resolve() for each in o.get("data", ())} for o in options)
+    return in_file == given
 
 
 def _others(context: click.Context) -> list[Path]:
@@ -156,10 +179,7 @@ def _needs_other_features(context: click.Context) -> bool:
 def _not_for_a_model(context: click.Context) -> set[str]:
     """Give the file's options that `predict` and `evaluate` leave aside."""
     stored = context.default_map or {}
-    in_file, given = (
-        {Path(each).resolve() for each in o.get("data", ())} for o in (stored, context.params)
-    )
-    return stored.keys() & {"settings", *_SIDE, *(() if in_file == given else _OF_THE_DATA)}
+    return stored.keys() & {"settings", *_SIDE, *(() if _has_its_data(context) else _OF_THE_DATA)}
 
 
 def formatted(context: click.Context, path: Path, features: str | None) -> bytes:

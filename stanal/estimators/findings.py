@@ -108,7 +108,7 @@ def verdicts(fit: Fit) -> Iterator[str]:
         if doubted := fit.classes[trust < 0.5].tolist():
             yield f"The labels speak against the descriptions of {listed(doubted)}."
         elif len(fit.posterior.observed.y):
-            yield "The labels speak against none of the descriptions."
+            yield "The descriptions agree with the labels."
 
 
 def _fixed_sharing(fit: ClassFit | ChainFit) -> str:

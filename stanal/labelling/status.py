@@ -250,7 +250,7 @@ class Status:
         if self._contexts is None:
             return
         if not self._contexts:
-            yield "The other labels dispute none of the labels given."
+            yield "No label looks doubtful."
             return
         yield "Labels to look at again, since a fit on the other labels disagrees:"
         for each, (what, text) in zip(self.doubtful.itertuples(), self._contexts, strict=True):

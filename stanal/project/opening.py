@@ -128,7 +128,7 @@ def live_session(
             try:
                 yield session
             finally:
-                log.info(f"{session.given} new labels are in {out}. The same command resumes.")
+                log.info(f"New labels in {out}: {session.given}. The same command resumes.")
 
 
 class _Stamps:

@@ -283,9 +283,12 @@ class Project(ABC, Generic[ModelT]):
                     f"{where} {self.rows_are} are the audit sample, which is drawn at random. "
                     "Label them all, since each that is left out widens the intervals."
                 )
-            folders = (path.resolve() for path in source.labels if path.is_dir())
-            is_in_place = not asked.format and source.out.resolve().parent in folders
-            way_back = "save it where it is" if is_in_place else "pass it back with --labels"
+            folders = {path.resolve(): path for path in source.labels if path.is_dir()}
+            way_back = "pass it back with --labels" + ", beside the others" * bool(source.labels)
+            if not asked.format and source.out.resolve().parent in folders:
+                way_back = "save it where it is"
+            elif folders:
+                way_back = f"put the labelled file in the folder {next(iter(folders.values()))}"
             said = ", and ".join(f"{len(b.stamps)} {self.rows_are} to {out}" for b, out in written)
             log.info(f"Wrote {said}. {form.next_step}, and {way_back}.")
 
@@ -417,7 +420,7 @@ def with_verdicts(labelled: Labelled, verdicts: Verdicts) -> Labelled:
     pool, answers = labelled.pool, labelled.log
     answers = answers if verdicts == answers.verdicts else answers.decided(verdicts)
     if decided := verdicts.labels:
-        log.info(f"The coders differ on {len(decided):,} rows, which the model of them decides.")
+        log.info(f"The model of the coders decides {len(decided):,} rows on which they differ.")
         pool = replace(
             pool, classes=tuple(sorted({*pool.classes, *class_counts(decided.values())}))
         )

@@ -45,7 +45,7 @@ def test_a_folder_is_read_in_the_order_of_its_names(cli, project):
     assert f"31 labelled (neg {(project.label == 'neg').sum() + 1}," in found
     assert "passed over: 'notes.md'" in found
     assert "save it where it is" in found
-    assert "pass it back with --labels" in cli("select", "--out=elsewhere.csv").err
+    assert "put the labelled file in the folder labels" in cli("select", "--out=elsewhere.csv").err
     cli("select", "--out=labels/round11.csv")
     assert "would be lost" in cli("select", "--out=labels/round2.csv", status=1).err
 
@@ -139,3 +139,11 @@ def test_fit_keeps_its_priors_for_verbose(cli, pool):
 def test_a_setting_that_python_cannot_make_is_taken_as_text(cli, reviews):
     reviews.to_csv("data.csv", index=False)
     assert "'{[1]:2}'" in cli("fit", "data.csv", "--set=chains={[1]:2}", "--out=m.nc", status=1).err
+
+
+def test_an_error_on_other_data_names_the_file_of_options(cli, reviews):
+    reviews.rename(columns={"text": "Review"}).to_csv("first.csv", index=False)
+    reviews.to_csv("second.csv", index=False)
+    cli("init", "first.csv", "--text=Review", "--features=tfidf")
+    assert "Give --config ''" in cli("select", "second.csv", status=1).err
+    assert "--config" not in cli("select", "--label=none", status=1).err
