@@ -128,7 +128,10 @@ def live_session(
             try:
                 yield session
             finally:
-                log.info(f"New labels in {out}: {session.given}. The same command resumes.")
+                count = (
+                    "1 new label is" if session.given == 1 else f"{session.given} new labels are"
+                )
+                log.info(f"{count} in {out}. The same command resumes.")
 
 
 class _Stamps:

@@ -77,7 +77,7 @@ def test_label_skip_undo_kill_and_resume(pool, start):
     shown(terminal, "p")
     helpers = psutil.Process(terminal.pid).children(recursive=True)
     terminal.send("q")
-    terminal.expect("1 new labels")
+    terminal.expect("1 new label")
     assert terminal.wait() == 0
     assert saved() == [*expected, [fifth, "pos"]]
     assert fifth not in (first, second, third)
@@ -123,7 +123,7 @@ def test_early_and_unknown_keys_answer_nothing(pool, start):
     terminal.send("\x1b[99n")
     shown(terminal, "n")
     terminal.send("\x1b")
-    terminal.expect("1 new labels")
+    terminal.expect("1 new label")
     assert saved() == [[first, "neg"]]
 
 
