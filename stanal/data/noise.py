@@ -31,14 +31,20 @@ def keyed_normal(key: int, features: np.ndarray, count: int) -> np.ndarray:
     return _quantiles()[bits.astype("<u8", copy=False).view("<u2")[:, :count]]
 
 
-def project(rows: sparse.csr_array, key: int, count: int) -> np.ndarray:
-    """Give `rows @ keyed_normal(key, every feature, count)`, without making that matrix."""
-    features = np.flatnonzero(np.bincount(rows.indices))
+def project(
+    rows: sparse.csr_array, key: int, count: int, centre: np.ndarray | None = None
+) -> np.ndarray:
+    """Give `(rows - centre) @ keyed_normal(key, every feature, count)`, and make neither matrix."""
+    uses = np.bincount(rows.indices, minlength=rows.shape[1])
+    features = np.flatnonzero(uses if centre is None else uses + (centre != 0))
     used = rows if len(features) == rows.shape[1] else rows[:, features]
     used = used.toarray() if is_dense(used) else used.tocsc()
     result = np.zeros((rows.shape[0], count))
     for block in chunks(len(features), max(_BLOCK // max(count, 1), rows.shape[0] // 4)):
-        result += used[:, block] @ keyed_normal(key, features[block], count)
+        weights = keyed_normal(key, features[block], count)
+        result += used[:, block] @ weights
+        if centre is not None:
+            result -= centre[features[block]] @ weights
     return result
 
 

@@ -19,6 +19,9 @@ def test_a_features_noise_does_not_depend_on_the_others(monkeypatch):
     monkeypatch.setattr("stanal.data.noise._BLOCK", 64)
     rows = sparse.random_array((20, 300), density=0.05, format="csr", rng=0)
     assert project(rows, 7, 5) == pytest.approx(rows @ keyed_normal(7, np.arange(300), 9)[:, :5])
+    centre = np.where(np.arange(300) % 3, 0, np.arange(300) / 100)
+    centred = (rows.toarray() - centre) @ keyed_normal(7, np.arange(300), 5)
+    assert project(rows, 7, 5, centre) == pytest.approx(centred)
 
 
 @pytest.mark.parametrize("classes", [2, 7])

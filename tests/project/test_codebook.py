@@ -37,7 +37,7 @@ def test_with_no_label_there_are_suggestions_and_a_model(cli, files, model):
 def test_fit_says_what_it_trusts(cli, files):
     said = cli("fit", "labelled.csv", "--codebook=book.csv", QUICK, "--out=m.nc", "--verbose").err
     assert all(f"\n  {name} " in said for name in ("words", "pool", "as written"))
-    assert "against none of the descriptions" in said
+    assert "The descriptions agree with the labels." in said
     Path("book.csv").write_text("class,description\nneg,superb\nneg,a delight\npos,awful waste\n")
     said = cli("fit", "labelled.csv", "--codebook=book.csv", QUICK, "--out=model.nc").err
     assert "against the descriptions of 'neg', 'pos'" in said

@@ -135,11 +135,9 @@ class WeightTerm(_ByLevel):
         return (X.power(2).sum(axis=1) - 2 * (X @ centre) + centre @ centre).clip(0)
 
     def prior_draws(self, items: Items, count: int) -> np.ndarray:
-        X, centre = self.block.of(items.X), sparse.csr_array(self.centre[None])
-        draws = np.empty((items.size, count))
+        X, draws = self.block.of(items.X), np.empty((items.size, count))
         for key, members, _ in self._each_level(items):
-            values = project(sparse.vstack([rows_of(X, members), centre], format="csr"), key, count)
-            draws[members] = values[:-1] - values[-1]
+            draws[members] = project(rows_of(X, members), key, count, self.centre)
         return draws
 
     @cached_property
