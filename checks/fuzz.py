@@ -64,7 +64,7 @@ def check_pool(kind, source: Source) -> None:
 
 READERS = [
     lambda path: check_pool(ClassProject, Source((path,))),
-    lambda path: check_pool(ClassProject, Source((path,), predictors=True)),
+    lambda path: check_pool(ClassProject, Source((path,), from_columns=True)),
     lambda path: check_pool(ClassProject, Source((path,), text=("a.b",))),
     lambda path: check_pool(ClassProject, Source((POOL,), (path,))),
     lambda path: check_pool(TagProject, Source((path,))),

@@ -32,11 +32,11 @@ def short_runs(corpora, corpus: str) -> list[dict]:
         estimator = HierarchicalLogistic(vectorizer="tfidf", classes=sorted(set(whole["label"])))
         learner = Learner(estimator, frame["text"], frame["label"], frame["domain"], seed)
         with quietly(silent=True):
-            posterior = learner.quick_fit.posterior
+            fit = learner.quick_fit
         found = {
-            "approximate": posterior.diagnostics.approximate,
-            "made_in_full": posterior.sampling.shape[1] == estimator.iter_sampling,
-            "warns": bool(posterior.fit_warning(learner.effort)),
+            "approximate": fit.diagnostics.approximate,
+            "made_in_full": fit.posterior.sampling.shape[1] == estimator.iter_sampling,
+            "warns": bool(fit.fit_warning(learner.effort)),
         }
         rows.append({"corpus": corpus, "labels": labels, "seed": seed, **found})
     return rows

@@ -51,7 +51,7 @@ def from_random(folder, corpus: str, repeat: int) -> list[dict]:
     """On the splits of the study. Also the mean probability of the entities that are found."""
     read = tag_corpus(*sentences(folder, corpus), None, None, None)
     split, rows = make_splits(read, REPEATS, CORPORA[corpus][0], seed=0)[repeat], []
-    X, y = read.inputs["crf"], read.labels
+    X, y = read.datasets["crf"].sentences, read.labels
     for size in SIZES:
         known, truth, found = split.pool[:size], y[split.test].tolist(), {}
         for settings in PENALTIES:
