@@ -86,7 +86,7 @@ test-label-studio: $(BIN)/uv
 
 test-bambi: $(BIN)/uv $(NEW)/created
 	$(BIN)/uv venv -q --allow-existing -p $(NEW)/bin/python $(BAMBI)
-	$(BIN)/uv pip install -q -p $(BAMBI) bambi -e .
+	$(BIN)/uv pip install -q -p $(BAMBI) --prerelease disallow bambi -e .
 	$(BAMBI)/bin/python checks/bambi_fit.py
 
 test-pytorch: $(BIN)/uv

@@ -13,6 +13,7 @@ from analysis.corpora import RESULTS
 from analysis.measuring import arguments, publish
 from analysis.papers.crf_active import BATCH, TEST, area, subset
 from stanal import ChainCRF, read_conll, token_features
+from stanal.estimators.base import fit_of
 from stanal.evaluation.table import tagging_point_scores as point_scores
 from stanal.plots.drawing import COLOURS, tidy
 from stanal.studies import study_active
@@ -62,7 +63,8 @@ def from_random(folder, corpus: str, repeat: int) -> list[dict]:
             found[name] = model.predict(X[split.test])
         place = {"corpus": corpus, "sentences": size, "repeat": repeat}
         rows += [place | {"model": n} | point_scores(truth, t, True) for n, t in found.items()]
-        spans = model.spans_in([" ".join(s) for s in X[split.test]], X[split.test, None], None)
+        texts = [" ".join(tokens) for tokens in X[split.test]]
+        spans = fit_of(model).spans_in(texts, X[split.test, None], None)
         rows[-1]["mean_probability"] = np.mean([s["probability"] for own in spans for s in own])
     return rows
 
