@@ -190,6 +190,7 @@ def test_the_hypergeometric_test_is_the_least_chance_over_every_run_of_last_rows
     assert hypergeometric_p(Search(finds, unread, 1), 0.95) == pytest.approx(min(chances))
 
 
+@pytest.mark.slow
 def test_the_advice_is_to_stop_only_once_the_finds_have_long_dried_up(rows):
     learner = Learner(HierarchicalLogistic(), rows.text, seeds(rows))
     read(learner, rows, 1, find="rare")
@@ -261,6 +262,7 @@ def test_rows_that_were_labelled_before_there_was_the_class_are_read_again(cli, 
     assert (search.found, search.unread, search.passed) == (20, 770, 0)
 
 
+@pytest.mark.slow
 def test_a_find_that_coders_dispute_keeps_the_search_open(rows):
     learner = Learner(HierarchicalLogistic(), rows.text, seeds(rows), votes="majority")
     picks = learner.next_batch(600, find="rare")

@@ -291,6 +291,7 @@ def test_the_progress_is_what_the_commands_say_and_a_click_settles_a_dispute(cli
 
 
 @pytest.mark.parametrize("out", ["page.jsonl", "page.conll"])
+@pytest.mark.slow
 def test_spans_come_back_from_the_file_and_from_predict(cli, out):
     X, y, _ = read_conll(EXAMPLES / "sentences_answers.conll")
     tags = {"".join(tokens): tagging for tokens, tagging in zip(X, y, strict=True)}
