@@ -160,10 +160,11 @@ def shares(given: Given) -> None:
     log.info(project.progress())
     found = Survey(learner).shares(project.covariates(asked.by), asked.versus, asked.population)
     log.info(f"The shares and their 90% intervals are of {pictures.scope(asked.population)}.")
-    shown = pictures.readable(found.table).to_string(index=False, max_rows=_MOST_SHOWN)
-    _write_finding(found.table.round(6), found.draws, shown, given)
+    table = pictures.as_written(found.table)
+    shown = pictures.readable(table).to_string(index=False, max_rows=_MOST_SHOWN)
+    _write_finding(table, found.draws, shown, given)
     if plot:
-        write_file(plot, rendered(pictures.draw(found.table, asked.population), "png"), Kind.FIGURE)
+        write_file(plot, rendered(pictures.draw(table, asked.population), "png"), Kind.FIGURE)
     _say_written("shares", given)
 
 

@@ -42,6 +42,11 @@ def scope(population: bool) -> str:
     return "the population that the rows are a sample of" if population else "the rows of this file"
 
 
+def as_written(table: pd.DataFrame) -> pd.DataFrame:
+    """Round shares as their file has them. Whatever is shown starts here, so that it agrees."""
+    return table.round(6)
+
+
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """Write each share, and any difference, with its interval in one cell."""
 

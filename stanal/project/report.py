@@ -75,7 +75,8 @@ class Report:
     @cached_property
     def _shares(self) -> pd.DataFrame:
         by, versus, population, _ = self.question
-        return self._survey.shares(self.project.covariates(by), versus, population).table
+        found = self._survey.shares(self.project.covariates(by), versus, population)
+        return pictures.as_written(found.table)
 
     @cached_property
     def _ranked(self) -> pd.DataFrame:
@@ -111,7 +112,7 @@ class Report:
         yield f"The largest shares of {scope}, with 90% intervals: {'; '.join(each)}."
         if self.question.versus is not None:
             table = self._shares.dropna(subset="difference")
-            row = table.loc[table["difference"].round(6).abs()[::-1].idxmax()]
+            row = table.loc[table["difference"].abs()[::-1].idxmax()]
             group = " / ".join(row[pictures.group_columns(table)])
             figure = pictures.readable(row.to_frame().T.astype(table.dtypes)).iloc[0, -1] or "none"
             yield (
