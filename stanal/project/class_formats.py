@@ -28,15 +28,14 @@ from stanal.messages import listed, log, quietly
 from stanal.models.classifier import ClassFit
 from stanal.project.batches import DOCCANO, LABEL_STUDIO, Batch, Format, write_tasks
 from stanal.project.class_names import label_digest
-from stanal.project.label_columns import (
+from stanal.project.label_cells import (
     SUBMISSION,
     class_set,
     copied_rows,
     guess_digest,
-    read_labels,
     unopened_rows,
-    wanted_columns,
 )
+from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.matching import RowFinder
 from stanal.project.options import Source
 from stanal.project.pool import Entry, Pool, role_of

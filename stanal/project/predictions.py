@@ -40,7 +40,7 @@ from stanal.messages import listed, log, progress, without_repeats
 from stanal.models.classifier import ClassFit, best_threshold
 from stanal.project.class_formats import chosen_cells, clashing, with_kept
 from stanal.project.class_names import class_key, label_digest
-from stanal.project.label_columns import guess_digest
+from stanal.project.label_cells import guess_digest
 from stanal.project.options import SIDE_OPTIONS, Source, renamed_for, spelled_as
 from stanal.project.pool import Pool
 from stanal.project.project import Predicting, Scoring, domains_for, unseen_rows

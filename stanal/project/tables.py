@@ -21,7 +21,8 @@ from stanal.formats.records import read_vectors
 from stanal.formats.tables import Table, table_parts, without_duplicates
 from stanal.messages import listed, log
 from stanal.project.class_names import domains_spelled_alike, has_a_row_per_class
-from stanal.project.label_columns import copied_rows, read_labels, wanted_columns
+from stanal.project.label_cells import copied_rows
+from stanal.project.label_columns import read_labels, wanted_columns
 from stanal.project.options import Source, find_side, read_side, spelled_as
 from stanal.project.pool import Entry, Pool, file_names
 

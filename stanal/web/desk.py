@@ -18,7 +18,7 @@ from stanal.labelling.live import LiveSession
 from stanal.labelling.log import Label, Role
 from stanal.messages import listed
 from stanal.project.class_names import MOST_CLASSES, refuse_typos
-from stanal.project.label_columns import DASHES
+from stanal.project.label_cells import DASHES
 from stanal.project.options import Source
 from stanal.project.project import Project
 from stanal.tags import OUTSIDE, Span, parse, tags_of

@@ -11,7 +11,7 @@ from stanal.data.items import Training
 from stanal.errors import InputError
 from stanal.models.classifier import ClassModel, ClassPosterior, Predictive
 from stanal.models.model import FULL, LONGER, Effort, StanProblem
-from stanal.models.naive_bayes import contrast, shared_words, transductive
+from stanal.models.naive_bayes import contrast, gibbs, shared_words
 from stanal.models.naive_bayes.counts import Priors, is_hierarchical, with_descriptions
 from stanal.models.naive_bayes.posterior import NaiveBayesPosterior
 
@@ -60,13 +60,13 @@ class NaiveBayesModel(ClassModel):
         rows, trust = with_descriptions(training)
         problem: StanProblem[ClassPosterior]
         if self.transductive:
-            usual, thinning = transductive.usual_run(rows, effort.quick)
+            usual, thinning = gibbs.usual_run(rows, effort.quick)
             if effort.longer:
                 thinning *= LONGER
             elif "iter_sampling" in self.chosen:
                 thinning = 1
             run = self.run(effort, **usual)
-            problem = transductive.pose(rows, self.priors, run, thinning, self.unlabelled_weight)
+            problem = gibbs.pose(rows, self.priors, run, thinning, self.unlabelled_weight)
         elif self._shares_contrast(is_hierarchical(rows)):
             problem = contrast.pose(rows, self.priors, self.run(effort, **_CONTRAST_RUN))
         else:

@@ -12,7 +12,8 @@ import stanal
 from stanal import FitWarning, HierarchicalNaiveBayes, InputError, Learner
 from stanal.estimators.base import fit_of
 from stanal.estimators.classifier import raw_items
-from stanal.models.naive_bayes.transductive import disagreement, guesses
+from stanal.models.naive_bayes.gibbs import guesses
+from stanal.models.naive_bayes.transductive import disagreement
 from stanal.selection.classes import pick_by_labels
 
 pytestmark = pytest.mark.filterwarnings("ignore::stanal.FitWarning")
