@@ -35,6 +35,7 @@ TABLES = {
     "labels.label_savings": ["label_curves"],
     "labels.label_report": ["label_areas", "label_gains", "label_savings"],
     "labels.active_study": ["active_study", "active_calibration"],
+    "labels.agreement": ["agreement"],
     "labels.banking77": ["banking77"],
     "labels.coders": ["coders", "planted_coder"],
     "labels.guesses": ["guesses"],
